@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+SPEC := pyproject.toml constraints.txt
+
+.PHONY: run calibrate test lint bench docs
+
+run: .venv/base.stamp
+	$(BIN)/halfbyte serve $(ARGS)
+
+calibrate: .venv/calibrate.stamp
+	$(BIN)/halfbyte calibrate $(ARGS)
+
+test: lint
+	$(BIN)/python -m tests.browser.chromium
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/test.stamp build/mypy/halfbyte
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p halfbyte
+
+bench: .venv/test.stamp
+	$(BIN)/python -m tests.browser.chromium
+	$(BIN)/python -m benchmarks.speed
+
+docs: .venv/base.stamp
+	$(BIN)/python -m docs.tables
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "halfbyte needs Python 3.11 or later. Name one: make run PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/base.stamp: $(SPEC) | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/%.stamp: $(SPEC) | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	@touch $@ .venv/base.stamp
+
+# mypy cannot follow setuptools' package-dir, so it gets the installed layout as links.
+build/mypy/halfbyte:
+	mkdir -p $@
+	ln -s ../../../app ../../../kernels ../../../simulator $@
