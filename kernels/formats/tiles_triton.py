@@ -1,0 +1,83 @@
+"""Tiling for the Triton kernels. A program owns a few rows, and walks along them one tile at a time."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+INTERPRETED = triton.knobs.runtime.interpret
+WARPS = 4
+# 16 values to a thread. The interpreter pays for each program instead, so it gets far larger tiles.
+TILE_VALUES = 2**15 if INTERPRETED else 16 * 32 * WARPS
+MIN_COLUMNS, MAX_COLUMNS = 64, 2048
+# A fused multiply-add skips a rounding, and so would change the bits.
+COMPILER_OPTIONS = {"num_warps": WARPS, "enable_fp_fusion": False}
+
+
+def tile_shape(width: int) -> dict[str, int]:
+    columns = min(max(triton.next_power_of_2(width), MIN_COLUMNS), MAX_COLUMNS)
+    return {"ROWS": TILE_VALUES // columns, "COLUMNS": columns}
+
+
+def launch(kernel: Any, values: Tensor, *packed: Tensor, **constants: object) -> None:
+    """Run a kernel between a matrix with dense rows and the contiguous tensors of its stored form."""
+    if not (values.is_cuda or INTERPRETED):
+        raise ValueError(
+            f"The Triton kernels need a CUDA tensor, and this one is on {values.device}. Use "
+            "backend='torch', or set TRITON_INTERPRET=1 before Triton is imported."
+        )
+    if values.numel() == 0:
+        return
+    height, width = values.shape
+    tile = tile_shape(width)
+    grid = (triton.cdiv(height, tile["ROWS"]),)
+    # Triton launches on the current device, wherever the tensors are.
+    with torch.cuda.device(values.device) if values.is_cuda else nullcontext():
+        kernel[grid](
+            values, *packed, height, width, values.stride(0), **tile, **constants, **COMPILER_OPTIONS
+        )
+
+
+@triton.jit
+def own_rows(ROWS: tl.constexpr):
+    """As a column, in 64 bits: a row times its stride may pass 2^31."""
+    return tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+
+
+@triton.jit
+def locate(matrix, rows, start, height, width, stride, COLUMNS: tl.constexpr):
+    """The pointers to a tile, and which of them lie inside the matrix."""
+    columns = start + tl.arange(0, COLUMNS)[None, :]
+    return matrix + rows * stride + columns, (rows < height) & (columns < width)
+
+
+@triton.jit
+def load_values(matrix, rows, start, height, width, stride, COLUMNS: tl.constexpr):
+    """A tile in float32, padded with zeros."""
+    pointers, inside = locate(matrix, rows, start, height, width, stride, COLUMNS)
+    x = tl.load(pointers, inside, other=0.0)
+    if x.dtype == tl.bfloat16:
+        # By hand, because the interpreter's cast gets subnormals wrong.
+        x = (x.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)
+    return x.to(tl.float32)
+
+
+@triton.jit
+def store_values(matrix, tile, rows, start, height, width, stride):
+    pointers, inside = locate(matrix, rows, start, height, width, stride, tile.shape[1])
+    tl.store(pointers, tile, inside)
+
+
+@triton.jit
+def load_bytes(matrix, rows, start, height, width, COLUMNS: tl.constexpr):
+    """A tile of a contiguous byte matrix, in int32."""
+    pointers, inside = locate(matrix, rows, start, height, width, width, COLUMNS)
+    return tl.load(pointers, inside, other=0).to(tl.int32)
+
+
+@triton.jit
+def store_bytes(matrix, tile, rows, start, height, width):
+    store_values(matrix, tile.to(tl.uint8), rows, start, height, width, width)
