@@ -1,0 +1,15 @@
+"""Throughput against stability in low-precision, asynchronous RL.
+
+>>> result = simulate(Config(off_policy=4, rollout_format="nvfp4"))
+>>> result["summary"]["collapse_risk"] > 0.5
+True
+"""
+
+from .config import Config
+from .errors import InputError
+from .files import load_config, load_profile
+from .links import make_link, parse_link
+from .profile import Profile
+from .simulation import Result, simulate
+
+__all__ = ["Config", "InputError", "Profile", "Result", "load_config", "load_profile", "make_link", "parse_link", "simulate"]

@@ -1,0 +1,301 @@
+"""Every knob, declared once. The schema, `--set`, links and the page's controls all derive from here.
+
+A link lists only the knobs that someone set, so these defaults and follow rules belong to link
+version 1. To change one, add a link version that fills in the old value.
+"""
+
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from .formats import FORMATS
+from .gpus import GPUS
+from .knobs import Knob, explain
+from .models import MODELS
+
+workload = partial(Knob, "Workload")
+cluster = partial(Knob, "Cluster")
+asynchrony = partial(Knob, "Asynchrony")
+precision = partial(Knob, "Precision")
+stabilizer = partial(Knob, "Stabilizers")
+
+FORMAT_CHOICES = {name: format_.label for name, format_ in FORMATS.items()}
+MAX_GPUS = 4096
+
+
+def doublings(first: int, last: int) -> tuple[int, ...]:
+    """Powers of two and the halfway points between them: 1, 2, 3, 4, 6, 8, 12 and so on."""
+    stops = {base << shift for base in (1, 3) for shift in range(last.bit_length())}
+    return tuple(sorted(stop for stop in stops if first <= stop <= last))
+
+
+def gpus_to_fit(knobs: dict[str, Any]) -> int:
+    """16, doubled until a quarter of them can sample the model in BF16 and the rest can train it."""
+    parameters, memory_bytes = MODELS[knobs["model"]].parameters, GPUS[knobs["gpu"]].memory_bytes
+    # 2 bytes a weight in 64% of the samplers' memory; 18 with Adam's state in all of the trainer's.
+    needed = max(4 * 2 / 0.64, 4 / 3 * 18) * parameters / memory_bytes
+    gpus = 16
+    while gpus < needed:
+        gpus *= 2
+    return gpus
+
+
+def least_off_policy(knobs: dict[str, Any]) -> int:
+    return 0 if knobs["placement"] == "colocated" else max(1, int(knobs["sync_interval"]) - 1)
+
+
+class Config(BaseModel):
+    """One flat configuration. A knob that is left out, or None, takes its default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: str = workload(
+        "Model",
+        "The policy, whose shape sets its memory, its arithmetic and its mismatch floor.",
+        choices={name: model.label for name, model in MODELS.items()},
+    ).field("qwen3-30b-a3b")
+    batch_size: int = workload(
+        "Batch size",
+        "Prompts per trainer step: more fill the samplers better and quieten the gradient.",
+        bounds=(1, 8192),
+        stops=doublings(4, 512),
+        unit="prompts",
+    ).field(32)
+    group_size: int = workload(
+        "Group size",
+        "Completions per prompt; a group is trained only when it is whole.",
+        bounds=(1, 256),
+        stops=doublings(1, 64),
+    ).field(8)
+    minibatches: int = workload(
+        "Minibatches",
+        "Optimizer updates per step; each one after the first trains on staler samples.",
+        bounds=(1, 256),
+        stops=doublings(1, 32),
+    ).field(1)
+    horizon: int = workload(
+        "Horizon",
+        "Most tokens that one completion may generate, over all its turns.",
+        bounds=(1, 1_048_576),
+        stops=doublings(1024, 131_072),
+        unit="tokens",
+    ).field(8192)
+    mean_response_tokens: float = workload(
+        "Mean length",
+        "Mean generated length at the first step, after the cut at the horizon.",
+        bounds=(1, 1_048_576),
+        stops=doublings(256, 65_536),
+        unit="tokens",
+        follows="half the horizon",
+    ).field(lambda knobs: max(1.0, knobs["horizon"] / 2))
+    length_spread: float = workload(
+        "Length spread",
+        "Sigma of the log-normal lengths: 0 makes them equal, and more makes stragglers.",
+        bounds=(0, 3),
+        stops=[tenths / 10 for tenths in range(16)],
+    ).field(0.6)
+    length_growth: float = workload(
+        "Length growth",
+        "Mean length at the last step over that at the first.",
+        bounds=(0.1, 20),
+        stops=(0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4),
+    ).field(1.0)
+    oversampling: float = workload(
+        "Oversampling",
+        "Groups generated per group trained, as under dynamic sampling.",
+        bounds=(1, 16),
+        stops=(1, 1.25, 1.5, 2, 2.5, 3, 4),
+    ).field(1.0)
+    prompt_tokens: int = workload(
+        "Prompt length",
+        "Mean prompt length, which is prefilled, cached and trained through.",
+        bounds=(0, 1_048_576),
+        stops=doublings(64, 32_768),
+        unit="tokens",
+    ).field(256)
+    turns: int = workload(
+        "Turns",
+        "Turns per rollout, with a wait between each two.",
+        bounds=(1, 256),
+        stops=doublings(1, 64),
+    ).field(1)
+    turn_wait_s: float = workload(
+        "Wait between turns",
+        "Mean wait for a tool or a person, during which the rollout keeps its KV cache.",
+        bounds=(0, 86_400),
+        stops=(0, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600),
+        unit="s",
+    ).field(10.0)
+    steps: int = workload(
+        "Steps",
+        "Trainer steps to simulate; a longer run has more time to collapse.",
+        bounds=(1, 20_000),
+        stops=(50, 100, 150, 200, 300, 400, 600, 800, 1000, 1500, 2000, 3000, 4000),
+    ).field(400)
+    seed: int = workload(
+        "Seed",
+        "Seeds the lengths, the waits and the drift ensemble.",
+        bounds=(0, 2**32 - 1),
+    ).field(0)
+
+    gpu: str = cluster(
+        "GPU",
+        "The card, which sets memory, bandwidth and the formats that run natively.",
+        choices={name: gpu.label for name, gpu in GPUS.items()},
+    ).field("b200")
+    gpus: int = cluster(
+        "GPUs",
+        "GPUs in all, for samplers and trainer together.",
+        bounds=(1, MAX_GPUS),
+        stops=doublings(2, 1024),
+        follows="16, doubled until the model fits in BF16",
+    ).field(gpus_to_fit)
+    placement: str = cluster(
+        "Placement",
+        "Whether samplers and trainer own separate GPUs, or take turns on all of them.",
+        choices={"split": "Split", "colocated": "Colocated"},
+    ).field("split")
+    sampler_gpus: int = cluster(
+        "Sampler GPUs",
+        "The GPUs that sample when placement is split; the rest train.",
+        bounds=(1, MAX_GPUS),
+        stops=doublings(1, 768),
+        follows="a quarter of the GPUs",
+    ).field(lambda knobs: max(1, knobs["gpus"] // 4))
+    sampler_tp: int | None = cluster(
+        "GPUs per replica",
+        "Tensor-parallel size of a sampler: more GPUs share the weights but wait on all-reduces.",
+        bounds=(1, MAX_GPUS),
+        stops=(1, 2, 4, 8, 16, 32, 64),
+        follows="the fewest that hold the weights and a useful KV cache",
+    ).field(None)
+    kv_format: str = cluster(
+        "KV cache format",
+        "FP8 halves the cache's size and its traffic.",
+        choices={"bf16": "BF16", "fp8": "FP8"},
+    ).field("bf16")
+    kv_memory_fraction: float = cluster(
+        "Sampler memory share",
+        "Share of GPU memory that a sampler may fill with weights and KV cache.",
+        bounds=(0.05, 1),
+        stops=[twentieths / 20 for twentieths in range(4, 20)],
+    ).field(0.8)
+    max_concurrent: int = cluster(
+        "Max concurrent",
+        "Most sequences that one replica decodes at once.",
+        bounds=(1, 8192),
+        stops=doublings(8, 2048),
+    ).field(512)
+
+    sync_interval: int = asynchrony(
+        "Weight sync",
+        "Trainer steps between weight pushes: fewer pushes pause less, but age the samplers.",
+        bounds=(1, 256),
+        stops=doublings(1, 32),
+        unit="steps",
+    ).field(1)
+    off_policy: int = asynchrony(
+        "Off-policy",
+        "Most steps that a rollout's oldest token may lag the trainer; 0 is synchronous.",
+        bounds=(0, 256),
+        stops=(0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64),
+        unit="steps",
+        follows="0 when colocated, otherwise the larger of 1 and sync_interval - 1",
+    ).field(least_off_policy)
+    staleness_rule: str = asynchrony(
+        "Staleness rule",
+        "Admit starts only what can be trained in time, drop discards what grew too old, "
+        "and queue keeps the newest off-policy batches.",
+        choices={"admit": "Admit", "drop": "Drop", "queue": "Queue"},
+    ).field("admit")
+    sync_mode: str = asynchrony(
+        "Sync mode",
+        "Whether a push waits for running rollouts, swaps weights under them, or also rebuilds their KV cache.",
+        choices={"drain": "Drain", "in_flight": "In flight", "in_flight_recompute": "Recompute"},
+    ).field("in_flight")
+
+    rollout_format: str = precision(
+        "Sampler format",
+        "The samplers' number format; W4A16 quantizes the weights alone.",
+        choices=FORMAT_CHOICES,
+    ).field("bf16")
+    train_format: str = precision(
+        "Trainer format",
+        "The trainer's forward format; sharing the sampler's weights cancels their error.",
+        choices=FORMAT_CHOICES,
+    ).field("bf16")
+    quantized_layers: str = precision(
+        "Quantized layers",
+        "The experts alone (a dense model's MLPs), or the attention projections too.",
+        choices={"experts": "Experts", "all_linear": "All linear"},
+    ).field("experts")
+    quantize_on: str = precision(
+        "Quantize on",
+        "The trainer packs weights and sends fewer bytes, or the samplers pause to pack them.",
+        choices={"trainer": "Trainer", "sampler": "Sampler"},
+    ).field("trainer")
+    backward: str = precision(
+        "Backward",
+        "Dequantized differentiates the forward pass that really ran, BF16 an unquantized one, "
+        "and quantized trades noise for faster products.",
+        choices={"quantized": "Quantized", "bf16": "BF16", "dequantized": "Dequantized"},
+    ).field("bf16")
+    activation_scale: str = precision(
+        "Activation scale",
+        "NVFP4's outer scale; per tensor, a token's rounding depends on the rest of its batch.",
+        choices={"per_token": "Per token", "per_tensor": "Per tensor"},
+    ).field("per_token")
+    four_over_six: bool = precision(
+        "Four Over Six",
+        "Scale each NVFP4 block to 4 or to 6, whichever errs less.",
+    ).field(False)
+
+    bf16_last_fraction: float = stabilizer(
+        "Last layers in BF16",
+        "Share of the last layers left unquantized, on both sides.",
+        bounds=(0, 1),
+        stops=[twentieths / 20 for twentieths in range(21)],
+    ).field(0.0)
+    bf16_shared_experts: bool = stabilizer(
+        "BF16 shared experts",
+        "Leave unquantized the experts that every token passes; the gain is scaled from a published figure.",
+    ).field(False)
+    routing_replay: bool = stabilizer(
+        "Routing replay",
+        "The trainer reuses the sampler's expert choices, so small errors flip no routes.",
+    ).field(False)
+    importance_correction: str = stabilizer(
+        "Importance correction",
+        "Reweights tokens by the trainer-to-sampler ratio, which tolerates more mismatch but learns slower.",
+        choices={"none": "None", "truncated": "Truncated", "masked": "Masked", "decoupled": "Decoupled"},
+    ).field("truncated")
+    optimizer: str = stabilizer(
+        "Optimizer",
+        "Adam and Muon normalise away much of the gradient error that SGD passes on.",
+        choices={"adam": "Adam", "sgd": "SGD", "muon": "Muon"},
+    ).field("adam")
+    learning_rate: float = stabilizer(
+        "Learning rate",
+        "Step size on Adam's scale: higher learns faster, ages rollouts faster and drifts sooner.",
+        bounds=(1e-9, 1),
+        stops=(1e-7, 2e-7, 3e-7, 5e-7, 7e-7, 1e-6, 1.5e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 5e-5),
+    ).field(1e-6)
+
+    def __init__(self, /, **knobs: Any) -> None:
+        fields = type(self).model_fields
+        given = {name: value for name, value in knobs.items() if value is not None or name not in fields}
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise explain(name, given.get(name), fields) from None
+
+    @property
+    def explicit(self) -> dict[str, Any]:
+        """The knobs that were set, which is all that a link lists."""
+        return self.model_dump(exclude_unset=True)
+
+    def replace(self, **changes: Any) -> "Config":
+        """A copy with some knobs changed. Knobs that were left out follow the new values."""
+        return Config(**(self.explicit | changes))

@@ -1,0 +1,148 @@
+"""The roofline: what each piece of work takes on the chosen GPU, model and formats."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Config
+from .constants import TIME, TimeConstants
+from .coverage import quantized_parameters, quantized_share, weight_bytes
+from .formats import BF16_BYTES, FORMATS, Format
+from .gpus import GPUS
+from .layout import Layout, kv_bytes_per_token
+from .models import MODELS, Matrices
+
+# The log-probability pass, the forward pass and its recomputation; then both gradients.
+FORWARD_PASSES = 3
+BACKWARD_PASSES = 2
+# Quantizer passes over a product's inputs that a backward mode adds.
+BACKWARD_QUANTIZATIONS = {"bf16": 0, "dequantized": 1, "quantized": 3}
+
+
+class Costs(NamedTuple):
+    """All in seconds. A pair is one token attending to another: a sequence of n tokens has n * n / 2."""
+
+    decode_s: NDArray[np.float64]  # One iteration without attention, by the number of sequences.
+    decode_s_per_pair: float
+    prefill_s_per_token: float
+    prefill_s_per_pair: float
+    train_fixed_s: float
+    train_s_per_token: float
+    train_s_per_pair: float
+    pack_s: float  # A push holds up the trainer, then both sides, then the samplers.
+    transfer_s: float
+    unpack_s: float
+
+
+def estimate_costs(config: Config, layout: Layout, constants: TimeConstants = TIME) -> Costs:
+    roofline = Roofline(config, layout, constants)
+    return Costs(*roofline.decode(), *roofline.prefill(), *roofline.train(), *roofline.push())
+
+
+class Roofline:
+    def __init__(self, config: Config, layout: Layout, constants: TimeConstants) -> None:
+        self.config, self.layout, self.constants = config, layout, constants
+        self.model, self.gpu = MODELS[config.model], GPUS[config.gpu]
+        self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
+        self.bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.bandwidth_share
+        self.bf16_flops_per_s = self._flops_per_s(FORMATS["bf16"])
+
+    def decode(self) -> tuple[NDArray[np.float64], float]:
+        """Kernels run one after another, so each kind of product meets its own roofline."""
+        constants, tp = self.constants, self.layout.tp
+        sequences = np.arange(self.config.max_concurrent + 1, dtype=np.float64)
+        time_s = self.model.layers * (constants.layer_latency_s + 2 * constants.all_reduce_hop_s * math.log2(tp))
+        total_s = time_s + sequences * (constants.sequence_overhead_s + self._all_reduce_s_per_token())
+
+        for matrices in self.model.matrices:
+            share = quantized_share(self.config, self.sampler, matrices)
+            touched = matrices.parameters * (1 - (1 - matrices.active_share) ** sequences)
+            flops = 2 * matrices.parameters * matrices.active_share * sequences
+            for part, format_ in ((share, self.sampler), (1 - share, FORMATS["bf16"])):
+                read_s = touched * format_.bytes_per_weight / self.bytes_per_s
+                total_s += part * np.maximum(read_s, flops / self._flops_per_s(format_)) / tp
+            launches = share * matrices.products * self._quantizer_passes(self.sampler)
+            total_s += launches * constants.quantize_launch_s
+
+        if self.config.routing_replay and self.model.experts:
+            total_s *= 1 + constants.replay_overhead
+        read_kv_s = kv_bytes_per_token(self.config, tp) / self.bytes_per_s
+        attend_s = self.model.attention_flops_per_pair(decoding=True) / tp / self.bf16_flops_per_s
+        return total_s, max(read_kv_s, attend_s)
+
+    def prefill(self) -> tuple[float, float]:
+        products_s = sum(self._product_s_per_token(matrices, self.sampler) for matrices in self.model.matrices)
+        tp = self.layout.tp
+        return products_s / tp + self._all_reduce_s_per_token(), self._attention_s_per_pair() / tp
+
+    def train(self) -> tuple[float, float, float]:
+        """A format speeds up the products alone. The traffic around them stays, and quantizing adds to it."""
+        config, constants = self.config, self.constants
+        backward = self.trainer if config.backward == "quantized" else FORMATS["bf16"]
+        passes = FORWARD_PASSES + BACKWARD_PASSES
+        quantizations = FORWARD_PASSES + BACKWARD_QUANTIZATIONS[config.backward]
+        products_s = traffic_bytes = 0.0
+        for matrices in self.model.matrices:
+            products_s += FORWARD_PASSES * self._product_s_per_token(matrices, self.trainer)
+            products_s += BACKWARD_PASSES * self._product_s_per_token(matrices, backward)
+            dispatch = constants.expert_traffic_factor if matrices.kind == "routed" else 1
+            quantizing = quantized_share(config, self.trainer, matrices) * self._quantizer_passes(self.trainer)
+            traffic_bytes += matrices.inputs_per_token * (
+                passes * dispatch * constants.train_traffic_bytes
+                + quantizations * quantizing * constants.quantize_traffic_bytes
+            )
+
+        # Each update quantizes the weights afresh, and a dequantized backward expands them again.
+        weight_passes = (1 + (config.backward != "bf16")) * self._search_passes(self.trainer)
+        weights_bytes = quantized_parameters(config, self.trainer) * weight_passes * constants.quantize_traffic_bytes
+        gpus = self.layout.trainer_gpus
+        update_s = self.model.layers * constants.update_latency_s + weights_bytes / self.bytes_per_s / gpus
+        return (
+            config.minibatches * update_s,
+            (products_s + traffic_bytes / self.bytes_per_s) / gpus,
+            passes * self._attention_s_per_pair() / gpus,
+        )
+
+    def push(self) -> tuple[float, float, float]:
+        """A broadcast takes about as long for one receiver as for many."""
+        packed_bytes = quantized_parameters(self.config, self.sampler) * BF16_BYTES
+        pack_gpu_s = packed_bytes * self._search_passes(self.sampler) / self.constants.pack_bytes_per_s
+        link_bytes_per_s = self.gpu.network_gb_per_s * 1e9 * self.constants.push_network_share
+        if self.config.quantize_on == "trainer":
+            sent_bytes = weight_bytes(self.config, self.sampler)
+            return pack_gpu_s / self.layout.trainer_gpus, sent_bytes / link_bytes_per_s, 0.0
+        return 0.0, self.model.parameters * BF16_BYTES / link_bytes_per_s, pack_gpu_s / self.layout.tp
+
+    def _flops_per_s(self, format_: Format) -> float:
+        tflops = format_.native_tflops(self.gpu) or self.gpu.bf16_tflops
+        return tflops * 1e12 * self.constants.compute_share
+
+    def _product_s_per_token(self, matrices: Matrices, format_: Format) -> float:
+        share = quantized_share(self.config, format_, matrices)
+        flops = 2 * matrices.parameters * matrices.active_share
+        return flops * (share / self._flops_per_s(format_) + (1 - share) / self.bf16_flops_per_s)
+
+    def _attention_s_per_pair(self) -> float:
+        return self.model.attention_flops_per_pair(decoding=False) / self.bf16_flops_per_s
+
+    def _all_reduce_s_per_token(self) -> float:
+        """Two ring all-reduces a layer. A replica that outgrows NVLink shares its domain's network ports."""
+        tp, gpu = self.layout.tp, self.gpu
+        link_gb_per_s = gpu.nvlink_gb_per_s
+        if tp > gpu.nvlink_domain_gpus:
+            link_gb_per_s = min(link_gb_per_s, gpu.network_gb_per_s * gpu.nvlink_domain_gpus)
+        ring_bytes = 2 * (tp - 1) / tp * self.model.hidden * BF16_BYTES
+        return 2 * self.model.layers * ring_bytes / (link_gb_per_s * 1e9)
+
+    def _search_passes(self, format_: Format) -> float:
+        searches = self.config.four_over_six and format_.weights == "nvfp4"
+        return self.constants.extra_pass_factor if searches else 1.0
+
+    def _quantizer_passes(self, format_: Format) -> float:
+        """The work of quantizing an activation, where a plain quantizer's is 1."""
+        if format_.activations is None:
+            return 0.0
+        reads_twice = self.config.activation_scale == "per_tensor" and format_.activations == "nvfp4"
+        return self._search_passes(format_) * (self.constants.extra_pass_factor if reads_twice else 1.0)

@@ -1,0 +1,134 @@
+"""A sampler replica's scheduler. It runs between two iterations, but only where the batch can change."""
+
+from ..compiled import compiled
+from .agenda import schedule
+from .batch import join, leave, rollout_at
+from .groups import collect, start_group
+from .kv_cache import cache, evict, has_room, iterations_until_full, preempt_youngest, prefill_s
+from .state import FIRST_REPLICA, NEVER, NONE, OUT_OF_SLOTS, RECOMPUTE, RUNNING, Replica, Rollout, State
+from .stretch import finish_stretch, stretch_end_s
+from .tools import park, take_returned
+from .trainer import notify_trainer
+
+
+@compiled
+def step_replica(state: State, replica: Replica) -> None:
+    run = state.runs[0]
+    finish_stretch(state, replica)
+    end_turns(state, replica)
+    next_s = run.paused_until_s
+    if run.now_s >= run.paused_until_s:
+        setup_s = adopt_weights(state, replica)
+        readmit_and_preempt(state, replica)
+        setup_s += fill_batch(state, replica)
+        next_s = begin_stretch(state, replica, setup_s)
+    schedule(state, FIRST_REPLICA + replica.index, next_s)
+
+
+@compiled
+def end_turns(state: State, replica: Replica) -> None:
+    while replica.running and state.batches[replica.index][0].key <= replica.iterations:
+        rollout = leave(state, replica, 0)
+        if rollout.tokens < rollout.length_tokens:
+            park(state, rollout)
+        else:
+            finish_rollout(state, replica, rollout)
+
+
+@compiled
+def finish_rollout(state: State, replica: Replica, rollout: Rollout) -> None:
+    run = state.runs[0]
+    evict(state, replica, rollout)
+    replica.load -= 1
+    run.in_flight -= 1
+    if run.in_flight == 0:
+        run.drained_s = run.now_s
+    rollout.length_tokens = 0
+    if collect(state, rollout):
+        notify_trainer(state)
+
+
+@compiled
+def adopt_weights(state: State, replica: Replica) -> float:
+    """Return the time spent on rebuilding the cache."""
+    version = state.runs[0].version
+    rebuilds = replica.version != version and state.rules.sync_mode == RECOMPUTE and replica.cached > 0
+    replica.version = version
+    return prefill_s(state, replica.cached_tokens, replica.cached) if rebuilds else 0.0
+
+
+@compiled
+def readmit_and_preempt(state: State, replica: Replica) -> None:
+    """Let rollouts back in after their waits, and leave room for one more token each."""
+    rules = state.rules
+    while True:
+        if replica.first_returned != NONE and replica.running < rules.max_concurrent:
+            join(state, replica, take_returned(state, replica))
+        elif replica.cached_tokens + replica.running > rules.kv_capacity_tokens:
+            preempt_youngest(state, replica)
+        else:
+            return
+
+
+@compiled
+def fill_batch(state: State, replica: Replica) -> float:
+    """Take in preempted rollouts, then new ones, and return the time spent on prefill."""
+    prompt_tokens = state.rules.prompt_tokens
+    setup_s = 0.0
+    while state.runs[0].status == RUNNING:
+        if replica.first_preempted != NONE:
+            rollout = rollout_at(state, replica.first_preempted)
+            if not has_room(state, replica, prompt_tokens + rollout.tokens):
+                break
+            replica.first_preempted = rollout.next
+        elif is_under_fair_share(state, replica) and has_room(state, replica, prompt_tokens):
+            rollout = start_rollout(state, replica)
+        else:
+            break
+        setup_s += cache(state, replica, rollout)
+        join(state, replica, rollout)
+    return setup_s
+
+
+@compiled
+def is_under_fair_share(state: State, replica: Replica) -> bool:
+    """Without this, the first replica to look would take all that the gate lets through."""
+    run = state.runs[0]
+    startable = run.start_limit - run.started
+    return startable > 0 and replica.load * state.rules.replicas < run.in_flight + startable
+
+
+@compiled
+def start_rollout(state: State, replica: Replica) -> Rollout:
+    rules, run, workload = state.rules, state.runs[0], state.workload
+    number = run.started
+    if number % rules.group_size == 0:
+        start_group(state, number // rules.group_size)
+    run.started += 1
+    run.in_flight += 1
+    run.events += 1
+    replica.load += 1
+
+    rollout = rollout_at(state, number)
+    if rollout.length_tokens:
+        run.status = OUT_OF_SLOTS
+    relative = workload.relative_lengths[number % len(workload.relative_lengths)]
+    tokens = min(workload.median_tokens[replica.version] * relative, rules.horizon_tokens)
+    rollout.length_tokens = max(1, int(tokens + 0.5))
+    rollout.number, rollout.replica, rollout.first_version = number, replica.index, replica.version
+    rollout.turn = rollout.tokens = rollout.version_sum = 0
+    return rollout
+
+
+@compiled
+def begin_stretch(state: State, replica: Replica, setup_s: float) -> float:
+    """Decode until a turn ends or the cache is full, and return that time."""
+    now_s = state.runs[0].now_s
+    replica.stretch_start_s = now_s
+    # A cache that is rebuilt while all its rollouts wait delays the next stretch instead.
+    replica.decode_start_s = max(now_s, replica.decode_start_s) + setup_s
+    if replica.running == 0:
+        return NEVER
+    until_turn_ends = int(state.batches[replica.index][0].key) - replica.iterations
+    replica.stretch_iterations = min(until_turn_ends, iterations_until_full(state, replica))
+    return stretch_end_s(state, replica)

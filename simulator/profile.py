@@ -1,0 +1,111 @@
+"""A profile: quantization error as `halfbyte calibrate` measured it. docs/calibration.md lists the terms."""
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from .errors import InputError, closest, quote
+from .models import Model
+
+PROFILE_VERSION = 1
+REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
+
+Text = Annotated[str, Field(max_length=200)]
+Count = Annotated[int, Field(ge=0, lt=2**40)]
+
+
+class Source(BaseModel):
+    """What was measured, and on what."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: Text
+    layers: Count
+    hidden: Count
+    vocabulary: Count
+    routed_experts: Count
+    shared_experts: bool
+    prompts: Text
+    tokens: Count
+    device: Text
+    backend: Text
+    libraries: Annotated[dict[Text, Text], Field(max_length=16)]
+
+    def describes(self, model: Model) -> bool:
+        """By shape, since a folder or a fine-tune can have any name."""
+        routed = model.experts.routed if model.experts else 0
+        shape = (model.layers, model.hidden, model.vocabulary, routed)
+        return shape == (self.layers, self.hidden, self.vocabulary, self.routed_experts)
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1]
+    source: Source
+    terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
+
+
+def parse_profile(data: Any, name: str = "The profile") -> Profile:
+    """Check a profile that came from JSON. `name` opens any message about it."""
+    if not isinstance(data, dict) or "terms" not in data:
+        raise InputError(f"{name} is not a halfbyte profile: it has no `terms`. {REMAKE}", knob="profile")
+    if isinstance(data.get("version"), int) and data["version"] > PROFILE_VERSION:
+        raise InputError(
+            f"{name} has version {quote(data['version'])}, and this halfbyte reads up to {PROFILE_VERSION}. "
+            "Update halfbyte.",
+            knob="profile",
+        )
+    try:
+        profile = Profile.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = quote(".".join(map(str, first["loc"])))
+        raise InputError(f"{name} is damaged at {place}: {first['msg']}. {REMAKE}", knob="profile") from None
+    _check_terms(profile, name)
+    return profile
+
+
+def _check_terms(profile: Profile, name: str) -> None:
+    known = shipped_profile().terms
+    for term in profile.terms:
+        if term not in known:
+            guess = closest(term, known)
+            way_out = f"Did you mean {guess}? If a newer halfbyte made it, update this one." if guess else REMAKE
+            raise InputError(f"{name} has an unknown term {quote(term)}. {way_out}", knob="profile")
+    for term in ("noise.weights_kl", "noise.activations_kl"):
+        if profile.terms.get(term, 0) < 1e-9:
+            raise InputError(
+                f"{name} needs {term} above 0, since each format's error is taken relative to it. {REMAKE}",
+                knob="profile",
+            )
+
+
+@cache
+def shipped_profile() -> Profile:
+    text = files("halfbyte.simulator.data").joinpath("profile.json").read_text(encoding="utf-8")
+    return Profile.model_validate(json.loads(text))
+
+
+class Terms:
+    """Reads a profile, and takes what it lacks from the shipped one."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.own = profile.terms
+        self.borrowed: list[str] = []
+
+    def value(self, term: str) -> float:
+        return self._holding(term)[term]
+
+    def ratio(self, term: str, base: str) -> float:
+        """Both come from one profile, since levels differ between models while ratios carry over."""
+        terms = self._holding(term, base)
+        return terms[term] / terms[base] if terms[base] > 1e-9 else 1.0
+
+    def _holding(self, *names: str) -> dict[str, float]:
+        missing = [name for name in names if name not in self.own]
+        self.borrowed += [name for name in missing if name not in self.borrowed]
+        return shipped_profile().terms if missing else self.own

@@ -1,0 +1,71 @@
+"""Knobs that can't matter in a configuration: why not, and the setting in which they would."""
+
+from typing import TypedDict
+
+from .config import Config
+from .coverage import bf16_last_share
+from .errors import Changes
+from .formats import FORMATS
+from .models import MODELS
+
+
+class Inactive(TypedDict):
+    reason: str
+    fix: Changes
+
+
+def inactive_knobs(config: Config) -> dict[str, Inactive]:
+    """A knob gets the first reason that applies, and a fix that clears every one."""
+    model = MODELS[config.model]
+    sampler, trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
+    nvfp4: Changes = {"rollout_format": "nvfp4", "train_format": "nvfp4"}
+    found: dict[str, Inactive] = {}
+
+    def mark(applies: bool, knobs: str, reason: str, fix: Changes) -> None:
+        for knob in knobs.split() if applies else ():
+            entry = found.setdefault(knob, {"reason": reason, "fix": {}})
+            entry["fix"] = entry["fix"] | fix
+
+    mark(config.turns == 1, "turn_wait_s", "One turn has no waits.", {"turns": 4})
+    mark(config.placement == "colocated", "sampler_gpus", "Colocated GPUs all sample.", {"placement": "split"})
+    mark(
+        config.off_policy == 0 and config.staleness_rule == "admit",
+        "sync_mode",
+        "No rollout runs during a synchronous push.",
+        {"off_policy": 1},
+    )
+    mark(model.experts is None, "routing_replay", f"{model.label} has no router.", {"model": "qwen3-30b-a3b"})
+    mark(
+        not model.has_shared_experts,
+        "bf16_shared_experts",
+        f"{model.label} has no shared experts.",
+        {"model": "deepseek-v3"},
+    )
+    mark(
+        sampler.weights is None and trainer.weights is None,
+        "quantized_layers bf16_last_fraction bf16_shared_experts",
+        "Every layer is in BF16 already.",
+        nvfp4,
+    )
+    mark(trainer.weights is None, "backward", "The trainer runs in BF16.", nvfp4 | _match_sampler(config))
+    mark(sampler.weights is None, "quantize_on", "The samplers run in BF16.", {"rollout_format": "nvfp4"})
+    mark("nvfp4" not in (sampler.weights, trainer.weights), "four_over_six", "Only NVFP4 has this choice.", nvfp4)
+    mark(
+        "nvfp4" not in (sampler.activations, trainer.activations),
+        "activation_scale",
+        "Only NVFP4 activations have an outer scale.",
+        nvfp4,
+    )
+    mark(
+        bf16_last_share(config) == 1,
+        "quantized_layers quantize_on backward activation_scale four_over_six bf16_shared_experts",
+        "Every layer is kept in BF16.",
+        {"bf16_last_fraction": 0.15},
+    )
+    return found
+
+
+def _match_sampler(config: Config) -> Changes:
+    """Where the sampler has a format already, the trainer takes that one."""
+    name = config.rollout_format
+    return {} if name == "bf16" else {"rollout_format": name, "train_format": name}

@@ -1,0 +1,83 @@
+"""What a result says in words: its warnings, its verdict, and where its numbers come from."""
+
+from typing import Any
+
+from .config import Config
+from .formats import FORMATS
+from .gpus import GIB, GPUS
+from .layout import Layout, trainer_bytes_per_gpu
+from .models import MODELS
+from .profile import Profile, shipped_profile
+
+CAUSES = {
+    "floor": "the engine floor",
+    "weights": "weight error",
+    "activations": "activation error",
+    "gradient": "gradient error",
+    "staleness": "staleness",
+}
+LOW_RISK = 0.1
+
+
+def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> list[str]:
+    gpu = GPUS[config.gpu]
+    found = []
+    for name in dict.fromkeys((config.rollout_format, config.train_format)):
+        if FORMATS[name].native_tflops(gpu) is None:
+            rate = "FP4" if FORMATS[name].activations == "nvfp4" else "block-scaled FP8"
+            found.append(
+                f"{gpu.label} has no {rate} compute, so {FORMATS[name].label} is emulated: it saves memory "
+                "and traffic, but multiplies at the BF16 rate."
+            )
+    if gpu.announced_only:
+        found.append(f"{gpu.label}'s figures are announced, not measured, so its times are the least sure.")
+    if layout.idle_gpus:
+        found.append(f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle.")
+    if (state_bytes := trainer_bytes_per_gpu(config, layout)) > gpu.memory_bytes:
+        found.append(
+            f"The trainer needs {state_bytes / GIB:,.0f} GiB of memory per GPU for weights and optimizer state, "
+            f"and has {gpu.memory_gib:.0f}. A real one would offload, and be slower than shown."
+        )
+    if config.kv_format == "fp8":
+        found.append("The FP8 KV cache saves time and memory here, but its error is not part of the mismatch.")
+    if config.mean_response_tokens * config.length_growth > config.horizon:
+        found.append("length_growth takes the mean length to the horizon before the run ends, and it stays there.")
+    if config.steps < 4 * max(config.off_policy, config.sync_interval - 1):
+        found.append("The run is too short for this lag to settle, so its times include the ramp. Raise steps.")
+    if borrowed_terms:
+        found.append(f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there.")
+    return found
+
+
+def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float]) -> str:
+    cause = CAUSES[max(harm, key=harm.__getitem__)]
+    risk, speedup = summary["collapse_risk"], summary["speedup"]
+    if speedup is None:
+        speed = "where BF16 would not fit"
+    elif abs(speedup - 1) < 0.005:
+        speed = "at the speed of synchronous BF16"
+    else:
+        speed = f"at {speedup:.2f} times the speed of synchronous BF16"
+
+    if summary["collapse_step"] is not None:
+        return f"Collapses near step {summary['collapse_step']:,}, mostly from {cause}, {speed}."
+    if risk > LOW_RISK:
+        return f"On the edge: {risk:.0%} of runs collapse within {config.steps:,} steps, mostly from {cause}, {speed}."
+    return f"Holds for {config.steps:,} steps, {speed}."
+
+
+def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
+    model = MODELS[config.model]
+    measured = profile.source.describes(model)
+    notes = [
+        f"The sensitivity of {model.label} is measured: this profile was made on a model of its shape."
+        if measured
+        else f"The sensitivity of {model.label} is fitted to published gaps; the profile gives each format's error."
+    ]
+    if model.has_shared_experts:
+        notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
+    return profile.source.model_dump() | {
+        "shipped": profile == shipped_profile(),
+        "sensitivity": "measured" if measured else "fitted",
+        "notes": notes,
+    }

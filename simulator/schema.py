@@ -1,0 +1,41 @@
+"""The knobs and scenarios as JSON, from which the page builds its controls."""
+
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from .config import Config
+from .conflicts import MAX_ROLLOUT_TURNS
+from .constants import MODEL_REVISION
+from .knobs import knob_of, type_name
+from .links import LINK_VERSION
+from .scenarios import SCENARIOS
+
+
+def describe_schema() -> dict[str, Any]:
+    defaults = Config().model_dump()
+    return {
+        "knobs": [_describe(name, field, defaults[name]) for name, field in Config.model_fields.items()],
+        "scenarios": [scenario._asdict() for scenario in SCENARIOS],
+        "link_version": LINK_VERSION,
+        "model_revision": MODEL_REVISION,
+        "max_rollout_turns": MAX_ROLLOUT_TURNS,
+    }
+
+
+def _describe(name: str, field: FieldInfo, default: object) -> dict[str, Any]:
+    knob = knob_of(field)
+    described: dict[str, Any] = {
+        "name": name,
+        "type": type_name(field),
+        "default": default,
+        "group": knob.group,
+        "label": knob.label,
+        "help": knob.help,
+        "follows": knob.follows,
+    }
+    if knob.choices:
+        described |= {"choices": list(knob.choices), "choice_labels": dict(knob.choices)}
+    if knob.bounds:
+        described |= {"minimum": knob.bounds[0], "maximum": knob.bounds[1], "stops": list(knob.stops), "unit": knob.unit}
+    return described

@@ -1,0 +1,95 @@
+"""From a configuration and a profile to a result."""
+
+import math
+from typing import Any, TypedDict
+
+import numpy as np
+
+from .config import Config
+from .conflicts import check_conflicts
+from .constants import MISMATCH, MODEL_REVISION
+from .drift import simulate_drift
+from .errors import InputError
+from .knobs import knob_of
+from .layout import plan_layout
+from .mismatch import estimate_mismatch
+from .profile import Profile, shipped_profile
+from .relevance import Inactive, inactive_knobs
+from .remarks import describe_profile, list_warnings, state_verdict
+from .timing import time_run
+
+
+class Result(TypedDict):
+    """Plain JSON values throughout. docs/reference.md explains each field."""
+
+    config: dict[str, Any]
+    summary: dict[str, Any]
+    series: dict[str, list[float]]
+    warnings: list[str]
+    verdict: str
+    timeline: dict[str, Any]
+    profile: dict[str, Any]
+    inactive_knobs: dict[str, Inactive]
+    model_revision: int
+
+
+def simulate(config: Config, profile: Profile | None = None) -> Result:
+    """Simulate one configuration, with the shipped profile unless another is given.
+
+    Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
+    """
+    profile = profile or shipped_profile()
+    check_conflicts(config)
+    layout = plan_layout(config)
+    timing = time_run(config)
+    mismatch = estimate_mismatch(config, profile, timing.series["mean_staleness"])
+    stability = simulate_drift(config, mismatch, timing.series["mean_response_tokens"])
+
+    harm = {cause: float(values[timing.steady].mean()) for cause, values in mismatch.harm.items()}
+    kl = float(mismatch.kl[timing.steady].mean())
+    summary: dict[str, Any] = {
+        **timing.summary,
+        "speedup": _speedup(config, timing.summary["tokens_per_s"]),
+        "logprob_gap": math.sqrt(kl / MISMATCH.kl_per_squared_gap),
+        "kl": kl,
+        "mismatch": sum(harm.values()),
+        "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
+        "stability_margin": 1 - 1 / stability.critical_ratio,
+        "collapse_risk": stability.collapse_risk,
+        "collapse_step": stability.collapse_step,
+        "final_reward": float(stability.series["reward"][-1]),
+    }
+    series = {
+        "step": np.arange(1, config.steps + 1),
+        **timing.series,
+        "kl": mismatch.kl,
+        **{f"mismatch_{cause}": values for cause, values in mismatch.harm.items()},
+        **stability.series,
+    }
+    return {
+        "config": config.model_dump() | {"sampler_tp": layout.tp},
+        "summary": summary,
+        "series": {name: values.tolist() for name, values in series.items()},
+        "warnings": list_warnings(config, layout, mismatch.borrowed_terms),
+        "verdict": state_verdict(config, summary, harm),
+        "timeline": timing.timeline,
+        "profile": describe_profile(config, profile),
+        "inactive_knobs": inactive_knobs(config),
+        "model_revision": MODEL_REVISION,
+    }
+
+
+def synchronous_bf16(config: Config) -> Config:
+    """The baseline: the same workload on the same GPUs, placed and split alike."""
+    kept = {name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")}
+    # A replica size that suits a smaller format could starve BF16 of KV cache.
+    is_bf16 = config.rollout_format == config.kv_format == "bf16"
+    changes = {"off_policy": 0, "kv_format": "bf16", "sampler_tp": config.sampler_tp if is_bf16 else None}
+    return Config(**config.model_dump(include=kept) | changes)
+
+
+def _speedup(config: Config, tokens_per_s: float) -> float | None:
+    try:
+        return tokens_per_s / time_run(synchronous_bf16(config)).summary["tokens_per_s"]
+    except InputError:  # BF16 doesn't fit where a smaller format does.
+        return None

@@ -1,0 +1,63 @@
+"""The random draws of a run. They depend on the seed and the workload alone, so no other knob reshuffles them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Config
+from .constants import SAMPLER
+
+# A run that needs more draws than these goes through them again.
+POOL_ROLLOUTS = 2**17
+POOL_GROUPS = 2**12
+POOL_WAITS = 2**16
+
+
+class Workload(NamedTuple):
+    """Rollout i, begun under weights v, generates median_tokens[v] * relative_lengths[i], cut at the horizon."""
+
+    median_tokens: NDArray[np.float64]
+    relative_lengths: NDArray[np.float64]
+    waits_s: NDArray[np.float64]
+
+
+def draw_workload(config: Config) -> Workload:
+    groups = max(POOL_GROUPS, POOL_ROLLOUTS // config.group_size)
+    normal = np.random.default_rng([config.seed, 0]).standard_normal((groups, 1 + config.group_size))
+    common = SAMPLER.group_correlation
+    log_lengths = math.sqrt(common) * normal[:, :1] + math.sqrt(1 - common) * normal[:, 1:]
+    waits = np.random.default_rng([config.seed, 1]).standard_exponential(POOL_WAITS if config.turns > 1 else 1)
+    return Workload(
+        median_tokens=_median_tokens(mean_tokens_by_version(config), config),
+        relative_lengths=np.exp(config.length_spread * log_lengths).ravel(),
+        waits_s=config.turn_wait_s * waits,
+    )
+
+
+def mean_tokens_by_version(config: Config) -> NDArray[np.float64]:
+    """The policy sets the length, so it grows with the weights' version, from 0 to `steps`."""
+    progress = np.minimum(np.arange(config.steps + 1) / max(1, config.steps - 1), 1)
+    mean_tokens = config.mean_response_tokens * (1 + (config.length_growth - 1) * progress)
+    return np.clip(mean_tokens, 1, config.horizon)
+
+
+def _median_tokens(mean_tokens: NDArray[np.float64], config: Config) -> NDArray[np.float64]:
+    """Invert the mean of a log-normal that is cut at the horizon, by a table of that rising function."""
+    sigma = config.length_spread
+    if sigma < 1e-3:
+        return mean_tokens
+    lowest = math.log(mean_tokens.min() / config.horizon) - sigma**2 / 2
+    # The mean bends within a few sigma of the horizon, so the table is finer there.
+    log_medians = np.union1d(np.linspace(lowest, 0, 64), np.linspace(-6 * sigma, 6 * sigma, 256))
+    log_means = [
+        math.log(math.exp(mu + sigma**2 / 2) * _normal_cdf(-mu / sigma - sigma) + _normal_cdf(mu / sigma))
+        for mu in log_medians.tolist()
+    ]
+    medians: NDArray[np.float64] = np.exp(np.interp(np.log(mean_tokens / config.horizon), log_means, log_medians))
+    return config.horizon * medians
+
+
+def _normal_cdf(z: float) -> float:
+    return math.erfc(-z / math.sqrt(2)) / 2
