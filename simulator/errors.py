@@ -19,6 +19,9 @@ class InputError(ValueError):
         self.knob = knob
         self.fix = fix or {}
 
+    def as_json(self) -> dict[str, object]:
+        return {"detail": str(self), "knob": self.knob, "fix": self.fix}
+
 
 def spell(value: object) -> str:
     """A knob's value as links and `--set` write it."""

@@ -9,7 +9,7 @@ from .config import Config
 from .constants import MODEL_REVISION
 from .errors import InputError, quote, spell
 from .files import profile_from_bytes, unique
-from .profile import Profile, shipped_profile
+from .profile import Profile
 
 LINK_VERSION = 1
 DEFAULT_ORIGIN = "http://127.0.0.1:8000"
@@ -35,7 +35,7 @@ class Link(NamedTuple):
 def make_link(config: Config, profile: Profile | None = None, origin: str = DEFAULT_ORIGIN) -> str:
     query = {"v": str(LINK_VERSION), **{name: spell(value) for name, value in config.explicit.items()}}
     query["rev"] = str(MODEL_REVISION)
-    if profile is not None and profile != shipped_profile():
+    if profile is not None:
         query["profile"] = pack_profile(profile)
     return f"{origin}/?{urlencode(query)}"
 

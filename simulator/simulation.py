@@ -16,7 +16,11 @@ from .mismatch import estimate_mismatch
 from .profile import Profile, shipped_profile
 from .relevance import Inactive, inactive_knobs
 from .remarks import describe_profile, list_warnings, state_verdict
-from .timing import time_run
+from .timing import STABILITY_KNOBS, time_run
+
+# Synchronous steps don't depend on one another, so this much times the baseline to about 1%.
+BASELINE_STEPS = 50
+BASELINE_GROUPS = 2048
 
 
 class Result(TypedDict):
@@ -89,7 +93,15 @@ def synchronous_bf16(config: Config) -> Config:
 
 
 def _speedup(config: Config, tokens_per_s: float) -> float | None:
+    baseline = synchronous_bf16(config)
+    if not _is_timed_alike(config, baseline):
+        baseline = baseline.replace(steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size)))
     try:
-        return tokens_per_s / time_run(synchronous_bf16(config)).summary["tokens_per_s"]
+        return tokens_per_s / time_run(baseline).summary["tokens_per_s"]
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
+
+
+def _is_timed_alike(config: Config, baseline: Config) -> bool:
+    ignored = {*STABILITY_KNOBS, *inactive_knobs(config)}
+    return config.model_dump(exclude=ignored) == baseline.model_dump(exclude=ignored)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .engine.state import State, columns
 
 TRACED_LANES = 32
-MIN_STEPS, MAX_STEPS = 6, 96
+MIN_STEPS_DRAWN, MAX_STEPS_DRAWN = 6, 96
 
 
 def draw_timeline(state: State, steady: slice) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def draw_timeline(state: State, steady: slice) -> dict[str, Any]:
     spans = columns(state.spans)[: columns(state.runs)["spans"][0]]
     # Long enough to follow a rollout of typical age from its start to its training, twice over.
     mean_age = steps["age_sum"][steady].mean() / (state.rules.batch_groups * state.rules.group_size)
-    count = int(np.clip(2 * max(mean_age + 1, state.rules.sync_interval), MIN_STEPS, MAX_STEPS))
+    count = int(np.clip(2 * max(mean_age + 1, state.rules.sync_interval), MIN_STEPS_DRAWN, MAX_STEPS_DRAWN))
     first, end = steady.start, min(steady.start + count, len(steps))
     start_s = float(steps["end_s"][first - 1]) if first else 0.0
     end_s = float(steps["end_s"][end - 1])

@@ -15,7 +15,7 @@ from .engine import MAX_SLOTS, most_decoding, run_engine
 from .engine import state as engine
 from .errors import refuse
 from .layout import Layout, plan_layout
-from .timeline import TRACED_LANES, draw_timeline
+from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, draw_timeline
 from .workload import draw_workload
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
@@ -54,7 +54,14 @@ def time_with_costs(config: Config, layout: Layout, costs: Costs) -> Timing:
             f"past the size limit of {MAX_SLOTS // 2:,}.",
             max_concurrent=MAX_SLOTS // 2 // layout.replicas,
         )
-    watch = engine.Watch(steady.start, _trace_stride(config, rules), SPARE_EVENTS, MAX_EVENTS / config.steps)
+    watch = engine.Watch(
+        trace_from_step=steady.start,
+        # Rollouts are traced as they leave a batch, which can be long after the last step drawn.
+        trace_to_step=steady.start + 2 * (MAX_STEPS_DRAWN + config.off_policy),
+        trace_stride=_trace_stride(config, rules),
+        spare_events=SPARE_EVENTS,
+        events_per_step=MAX_EVENTS / config.steps,
+    )
     state = run_engine(rules, watch, costs, draw_workload(config))
     _check_finished(config, state)
     steps = engine.columns(state.steps)

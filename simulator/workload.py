@@ -1,6 +1,7 @@
 """The random draws of a run. They depend on the seed and the workload alone, so no other knob reshuffles them."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from .config import Config
 from .constants import SAMPLER
 
 # A run that needs more draws than these goes through them again.
-POOL_ROLLOUTS = 2**17
+POOL_ROLLOUTS = 2**16
 POOL_GROUPS = 2**12
 POOL_WAITS = 2**16
 
@@ -24,19 +25,24 @@ class Workload(NamedTuple):
 
 
 def draw_workload(config: Config) -> Workload:
-    groups = max(POOL_GROUPS, POOL_ROLLOUTS // config.group_size)
-    normal = np.random.default_rng([config.seed, 0]).standard_normal((groups, 1 + config.group_size))
-    common = SAMPLER.group_correlation
-    log_lengths = math.sqrt(common) * normal[:, :1] + math.sqrt(1 - common) * normal[:, 1:]
     waits = np.random.default_rng([config.seed, 1]).standard_exponential(POOL_WAITS if config.turns > 1 else 1)
     return Workload(
-        median_tokens=_median_tokens(mean_tokens_by_version(config), config),
-        relative_lengths=np.exp(config.length_spread * log_lengths).ravel(),
+        median_tokens=_median_tokens(_mean_tokens_by_version(config), config),
+        relative_lengths=_relative_lengths(config.seed, config.group_size, config.length_spread),
         waits_s=config.turn_wait_s * waits,
     )
 
 
-def mean_tokens_by_version(config: Config) -> NDArray[np.float64]:
+@lru_cache(maxsize=1)  # A run and its baseline share them.
+def _relative_lengths(seed: int, group_size: int, spread: float) -> NDArray[np.float64]:
+    groups = max(POOL_GROUPS, POOL_ROLLOUTS // group_size)
+    normal = np.random.default_rng([seed, 0]).standard_normal((groups, 1 + group_size))
+    common = SAMPLER.group_correlation
+    log_lengths = math.sqrt(common) * normal[:, :1] + math.sqrt(1 - common) * normal[:, 1:]
+    return np.exp(spread * log_lengths).ravel()
+
+
+def _mean_tokens_by_version(config: Config) -> NDArray[np.float64]:
     """The policy sets the length, so it grows with the weights' version, from 0 to `steps`."""
     progress = np.minimum(np.arange(config.steps + 1) / max(1, config.steps - 1), 1)
     mean_tokens = config.mean_response_tokens * (1 + (config.length_growth - 1) * progress)

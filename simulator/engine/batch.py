@@ -20,7 +20,9 @@ def context_tokens(state: State, rollout: Rollout) -> int:
 def join(state: State, replica: Replica, rollout: Rollout) -> None:
     """Run the rollout until its turn ends. Turns share the length equally, and have a token at least."""
     turns = min(state.rules.turns, rollout.length_tokens)
-    turn_end_tokens = rollout.length_tokens * (rollout.turn + 1) // turns
+    turn_end_tokens = rollout.length_tokens
+    if rollout.turn + 1 < turns:
+        turn_end_tokens = turn_end_tokens * (rollout.turn + 1) // turns
     replica.running_tokens += context_tokens(state, rollout)
     rollout.tokens -= replica.iterations
     rollout.version_sum -= replica.version_sum
@@ -44,8 +46,8 @@ def leave(state: State, replica: Replica, position: int) -> Rollout:
 @compiled
 def trace(state: State, rollout: Rollout) -> None:
     run, watch = state.runs[0], state.watch
-    has_room = run.steps_closed >= watch.trace_from_step and run.spans < len(state.spans)
-    if has_room and rollout.number % watch.trace_stride == 0:
+    is_watched = watch.trace_from_step <= run.steps_closed < watch.trace_to_step
+    if is_watched and run.spans < len(state.spans) and rollout.number % watch.trace_stride == 0:
         span = state.spans[run.spans]
         span.rollout, span.replica = rollout.number, rollout.replica
         span.start_s, span.end_s = rollout.joined_s, run.now_s

@@ -25,13 +25,16 @@ def open_gate(state: State) -> None:
 @compiled
 def close_gate(state: State) -> None:
     """Start no new group, but let the current one become whole."""
-    run, size = state.runs[0], state.rules.group_size
-    run.start_limit = (run.started + size - 1) // size * size
+    run = state.runs[0]
+    run.start_limit = run.started_groups * state.rules.group_size
 
 
 @compiled
-def start_group(state: State, number: int) -> None:
-    rules, run, group = state.rules, state.runs[0], group_at(state, number)
+def start_group(state: State) -> None:
+    rules, run = state.rules, state.runs[0]
+    number = run.started_groups
+    run.started_groups += 1
+    group = group_at(state, number)
     if group.in_use:
         run.status = OUT_OF_SLOTS
     group.in_use = True
@@ -49,8 +52,7 @@ def start_group(state: State, number: int) -> None:
 def collect(state: State, rollout: Rollout) -> bool:
     """Add a finished rollout to its group, and tell whether that made it whole."""
     rules = state.rules
-    number = rollout.number // rules.group_size
-    group = group_at(state, number)
+    group = group_at(state, rollout.group)
     group.tokens += rollout.tokens
     group.version_sum += rollout.version_sum
     group.first_version_sum += rollout.first_version
@@ -58,7 +60,7 @@ def collect(state: State, rollout: Rollout) -> bool:
     group.attention_pairs += (rules.prompt_tokens + rollout.tokens) ** 2 / 2
     group.unfinished -= 1
     if group.unfinished == 0:
-        finish_group(state, group, number)
+        finish_group(state, group, rollout.group)
     return group.unfinished == 0
 
 

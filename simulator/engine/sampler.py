@@ -4,7 +4,7 @@ from ..compiled import compiled
 from .agenda import schedule
 from .batch import join, leave, rollout_at
 from .groups import collect, start_group
-from .kv_cache import cache, evict, has_room, iterations_until_full, preempt_youngest, prefill_s
+from .kv_cache import cache, evict, has_room, iterations_that_fit, preempt_youngest, prefill_s
 from .state import FIRST_REPLICA, NEVER, NONE, OUT_OF_SLOTS, RECOMPUTE, RUNNING, Replica, Rollout, State
 from .stretch import finish_stretch, stretch_end_s
 from .tools import park, take_returned
@@ -102,8 +102,8 @@ def is_under_fair_share(state: State, replica: Replica) -> bool:
 def start_rollout(state: State, replica: Replica) -> Rollout:
     rules, run, workload = state.rules, state.runs[0], state.workload
     number = run.started
-    if number % rules.group_size == 0:
-        start_group(state, number // rules.group_size)
+    if number == run.started_groups * rules.group_size:
+        start_group(state)
     run.started += 1
     run.in_flight += 1
     run.events += 1
@@ -112,10 +112,12 @@ def start_rollout(state: State, replica: Replica) -> Rollout:
     rollout = rollout_at(state, number)
     if rollout.length_tokens:
         run.status = OUT_OF_SLOTS
-    relative = workload.relative_lengths[number % len(workload.relative_lengths)]
+    relative = workload.relative_lengths[run.next_draw]
+    run.next_draw = run.next_draw + 1 if run.next_draw + 1 < len(workload.relative_lengths) else 0
     tokens = min(workload.median_tokens[replica.version] * relative, rules.horizon_tokens)
     rollout.length_tokens = max(1, int(tokens + 0.5))
-    rollout.number, rollout.replica, rollout.first_version = number, replica.index, replica.version
+    rollout.number, rollout.group = number, run.started_groups - 1
+    rollout.replica, rollout.first_version = replica.index, replica.version
     rollout.turn = rollout.tokens = rollout.version_sum = 0
     return rollout
 
@@ -130,5 +132,5 @@ def begin_stretch(state: State, replica: Replica, setup_s: float) -> float:
     if replica.running == 0:
         return NEVER
     until_turn_ends = int(state.batches[replica.index][0].key) - replica.iterations
-    replica.stretch_iterations = min(until_turn_ends, iterations_until_full(state, replica))
+    replica.stretch_iterations = iterations_that_fit(state, replica, until_turn_ends)
     return stretch_end_s(state, replica)

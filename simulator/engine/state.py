@@ -46,6 +46,7 @@ class Watch(NamedTuple):
     """What the engine does for the sake of its caller, with no effect on the schedule."""
 
     trace_from_step: int
+    trace_to_step: int
     trace_stride: int  # Every so-manyth rollout goes into the trace.
     spare_events: float  # The run is given up once it is this far beyond its allowance.
     events_per_step: float
@@ -62,6 +63,8 @@ class Run:
     version: int  # The newest that was pushed.
     paused_until_s: float
     started: int  # Rollouts.
+    started_groups: int
+    next_draw: int  # From the pool of lengths.
     start_limit: int
     in_flight: int
     drained_s: float  # When the last rollout in flight finished.
@@ -97,6 +100,7 @@ class Replica:
 
 class Rollout:
     number: int
+    group: int
     replica: int
     length_tokens: int  # 0 marks a free slot.
     turn: int

@@ -1,0 +1,39 @@
+"""A command's configuration and profile, from a file or a link, `--set` and `--profile`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from halfbyte.simulator import Config, InputError, Profile, load_profile, parse_link
+from halfbyte.simulator.errors import quote
+from halfbyte.simulator.files import parse_config, read_knobs
+from halfbyte.simulator.links import is_link
+
+from .report import stderr
+
+
+def gather_inputs(source: str | None, settings: list[str], profile_file: Path | None) -> tuple[Config, Profile | None]:
+    """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs."""
+    knobs: dict[str, Any] = {}
+    linked_profile = None
+    # os.path, because Path.exists raises on a name as long as a link.
+    if source is not None and not os.path.exists(source):  # noqa: PTH110
+        if is_link(source):
+            link = parse_link(source)
+            knobs, linked_profile, source = link.config.explicit, link.profile, None
+            if link.notice:
+                stderr.print(link.notice, style="yellow")
+        elif "=" in source:  # The second pair of `--set a=1 b=2` arrives as the argument.
+            settings, source = [*settings, source], None
+    if source is not None:
+        knobs = read_knobs(Path(source))
+
+    config, embedded_profile = parse_config(knobs | dict(map(_parse_setting, settings)))
+    return config, load_profile(profile_file) if profile_file else embedded_profile or linked_profile
+
+
+def _parse_setting(setting: str) -> tuple[str, str]:
+    name, equals, value = setting.partition("=")
+    if not equals:
+        raise InputError(f"{quote(setting)} is not KNOB=VALUE. Write it as in --set off_policy=4.")
+    return name.strip(), value.strip()

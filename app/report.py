@@ -1,0 +1,58 @@
+"""What the commands print for people."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from halfbyte.simulator import Result
+
+# No markup, since names and messages can hold users' text. No wrapping, so that links survive copying.
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+NOTABLE_CHANGE = 0.05
+
+
+def print_result(result: Result, link: str) -> None:
+    stdout.print(result["verdict"], style="bold")
+    table = Table(Column(), Column(justify="right"), box=None, show_header=False)
+    for name, value in result["summary"].items():
+        table.add_row(name, _figure(value))
+    stdout.print()
+    stdout.print(table)
+    stdout.print()
+    profile = result["profile"]
+    stdout.print(f"Profile: {_printable(profile['model'])}, on {_printable(profile['device'])}.", *profile["notes"])
+    for warning in result["warnings"]:
+        stdout.print(f"Warning: {warning}", style="yellow")
+    stdout.print(link)
+
+
+def print_changes(outcome: dict[str, Any]) -> None:
+    changes = outcome["changes"]
+    notable = [row for row in changes if abs(row["measured"] - row["shipped"]) > NOTABLE_CHANGE * row["shipped"]]
+    stdout.print(f"Wrote {outcome['out']}.", style="bold")
+    stdout.print(
+        f"Against the shipped profile ({outcome['shipped_model']}), "
+        f"{len(notable)} of {len(changes)} terms changed by more than {NOTABLE_CHANGE:.0%}."
+    )
+    if notable:
+        table = Table("term", *(Column(name, justify="right") for name in ("shipped", "measured", "change")), box=None)
+        for row in notable:
+            change = f"{row['measured'] / row['shipped'] - 1:+.0%}" if row["shipped"] else "from 0"
+            table.add_row(row["term"], _figure(row["shipped"]), _figure(row["measured"]), change)
+        stdout.print(table)
+    stdout.print("\nThe NVFP4 recipe under this profile. Open the link, or pass it to `halfbyte serve` in quotes:")
+    stdout.print(outcome["link"])
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "none"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _printable(text: str) -> str:
+    """A profile can come from a stranger's link, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

@@ -1,0 +1,114 @@
+"""The page and its API. The server keeps no user state: a request carries all that its answer depends on."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, RedirectResponse, Response
+from fastapi.staticfiles import StaticFiles
+from pydantic_core import to_json
+
+from halfbyte.simulator import Config, InputError, Profile, make_link, parse_link, simulate
+from halfbyte.simulator.files import decode, parse_config, parse_json, profile_from_bytes
+from halfbyte.simulator.links import pack_profile
+from halfbyte.simulator.schema import describe_schema
+
+STATIC = Path(__file__).parent.parent / "static"
+MAX_BODY_BYTES = 2**20
+MAX_SIMULATIONS = 2  # At once. More would multiply the peak memory.
+REVALIDATE = {"Cache-Control": "no-cache"}
+
+
+class FreshFiles(StaticFiles):
+    """Browsers must check for changes, or an update would mix old modules with new."""
+
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(REVALIDATE)
+        return response
+
+
+def create_app(start_config: Config | None = None, start_profile: Profile | None = None) -> FastAPI:
+    """A bare `/` opens on the given configuration and profile, and that profile is the API's default."""
+    start_config = start_config or Config()
+    app = FastAPI(title="halfbyte", docs_url=None, redoc_url=None)  # Those pages load scripts from the internet.
+    app.mount("/static", FreshFiles(directory=STATIC))
+    simulations = CapacityLimiter(MAX_SIMULATIONS)
+
+    @app.exception_handler(InputError)
+    def refused(_: Request, error: InputError) -> Response:
+        # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
+        return Response(json.dumps(error.as_json()), status_code=422, media_type="application/json")
+
+    @app.get("/", include_in_schema=False)
+    def page(request: Request) -> Response:
+        if not request.url.query and (start_config.explicit or start_profile):
+            return RedirectResponse(make_link(start_config, start_profile, origin="."))
+        return FileResponse(STATIC / "index.html", headers=REVALIDATE)
+
+    @app.get("/plotly.min.js", include_in_schema=False)
+    def plotly() -> Response:
+        return FileResponse(_plotly_script())
+
+    @app.get("/api/schema")
+    def schema() -> dict[str, Any]:
+        """Every knob, with its type, range, default, group and help."""
+        return describe_schema()
+
+    @app.post("/api/simulate")
+    async def simulation(request: Request) -> Response:
+        """The body is a configuration, with an optional `profile`; null there means the shipped one."""
+        body = await _read_object(request)
+        config, profile = parse_config(body)
+        profile = profile if "profile" in body else start_profile
+        result = await to_thread.run_sync(simulate, config, profile, limiter=simulations)
+        return Response(to_json(result), media_type="application/json")
+
+    @app.post("/api/link")
+    async def link(request: Request) -> dict[str, Any]:
+        """The body is a link, as text. The answer has the knobs that it sets, and its profile."""
+        parsed = parse_link(decode(await _read(request), "The link"))
+        return {"config": parsed.config.explicit, "notice": parsed.notice, **_with_packed(parsed.profile)}
+
+    @app.post("/api/profile")
+    async def check_profile(request: Request) -> dict[str, Any]:
+        """The body is a profile file. The answer has it checked, and packed for a link."""
+        return _with_packed(profile_from_bytes(await _read(request), "The file"))
+
+    return app
+
+
+def _with_packed(profile: Profile | None) -> dict[str, Any]:
+    return {"profile": profile, "packed_profile": pack_profile(profile) if profile else None}
+
+
+def _plotly_script() -> Path:
+    """Found without importing plotly, which would cost time and memory."""
+    spec = find_spec("plotly")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+async def _read(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise InputError(f"That is over {MAX_BODY_BYTES >> 20} MiB, too large to be ours. Check what was sent.")
+    return bytes(body)
+
+
+async def _read_object(request: Request) -> dict[str, Any]:
+    example = 'Send one object of knobs, such as {"off_policy": 4}.'
+    try:
+        body = parse_json(decode(await _read(request), "The body").strip() or "{}")
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The body is not valid JSON: {error}. {example}") from None
+    if not isinstance(body, dict):
+        raise InputError(f"The body is not a JSON object. {example}")
+    return body
