@@ -1,0 +1,50 @@
+"""A cluster small enough to work out on paper: a token takes 1 s, a trainer step 3 s and a push 1 s."""
+
+import numpy as np
+
+from halfbyte.simulator.costs import Costs
+from halfbyte.simulator.engine import run_engine
+from halfbyte.simulator.engine.state import ADMIT, FINISHED, IN_FLIGHT, Rules, Watch, columns
+from halfbyte.simulator.workload import Workload
+
+RULES = Rules(
+    steps=3,
+    batch_groups=1,
+    group_size=1,
+    oversampling_permille=1000,
+    horizon_tokens=100,
+    prompt_tokens=0,
+    turns=1,
+    replicas=1,
+    max_concurrent=8,
+    kv_capacity_tokens=10_000,
+    headroom_tokens=1,
+    colocated=False,
+    off_policy=0,
+    staleness_rule=ADMIT,
+    sync_interval=1,
+    sync_mode=IN_FLIGHT,
+)
+COSTS = Costs(np.ones(9), 0.0, 0.0, 0.0, 3.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+
+
+def inputs(lengths, waits_s=(0.0,), **changes):
+    """Rollouts take `lengths` in turn. The keywords are fields of Rules or of Costs."""
+    rules = RULES._replace(**{name: value for name, value in changes.items() if name in Rules._fields})
+    costs = COSTS._replace(**{name: value for name, value in changes.items() if name not in Rules._fields})
+    return (
+        rules,
+        costs,
+        Workload(np.ones(rules.steps + 1), np.array(lengths, float), np.array(waits_s, float)),
+    )
+
+
+def finished_state(rules, costs, workload):
+    state = run_engine(rules, Watch(0, 10**6, 1, 1e7, 0.0), costs, workload)
+    assert columns(state.runs)["status"][0] == FINISHED
+    return state
+
+
+def steps_of(lengths, **changes):
+    steps = columns(finished_state(*inputs(lengths, **changes)).steps)
+    return {name: steps[name].tolist() for name in steps.dtype.names}
