@@ -45,15 +45,15 @@ class NVFP4(Quantized):
 
 
 def quantize(x: Tensor, options: Options) -> NVFP4:
-    blocks = math.ceil(x.shape[-1] / BLOCK)
+    rows, blocks = as_rows(x), math.ceil(x.shape[-1] / BLOCK)
     data = x.new_empty((*x.shape[:-1], blocks * BLOCK // 2), dtype=torch.uint8)
     scales = x.new_empty((*x.shape[:-1], blocks), dtype=torch.uint8)
     amax = x.new_empty(x.shape[:-1], dtype=torch.float32)
     find_amax = options.amax is None and options.scale == "per_token" and blocks > 0
     if not find_amax:
-        amax.copy_(tensor_amax(x) if options.amax is None else options.amax)
+        amax.copy_(tensor_amax(rows) if options.amax is None else options.amax)
 
-    tensors = as_rows(x), as_rows(data), as_rows(scales), amax.view(-1, 1)
+    tensors = rows, as_rows(data), as_rows(scales), amax.view(-1, 1)
     if options.backend == "triton":
         from . import nvfp4_triton
 

@@ -1,0 +1,2 @@
+class CalibrationError(Exception):
+    """Calibration cannot go on. The message gives the cause and a way out."""

@@ -1,0 +1,120 @@
+"""Loading a model from the Hugging Face Hub or a folder, and refusing early what cannot work."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.utils import logging
+
+from .anatomy import dissect
+from .errors import CalibrationError
+
+# The weights in BF16, and one rounded copy of them.
+BYTES_PER_PARAMETER = 4
+
+
+def load_skeleton(name: str) -> PreTrainedModel:
+    """The model on the meta device, from its configuration alone."""
+    if not name.strip() or (name.startswith(("/", ".", "~")) and not Path(name).is_dir()):
+        raise CalibrationError(f"There is no model folder {name!r}. Check the path, or give a Hub name.")
+    with _reading("configuration", name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder:
+        raise CalibrationError(
+            f"{name} is a {config.model_type} model, not a causal language model. Choose a decoder-only one."
+        )
+    if getattr(config, "quantization_config", None):
+        raise CalibrationError(f"{name} is quantized already. Choose its BF16 checkpoint.")
+    with _reading("configuration", name), torch.device("meta"):
+        skeleton: PreTrainedModel = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
+    dissect(skeleton)
+    if not skeleton._supports_sdpa:
+        raise CalibrationError(
+            f"transformers has no SDPA attention for {config.model_type} models, and the sampler needs it as "
+            "a second numeric path. Choose another architecture, such as Llama, Qwen or Granite."
+        )
+    return skeleton
+
+
+def check_memory(name: str, skeleton: PreTrainedModel, device: torch.device) -> None:
+    needed_gb = BYTES_PER_PARAMETER * skeleton.num_parameters() / 1e9
+    if device.type == "cuda":
+        available_gb, place = torch.cuda.mem_get_info(device)[0] / 1e9, "is free on the GPU"
+    else:
+        available_gb, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9, "is installed"
+    if needed_gb > available_gb:
+        raise CalibrationError(
+            f"{name} needs about {needed_gb:,.0f} GB of memory for its weights and one quantized copy, and "
+            f"{available_gb:,.0f} GB {place}. Choose a smaller model of the same family, or a larger machine."
+        )
+
+
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    with _reading("tokenizer", name):
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # Without tokenizer files, transformers may build an empty tokenizer and raise nothing.
+    if not tokenizer.encode("1 + 1", add_special_tokens=False):
+        raise CalibrationError(f"{name} has no tokenizer. Save the model's tokenizer files beside it.")
+    return tokenizer
+
+
+def load_model(name: str, device: torch.device) -> PreTrainedModel:
+    with _reading("weights", name), _no_progress_bars():
+        model: PreTrainedModel
+        model, report = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.bfloat16, trust_remote_code=False, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise CalibrationError(
+            f"The checkpoint of {name} lacks {len(missing)} of the model's tensors, such as {missing[0]}, "
+            "which would be measured as random numbers. Choose a whole causal language model."
+        )
+    torch.nn.Module.to(model, device)
+    return model.requires_grad_(False)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # PyTorch's CPU allocator raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
+
+
+@contextmanager
+def _reading(part: str, name: str) -> Iterator[None]:
+    """The Hub client, the file readers and transformers each have exception types of their own."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        if "trust_remote_code" in str(error):
+            raise CalibrationError(
+                f"{name} needs code of its own, and calibration runs no remote code. "
+                "Choose a model that transformers supports, or upgrade transformers."
+            ) from error
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise CalibrationError(
+            f"Could not load the {part} of {name}: {cause}. Give the name of a model on the Hugging Face Hub "
+            "(after `hf auth login`, if it is gated), or a folder written by save_pretrained."
+        ) from error
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    """The caller draws the progress."""
+    enabled = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        yield
+    finally:
+        if enabled:
+            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
