@@ -14,7 +14,9 @@ from halfbyte.simulator.scenarios import NVFP4_RECIPE
 from .report import stderr
 
 
-def run_calibration(model: str | None, formats: str | None, tokens: int | None, out: Path | None) -> dict[str, Any]:
+def run_calibration(
+    model: str | None, formats: str | None, tokens: int | None, out: Path | None
+) -> dict[str, Any]:
     out = _writable(out.expanduser() if out else _free_name())
     shipped = shipped_profile()
     try:
@@ -27,7 +29,12 @@ def run_calibration(model: str | None, formats: str | None, tokens: int | None, 
 
     names = None if formats is None else [name.strip() for name in formats.split(",") if name.strip()]
     given: dict[str, Any] = {"model": model, "formats": names, "tokens": tokens}
-    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
     with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Loading", total=None)
 
@@ -67,5 +74,7 @@ def _writable(out: Path) -> Path:
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'profile.json'}.")
     if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
-        raise InputError(f"Can't write {out}: its folder is missing or read-only. Create it, or choose another --out.")
+        raise InputError(
+            f"Can't write {out}: its folder is missing or read-only. Create it, or choose another --out."
+        )
     return out

@@ -21,11 +21,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")
+]
 ProfileFile = Annotated[Path | None, typer.Option("--profile", help="A profile from `halfbyte calibrate`.")]
 Source = Annotated[
     str | None,
-    typer.Argument(metavar="[FILE or LINK]", help="A JSON, YAML or TOML file, or a quoted link from any host."),
+    typer.Argument(
+        metavar="[FILE or LINK]", help="A JSON, YAML or TOML file, or a quoted link from any host."
+    ),
 ]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="Set a knob. Repeat it for more.")
@@ -36,7 +40,9 @@ Settings = Annotated[
 def serve(
     source: Source = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default, the first free from 8000.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default, the first free from 8000.")
+    ] = None,
     profile_file: ProfileFile = None,
     as_json: Json = False,
 ) -> None:
@@ -75,7 +81,9 @@ def simulate(
 
 @app.command()
 def calibrate(
-    model: Annotated[str | None, typer.Option(help="A Hugging Face name or a folder. By default, a 1B MoE.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A Hugging Face name or a folder. By default, a 1B MoE.")
+    ] = None,
     formats: Annotated[str | None, typer.Option(help="Such as nvfp4,mxfp8. By default, all.")] = None,
     tokens: Annotated[int | None, typer.Option(help="Tokens to sample and score.")] = None,
     out: Annotated[Path | None, typer.Option(help="By default profile.json, or the next free name.")] = None,

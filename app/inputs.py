@@ -12,7 +12,9 @@ from halfbyte.simulator.links import is_link
 from .report import stderr
 
 
-def gather_inputs(source: str | None, settings: list[str], profile_file: Path | None) -> tuple[Config, Profile | None]:
+def gather_inputs(
+    source: str | None, settings: list[str], profile_file: Path | None
+) -> tuple[Config, Profile | None]:
     """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs."""
     knobs: dict[str, Any] = {}
     linked_profile = None

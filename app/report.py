@@ -23,7 +23,9 @@ def print_result(result: Result, link: str) -> None:
     stdout.print(table)
     stdout.print()
     profile = result["profile"]
-    stdout.print(f"Profile: {_printable(profile['model'])}, on {_printable(profile['device'])}.", *profile["notes"])
+    stdout.print(
+        f"Profile: {_printable(profile['model'])}, on {_printable(profile['device'])}.", *profile["notes"]
+    )
     for warning in result["warnings"]:
         stdout.print(f"Warning: {warning}", style="yellow")
     stdout.print(link)
@@ -31,19 +33,25 @@ def print_result(result: Result, link: str) -> None:
 
 def print_changes(outcome: dict[str, Any]) -> None:
     changes = outcome["changes"]
-    notable = [row for row in changes if abs(row["measured"] - row["shipped"]) > NOTABLE_CHANGE * row["shipped"]]
+    notable = [
+        row for row in changes if abs(row["measured"] - row["shipped"]) > NOTABLE_CHANGE * row["shipped"]
+    ]
     stdout.print(f"Wrote {outcome['out']}.", style="bold")
     stdout.print(
         f"Against the shipped profile ({outcome['shipped_model']}), "
         f"{len(notable)} of {len(changes)} terms changed by more than {NOTABLE_CHANGE:.0%}."
     )
     if notable:
-        table = Table("term", *(Column(name, justify="right") for name in ("shipped", "measured", "change")), box=None)
+        table = Table(
+            "term", *(Column(name, justify="right") for name in ("shipped", "measured", "change")), box=None
+        )
         for row in notable:
             change = f"{row['measured'] / row['shipped'] - 1:+.0%}" if row["shipped"] else "from 0"
             table.add_row(row["term"], _figure(row["shipped"]), _figure(row["measured"]), change)
         stdout.print(table)
-    stdout.print("\nThe NVFP4 recipe under this profile. Open the link, or pass it to `halfbyte serve` in quotes:")
+    stdout.print(
+        "\nThe NVFP4 recipe under this profile. Open the link, or pass it to `halfbyte serve` in quotes:"
+    )
     stdout.print(outcome["link"])
 
 

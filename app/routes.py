@@ -34,7 +34,9 @@ class FreshFiles(StaticFiles):
 def create_app(start_config: Config | None = None, start_profile: Profile | None = None) -> FastAPI:
     """A bare `/` opens on the given configuration and profile, and that profile is the API's default."""
     start_config = start_config or Config()
-    app = FastAPI(title="halfbyte", docs_url=None, redoc_url=None)  # Those pages load scripts from the internet.
+    app = FastAPI(
+        title="halfbyte", docs_url=None, redoc_url=None
+    )  # Those pages load scripts from the internet.
     app.mount("/static", FreshFiles(directory=STATIC))
     simulations = CapacityLimiter(MAX_SIMULATIONS)
 
@@ -97,7 +99,9 @@ async def _read(request: Request) -> bytes:
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
-            raise InputError(f"That is over {MAX_BODY_BYTES >> 20} MiB, too large to be ours. Check what was sent.")
+            raise InputError(
+                f"That is over {MAX_BODY_BYTES >> 20} MiB, too large to be ours. Check what was sent."
+            )
     return bytes(body)
 
 

@@ -12,4 +12,14 @@ from .links import make_link, parse_link
 from .profile import Profile
 from .simulation import Result, simulate
 
-__all__ = ["Config", "InputError", "Profile", "Result", "load_config", "load_profile", "make_link", "parse_link", "simulate"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Profile",
+    "Result",
+    "load_config",
+    "load_profile",
+    "make_link",
+    "parse_link",
+    "simulate",
+]

@@ -23,36 +23,48 @@ class TimeConstants:
     compute_share: float = constant(
         0.75, "published", "Attainable share of peak FLOPS; ml-engineering measures 0.71 to 0.87"
     )
-    layer_latency_s: float = constant(110e-6, "fitted", "Fixed time per layer of a decode iteration")
+    layer_latency_s: float = constant(41e-6, "fitted", "Fixed time per layer of a decode iteration")
     sequence_overhead_s: float = constant(
-        30e-6, "fitted", "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
+        66e-6, "fitted", "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
     )
-    all_reduce_hop_s: float = constant(20e-6, "fitted", "Latency of an all-reduce per doubling of the replica")
-    quantize_launch_s: float = constant(5e-6, "fitted", "Time to quantize one product's input while decoding")
+    all_reduce_hop_s: float = constant(
+        23e-6, "fitted", "Latency of an all-reduce per doubling of the replica"
+    )
+    quantize_launch_s: float = constant(
+        5.9e-6, "fitted", "Time to quantize one product's input while decoding"
+    )
     train_traffic_bytes: float = constant(
-        100, "fitted", "Memory traffic per forward pass and product input, for all work outside the products"
+        35, "fitted", "Memory traffic per forward pass and product input, for all work outside the products"
     )
     expert_traffic_factor: float = constant(
-        3, "fitted", "How many times that traffic the routed experts cost, with dispatch and imbalance"
+        20, "fitted", "How many times that traffic the routed experts cost, with dispatch and imbalance"
     )
-    quantize_traffic_bytes: float = constant(30, "fitted", "Memory traffic to quantize one value in the trainer")
-    update_latency_s: float = constant(0.1, "fitted", "Fixed time per layer and optimizer update")
+    quantize_traffic_bytes: float = constant(
+        18, "fitted", "Memory traffic to quantize one value in the trainer"
+    )
+    update_latency_s: float = constant(0.2, "fitted", "Fixed time per layer and optimizer update")
     push_network_share: float = constant(
         0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
     )
     pack_bytes_per_s: float = constant(
-        2.9e9, "published", "BF16 bytes that one GPU packs for a push, from NeMo RL's 17.4 s longer NVFP4 push"
+        2.9e9,
+        "published",
+        "BF16 bytes that one GPU packs for a push, from NeMo RL's 17.4 s longer NVFP4 push",
     )
     extra_pass_factor: float = constant(
         1.5, "assumed", "Quantizer time under Four Over Six, and again under a per-tensor scale"
     )
-    replay_overhead: float = constant(0.02, "assumed", "Share of decode time added by recording expert choices")
+    replay_overhead: float = constant(
+        0.02, "assumed", "Share of decode time added by recording expert choices"
+    )
 
 
 @dataclass(frozen=True)
 class SamplerConstants:
     workspace_bytes: float = constant(
-        3.0 * 2**30, "published", "Memory per GPU that holds neither weights nor KV; NeMo RL's logs imply 0 to 6 GiB"
+        3.0 * 2**30,
+        "published",
+        "Memory per GPU that holds neither weights nor KV; NeMo RL's logs imply 0 to 6 GiB",
     )
     useful_sequences: float = constant(
         32, "assumed", "A KV cache is useful when it holds this many sequences of mean length"
@@ -60,7 +72,9 @@ class SamplerConstants:
     headroom_tokens: float = constant(
         256, "assumed", "Room for growth that each rollout must have before a replica takes another"
     )
-    group_correlation: float = constant(0.6, "assumed", "Share of log-length variance that a group has in common")
+    group_correlation: float = constant(
+        0.6, "assumed", "Share of log-length variance that a group has in common"
+    )
 
 
 @dataclass(frozen=True)
@@ -68,24 +82,36 @@ class MismatchConstants:
     moe_floor_kl: float = constant(0.001535, "published", "Engine floor of Qwen3-30B-A3B (arXiv 2510.11370)")
     replay_floor_kl: float = constant(0.00075, "published", "The same under routing replay")
     dense_floor_kl: float = constant(0.00064, "published", "Engine floor of Qwen3-8B, in the same paper")
-    kl_per_squared_gap: float = constant(2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0")
-    shared_experts_share: float = constant(
-        0.387, "published", "Share of quantization KL due to shared experts: Miles's gap of 0.0285, 0.023 without, over 0.009"
+    kl_per_squared_gap: float = constant(
+        2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0"
     )
-    noise_kl: float = constant(0.004, "fitted", "A large MoE's KL under 10% noise on its experts: its sensitivity")
+    shared_experts_share: float = constant(
+        0.387,
+        "published",
+        "Share of quantization KL due to shared experts: Miles's gap of 0.0285, 0.023 without, over 0.009",
+    )
+    noise_kl: float = constant(
+        0.004, "fitted", "A large MoE's KL under 10% noise on its experts: its sensitivity"
+    )
     stale_kl: float = constant(7e-5, "fitted", "KL that one update at the reference learning rate causes")
     stale_exponent: float = constant(
         1.5, "assumed", "Growth of stale KL with lag: 2 if updates point one way, 1 if they are random"
     )
     stale_ceiling_kl: float = constant(0.01, "assumed", "Level at which stale KL saturates")
-    reference_learning_rate: float = constant(1e-6, "assumed", "The learning rate at which the rates are stated")
+    reference_learning_rate: float = constant(
+        1e-6, "assumed", "The learning rate at which the rates are stated"
+    )
     weights_harm: float = constant(2, "assumed", "Harm of weight error, a bias that every push restores")
-    activations_harm: float = constant(0.5, "assumed", "Harm of activation error, which is mostly fresh noise")
+    activations_harm: float = constant(
+        0.5, "assumed", "Harm of activation error, which is mostly fresh noise"
+    )
     staleness_harm: float = constant(6, "assumed", "Harm of stale KL, which feeds back on itself")
     gradient_harm: float = constant(
         0.01, "assumed", "Mismatch that a relative squared gradient error of 1 counts as, under Adam"
     )
-    sgd_exposure: float = constant(3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam")
+    sgd_exposure: float = constant(
+        3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam"
+    )
     muon_exposure: float = constant(1.25, "assumed", "The same under Muon, which amplifies weak directions")
 
 
@@ -93,22 +119,36 @@ class MismatchConstants:
 class DriftConstants:
     gain: float = constant(1.7, "fitted", "Drift per step and unit of mismatch, at the reference settings")
     capacity: float = constant(0.02, "fitted", "Most drift that the optimizer corrects in a step, unaided")
-    truncated_capacity: float = constant(2, "assumed", "Capacity under truncated weights, over that with none")
-    masked_capacity: float = constant(3.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL")
+    truncated_capacity: float = constant(
+        2, "assumed", "Capacity under truncated weights, over that with none"
+    )
+    masked_capacity: float = constant(
+        3.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
+    )
     decoupled_capacity: float = constant(3, "assumed", "The same under the decoupled objective")
-    truncated_samples: float = constant(0.9, "assumed", "Effective share of the samples under truncated weights")
+    truncated_samples: float = constant(
+        0.9, "assumed", "Effective share of the samples under truncated weights"
+    )
     masked_samples: float = constant(0.6, "assumed", "The same under masking")
     decoupled_samples: float = constant(0.8, "assumed", "The same under the decoupled objective")
     rate_exponent: float = constant(0.8, "assumed", "Growth of the gain with the learning rate")
-    length_exponent: float = constant(0.2, "assumed", "Growth of the gain with mean length, over 4,096 tokens")
+    length_exponent: float = constant(
+        0.2, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
+    )
     run_spread: float = constant(0.2, "assumed", "Log-normal sigma of gain and learning speed between runs")
-    step_noise: float = constant(2, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch")
+    step_noise: float = constant(
+        2, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
+    )
     spike_chance: float = constant(0.01, "assumed", "Chance of a gradient spike in a step")
-    spike_size: float = constant(50, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1")
+    spike_size: float = constant(
+        50, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
+    )
     runaway_drift: float = constant(6, "assumed", "Drift at which half of the reward is lost")
     first_reward: float = constant(0.3, "assumed", "Reward before training")
     reward_ceiling: float = constant(0.8, "assumed", "Reward that a BF16 sampler approaches")
-    sampler_damage: float = constant(8, "assumed", "Relative loss of that ceiling per unit of the sampler's KL")
+    sampler_damage: float = constant(
+        8, "assumed", "Relative loss of that ceiling per unit of the sampler's KL"
+    )
     learning_speed: float = constant(
         0.008, "assumed", "Share of the way to the ceiling made in a step, at the reference settings"
     )

@@ -53,7 +53,9 @@ class Roofline:
         """Kernels run one after another, so each kind of product meets its own roofline."""
         constants, tp = self.constants, self.layout.tp
         sequences = np.arange(self.config.max_concurrent + 1, dtype=np.float64)
-        time_s = self.model.layers * (constants.layer_latency_s + 2 * constants.all_reduce_hop_s * math.log2(tp))
+        time_s = self.model.layers * (
+            constants.layer_latency_s + 2 * constants.all_reduce_hop_s * math.log2(tp)
+        )
         total_s = time_s + sequences * (constants.sequence_overhead_s + self._all_reduce_s_per_token())
 
         for matrices in self.model.matrices:
@@ -73,7 +75,9 @@ class Roofline:
         return total_s, max(read_kv_s, attend_s)
 
     def prefill(self) -> tuple[float, float]:
-        products_s = sum(self._product_s_per_token(matrices, self.sampler) for matrices in self.model.matrices)
+        products_s = sum(
+            self._product_s_per_token(matrices, self.sampler) for matrices in self.model.matrices
+        )
         tp = self.layout.tp
         return products_s / tp + self._all_reduce_s_per_token(), self._attention_s_per_pair() / tp
 
@@ -88,7 +92,9 @@ class Roofline:
             products_s += FORWARD_PASSES * self._product_s_per_token(matrices, self.trainer)
             products_s += BACKWARD_PASSES * self._product_s_per_token(matrices, backward)
             dispatch = constants.expert_traffic_factor if matrices.kind == "routed" else 1
-            quantizing = quantized_share(config, self.trainer, matrices) * self._quantizer_passes(self.trainer)
+            quantizing = quantized_share(config, self.trainer, matrices) * self._quantizer_passes(
+                self.trainer
+            )
             traffic_bytes += matrices.inputs_per_token * (
                 passes * dispatch * constants.train_traffic_bytes
                 + quantizations * quantizing * constants.quantize_traffic_bytes
@@ -96,7 +102,9 @@ class Roofline:
 
         # Each update quantizes the weights afresh, and a dequantized backward expands them again.
         weight_passes = (1 + (config.backward != "bf16")) * self._search_passes(self.trainer)
-        weights_bytes = quantized_parameters(config, self.trainer) * weight_passes * constants.quantize_traffic_bytes
+        weights_bytes = (
+            quantized_parameters(config, self.trainer) * weight_passes * constants.quantize_traffic_bytes
+        )
         gpus = self.layout.trainer_gpus
         update_s = self.model.layers * constants.update_latency_s + weights_bytes / self.bytes_per_s / gpus
         return (

@@ -52,7 +52,9 @@ def simulate_drift(
 ) -> Stability:
     dynamics = _dynamics(config, mismatch, length_tokens, constants)
     shape = (config.steps, RUNS)
-    ensemble = Ensemble(np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(RUNS), np.empty((3, RUNS)))
+    ensemble = Ensemble(
+        np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(RUNS), np.empty((3, RUNS))
+    )
     critical_ratio = _critical_ratio(dynamics, ensemble)
     collapsed = evolve(dynamics, 1.0, ensemble)
     collapse_steps = np.sort(ensemble.collapse_step)
@@ -61,7 +63,9 @@ def simulate_drift(
         critical_ratio,
         collapse_risk=collapsed / RUNS,
         collapse_step=int(collapse_steps[RUNS // 2 - 1]) if collapsed >= RUNS // 2 else None,
-        series=_band("reward", ensemble.reward) | _band("drift", ensemble.drift) | {"collapse_risk": collapsed_share},
+        series=_band("reward", ensemble.reward)
+        | _band("drift", ensemble.drift)
+        | {"collapse_risk": collapsed_share},
     )
 
 
@@ -104,7 +108,9 @@ def _critical_ratio(dynamics: Dynamics, ensemble: Ensemble) -> float:
     return float(2 ** ((low + high) / 2))
 
 
-def _dynamics(config: Config, mismatch: Mismatch, length_tokens: NDArray[np.float64], constants: DriftConstants) -> Dynamics:
+def _dynamics(
+    config: Config, mismatch: Mismatch, length_tokens: NDArray[np.float64], constants: DriftConstants
+) -> Dynamics:
     capacity_factor, kept_samples = {
         "none": (1.0, 1.0),
         "truncated": (constants.truncated_capacity, constants.truncated_samples),
@@ -141,5 +147,7 @@ def _dynamics(config: Config, mismatch: Mismatch, length_tokens: NDArray[np.floa
 
 def _band(name: str, values: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:
     ordered = np.sort(values, axis=1)
-    low, median, high = (ordered[:, round(share * (RUNS - 1))].astype(float) for share in (BAND[0], 0.5, BAND[1]))
+    low, median, high = (
+        ordered[:, round(share * (RUNS - 1))].astype(float) for share in (BAND[0], 0.5, BAND[1])
+    )
     return {name: median, f"{name}_low": low, f"{name}_high": high}

@@ -59,7 +59,9 @@ def read_knobs(path: Path) -> dict[str, Any]:
             knobs = data["config"] if isinstance(data.get("config"), dict) else data
             return {str(name): value for name, value in knobs.items()}
         problem = "is empty" if data is None else "holds no table of knobs"
-    raise InputError(f'{path} {problem}. Write one flat table in JSON, YAML or TOML, such as {{"off_policy": 4}}.')
+    raise InputError(
+        f'{path} {problem}. Write one flat table in JSON, YAML or TOML, such as {{"off_policy": 4}}.'
+    )
 
 
 def read_bytes(path: Path) -> bytes:

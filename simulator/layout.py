@@ -71,7 +71,9 @@ def _replica_sizes(most: int) -> list[int]:
 def _fewest_useful(config: Config, sampler_gpus: int) -> int:
     """The smallest replica with a useful cache. Failing that, the smallest with half the best cache."""
     useful_tokens = SAMPLER.useful_sequences * (config.prompt_tokens + config.mean_response_tokens)
-    capacities = {tp: kv_capacity_tokens(config, tp) for tp in _replica_sizes(sampler_gpus) if _fits(config, tp)}
+    capacities = {
+        tp: kv_capacity_tokens(config, tp) for tp in _replica_sizes(sampler_gpus) if _fits(config, tp)
+    }
     if not capacities:
         return sampler_gpus
     best_tokens = max(capacities.values())

@@ -56,7 +56,9 @@ def parse_link(text: str) -> Link:
     version, revision, packed = knobs.pop("v", "1"), knobs.pop("rev", None), knobs.pop("profile", None)
     if version != str(LINK_VERSION):
         way_out = "Update halfbyte to open it." if version.isdecimal() and version != "0" else COPY_AGAIN
-        raise InputError(f"The link has version {quote(version)}, and this halfbyte reads {LINK_VERSION}. {way_out}")
+        raise InputError(
+            f"The link has version {quote(version)}, and this halfbyte reads {LINK_VERSION}. {way_out}"
+        )
     if revision is not None and not (revision.isdecimal() and len(revision) < 10):
         raise InputError(f"The link is damaged: rev is {quote(revision)}, not a number. {COPY_AGAIN}")
     profile = None if packed is None else _unpack_profile(packed)

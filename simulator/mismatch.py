@@ -66,7 +66,9 @@ class Causes:
         """Equal weights round equally, so their error cancels. Errors of different formats add."""
         if self.sampler.weights == self.trainer.weights:
             return 0.0
-        both = self._error_kl(self.sampler.weights, "weights") + self._error_kl(self.trainer.weights, "weights")
+        both = self._error_kl(self.sampler.weights, "weights") + self._error_kl(
+            self.trainer.weights, "weights"
+        )
         return both * self._kept_by_replay("nvfp4.sampler_only")
 
     def activations_kl(self) -> float:
@@ -110,7 +112,11 @@ class Causes:
         sensitivity_kl = self.terms.value(noise) if self.measured else self.constants.noise_kl
         if self.model.experts is None and not self.measured:
             sensitivity_kl *= self.constants.dense_floor_kl / self.constants.moe_floor_kl
-        return sensitivity_kl * self.terms.ratio(f"{name}.{operand}_kl", noise) * self._recipe_factor(name, operand)
+        return (
+            sensitivity_kl
+            * self.terms.ratio(f"{name}.{operand}_kl", noise)
+            * self._recipe_factor(name, operand)
+        )
 
     def _recipe_factor(self, name: str, operand: str) -> float:
         """What the other knobs do to the error of the plain recipe, which covers the experts of every layer."""

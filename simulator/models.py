@@ -54,7 +54,9 @@ class Model:
         """What a token is multiplied with. Routers, norms and biases are too small to count."""
         attention_inputs = self.layers * (self.hidden + self.heads * HEAD_DIM)
         found = [
-            Matrices("attention", self.layers * self._attention_parameters, 2 * self.layers, attention_inputs),
+            Matrices(
+                "attention", self.layers * self._attention_parameters, 2 * self.layers, attention_inputs
+            ),
             Matrices("head", self.vocabulary * self.hidden, 1, self.hidden),
         ]
         dense_layers = self.experts.dense_first_layers if self.experts else self.layers

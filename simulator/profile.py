@@ -74,7 +74,9 @@ def _check_terms(profile: Profile, name: str) -> None:
     for term in profile.terms:
         if term not in known:
             guess = closest(term, known)
-            way_out = f"Did you mean {guess}? If a newer halfbyte made it, update this one." if guess else REMAKE
+            way_out = (
+                f"Did you mean {guess}? If a newer halfbyte made it, update this one." if guess else REMAKE
+            )
             raise InputError(f"{name} has an unknown term {quote(term)}. {way_out}", knob="profile")
     for term in ("noise.weights_kl", "noise.activations_kl"):
         if profile.terms.get(term, 0) < 1e-9:

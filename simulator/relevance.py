@@ -27,7 +27,9 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
             entry["fix"] = entry["fix"] | fix
 
     mark(config.turns == 1, "turn_wait_s", "One turn has no waits.", {"turns": 4})
-    mark(config.placement == "colocated", "sampler_gpus", "Colocated GPUs all sample.", {"placement": "split"})
+    mark(
+        config.placement == "colocated", "sampler_gpus", "Colocated GPUs all sample.", {"placement": "split"}
+    )
     mark(
         config.off_policy == 0 and config.staleness_rule == "admit",
         "sync_mode",
@@ -49,7 +51,12 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
     )
     mark(trainer.weights is None, "backward", "The trainer runs in BF16.", nvfp4 | _match_sampler(config))
     mark(sampler.weights is None, "quantize_on", "The samplers run in BF16.", {"rollout_format": "nvfp4"})
-    mark("nvfp4" not in (sampler.weights, trainer.weights), "four_over_six", "Only NVFP4 has this choice.", nvfp4)
+    mark(
+        "nvfp4" not in (sampler.weights, trainer.weights),
+        "four_over_six",
+        "Only NVFP4 has this choice.",
+        nvfp4,
+    )
     mark(
         "nvfp4" not in (sampler.activations, trainer.activations),
         "activation_scale",

@@ -32,21 +32,37 @@ def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> 
     if gpu.announced_only:
         found.append(f"{gpu.label}'s figures are announced, not measured, so its times are the least sure.")
     if layout.idle_gpus:
-        found.append(f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle.")
+        found.append(
+            f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle."
+        )
     if (state_bytes := trainer_bytes_per_gpu(config, layout)) > gpu.memory_bytes:
         found.append(
             f"The trainer needs {state_bytes / GIB:,.0f} GiB of memory per GPU for weights and optimizer state, "
             f"and has {gpu.memory_gib:.0f}. A real one would offload, and be slower than shown."
         )
     if config.kv_format == "fp8":
-        found.append("The FP8 KV cache saves time and memory here, but its error is not part of the mismatch.")
+        found.append(
+            "The FP8 KV cache saves time and memory here, but its error is not part of the mismatch."
+        )
     if config.mean_response_tokens * config.length_growth > config.horizon:
-        found.append("length_growth takes the mean length to the horizon before the run ends, and it stays there.")
+        found.append(
+            "length_growth takes the mean length to the horizon before the run ends, and it stays there."
+        )
     if config.steps < 4 * max(config.off_policy, config.sync_interval - 1):
-        found.append("The run is too short for this lag to settle, so its times include the ramp. Raise steps.")
+        found.append(
+            "The run is too short for this lag to settle, so its times include the ramp. Raise steps."
+        )
     if borrowed_terms:
-        found.append(f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there.")
+        found.append(
+            f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."
+        )
     return found
+
+
+def rate_outlook(summary: dict[str, Any]) -> str:
+    if summary["collapse_step"] is not None:
+        return "collapses"
+    return "edge" if summary["collapse_risk"] > LOW_RISK else "holds"
 
 
 def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float]) -> str:
@@ -59,9 +75,10 @@ def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float
     else:
         speed = f"at {speedup:.2f} times the speed of synchronous BF16"
 
-    if summary["collapse_step"] is not None:
+    outlook = rate_outlook(summary)
+    if outlook == "collapses":
         return f"Collapses near step {summary['collapse_step']:,}, mostly from {cause}, {speed}."
-    if risk > LOW_RISK:
+    if outlook == "edge":
         return f"On the edge: {risk:.0%} of runs collapse within {config.steps:,} steps, mostly from {cause}, {speed}."
     return f"Holds for {config.steps:,} steps, {speed}."
 

@@ -20,8 +20,12 @@ NVFP4_RECIPE: Changes = {
 }
 
 SCENARIOS = [
-    Scenario("Synchronous BF16", "Each side waits for the other, and for the longest rollout.", {"off_policy": 0}),
-    Scenario("Asynchronous BF16", "Sampling overlaps training, for a little of the margin.", {"off_policy": 2}),
+    Scenario(
+        "Synchronous BF16", "Each side waits for the other, and for the longest rollout.", {"off_policy": 0}
+    ),
+    Scenario(
+        "Asynchronous BF16", "Sampling overlaps training, for a little of the margin.", {"off_policy": 2}
+    ),
     Scenario(
         "Too stale",
         "More samplers run far ahead of the trainer, and staleness uses up the margin.",

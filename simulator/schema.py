@@ -37,5 +37,10 @@ def _describe(name: str, field: FieldInfo, default: object) -> dict[str, Any]:
     if knob.choices:
         described |= {"choices": list(knob.choices), "choice_labels": dict(knob.choices)}
     if knob.bounds:
-        described |= {"minimum": knob.bounds[0], "maximum": knob.bounds[1], "stops": list(knob.stops), "unit": knob.unit}
+        described |= {
+            "minimum": knob.bounds[0],
+            "maximum": knob.bounds[1],
+            "stops": list(knob.stops),
+            "unit": knob.unit,
+        }
     return described

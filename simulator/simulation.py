@@ -15,7 +15,7 @@ from .layout import plan_layout
 from .mismatch import estimate_mismatch
 from .profile import Profile, shipped_profile
 from .relevance import Inactive, inactive_knobs
-from .remarks import describe_profile, list_warnings, state_verdict
+from .remarks import describe_profile, list_warnings, rate_outlook, state_verdict
 from .timing import STABILITY_KNOBS, time_run
 
 # Synchronous steps don't depend on one another, so this much times the baseline to about 1%.
@@ -31,6 +31,7 @@ class Result(TypedDict):
     series: dict[str, list[float]]
     warnings: list[str]
     verdict: str
+    outlook: str
     timeline: dict[str, Any]
     profile: dict[str, Any]
     inactive_knobs: dict[str, Inactive]
@@ -76,6 +77,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": list_warnings(config, layout, mismatch.borrowed_terms),
         "verdict": state_verdict(config, summary, harm),
+        "outlook": rate_outlook(summary),
         "timeline": timing.timeline,
         "profile": describe_profile(config, profile),
         "inactive_knobs": inactive_knobs(config),
@@ -85,7 +87,9 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
 
 def synchronous_bf16(config: Config) -> Config:
     """The baseline: the same workload on the same GPUs, placed and split alike."""
-    kept = {name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")}
+    kept = {
+        name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")
+    }
     # A replica size that suits a smaller format could starve BF16 of KV cache.
     is_bf16 = config.rollout_format == config.kv_format == "bf16"
     changes = {"off_policy": 0, "kv_format": "bf16", "sampler_tp": config.sampler_tp if is_bf16 else None}
@@ -95,7 +99,9 @@ def synchronous_bf16(config: Config) -> Config:
 def _speedup(config: Config, tokens_per_s: float) -> float | None:
     baseline = synchronous_bf16(config)
     if not _is_timed_alike(config, baseline):
-        baseline = baseline.replace(steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size)))
+        baseline = baseline.replace(
+            steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
+        )
     try:
         return tokens_per_s / time_run(baseline).summary["tokens_per_s"]
     except InputError:  # BF16 doesn't fit where a smaller format does.

@@ -24,7 +24,7 @@ STABILITY_KNOBS = ("importance_correction", "optimizer", "learning_rate")
 
 # A turn takes two or three events. The rest is for rollouts that are dropped or preempted.
 MAX_EVENTS = 4 * MAX_ROLLOUT_TURNS
-SPARE_EVENTS = 3_000_000
+SPARE_EVENTS = 3e6
 
 
 class Timing(NamedTuple):
@@ -100,7 +100,9 @@ def steady_steps(config: Config) -> slice:
 
 def _trace_stride(config: Config, rules: engine.Rules) -> int:
     """Odd, so that the traced rollouts are not all the same member of their groups."""
-    cached = rules.replicas * rules.kv_capacity_tokens / (config.prompt_tokens + config.mean_response_tokens / 2)
+    cached = (
+        rules.replicas * rules.kv_capacity_tokens / (config.prompt_tokens + config.mean_response_tokens / 2)
+    )
     return int(min(most_decoding(rules), cached) / TRACED_LANES) | 1
 
 
@@ -122,7 +124,9 @@ def _check_finished(config: Config, state: engine.State) -> None:
     raise refuse("batch_size", cause, batch_size=max(1, config.batch_size // 4))
 
 
-def _summarize(config: Config, layout: Layout, costs: Costs, steps: NDArray[np.void], steady: slice) -> dict[str, float]:
+def _summarize(
+    config: Config, layout: Layout, costs: Costs, steps: NDArray[np.void], steady: slice
+) -> dict[str, float]:
     def mean(column: str) -> float:
         return float(steps[column][steady].mean())
 

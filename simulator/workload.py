@@ -25,7 +25,9 @@ class Workload(NamedTuple):
 
 
 def draw_workload(config: Config) -> Workload:
-    waits = np.random.default_rng([config.seed, 1]).standard_exponential(POOL_WAITS if config.turns > 1 else 1)
+    waits = np.random.default_rng([config.seed, 1]).standard_exponential(
+        POOL_WAITS if config.turns > 1 else 1
+    )
     return Workload(
         median_tokens=_median_tokens(_mean_tokens_by_version(config), config),
         relative_lengths=_relative_lengths(config.seed, config.group_size, config.length_spread),
@@ -61,7 +63,9 @@ def _median_tokens(mean_tokens: NDArray[np.float64], config: Config) -> NDArray[
         math.log(math.exp(mu + sigma**2 / 2) * _normal_cdf(-mu / sigma - sigma) + _normal_cdf(mu / sigma))
         for mu in log_medians.tolist()
     ]
-    medians: NDArray[np.float64] = np.exp(np.interp(np.log(mean_tokens / config.horizon), log_means, log_medians))
+    medians: NDArray[np.float64] = np.exp(
+        np.interp(np.log(mean_tokens / config.horizon), log_means, log_medians)
+    )
     return config.horizon * medians
 
 

@@ -39,7 +39,9 @@ def start_group(state: State) -> None:
         run.status = OUT_OF_SLOTS
     group.in_use = True
     # Dynamic sampling keeps evenly spaced groups.
-    group.kept = (number + 1) * 1000 // rules.oversampling_permille > number * 1000 // rules.oversampling_permille
+    group.kept = (
+        number + 1
+    ) * 1000 // rules.oversampling_permille > number * 1000 // rules.oversampling_permille
     group.version = run.version
     group.unfinished = rules.group_size
     group.truncated = group.tokens = group.version_sum = group.first_version_sum = 0

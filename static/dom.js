@@ -1,0 +1,27 @@
+/** Small helpers for the DOM. Text only ever goes in as text. */
+
+/** @param {string} id */
+export const byId = (id) => document.getElementById(id);
+
+/**
+ * @param {string} tag
+ * @param {Record<string, any>} properties Attributes, and listeners such as `onclick`.
+ * @param {...(Node|string)} children
+ */
+export function element(tag, properties = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node.setAttribute(name, value);
+  }
+  node.append(...children);
+  return node;
+}
+
+/** Returns a function from a colour's name in the stylesheet to its value in the current theme. */
+export function palette() {
+  const style = getComputedStyle(document.body);
+  return (/** @type {string} */ name) => style.getPropertyValue(`--${name}`).trim();
+}
+
+export const fontFamily = () => getComputedStyle(document.body).fontFamily;

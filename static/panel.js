@@ -1,0 +1,106 @@
+/** The column of knobs: the main ones in view, and the others folded away by group. */
+
+import { control, knobControl, segments, toggle } from "./controls.js";
+import { element } from "./dom.js";
+
+const MAIN_SLIDERS = ["off_policy", "sync_interval", "batch_size", "horizon"];
+const MAIN_SWITCH = "bf16_shared_experts";
+const RECIPE_LAST_FRACTION = 0.15;
+
+/**
+ * @param {HTMLElement} column
+ * @param {object[]} knobs The schema's.
+ * @param {import("./controls.js").Change} change
+ * @returns {(view: import("./controls.js").View) => void}
+ */
+export function buildPanel(column, knobs, change) {
+  const byName = Object.fromEntries(knobs.map((knob) => [knob.name, knob]));
+  // The main ones leave out their follow rules, so that all fit on a laptop's screen.
+  const mainControl = (name) => knobControl({ ...byName[name], follows: null }, change);
+  const folded = knobs.filter(({ name }) => ![...MAIN_SLIDERS, MAIN_SWITCH].includes(name));
+  const groups = [...new Set(folded.map((knob) => knob.group))];
+  const parts = [
+    ...MAIN_SLIDERS.map(mainControl),
+    ...precisionControls(byName.rollout_format, change),
+    shortcut("backward", "dequantized", change, {
+      label: "Dequantized backward",
+      help: "Differentiate the quantized forward pass that really ran.",
+    }),
+    shortcut("bf16_last_fraction", RECIPE_LAST_FRACTION, change, {
+      label: "BF16 last 15%",
+      help: "Leave the last layers unquantized, on both sides.",
+    }),
+    mainControl(MAIN_SWITCH),
+    ...groups.map((title) => group(title, folded.filter((knob) => knob.group === title), change)),
+  ];
+  column.replaceChildren(...parts.map((part) => part.node));
+  return (view) => parts.forEach((part) => part.update(view));
+}
+
+function group(title, knobs, change) {
+  const controls = knobs.map((knob) => knobControl(knob, change));
+  const count = element("span", { class: "detail" });
+  const node = element("details", {}, element("summary", {}, title, count), ...controls.map((part) => part.node));
+  function update(view) {
+    controls.forEach((part) => part.update(view));
+    const changed = knobs.filter((knob) => view.isSet(knob.name)).length;
+    count.textContent = changed ? `${changed} changed` : "";
+    if (knobs.some((knob) => knob.name === view.refusal?.knob)) node.open = true;
+  }
+  return { node, update };
+}
+
+/** A switch between a knob's default and one other value. */
+function shortcut(name, onValue, change, text) {
+  const knob = { ...text, name: `${name}_switch` };
+  const widget = toggle(knob, (on) => change({ [name]: on ? onValue : undefined }));
+  return control(knob, widget, { sets: [name], read: (view) => view.value(name) === onValue }, change);
+}
+
+/** One format for both sides, or for the sampler alone. The Precision group has every other pair. */
+function precisionControls(formatKnob, change) {
+  let format = "bf16";
+  // In BF16 the knobs can't hold this, so it waits here for the next format.
+  let samplerOnly = false;
+  const apply = () => change({ rollout_format: format, train_format: samplerOnly ? "bf16" : format });
+  const sides = (view) => [view.value("rollout_format"), view.value("train_format")];
+
+  const precision = {
+    name: "precision",
+    label: "Precision",
+    help: "Fewer bits decode faster, and move the sampler away from the trainer.",
+    choices: ["bf16", "mxfp8", "nvfp4"],
+    choice_labels: formatKnob.choice_labels,
+  };
+  function readFormat(view) {
+    const [sampler, trainer] = sides(view);
+    format = sampler;
+    return trainer === sampler || trainer === "bf16" ? sampler : null;
+  }
+  function pickFormat(picked) {
+    format = picked;
+    apply();
+  }
+
+  const only = { name: "sampler_only", label: "Sampler only", help: "Keep the trainer in BF16." };
+  function readOnly(view) {
+    const [sampler, trainer] = sides(view);
+    if (sampler !== "bf16") samplerOnly = trainer === "bf16";
+    return samplerOnly;
+  }
+  function pickOnly(on) {
+    samplerOnly = on;
+    apply();
+  }
+  const nothingToSplit = { reason: "The samplers run in BF16.", fix: { rollout_format: "nvfp4" } };
+
+  return [
+    control(precision, segments(precision, pickFormat), { sets: ["rollout_format", "train_format"], read: readFormat }, change),
+    control(
+      only,
+      toggle(only, pickOnly),
+      { sets: [], read: readOnly, inactive: (view) => (sides(view)[0] === "bf16" ? nothingToSplit : null) },
+      change,
+    ),
+  ];
+}

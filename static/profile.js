@@ -1,0 +1,39 @@
+/** Which profile is in use, and taking another by file picker or drop. */
+
+import { byId } from "./dom.js";
+
+const BACKENDS = new Map([
+  ["triton", "Triton kernels"],
+  ["torch", "PyTorch twins"],
+]);
+
+/** @param {(file: File|null) => void} use Null stands for the shipped profile. */
+export function enableProfiles(use) {
+  const picker = byId("profile-file");
+  byId("pick-profile").addEventListener("click", () => picker.click());
+  byId("reset-profile").addEventListener("click", () => use(null));
+  picker.addEventListener("change", () => {
+    if (picker.files.length) use(picker.files[0]);
+    picker.value = ""; // So that picking the same file again, after a change, reads it again.
+  });
+
+  const hint = (shown) => document.body.classList.toggle("dropping", shown);
+  document.addEventListener("dragover", (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    hint(true);
+  });
+  document.addEventListener("dragleave", (event) => event.relatedTarget || hint(false));
+  document.addEventListener("drop", (event) => {
+    hint(false);
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    use(event.dataTransfer.files[0]);
+  });
+}
+
+export function showProfile({ model, device, backend, shipped, notes }) {
+  const parts = [model, device, BACKENDS.get(backend) ?? backend, shipped ? "shipped" : "custom"];
+  byId("profile-source").textContent = parts.join(" · ");
+  byId("profile-notes").textContent = notes.join(" ");
+}
