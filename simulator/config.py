@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .formats import FORMATS
 from .gpus import GPUS
-from .knobs import Knob, explain
+from .knobs import Knob, explain_name, explain_value
 from .models import MODELS
 
 workload = partial(Knob, "Workload")
@@ -259,7 +259,7 @@ class Config(BaseModel):
     ).field(0.0)
     bf16_shared_experts: bool = stabilizer(
         "BF16 shared experts",
-        "Leave unquantized the experts that every token passes; the gain is scaled from a published figure.",
+        "Spare the experts that every token passes; the gain is a published figure.",
     ).field(False)
     routing_replay: bool = stabilizer(
         "Routing replay",
@@ -284,12 +284,14 @@ class Config(BaseModel):
 
     def __init__(self, /, **knobs: Any) -> None:
         fields = type(self).model_fields
-        given = {name: value for name, value in knobs.items() if value is not None or name not in fields}
+        if unknown := [name for name in knobs if name not in fields]:
+            raise explain_name(unknown[0], fields)
+        given = {name: value for name, value in knobs.items() if value is not None}
         try:
             super().__init__(**given)
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
-            raise explain(name, given.get(name), fields) from None
+            raise explain_value(name, given.get(name), fields[name]) from None
 
     @property
     def explicit(self) -> dict[str, Any]:

@@ -118,14 +118,14 @@ class MismatchConstants:
 @dataclass(frozen=True)
 class DriftConstants:
     gain: float = constant(1.7, "fitted", "Drift per step and unit of mismatch, at the reference settings")
-    capacity: float = constant(0.02, "fitted", "Most drift that the optimizer corrects in a step, unaided")
-    truncated_capacity: float = constant(
-        2, "assumed", "Capacity under truncated weights, over that with none"
+    capacity: float = constant(0.04, "fitted", "Most drift that the optimizer corrects in a step")
+    uncorrected_gain: float = constant(
+        2, "fitted", "Gain with no importance correction, over that with truncation"
     )
-    masked_capacity: float = constant(
-        3.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
+    masked_gain: float = constant(
+        0.55, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
     )
-    decoupled_capacity: float = constant(3, "assumed", "The same under the decoupled objective")
+    decoupled_gain: float = constant(0.7, "assumed", "The same under the decoupled objective")
     truncated_samples: float = constant(
         0.9, "assumed", "Effective share of the samples under truncated weights"
     )

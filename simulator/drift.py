@@ -111,11 +111,11 @@ def _critical_ratio(dynamics: Dynamics, ensemble: Ensemble) -> float:
 def _dynamics(
     config: Config, mismatch: Mismatch, length_tokens: NDArray[np.float64], constants: DriftConstants
 ) -> Dynamics:
-    capacity_factor, kept_samples = {
-        "none": (1.0, 1.0),
-        "truncated": (constants.truncated_capacity, constants.truncated_samples),
-        "masked": (constants.masked_capacity, constants.masked_samples),
-        "decoupled": (constants.decoupled_capacity, constants.decoupled_samples),
+    correction, kept_samples = {
+        "none": (constants.uncorrected_gain, 1.0),
+        "truncated": (1.0, constants.truncated_samples),
+        "masked": (constants.masked_gain, constants.masked_samples),
+        "decoupled": (constants.decoupled_gain, constants.decoupled_samples),
     }[config.importance_correction]
     rollouts = config.batch_size * config.group_size / REFERENCE_ROLLOUTS
     effective = rollouts * kept_samples * np.exp(-2 * constants.weight_window_tokens * mismatch.kl)
@@ -133,12 +133,12 @@ def _dynamics(
     spread = np.exp(constants.run_spread * RUN_QUANTILES)
     quality = math.exp(-constants.sampler_damage * mismatch.sampler_kl)
     return Dynamics(
-        gain=constants.gain * pace * length_factor * sum(mismatch.harm.values()),
+        gain=constants.gain * correction * pace * length_factor * sum(mismatch.harm.values()),
         speed=constants.learning_speed * pace * 2 * effective / (1 + effective),
         run_gain=spread,
         run_speed=shuffle.permutation(spread),
         noise=noise,
-        capacity=float(constants.capacity * capacity_factor),
+        capacity=float(constants.capacity),
         runaway_drift=float(constants.runaway_drift),
         first_reward=constants.first_reward,
         reward_ceiling=constants.first_reward + (constants.reward_ceiling - constants.first_reward) * quality,

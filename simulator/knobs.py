@@ -1,6 +1,6 @@
 """How a knob is declared, and how a bad value for one is explained."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,19 +49,19 @@ def type_name(field: FieldInfo) -> str:
     return names.get(field.annotation, "integer")
 
 
-def explain(name: str, value: object, fields: Mapping[str, FieldInfo]) -> InputError:
-    """Why `name=value` was refused."""
-    if name not in fields:
-        guess = closest(name, fields)
-        way_out = f"Did you mean {guess}?" if guess else f"Remove it. The knobs are {', '.join(fields)}."
-        return InputError(f"There is no knob {quote(name)}. {way_out}", knob=name)
+def explain_name(name: str, known: Collection[str]) -> InputError:
+    guess = closest(name, known)
+    way_out = f"Did you mean {guess}?" if guess else f"Remove it. The knobs are {', '.join(known)}."
+    return InputError(f"There is no knob {quote(name)}. {way_out}", knob=name)
 
-    knob = knob_of(fields[name])
+
+def explain_value(name: str, value: object, field: FieldInfo) -> InputError:
+    knob = knob_of(field)
     if knob.choices:
         guess = closest(value, knob.choices) if isinstance(value, str) else None
         way_out = f"Choose from {', '.join(knob.choices)}." + (f" Did you mean {guess}?" if guess else "")
     elif knob.bounds:
-        kind = "whole number" if type_name(fields[name]) == "integer" else "number"
+        kind = "whole number" if type_name(field) == "integer" else "number"
         way_out = f"Give a {kind} from {spell(knob.bounds[0])} to {spell(knob.bounds[1])}."
     else:
         way_out = "Give true or false."

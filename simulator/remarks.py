@@ -73,7 +73,7 @@ def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float
     elif abs(speedup - 1) < 0.005:
         speed = "at the speed of synchronous BF16"
     else:
-        speed = f"at {speedup:.2f} times the speed of synchronous BF16"
+        speed = f"at {speedup:.3g} times the speed of synchronous BF16"
 
     outlook = rate_outlook(summary)
     if outlook == "collapses":

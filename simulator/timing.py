@@ -117,8 +117,12 @@ def _check_finished(config: Config, state: engine.State) -> None:
     else:
         cause = f"This run would take more than {MAX_EVENTS:,} events, which is past the size limit."
     if config.staleness_rule != "admit":
-        fix = {"staleness_rule": "admit", "off_policy": max(config.off_policy, config.sync_interval - 1)}
-        raise refuse("staleness_rule", f"{cause} The samplers start far more than is trained.", **fix)
+        raise refuse(
+            "staleness_rule",
+            f"{cause} The samplers start far more than is trained.",
+            staleness_rule="admit",
+            off_policy=max(config.off_policy, config.sync_interval - 1),
+        )
     if run["status"] == engine.OUT_OF_EVENTS and config.steps > 1:
         raise refuse("steps", cause, steps=max(1, config.steps // 4))
     raise refuse("batch_size", cause, batch_size=max(1, config.batch_size // 4))

@@ -30,7 +30,7 @@ export function drawCharts(result, rewardAxis) {
     const layout = {
       width: node.clientWidth,
       height: node.clientHeight,
-      margin: { l: 52, r: 12, t: 8, b: 36 },
+      margin: { l: 56, r: 12, t: 8, b: 36 },
       font,
       paper_bgcolor: colour("page"),
       plot_bgcolor: colour("page"),
@@ -40,7 +40,7 @@ export function drawCharts(result, rewardAxis) {
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must be able to scroll.
       uirevision: x.title.text,
       xaxis: { ...axis, showgrid: false, showline: true, linecolor: colour("edge"), nticks: 6, ...x },
-      yaxis: { ...axis, nticks: 6, ...y },
+      yaxis: { ...axis, nticks: 6, ticklabelstandoff: 4, ...y },
     };
     Plotly.react(node, [...traces, ...notes], layout, OPTIONS);
   }
@@ -67,7 +67,7 @@ function mismatchChart(series, summary, colour) {
   // A threshold far above would flatten the stack, so it is then named at the top edge instead.
   const far = summary.critical_mismatch > 12 * highest;
   const level = far ? 12 * highest : summary.critical_mismatch;
-  const label = far ? `critical is at ${summary.critical_mismatch.toPrecision(2)}, off the chart` : "critical: half of the runs collapse";
+  const label = far ? ` critical is at ${summary.critical_mismatch.toPrecision(2)}, off the chart` : " critical: half of the runs collapse";
   const traces = CAUSES.filter(({ key }) => series[key].some(Boolean)).map((cause) => ({
     x: series.step,
     y: series[cause.key],
@@ -89,7 +89,7 @@ function driftChart(series, colour) {
   const top = Math.min(8, Math.max(1.25, 1.1 * Math.max(...series.drift_high)));
   return {
     traces: banded(series.step, series, "drift", colour("risk")),
-    notes: [rule([series.step.at(-1), 0], [1, 1], "tipping point", "top left", colour)],
+    notes: [rule([0, series.step.at(-1)], [1, 1], " tipping point", "top right", colour)],
     x: across(series.step, "step"),
     y: { title: title("drift"), range: [0, top], hoverformat: ".3~g" },
   };

@@ -6,9 +6,9 @@ import { figure, percent } from "./format.js";
 export function showHeadline({ config, summary, verdict, outlook, warnings }) {
   const texts = {
     throughput: figure(summary.tokens_per_s),
-    speedup: summary.speedup === null ? "BF16 doesn't fit these GPUs" : `${summary.speedup.toFixed(2)}× synchronous BF16 on the same GPUs`,
+    speedup: summary.speedup === null ? "BF16 doesn't fit these GPUs" : `${figure(summary.speedup)}× synchronous BF16`,
     "step-time": figure(summary.step_time_s),
-    "step-parts": `sample ${figure(summary.generation_s)} s · train ${figure(summary.train_s)} s · push ${figure(summary.sync_s)} s`,
+    "step-parts": `sample ${figure(summary.generation_s)} · train ${figure(summary.train_s)} · push ${figure(summary.sync_s)}`,
     margin: percent(summary.stability_margin),
     gap: `KL ${figure(summary.kl)} · log-prob gap ${figure(summary.logprob_gap)}`,
     risk: percent(summary.collapse_risk),

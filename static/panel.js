@@ -24,11 +24,11 @@ export function buildPanel(column, knobs, change) {
     ...precisionControls(byName.rollout_format, change),
     shortcut("backward", "dequantized", change, {
       label: "Dequantized backward",
-      help: "Differentiate the quantized forward pass that really ran.",
+      help: "Differentiate the forward that really ran.",
     }),
     shortcut("bf16_last_fraction", RECIPE_LAST_FRACTION, change, {
       label: "BF16 last 15%",
-      help: "Leave the last layers unquantized, on both sides.",
+      help: "Spare the last layers, on both sides.",
     }),
     mainControl(MAIN_SWITCH),
     ...groups.map((title) => group(title, folded.filter((knob) => knob.group === title), change)),
@@ -74,6 +74,7 @@ function precisionControls(formatKnob, change) {
   };
   function readFormat(view) {
     const [sampler, trainer] = sides(view);
+    if (sampler !== format) samplerOnly = false; // A scenario or a link has moved it.
     format = sampler;
     return trainer === sampler || trainer === "bf16" ? sampler : null;
   }

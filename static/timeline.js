@@ -64,13 +64,13 @@ function drawRollouts(pen, timeline, heightPx) {
   for (const { lane, spans_s: spans } of timeline.rollouts) {
     const y = heightPx - (lane + 1) * pitchPx;
     // A thread joins a rollout's spans across its waits.
-    if (spans.length > 1) pen.bar(spans[0][0], spans.at(-1)[1], y, thickPx, "line");
+    if (spans.length > 1) pen.bar(spans[0][0], spans.at(-1)[1], y + thickPx / 2 - 0.5, 1, "edge");
     for (const [startS, endS] of spans) {
       for (const period of all) {
         pen.bar(Math.max(startS, period.startS), Math.min(endS, period.endS), y, thickPx, period.colour);
       }
     }
-    pen.gap(spans.at(-1)[1], y, pitchPx);
+    pen.gap(spans.at(-1)[1], y, thickPx);
   }
 }
 
@@ -121,7 +121,7 @@ class Pen {
 
   /** Parts a bar from the next one in its lane. */
   gap(timeS, y, heightPx) {
-    if (timeS < this.endS) this.context.clearRect(this.x(timeS) - 1, y, 1, heightPx);
+    if (timeS < this.endS) this.context.clearRect(this.x(timeS) - 1, y, 2, heightPx);
   }
 
   text(text, x, y, align, ink) {

@@ -1,0 +1,44 @@
+"""Finds Chromium or Chrome for the browser tests. Run as a module, it installs one where there is none."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+NAMES = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+)
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+]
+
+
+def installed():
+    """Its path, or None to use Playwright's own. HALFBYTE_CHROMIUM names another."""
+    found = map(shutil.which, (os.environ.get("HALFBYTE_CHROMIUM", ""), *NAMES))
+    return next(filter(None, found), None)
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=installed(), args=[*OFFLINE, "--disable-gpu"])
+
+
+def provide():
+    # Ubuntu's package of this name is only a wrapper for a snap.
+    if not installed() and os.geteuid() == 0 and shutil.which("apt-get") and not shutil.which("snap"):
+        subprocess.run(["apt-get", "update", "-qq"], check=False)
+        subprocess.run(["apt-get", "install", "-y", "-qq", "chromium"], check=False)
+    if not installed():
+        as_root = ["--with-deps"] if os.geteuid() == 0 else []
+        subprocess.run([sys.executable, "-m", "playwright", "install", *as_root, "chromium"], check=True)
+
+
+if __name__ == "__main__":
+    provide()

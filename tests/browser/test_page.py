@@ -1,0 +1,211 @@
+"""The page, in real Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from halfbyte.simulator import Config, make_link, parse_link, simulate
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.scenarios import SCENARIOS
+
+expect.set_options(timeout=20_000)
+MAIN_KNOBS = "off_policy sync_interval batch_size horizon precision sampler_only backward_switch"
+MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"
+
+
+def knob(page, name):
+    return page.locator(f'[data-knob="{name}"]')
+
+
+def enter(page, name, value):
+    page.fill(f"#knob-{name}", str(value))
+    page.press(f"#knob-{name}", "Enter")
+
+
+def expect_result_of(page, **knobs):
+    """The address bar holds just these knobs, and the page shows what Python gets for them."""
+    result = simulate(Config(**knobs))
+    expect(page.locator("#verdict")).to_have_text(result["verdict"])
+    expect(page.locator("#margin")).to_have_text(
+        f"{result['summary']['stability_margin']:.0%}".replace("-", "\N{MINUS SIGN}")
+    )
+    assert parse_link(page.url).config.explicit == knobs
+
+
+def curves(page):
+    return page.evaluate(
+        "[...document.querySelectorAll('.chart')].map((chart) => chart.data.map((trace) => trace.y))"
+    )
+
+
+@pytest.fixture
+def gentle_profile(tmp_path):
+    data = shipped_profile().model_dump()
+    data["terms"] |= {"nvfp4.weights_kl": 0.002, "nvfp4.activations_kl": 0.002}
+    data["source"]["model"] = "<img src=x onerror=boom()>"
+    path = tmp_path / "gentle.json"
+    path.write_text(json.dumps(data))
+    return path
+
+
+def test_it_opens_on_a_result_with_the_main_knobs_and_every_chart_in_view(open_page):
+    page = open_page()
+    expect_result_of(page)
+    for name in MAIN_KNOBS.split():
+        expect(knob(page, name)).to_be_in_viewport(ratio=0.99)
+    for figure in page.locator("figure").all():
+        expect(figure).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#profile-source")).to_contain_text("granite-3.1-1b-a400m-instruct")
+    assert all(page.locator(f"#knob-{name}").count() == 1 for name in Config.model_fields)
+
+
+def test_results_follow_a_slider_while_it_is_dragged(open_page):
+    page = open_page()
+    before = curves(page)
+    box = page.get_by_label("Off-policy slider").bounding_box()
+    middle = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + box["width"] * 0.09, middle)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.5, middle, steps=8)
+    expect_result_of(page, off_policy=8)  # The button is still down.
+    assert curves(page) != before
+    page.mouse.up()
+
+
+def test_stabilizers_bring_a_collapsing_run_back(open_page):
+    page = open_page()
+    page.get_by_role("radio", name="NVFP4").check()
+    page.get_by_role("switch", name="Sampler only").check()
+    expect_result_of(page, rollout_format="nvfp4")
+    expect(page.locator("#verdict")).to_contain_text("Collapses")
+    page.get_by_role("switch", name="Sampler only").uncheck()
+    page.get_by_role("switch", name="Dequantized backward").check()
+    page.get_by_role("switch", name="BF16 last 15%").check()
+    expect_result_of(
+        page, rollout_format="nvfp4", train_format="nvfp4", backward="dequantized", bf16_last_fraction=0.15
+    )
+    expect(page.locator("#verdict")).to_contain_text("Holds")
+
+
+def test_each_scenario_is_one_click(open_page):
+    page = open_page()
+    for scenario in SCENARIOS:
+        page.get_by_role("button", name=scenario.name, exact=True).click()
+        expect_result_of(page, **scenario.config)
+        expect(page.locator('#scenarios [aria-pressed="true"]')).to_have_text(scenario.name)
+
+
+def test_a_copied_link_gives_the_same_curves_in_a_fresh_context_profile_included(open_page, gentle_profile):
+    page = open_page()
+    page.get_by_role("button", name="Naive NVFP4").click()
+    expect(page.locator("#verdict")).to_contain_text("Collapses")
+    page.set_input_files("#profile-file", gentle_profile)
+    expect(page.locator("#verdict")).to_contain_text("Holds")
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.locator("#copy-hint")).to_contain_text(re.compile("Copied.*any host", re.DOTALL))
+
+    other = open_page(page.evaluate("navigator.clipboard.readText()"))
+    assert curves(other) == curves(page)
+    expect(other.locator("#profile-source")).to_contain_text("<img src=x onerror=boom()>")
+    other.get_by_role("button", name="Use the shipped one").click()
+    expect(other.locator("#verdict")).to_contain_text("Collapses")
+    assert "profile" not in other.url
+
+
+def test_a_dropped_profile_is_used_and_a_damaged_one_changes_nothing(open_page, gentle_profile):
+    page = open_page()
+    drop = """(text) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([text], "mine.json"));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+    }"""
+    page.evaluate(drop, gentle_profile.read_text())
+    expect(page.locator("#profile-source")).to_contain_text("custom")
+    link = page.url
+    page.evaluate(drop, gentle_profile.read_text()[:200])
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"mine\.json.*not valid JSON"))
+    assert page.url == link
+
+
+def test_a_link_from_another_host_can_be_pasted(open_page):
+    page = open_page()
+    page.get_by_label("Open a link").fill("https://colleague.example:8443/?v=1&off_policy=3&rev=99")
+    page.keyboard.press("Enter")
+    expect_result_of(page, off_policy=3)
+    expect(page.locator("#notice")).to_contain_text("revision 99")
+
+
+def test_a_conflict_keeps_the_last_result_and_offers_the_fix(open_page, url):
+    page = open_page(f"{url}?v=1&off_policy=2")
+    before = curves(page)
+    enter(page, "sync_interval", 8)
+    expect(knob(page, "sync_interval")).to_contain_text("would stall")
+    assert curves(page) == before
+    page.get_by_role("alert").get_by_role("button", name="Set off_policy=7").click()
+    expect_result_of(page, off_policy=7, sync_interval=8)
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_value_out_of_range_can_be_reset(open_page):
+    page = open_page()
+    enter(page, "batch_size", -5)
+    expect(page.get_by_role("alert")).to_contain_text("from 1 to 8192")
+    page.get_by_role("button", name="Reset batch_size").click()
+    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.locator("#knob-batch_size")).to_have_value("32")
+
+
+def test_a_damaged_link_opens_without_its_damaged_part(open_page, url):
+    damaged = make_link(Config(off_policy=3), shipped_profile(), url.rstrip("/"))[:-40]
+    page = open_page(damaged)
+    expect(page.get_by_role("alert")).to_contain_text("cut short")
+    assert page.url == damaged
+    page.get_by_role("button", name="Open the link without it").click()
+    expect_result_of(page, off_policy=3)
+
+
+def test_a_link_whose_knobs_conflict_still_shows_them_and_the_fix(open_page, url):
+    page = open_page(f"{url}?v=1&model=deepseek-v3&gpus=8")
+    expect(page.get_by_role("alert")).to_contain_text("doesn't fit")
+    page.get_by_role("alert").get_by_role("button").click()
+    expect(page.locator("#verdict")).to_contain_text("synchronous BF16")
+    expect(page.locator("#knob-model")).to_have_value("deepseek-v3")
+
+
+def test_a_knob_that_cannot_matter_says_why_and_offers_where_it_would(open_page):
+    page = open_page()
+    shared = knob(page, "bf16_shared_experts")
+    expect(shared).to_contain_text("Qwen3-30B-A3B has no shared experts")
+    shared.get_by_role("button", name="Try DeepSeek-V3").click()
+    expect_result_of(page, model="deepseek-v3", rollout_format="nvfp4", train_format="nvfp4")
+    expect(shared.locator(".note")).to_be_empty()
+
+
+def test_a_lost_server_is_reported_and_the_result_stays(open_page):
+    page = open_page()
+    page.route("**/api/simulate", lambda route: route.abort())
+    enter(page, "off_policy", 2)
+    expect(page.get_by_role("alert")).to_contain_text("doesn't answer")
+    page.unroute("**/api/simulate")
+    page.get_by_role("button", name="Try again").click()
+    expect_result_of(page, off_policy=2)
+
+
+def test_reward_can_be_shown_by_wall_time_and_as_a_table(open_page):
+    page = open_page()
+    page.get_by_role("radio", name="By wall time").check()
+    last_hour = page.evaluate("document.getElementById('reward-chart').data[0].x.at(-1)")
+    assert last_hour == pytest.approx(simulate(Config())["series"]["time_s"][-1] / 3600)
+    page.get_by_role("button", name="Reward as a table").click()
+    expect(page.locator("dialog tbody tr")).to_have_count(400)
+
+
+def test_a_phone_scrolls_only_downward_and_keeps_the_figures_pinned(open_page):
+    page = open_page(width=360, height=740, color_scheme="dark")
+    for summary in page.locator("summary").all():
+        summary.click()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator("#drift-chart").scroll_into_view_if_needed()
+    expect(page.locator("#risk")).to_be_in_viewport()

@@ -1,0 +1,72 @@
+import pytest
+
+from halfbyte.simulator import Config, InputError, simulate
+from halfbyte.simulator.profile import parse_profile, shipped_profile
+
+NAIVE = Config(rollout_format="nvfp4")
+
+
+def edited(terms=None, source=None, keep=lambda term: True):
+    data = shipped_profile().model_dump()
+    data["terms"] = {term: value for term, value in data["terms"].items() if keep(term)} | (terms or {})
+    data["source"] |= source or {}
+    return data
+
+
+def test_the_shipped_profile_is_of_a_real_mixture_of_experts():
+    source = shipped_profile().source
+    assert (source.model, source.routed_experts) == ("ibm-granite/granite-3.1-1b-a400m-instruct", 32)
+
+
+def test_the_profiles_numbers_decide_the_outcome():
+    gentle = parse_profile(edited({"nvfp4.weights_kl": 0.002, "nvfp4.activations_kl": 0.002}))
+    assert simulate(NAIVE)["outlook"] == "collapses"
+    assert simulate(NAIVE, gentle)["outlook"] == "holds"
+
+
+def test_a_more_sensitive_calibration_model_predicts_the_same():
+    doubled = {term: 2 * value for term, value in shipped_profile().terms.items() if term.endswith("kl")}
+    assert simulate(NAIVE, parse_profile(edited(doubled)))["summary"] == simulate(NAIVE)["summary"]
+
+
+def test_a_profile_of_the_simulated_model_is_used_as_measured():
+    shape = {
+        "model": "my-fine-tune",
+        "layers": 48,
+        "hidden": 2048,
+        "vocabulary": 151_936,
+        "routed_experts": 128,
+    }
+    terms = {"floor.kl": 0.001, "nvfp4.weights_kl": 0.02, "nvfp4.activations_kl": 0.03}
+    result = simulate(NAIVE.replace(off_policy=0), parse_profile(edited(terms, shape)))
+    assert result["summary"]["kl"] == pytest.approx(0.051)
+    assert (result["profile"]["sensitivity"], result["profile"]["shipped"]) == ("measured", False)
+    assert simulate(NAIVE)["profile"]["sensitivity"] == "fitted"
+
+
+def test_a_missing_term_comes_from_the_shipped_profile_and_the_result_says_so():
+    partial = parse_profile(edited({"noise.weights_kl": 0.5}, keep=lambda term: not term.startswith("mxfp8")))
+    config = Config(rollout_format="mxfp8")
+    result = simulate(config, partial)
+    assert result["summary"] == simulate(config)["summary"]
+    assert "lacks mxfp8.weights_kl" in result["warnings"][0]
+    assert simulate(NAIVE, partial)["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda data: [data], "not a halfbyte profile"),
+        (lambda data: {"off_policy": 2}, "not a halfbyte profile"),
+        (lambda data: data | {"version": 2}, "Update halfbyte"),
+        (lambda data: data | {"source": {}}, "damaged at 'source.model'"),
+        (lambda data: edited({"floor.kl": -1}), "damaged at 'terms.floor.kl'"),
+        (lambda data: edited({"floor.kl": float("nan")}), "damaged at 'terms.floor.kl'"),
+        (lambda data: edited({"floor.kl": True}), "damaged at 'terms.floor.kl'"),
+        (lambda data: edited({"nvfp4.weight_kl": 1}), "Did you mean nvfp4.weights_kl"),
+        (lambda data: edited({"noise.weights_kl": 0}), "noise.weights_kl above 0"),
+    ],
+)
+def test_a_damaged_profile_is_explained(change, words):
+    with pytest.raises(InputError, match=words):
+        parse_profile(change(edited()))
