@@ -17,7 +17,7 @@ from .elements_triton import (
     round_e4m3,
     with_sign,
 )
-from .tiles_triton import launch, load_bytes, load_values, own_rows, store_bytes, store_values
+from .tiles_triton import first_column, launch, load_bytes, load_values, own_rows, store_bytes, store_values
 
 BLOCK = tl.constexpr(mxfp8.BLOCK)
 
@@ -33,7 +33,8 @@ def decode(out: Tensor, data: Tensor, scales: Tensor) -> None:
 @triton.jit
 def encode_kernel(values, data, scales, height, width, stride, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows, blocks = own_rows(ROWS), tl.cdiv(width, BLOCK)
-    for start in range(0, width, COLUMNS):
+    start = first_column()
+    while start < width:
         x = load_values(values, rows, start, height, width, stride, COLUMNS)
         x = tl.reshape(x, (ROWS, COLUMNS // BLOCK, BLOCK))
         block_amax = as_float(tl.max(magnitude_bits(x), axis=2))
@@ -44,13 +45,16 @@ def encode_kernel(values, data, scales, height, width, stride, ROWS: tl.constexp
         codes = tl.where(finite[:, :, None], with_sign(codes, x, BITS=8), 0)
         store_bytes(data, tl.reshape(codes, (ROWS, COLUMNS)), rows, start, height, blocks * BLOCK)
         store_bytes(scales, tl.where(finite, scale_codes, E8M0_NAN), rows, start // BLOCK, height, blocks)
+        start += COLUMNS
 
 
 @triton.jit
 def decode_kernel(values, data, scales, height, width, stride, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     rows, blocks = own_rows(ROWS), tl.cdiv(width, BLOCK)
-    for start in range(0, width, COLUMNS):
+    start = first_column()
+    while start < width:
         q = decode_e4m3(load_bytes(data, rows, start, height, blocks * BLOCK, COLUMNS))
         scale = decode_e8m0(load_bytes(scales, rows, start // BLOCK, height, blocks, COLUMNS // BLOCK))
         x = tl.reshape(q, (ROWS, COLUMNS // BLOCK, BLOCK)) * scale[:, :, None]
         store_values(values, tl.reshape(x, (ROWS, COLUMNS)), rows, start, height, width, stride)
+        start += COLUMNS

@@ -21,7 +21,7 @@ from .elements_triton import (
     round_e4m3,
     with_sign,
 )
-from .tiles_triton import launch, load_bytes, load_values, own_rows, store_bytes, store_values
+from .tiles_triton import first_column, launch, load_bytes, load_values, own_rows, store_bytes, store_values
 
 BLOCK = tl.constexpr(nvfp4.BLOCK)
 
@@ -60,7 +60,8 @@ def encode_kernel(
         amax = tl.load(amaxes + rows, rows < height, other=0.0)
     gain = tl.where(amax == 0, 1.0, tl.minimum(tl.div_rn(FULL_RANGE, amax), FLOAT32_MAX))
 
-    for start in range(0, width, COLUMNS):
+    start = first_column()
+    while start < width:
         x = load_values(values, rows, start, height, width, stride, COLUMNS)
         x = tl.reshape(x, (ROWS, COLUMNS // BLOCK, BLOCK))
         magnitude = tl.abs(x)
@@ -80,6 +81,7 @@ def encode_kernel(
         low, high = tl.split(tl.reshape(codes, (ROWS, COLUMNS // 2, 2)))
         store_bytes(data, low | (high << 4), rows, start // 2, height, blocks * (BLOCK // 2))
         store_bytes(scales, tl.where(finite, scale_codes, E4M3_NAN), rows, start // BLOCK, height, blocks)
+        start += COLUMNS
 
 
 @triton.jit
@@ -97,20 +99,24 @@ def decode_kernel(
 ):
     rows, blocks = own_rows(ROWS), tl.cdiv(width, BLOCK)
     amax = tl.load(amaxes + rows, rows < height, other=0.0)
-    for start in range(0, width, COLUMNS):
+    start = first_column()
+    while start < width:
         pairs = load_bytes(data, rows, start // 2, height, blocks * (BLOCK // 2), COLUMNS // 2)
         q = decode_e2m1(tl.reshape(tl.join(pairs & 0xF, pairs >> 4), (ROWS, COLUMNS // BLOCK, BLOCK)))
         scale = decode_e4m3(load_bytes(scales, rows, start // BLOCK, height, blocks, COLUMNS // BLOCK))
         x = q * ((scale * amax) * (1 / FULL_RANGE))[:, :, None]
         store_values(values, tl.reshape(x, (ROWS, COLUMNS)), rows, start, height, width, stride)
+        start += COLUMNS
 
 
 @triton.jit
 def _row_amax(values, rows, height, width, stride, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     largest = tl.zeros((ROWS, COLUMNS), tl.int32)
-    for start in range(0, width, COLUMNS):
+    start = first_column()
+    while start < width:
         x = load_values(values, rows, start, height, width, stride, COLUMNS)
         largest = tl.maximum(largest, magnitude_bits(x))
+        start += COLUMNS
     return as_float(tl.max(largest, axis=1, keep_dims=True))
 
 

@@ -48,6 +48,12 @@ def own_rows(ROWS: tl.constexpr):
 
 
 @triton.jit
+def first_column():
+    """Starts a `while` loop over tiles. Triton 3.6 cannot interpret `range(width)` under NumPy 2.4."""
+    return tl.full((), 0, tl.int64)
+
+
+@triton.jit
 def locate(matrix, rows, start, height, width, stride, COLUMNS: tl.constexpr):
     """The pointers to a tile, and which of them lie inside the matrix."""
     columns = start + tl.arange(0, COLUMNS)[None, :]

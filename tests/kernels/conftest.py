@@ -1,0 +1,77 @@
+"""Every quantizer test runs on each path that this machine has.
+
+Those are the twin on the CPU, and either both backends on CUDA or the Triton kernels in the interpreter.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import torch
+
+from halfbyte.kernels.formats import Quantized, quantize
+
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is first imported.
+
+
+@dataclass(frozen=True)
+class Path:
+    backend: str
+    device: str
+
+    def __str__(self) -> str:
+        return f"{self.backend}-{self.device}"
+
+    def quantize(self, x: object, format: str, **options: object) -> Quantized:
+        # The interpreter computes with NumPy, which warns of the overflows that the kernels clamp.
+        with np.errstate(all="ignore"):
+            return quantize(torch.as_tensor(x, device=self.device), format, backend=self.backend, **options)
+
+    def dequantize(self, quantized: Quantized) -> torch.Tensor:
+        with np.errstate(all="ignore"):
+            return quantized.dequantize().cpu()
+
+    def round(self, x: object, format: str, **options: object) -> torch.Tensor:
+        return self.dequantize(self.quantize(x, format, **options))
+
+
+NEEDS_TRITON = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
+PATHS = [
+    *(Path("torch", device) for device in DEVICES),
+    pytest.param(Path("triton", DEVICES[-1]), marks=NEEDS_TRITON),
+]
+
+
+@pytest.fixture(scope="session", params=PATHS, ids=str)
+def path(request: pytest.FixtureRequest) -> Path:
+    return request.param
+
+
+@pytest.fixture(scope="session", params=PATHS[1:], ids=str)
+def other_path(request: pytest.FixtureRequest) -> Path:
+    """Each path but the twin on the CPU, to compare with it."""
+    return request.param
+
+
+@pytest.fixture(params=DEVICES)
+def device(request: pytest.FixtureRequest) -> str:
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def seeded() -> None:
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread() -> Iterator[None]:
+    """Tensors this small are slower on several threads, and far slower on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
