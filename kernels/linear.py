@@ -99,7 +99,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if not a.is_cpu or a.dtype != torch.bfloat16 or len(a) < WIDEN_FROM_ROWS:
         return a @ b
     wide = a.float()
-    parts = [(wide @ part.float()).to(a.dtype) for part in b.split(WIDEN_COLUMNS, dim=1)]
+    parts = [(wide @ part.float()).to(a.dtype) for part in torch.split(b, WIDEN_COLUMNS, dim=1)]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 

@@ -36,7 +36,7 @@ def measure_gradients(
     rollouts = rollouts.crop(MIN_SEQUENCES, TOKENS_PER_SEQUENCE)
     begin("Measuring the unquantized gradient")
     unquantized = sequence_gradients(harness, rollouts, UNQUANTIZED)
-    terms = {}
+    terms: dict[str, float] = {}
     for recipe in plan:
         begin(f"Measuring {recipe.format}.backward_{recipe.backward}")
         gradient = sequence_gradients(harness, rollouts, recipe)
@@ -67,10 +67,10 @@ def sequence_gradients(harness: Harness, rollouts: Rollouts, recipe: Recipe) -> 
         leaf.grad = None
 
     probes: dict[Matrix, list[Tensor]] = {}
-    for matrix, columns in zip(probed, gradients.split(sizes, dim=1), strict=True):
+    for matrix, columns in zip(probed, torch.split(gradients, sizes, dim=1), strict=True):
         probes[matrix] = [matrix.weight.detach().requires_grad_() for _ in columns]
         for leaf, out in zip(probes[matrix], columns, strict=True):
-            leaf.register_post_accumulate_grad_hook(partial(keep_rows, out))
+            leaf.register_post_accumulate_grad_hook(partial(keep_rows, out))  # type: ignore[no-untyped-call]
     harness.backward(rollouts, recipe, probes)
     return gradients
 

@@ -136,12 +136,12 @@ class Harness:
         """The forward of transformers' experts interface, with each product's operands rounded."""
         self._pass.experts.append(top_k_index)
         expert_ids, order = top_k_index.flatten().sort(stable=True)
-        chosen, counts = (part.tolist() for part in expert_ids.unique_consecutive(return_counts=True))
+        chosen, counts = (part.tolist() for part in torch.unique_consecutive(expert_ids, return_counts=True))
         tokens = order // top_k_index.shape[1]
 
         def products(matrices: list[Matrix], x: Tensor, rounded: Tensor) -> Iterator[Tensor]:
             for expert, *operands in zip(
-                chosen, *(t.split(counts) for t in (x, rounded, tokens)), strict=True
+                chosen, *(torch.split(t, counts) for t in (x, rounded, tokens)), strict=True
             ):
                 yield self._product(matrices[expert], *operands)
 
@@ -155,9 +155,9 @@ class Harness:
         inner = torch.cat([activate(y) for y in products(experts.up, x, rounded)])
 
         outputs = products(experts.down, inner, self._round(experts.down[0], inner, tokens))
-        gates = top_k_weights.flatten()[order, None].split(counts)
+        gates = torch.split(top_k_weights.flatten()[order, None], counts)
         total = torch.zeros_like(hidden_states, dtype=torch.float32)
-        for expert, rows, gate, y in zip(chosen, tokens.split(counts), gates, outputs, strict=True):
+        for expert, rows, gate, y in zip(chosen, torch.split(tokens, counts), gates, outputs, strict=True):
             if getattr(module, "has_post_expert_norm", False):
                 y = module._apply_post_expert_norm(y, torch.full_like(rows, expert))
             # No row repeats within an expert, so the sum has a fixed order on a GPU too.
@@ -188,7 +188,7 @@ class Harness:
             y = matmul(x_rounded, weight.T)
         elif state.rollouts is not None and (leaves := state.probes.get(matrix)):
             sizes = (tokens // state.rollouts.inputs.shape[1]).bincount(minlength=len(leaves)).tolist()
-            sequences = zip(x.split(sizes), leaves, x_rounded.split(sizes), strict=True)
+            sequences = zip(torch.split(x, sizes), leaves, torch.split(x_rounded, sizes), strict=True)
             y = torch.cat([rounded_product(*operands, weight, recipe) for operands in sequences])
         else:
             y = rounded_product(x, matrix.weight, x_rounded, weight, recipe)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import (
@@ -70,11 +71,11 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
 
 def load_model(name: str, device: torch.device) -> PreTrainedModel:
     with _reading("weights", name), _no_progress_bars():
-        model: PreTrainedModel
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype=torch.bfloat16, trust_remote_code=False, output_loading_info=True
         )
-    if missing := sorted(report["missing_keys"]):
+    model: PreTrainedModel = loaded[0]
+    if missing := sorted(loaded[1]["missing_keys"]):
         raise CalibrationError(
             f"The checkpoint of {name} lacks {len(missing)} of the model's tensors, such as {missing[0]}, "
             "which would be measured as random numbers. Choose a whole causal language model."

@@ -143,7 +143,7 @@ def divergence(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """At each position: KL(sampler || trainer), and the gap in the sampled token's log-probability."""
     kls, gaps = [], []
-    chunks = (t.split(TOKENS_PER_CHUNK) for t in (sampler_logits, trainer_logits, sampled_ids))
+    chunks = (torch.split(t, TOKENS_PER_CHUNK) for t in (sampler_logits, trainer_logits, sampled_ids))
     for sampler, trainer, ids in zip(*chunks, strict=True):
         log_p = sampler.float().log_softmax(-1)
         log_ratio = log_p - trainer.float().log_softmax(-1)

@@ -32,10 +32,10 @@ def encode_prompts(tokenizer: PreTrainedTokenizerBase) -> list[list[int]]:
 
 def _encode(tokenizer: PreTrainedTokenizerBase, prompt: str) -> list[int]:
     if not tokenizer.chat_template:
-        return tokenizer.encode(f"Problem: {prompt}\n{SYSTEM_MESSAGE}\nSolution:")
+        return list(tokenizer.encode(f"Problem: {prompt}\n{SYSTEM_MESSAGE}\nSolution:"))
     messages = [{"role": "system", "content": SYSTEM_MESSAGE}, {"role": "user", "content": prompt}]
     try:
         text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     except TemplateError:  # Some templates refuse a system message.
         text = tokenizer.apply_chat_template(messages[1:], add_generation_prompt=True, tokenize=False)
-    return tokenizer.encode(str(text), add_special_tokens=False)
+    return list(tokenizer.encode(str(text), add_special_tokens=False))

@@ -70,7 +70,7 @@ def sample(model: PreTrainedModel, batch: Batch, seed: int) -> Rollouts:
     shipped = model.generation_config
     choose = _Chooser(batch.prompts, shipped.eos_token_id, seed)
     # The checkpoint's own settings would add penalties, and stop sequences early.
-    model.generation_config = GenerationConfig(max_new_tokens=length - shortest, do_sample=False)
+    model.generation_config = GenerationConfig(max_new_tokens=length - shortest, do_sample=False)  # type: ignore[no-untyped-call]
     try:
         ids = model.generate(  # type: ignore[operator]
             start, attention_mask=torch.ones_like(start), logits_processor=LogitsProcessorList([choose])
@@ -88,7 +88,7 @@ class _Chooser(LogitsProcessor):
         self.end_ids = [end_ids] if isinstance(end_ids, int) else end_ids or []
         self.generator = torch.Generator().manual_seed(seed)
 
-    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:  # type: ignore[override]
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         logits = scores.to("cpu", torch.float32, copy=True)
         if logits.isnan().any() or logits.isposinf().any():
             raise FloatingPointError("The logits are not finite.")

@@ -18,7 +18,7 @@ def chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
         return iter(())
     values = CPU_CHUNK_VALUES if first.is_cpu else ACCELERATOR_CHUNK_VALUES
     rows = max(1, values // first.shape[1])
-    return zip(*(tensor.split(rows) for tensor in tensors), strict=True)
+    return zip(*(torch.split(tensor, rows) for tensor in tensors), strict=True)
 
 
 def to_blocks(x: Tensor, block: int) -> Tensor:

@@ -1,5 +1,8 @@
 """The MXFP8 kernels. `mxfp8.py` describes the format, and has their twins."""
 
+# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import triton
 import triton.language as tl
 from torch import Tensor

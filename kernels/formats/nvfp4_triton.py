@@ -3,6 +3,9 @@
 Every division is `tl.div_rn`, since `/` compiles to an approximation.
 """
 
+# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import triton
 import triton.language as tl
 from torch import Tensor

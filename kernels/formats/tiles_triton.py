@@ -1,5 +1,8 @@
 """Tiling for the Triton kernels. A program owns a few rows, and walks along them one tile at a time."""
 
+# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 from contextlib import nullcontext
 from typing import Any
 
