@@ -91,23 +91,30 @@ class MismatchConstants:
         "Share of quantization KL due to shared experts: Miles's gap of 0.0285, 0.023 without, over 0.009",
     )
     noise_kl: float = constant(
-        0.004, "fitted", "A large MoE's KL under 10% noise on its experts: its sensitivity"
+        0.0027, "fitted", "A large MoE's KL under 10% noise on its experts: its sensitivity"
     )
-    stale_kl: float = constant(7e-5, "fitted", "KL that one update at the reference learning rate causes")
+    stale_kl: float = constant(
+        7e-5,
+        "published",
+        "KL from one update at the reference rate, from VCPO's rise of 0.0022 at a lag of 10",
+    )
     stale_exponent: float = constant(
         1.5, "assumed", "Growth of stale KL with lag: 2 if updates point one way, 1 if they are random"
+    )
+    stale_cache_share: float = constant(
+        0.25, "assumed", "Share of a rollout's earlier lag that stays in a KV cache that is not rebuilt"
     )
     stale_ceiling_kl: float = constant(0.01, "assumed", "Level at which stale KL saturates")
     reference_learning_rate: float = constant(
         1e-6, "assumed", "The learning rate at which the rates are stated"
     )
-    weights_harm: float = constant(2, "assumed", "Harm of weight error, a bias that every push restores")
+    weights_harm: float = constant(2.5, "assumed", "Harm of weight error, a bias that every push restores")
     activations_harm: float = constant(
-        0.5, "assumed", "Harm of activation error, which is mostly fresh noise"
+        0.75, "assumed", "Harm of activation error, which is mostly fresh noise"
     )
-    staleness_harm: float = constant(6, "assumed", "Harm of stale KL, which feeds back on itself")
+    staleness_harm: float = constant(4, "assumed", "Harm of stale KL, which feeds back on itself")
     gradient_harm: float = constant(
-        0.01, "assumed", "Mismatch that a relative squared gradient error of 1 counts as, under Adam"
+        0.02, "assumed", "Mismatch that a relative squared gradient error of 1 counts as, under Adam"
     )
     sgd_exposure: float = constant(
         3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam"
@@ -117,13 +124,17 @@ class MismatchConstants:
 
 @dataclass(frozen=True)
 class DriftConstants:
-    gain: float = constant(1.7, "fitted", "Drift per step and unit of mismatch, at the reference settings")
-    capacity: float = constant(0.04, "fitted", "Most drift that the optimizer corrects in a step")
+    gain: float = constant(
+        3, "assumed", "Drift per step and unit of mismatch, set so that QUADS's naive NVFP4 run collapses"
+    )
+    capacity: float = constant(
+        0.083, "assumed", "Most drift corrected in a step, set so that the published NVFP4 recipes hold"
+    )
     uncorrected_gain: float = constant(
-        2, "fitted", "Gain with no importance correction, over that with truncation"
+        2.2, "assumed", "Gain with no correction: truncation about doubles the time to a published collapse"
     )
     masked_gain: float = constant(
-        0.55, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
+        0.55, "assumed", "Gain under masking, over that under truncation, which it outlasts in Precision-RL"
     )
     decoupled_gain: float = constant(0.7, "assumed", "The same under the decoupled objective")
     truncated_samples: float = constant(
@@ -131,17 +142,19 @@ class DriftConstants:
     )
     masked_samples: float = constant(0.6, "assumed", "The same under masking")
     decoupled_samples: float = constant(0.8, "assumed", "The same under the decoupled objective")
-    rate_exponent: float = constant(0.8, "assumed", "Growth of the gain with the learning rate")
-    length_exponent: float = constant(
-        0.2, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
+    rate_exponent: float = constant(
+        1, "published", "Growth of the gain with the learning rate; time to collapse goes as its inverse"
     )
-    run_spread: float = constant(0.2, "assumed", "Log-normal sigma of gain and learning speed between runs")
+    length_exponent: float = constant(
+        0.1, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
+    )
+    run_spread: float = constant(0.15, "assumed", "Log-normal sigma of gain and learning speed between runs")
     step_noise: float = constant(
-        2, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
+        1.5, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
     )
     spike_chance: float = constant(0.01, "assumed", "Chance of a gradient spike in a step")
     spike_size: float = constant(
-        50, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
+        20, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
     )
     runaway_drift: float = constant(6, "assumed", "Drift at which half of the reward is lost")
     first_reward: float = constant(0.3, "assumed", "Reward before training")

@@ -14,6 +14,7 @@ from .errors import InputError, quote
 from .profile import REMAKE, Profile, parse_profile
 
 MAX_FILE_BYTES = 32 * 2**20  # Enough for the longest result, which is valid input.
+WRITE_KNOBS = 'Write one flat table in JSON, YAML or TOML, such as {"off_policy": 4}.'
 
 
 def load_config(path: str | Path) -> Config:
@@ -44,7 +45,10 @@ def profile_from_bytes(content: bytes, name: str) -> Profile:
 
 def read_knobs(path: Path) -> dict[str, Any]:
     """The ending names the syntax. Under any other ending, the first syntax that gives a table does."""
-    text = decode(read_bytes(path), str(path))
+    # Text copied from a web page or a chat often has no-break spaces.
+    text = decode(read_bytes(path), str(path)).replace("\N{NO-BREAK SPACE}", " ")
+    if not text.strip():
+        raise InputError(f"{path} is empty. {WRITE_KNOBS}")
     syntaxes = {".json": ["JSON"], ".yaml": ["YAML"], ".yml": ["YAML"], ".toml": ["TOML"]}
     problem = ""
     for syntax in syntaxes.get(path.suffix.lower(), list(PARSERS)):
@@ -58,10 +62,8 @@ def read_knobs(path: Path) -> dict[str, Any]:
         if isinstance(data, dict):
             knobs = data["config"] if isinstance(data.get("config"), dict) else data
             return {str(name): value for name, value in knobs.items()}
-        problem = "is empty" if data is None else "holds no table of knobs"
-    raise InputError(
-        f'{path} {problem}. Write one flat table in JSON, YAML or TOML, such as {{"off_policy": 4}}.'
-    )
+        problem = "holds no table of knobs"
+    raise InputError(f"{path} {problem}. {WRITE_KNOBS}")
 
 
 def read_bytes(path: Path) -> bytes:

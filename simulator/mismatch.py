@@ -11,6 +11,7 @@ from .coverage import bf16_last_share
 from .formats import FORMATS
 from .models import MODELS
 from .profile import Profile, Terms
+from .timing import Timing
 
 MEASURED_LAST_PERCENTS = (15, 30, 60)
 
@@ -24,11 +25,11 @@ class Mismatch(NamedTuple):
 
 
 def estimate_mismatch(
-    config: Config, profile: Profile, staleness: NDArray[np.float64], constants: MismatchConstants = MISMATCH
+    config: Config, profile: Profile, timing: Timing, constants: MismatchConstants = MISMATCH
 ) -> Mismatch:
     causes = Causes(config, profile, constants)
     floor, weights, activations = causes.floor_kl(), causes.weights_kl(), causes.activations_kl()
-    stale = causes.stale_kl(staleness)
+    stale = causes.stale_kl(timing.series["mean_staleness"], timing.series["mean_rollout_age"])
     gradient = causes.gradient("error") * optimizer_exposure(config, constants)
     harm = {
         "floor": np.full_like(stale, floor),
@@ -88,8 +89,10 @@ class Causes:
         weights_kl = self._error_kl(self.sampler.weights, "weights")
         return weights_kl + self._error_kl(self.sampler.activations, "activations")
 
-    def stale_kl(self, staleness: NDArray[np.float64]) -> NDArray[np.float64]:
+    def stale_kl(self, staleness: NDArray[np.float64], age: NDArray[np.float64]) -> NDArray[np.float64]:
         config, constants = self.config, self.constants
+        if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
+            staleness = staleness + constants.stale_cache_share * np.maximum(age - staleness, 0)
         updates = staleness * config.minibatches + (config.minibatches - 1) / 2
         distance = updates * config.learning_rate / constants.reference_learning_rate
         kl = constants.stale_kl * distance**constants.stale_exponent

@@ -17,6 +17,9 @@ CAUSES = {
     "staleness": "staleness",
 }
 LOW_RISK = 0.1
+# Where docs/accuracy.md finds the model at odds with published runs.
+DOUBTFUL_LEARNING_RATE = 1e-5
+DOUBTFUL_UNCORRECTED_STEPS = 400
 
 
 def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> list[str]:
@@ -51,6 +54,16 @@ def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> 
     if config.steps < 4 * max(config.off_policy, config.sync_interval - 1):
         found.append(
             "The run is too short for this lag to settle, so its times include the ramp. Raise steps."
+        )
+    if config.learning_rate >= DOUBTFUL_LEARNING_RATE:
+        found.append(
+            "At this learning rate the drift model is too pessimistic: AReaL's published runs hold at 2e-5, "
+            "where it predicts a collapse."
+        )
+    if config.importance_correction == "none" and config.steps > DOUBTFUL_UNCORRECTED_STEPS:
+        found.append(
+            "Over this many steps the drift model is too optimistic: without a correction, published BF16 runs "
+            "collapse near step 500, where it predicts none."
         )
     if borrowed_terms:
         found.append(
@@ -91,6 +104,10 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
         if measured
         else f"The sensitivity of {model.label} is fitted to published gaps; the profile gives each format's error."
     ]
+    if profile.source.tokens < shipped_profile().source.tokens:
+        notes.append(
+            f"With only {profile.source.tokens} tokens, its noise can outweigh a stabilizer's effect."
+        )
     if model.has_shared_experts:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {

@@ -47,7 +47,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     check_conflicts(config)
     layout = plan_layout(config)
     timing = time_run(config)
-    mismatch = estimate_mismatch(config, profile, timing.series["mean_staleness"])
+    mismatch = estimate_mismatch(config, profile, timing)
     stability = simulate_drift(config, mismatch, timing.series["mean_response_tokens"])
 
     harm = {cause: float(values[timing.steady].mean()) for cause, values in mismatch.harm.items()}

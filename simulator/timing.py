@@ -167,4 +167,5 @@ def _series(config: Config, steps: NDArray[np.void]) -> dict[str, NDArray[np.flo
         "mean_response_tokens": steps["tokens"] / (config.batch_size * config.group_size),
         "mean_staleness": steps["staleness_sum"] / steps["tokens"],
         "max_staleness": steps["max_staleness"].copy(),
+        "mean_rollout_age": steps["age_sum"] / (config.batch_size * config.group_size),
     }

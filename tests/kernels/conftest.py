@@ -3,7 +3,6 @@
 Those are the twin on the CPU, and either both backends on CUDA or the Triton kernels in the interpreter.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -15,8 +14,6 @@ import torch
 from halfbyte.kernels.formats import Quantized, quantize
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is first imported.
 
 
 @dataclass(frozen=True)

@@ -141,10 +141,12 @@ def test_samplers_that_flood_the_trainer_are_stopped_early():
         ({"gpu": "rubin"}, "announced"),
         ({"length_growth": 3}, "to the horizon"),
         ({"off_policy": 16}, "too short"),
+        ({"learning_rate": 2e-5}, "too pessimistic"),
+        ({"importance_correction": "none", "steps": 600}, "too optimistic"),
     ],
 )
 def test_a_doubtful_setting_runs_with_a_warning(knobs, words):
-    (warning,) = simulate(Config(steps=20, **knobs))["warnings"]
+    (warning,) = simulate(Config(**{"steps": 20} | knobs))["warnings"]
     assert words in warning
 
 

@@ -7,7 +7,7 @@ from halfbyte.simulator.profile import shipped_profile
 
 TEXTS = {
     "json": '{\n"off_policy": 4,\n"learning_rate": 2e-6,\n"four_over_six": true\n}\n',
-    "yaml": "# café\noff_policy: 4\nlearning_rate: 2e-6\nfour_over_six: yes\n",
+    "yaml": "# café\noff_policy:\xa04\nlearning_rate: 2e-6\nfour_over_six: yes\n",
     "toml": "# café\noff_policy = 4\nlearning_rate = 2e-6\nfour_over_six = true\n",
 }
 
@@ -41,7 +41,7 @@ def test_a_profile_saved_by_powershell_reads(tmp_path):
         ("a.yaml", b"steps: 4\nsteps: 5", "given twice"),
         ("a.yaml", b"steps: [4", "not valid YAML: .* line 1"),
         ("a.yaml", b"- steps", "no table of knobs"),
-        ("a.yaml", b"", "is empty"),
+        ("a.toml", b"", "is empty"),
         ("a.toml", b"steps = ", "not valid TOML"),
         ("a.png", b"\x89PNG\0\0", "not a text file"),
     ],

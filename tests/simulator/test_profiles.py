@@ -44,6 +44,13 @@ def test_a_profile_of_the_simulated_model_is_used_as_measured():
     assert simulate(NAIVE)["profile"]["sensitivity"] == "fitted"
 
 
+def test_a_profile_of_few_tokens_is_called_noisy():
+    assert (
+        "only 256 tokens"
+        in simulate(NAIVE, parse_profile(edited(source={"tokens": 256})))["profile"]["notes"][1]
+    )
+
+
 def test_a_missing_term_comes_from_the_shipped_profile_and_the_result_says_so():
     partial = parse_profile(edited({"noise.weights_kl": 0.5}, keep=lambda term: not term.startswith("mxfp8")))
     config = Config(rollout_format="mxfp8")

@@ -139,6 +139,12 @@ def test_equal_weights_cancel_but_activations_do_not():
     assert summary(off_policy=0, **PLAIN_NVFP4)["kl"] > 2 * summary(off_policy=0)["kl"]
 
 
+def test_rebuilding_the_cache_trades_throughput_for_mismatch():
+    kept, rebuilt = summary(off_policy=4), summary(off_policy=4, sync_mode="in_flight_recompute")
+    assert rebuilt["tokens_per_s"] < kept["tokens_per_s"]
+    assert rebuilt["kl"] < kept["kl"]
+
+
 def test_the_backward_mode_leaves_the_gap_alone():
     gaps = {
         summary(off_policy=0, backward=mode, **PLAIN_NVFP4)["logprob_gap"]
