@@ -1,0 +1,72 @@
+"""Writes the pages that only restate the code: `make docs`."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from halfbyte.simulator.constants import DRIFT, MISMATCH, SAMPLER, TIME
+from halfbyte.simulator.errors import spell
+from halfbyte.simulator.schema import describe_schema
+
+DOCS = Path(__file__).parent
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    header = list(header)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def knobs_page() -> str:
+    def row(knob: dict[str, Any]) -> list[str]:
+        if "choices" in knob:
+            values = ", ".join(f"`{choice}`" for choice in knob["choices"])
+        elif knob["type"] == "boolean":
+            values = "`true`, `false`"
+        else:
+            values = f"{spell(knob['minimum'])} to {spell(knob['maximum'])}"
+        return [f"`{knob['name']}`", knob["follows"] or f"`{spell(knob['default'])}`", values, knob["help"]]
+
+    parts = ["# Knobs", "`make docs` writes this page from `simulator/config.py`."]
+    for group, knobs in groupby(describe_schema()["knobs"], key=lambda knob: knob["group"]):
+        parts += [f"## {group}", table(["Knob", "Default", "Values", "Meaning"], map(row, knobs))]
+    return "\n\n".join(parts) + "\n"
+
+
+def constants_page() -> str:
+    parts = [
+        "# Constants",
+        "`make docs` writes this page from `simulator/constants.py`. The equations are in [time](time.md) and\n"
+        "[stability](stability.md). A number in the model has one of four bases:",
+        "- **measured**: every quantization term, from the profile. [Calibration](calibration.md) lists them.\n"
+        "- **published**: stated by, or derived from, a source in the [catalogue](catalogue.md#sources).\n"
+        "- **fitted**: found from published runs, as [accuracy](accuracy.md) describes.\n"
+        "- **assumed**: our choice, with no measurement behind it.",
+    ]
+    for title, group in {
+        "Time": TIME,
+        "Samplers": SAMPLER,
+        "Mismatch": MISMATCH,
+        "Drift and reward": DRIFT,
+    }.items():
+        rows = (
+            [
+                f"`{item.name}`",
+                f"{getattr(group, item.name):.4g}",
+                item.metadata["basis"],
+                item.metadata["meaning"],
+            ]
+            for item in fields(group)
+        )
+        parts += [f"## {title}", table(["Constant", "Value", "Basis", "Meaning"], rows)]
+    return "\n\n".join(parts) + "\n"
+
+
+def render() -> dict[str, str]:
+    return {"knobs.md": knobs_page(), "constants.md": constants_page()}
+
+
+if __name__ == "__main__":
+    for name, text in render().items():
+        (DOCS / name).write_text(text, encoding="utf-8")
