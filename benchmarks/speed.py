@@ -1,4 +1,4 @@
-"""The speed and memory goals: `make bench`. The SimPy model alone takes a few minutes."""
+"""The speed and memory goals: `make bench`."""
 
 import platform
 import statistics
@@ -18,6 +18,8 @@ from tests.browser.chromium import launch
 from tests.server import serving
 from tests.simulator.simpy_model import Cluster
 
+# All 400 steps would take SimPy over ten minutes. The engine's 400 must beat even these few a hundredfold.
+SIMPY_STEPS = 10
 # From the input event until the frame that shows the result has been painted.
 MOVE_SLIDER = """async ([label, stop]) => {
     const slider = document.querySelector(`[aria-label="${label} slider"]`);
@@ -52,7 +54,7 @@ def simulate_ms(steps: int, repeats: int) -> float:
 
 
 def simpy_ms() -> float:
-    config = Config()
+    config = Config(steps=SIMPY_STEPS)
     layout = plan_layout(config)
     return cpu_ms(
         lambda: Cluster(engine_rules(config, layout), estimate_costs(config, layout), draw_workload(config))
@@ -100,7 +102,7 @@ def main() -> None:
         report("Server memory, after the largest runs", memory_mb, "MB", "400 or less", memory_mb <= 400)
 
     ratio = simpy_ms() / default_ms
-    report("SimPy model over the default run", ratio, "times", "100 or more", ratio >= 100)
+    report(f"SimPy's first {SIMPY_STEPS} steps over our 400", ratio, "times", "100 or more", ratio >= 100)
 
 
 if __name__ == "__main__":

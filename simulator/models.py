@@ -1,6 +1,7 @@
 """The models on offer, and the counts that follow from their shapes. docs/catalogue.md gives the sources."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 HEAD_DIM = 128
@@ -49,7 +50,7 @@ class Model:
     def has_shared_experts(self) -> bool:
         return self.experts is not None and self.experts.shared > 0
 
-    @property
+    @cached_property
     def matrices(self) -> list[Matrices]:
         """What a token is multiplied with. Routers, norms and biases are too small to count."""
         attention_inputs = self.layers * (self.hidden + self.heads * HEAD_DIM)

@@ -46,6 +46,7 @@ def _step(step: np.void, number: int, state: State) -> dict[str, Any]:
         "step": number,
         "start_s": float(step["train_start_s"]),
         "end_s": float(step["train_end_s"]),
+        "packed_s": float(step["train_end_s"]) + (state.costs.pack_s if step["push_end_s"] else 0.0),
         "mean_staleness": float(step["staleness_sum"] / step["tokens"]),
         "pauses_samplers": state.rules.colocated,
     }

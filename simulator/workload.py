@@ -53,20 +53,24 @@ def _mean_tokens_by_version(config: Config) -> NDArray[np.float64]:
 
 def _median_tokens(mean_tokens: NDArray[np.float64], config: Config) -> NDArray[np.float64]:
     """Invert the mean of a log-normal that is cut at the horizon, by a table of that rising function."""
-    sigma = config.length_spread
-    if sigma < 1e-3:
+    if config.length_spread < 1e-3:
         return mean_tokens
-    lowest = math.log(mean_tokens.min() / config.horizon) - sigma**2 / 2
-    # The mean bends within a few sigma of the horizon, so the table is finer there.
-    log_medians = np.union1d(np.linspace(lowest, 0, 64), np.linspace(-6 * sigma, 6 * sigma, 256))
-    log_means = [
-        math.log(math.exp(mu + sigma**2 / 2) * _normal_cdf(-mu / sigma - sigma) + _normal_cdf(mu / sigma))
-        for mu in log_medians.tolist()
-    ]
+    log_means, log_medians = _cut_mean_table(config.length_spread)
     medians: NDArray[np.float64] = np.exp(
         np.interp(np.log(mean_tokens / config.horizon), log_means, log_medians)
     )
     return config.horizon * medians
+
+
+@lru_cache(maxsize=32)
+def _cut_mean_table(sigma: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """In logarithms of shares of the horizon. The mean bends within a few sigma of it, and is straight below."""
+    log_medians = np.append(-30, np.linspace(-6 * sigma, 6 * sigma, 256))
+    means = [
+        math.exp(mu + sigma**2 / 2) * _normal_cdf(-mu / sigma - sigma) + _normal_cdf(mu / sigma)
+        for mu in log_medians.tolist()
+    ]
+    return np.log(means), log_medians
 
 
 def _normal_cdf(z: float) -> float:

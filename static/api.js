@@ -38,11 +38,11 @@ export function simulator({ onResult, onRefusal, onBusy }) {
     waiting = body;
     if (running) return;
     running = true;
-    onBusy(true);
     try {
       while (waiting) {
         const sent = JSON.stringify(waiting);
         waiting = null;
+        onBusy(true);
         // A refusal that has been overtaken is about knobs that are no longer set.
         await call("simulate", sent).then(onResult, (refusal) => waiting || onRefusal(refusal));
       }

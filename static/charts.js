@@ -1,7 +1,8 @@
-/** Reward, mismatch and drift, with Plotly. No text from a user reaches it. */
+/** Reward, mismatch and drift. Their vertical ranges move in coarse steps, so that a drag moves only the curves. */
 
-import { byId, element, fontFamily, palette } from "./dom.js";
-import { percent, timeUnit } from "./format.js";
+import { byId, element, palette } from "./dom.js";
+import { percent, roundUp, timeUnit } from "./format.js";
+import { plot } from "./plot.js";
 
 export const CAUSES = [
   { key: "mismatch_floor", label: "engine floor", colour: "floor" },
@@ -12,39 +13,17 @@ export const CAUSES = [
 ];
 
 const MAX_POINTS = 200; // More than a chart this wide can show.
-const OPTIONS = { displayModeBar: false, showSendToCloud: false, showTips: false };
 
-/** @param {object} result @param {"step"|"time"} rewardAxis */
+/** Resolves once the charts are drawn. @param {object} result @param {"step"|"time"} rewardAxis */
 export function drawCharts(result, rewardAxis) {
   const colour = palette();
   const series = thin(result.series);
-  const charts = {
-    reward: rewardChart(series, result.summary, rewardAxis, colour),
-    mismatch: mismatchChart(series, result.summary, colour),
-    drift: driftChart(series, colour),
-  };
-  const font = { family: fontFamily(), size: 11, color: colour("muted") };
-  for (const [name, { traces, x, y, notes = [] }] of Object.entries(charts)) {
-    const node = byId(`${name}-chart`);
-    const axis = { gridcolor: colour("line"), zeroline: false, type: "linear" };
-    const layout = {
-      width: node.clientWidth,
-      height: node.clientHeight,
-      margin: { l: 56, r: 12, t: 8, b: 36 },
-      font,
-      paper_bgcolor: colour("page"),
-      plot_bgcolor: colour("page"),
-      showlegend: false,
-      hovermode: "x unified",
-      hoverlabel: { bgcolor: colour("panel"), bordercolor: colour("edge"), font: { ...font, color: colour("text") } },
-      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must be able to scroll.
-      uirevision: x.title.text,
-      xaxis: { ...axis, showgrid: false, showline: true, linecolor: colour("edge"), nticks: 6, ...x },
-      yaxis: { ...axis, nticks: 6, ticklabelstandoff: 4, ...y },
-    };
-    Plotly.react(node, [...traces, ...notes], layout, OPTIONS);
-  }
   showCauses(result.series, colour);
+  return Promise.all([
+    plot(byId("reward-chart"), rewardChart(series, result.summary, rewardAxis, colour), colour),
+    plot(byId("mismatch-chart"), mismatchChart(series, result.summary, colour), colour),
+    plot(byId("drift-chart"), driftChart(series, colour), colour),
+  ]);
 }
 
 function rewardChart(series, summary, rewardAxis, colour) {
@@ -52,10 +31,10 @@ function rewardChart(series, summary, rewardAxis, colour) {
   const byTime = rewardAxis === "time";
   const x = byTime ? series.time_s.map((seconds) => seconds / unit.seconds) : series.step;
   const collapse = series.step.findIndex((step) => step >= (summary.collapse_step ?? Infinity));
-  const side = collapse > x.length / 2 ? "left" : "right";
+  const side = collapse > 0.8 * x.length ? "left" : "right";
+  const at = collapse < 0 ? [] : [x[collapse], x[collapse]];
   return {
-    traces: banded(x, series, "reward", colour("training")),
-    notes: collapse < 0 ? [] : [rule([x[collapse], x[collapse]], [0.95, 0], " collapse ", `bottom ${side}`, colour)],
+    traces: [...banded(x, series, "reward", colour("training")), rule(at, [0.95, 0], " collapse ", `bottom ${side}`, colour)],
     x: across(x, byTime ? `wall time, ${unit.name}` : "step"),
     y: { title: title("reward"), range: [0, 1], hoverformat: ".3f" },
   };
@@ -68,7 +47,7 @@ function mismatchChart(series, summary, colour) {
   const far = summary.critical_mismatch > 12 * highest;
   const level = far ? 12 * highest : summary.critical_mismatch;
   const label = far ? ` critical is at ${summary.critical_mismatch.toPrecision(2)}, off the chart` : " critical: half of the runs collapse";
-  const traces = CAUSES.filter(({ key }) => series[key].some(Boolean)).map((cause) => ({
+  const traces = CAUSES.map((cause) => ({
     x: series.step,
     y: series[cause.key],
     name: cause.label,
@@ -78,18 +57,17 @@ function mismatchChart(series, summary, colour) {
   }));
   const line = rule([0, series.step.at(-1)], [level, level], label, "top right", colour);
   return {
-    traces,
-    notes: [far ? { ...line, mode: "text" } : line],
+    traces: [...traces, far ? { ...line, mode: "text" } : line],
     x: across(series.step, "step"),
-    y: { title: title("harm-weighted KL"), range: [0, 1.15 * Math.max(highest, level)], hoverformat: ".3~g" },
+    y: { title: title("harm-weighted KL"), range: [0, roundUp(1.12 * Math.max(highest, level), [1, 1.5, 2, 3, 5, 7])], hoverformat: ".3~g" },
   };
 }
 
 function driftChart(series, colour) {
-  const top = Math.min(8, Math.max(1.25, 1.1 * Math.max(...series.drift_high)));
+  const top = Math.max(...series.drift_high) > 1.5 ? 8 : 1.5;
+  const tippingPoint = rule([0, series.step.at(-1)], [1, 1], " tipping point", "top right", colour);
   return {
-    traces: banded(series.step, series, "drift", colour("risk")),
-    notes: [rule([0, series.step.at(-1)], [1, 1], " tipping point", "top right", colour)],
+    traces: [...banded(series.step, series, "drift", colour("risk")), tippingPoint],
     x: across(series.step, "step"),
     y: { title: title("drift"), range: [0, top], hoverformat: ".3~g" },
   };

@@ -26,8 +26,8 @@ export function timeUnit(spanS) {
   return spanS >= 600 ? { name: "min", seconds: 60 } : { name: "s", seconds: 1 };
 }
 
-/** The least of 1, 2 or 5 times a power of ten that is at least `value`. @param {number} value */
-export function roundUp(value) {
+/** The least of `multiples` times a power of ten that is at least `value`. @param {number} value */
+export function roundUp(value, multiples = [1, 2, 5]) {
   const decade = 10 ** Math.floor(Math.log10(value));
-  return decade * [1, 2, 5, 10].find((multiple) => decade * multiple >= value);
+  return decade * [...multiples, 10].find((multiple) => decade * multiple >= value);
 }

@@ -3,6 +3,18 @@
 import { byId, element } from "./dom.js";
 import { figure, percent } from "./format.js";
 
+const SLOW_MS = 400;
+let dimLater;
+
+/** Only a slow answer dims the result. A delayed CSS transition would cost a repaint on every quick one. */
+export function showBusy(busy) {
+  const results = byId("results");
+  results.setAttribute("aria-busy", busy);
+  results.classList.remove("slow");
+  clearTimeout(dimLater);
+  if (busy) dimLater = setTimeout(() => results.classList.add("slow"), SLOW_MS);
+}
+
 export function showHeadline({ config, summary, verdict, outlook, warnings }) {
   const texts = {
     throughput: figure(summary.tokens_per_s),

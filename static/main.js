@@ -4,7 +4,7 @@ import { fetchSchema, readLink, readProfile, simulator } from "./api.js";
 import { drawCharts } from "./charts.js";
 import { byId } from "./dom.js";
 import { describeChanges } from "./format.js";
-import { showHeadline, showNotice, showProblem } from "./headline.js";
+import { showBusy, showHeadline, showNotice, showProblem } from "./headline.js";
 import { linkQuery, without } from "./link.js";
 import { buildPanel } from "./panel.js";
 import { enableProfiles, showProfile } from "./profile.js";
@@ -24,10 +24,11 @@ let state = { knobs: {}, profile: null, packedProfile: null };
 /** The last good result, and why the present state has none, if so. */
 let result = null;
 let refusal = null;
+let drawing = Promise.resolve();
 
 const updatePanel = buildPanel(byId("knobs"), schema.knobs, change);
 const markScenario = buildScenarios(byId("scenarios"), schema.scenarios, (knobs) => commit({ knobs }));
-const request = simulator({ onResult, onRefusal, onBusy: (busy) => byId("results").setAttribute("aria-busy", busy) });
+const request = simulator({ onResult, onRefusal, onBusy: showBusy });
 
 /** @type {import("./controls.js").Change} */
 function change(changes) {
@@ -74,12 +75,13 @@ function onResult(answer) {
   showState();
   showHeadline(result);
   showProfile(result.profile);
-  draw();
+  return draw();
 }
 
 function onRefusal(error) {
   refusal = error;
   byId("results").classList.add("outdated");
+  if (!result) byId("verdict").textContent = "No result yet.";
   showProblem(error.message, wayOut(error));
   showState();
 }
@@ -90,10 +92,14 @@ function wayOut({ knob, fix, unreachable }) {
   return knob in state.knobs ? { label: `Reset ${knob}`, act: () => change({ [knob]: undefined }) } : null;
 }
 
+/** Plotly finishes a frame later, so drawings take turns, or an older one could land last. */
 function draw() {
-  if (!result) return;
-  drawTimeline(result);
-  drawCharts(result, byId("reward-axis").querySelector(":checked").value);
+  const paint = () => {
+    drawTimeline(result);
+    return drawCharts(result, byId("reward-axis").querySelector(":checked").value);
+  };
+  if (result) drawing = drawing.then(paint, paint);
+  return drawing;
 }
 
 async function openLink(link) {

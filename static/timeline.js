@@ -22,6 +22,7 @@ export function drawTimeline({ timeline, summary }) {
   drawSamplers(pen, timeline, samplersY);
   pen.label("Pushes", pushesY);
   for (const push of timeline.pushes) pen.bar(push.start_s, push.end_s, pushesY, LANE_PX, "push", 2);
+  for (const step of timeline.steps) pen.bar(step.end_s, step.packed_s, pushesY, LANE_PX, "push");
   pen.label("Trainer", trainerY);
   drawTrainer(pen, timeline, trainerY);
 
@@ -35,7 +36,8 @@ export function drawTimeline({ timeline, summary }) {
 
 /** The times at which the samplers could run, each with the version that they held. */
 function periods(timeline) {
-  const pauses = [...timeline.pushes, ...timeline.steps.filter((step) => step.pauses_samplers)];
+  const colocatedSteps = timeline.steps.filter((step) => step.pauses_samplers);
+  const pauses = [...timeline.pushes, ...colocatedSteps.map((step) => ({ ...step, end_s: step.packed_s }))];
   const found = [];
   let [startS, version] = [timeline.start_s, timeline.first_version];
   for (const pause of pauses.sort((a, b) => a.start_s - b.start_s)) {
@@ -47,13 +49,11 @@ function periods(timeline) {
   return [...found, { startS, endS: timeline.end_s, idleS: timeline.end_s, version }];
 }
 
-const versionColour = (periodIndex) => `version-${periodIndex % VERSION_COLOURS}`;
-
 /** Consecutive versions get consecutive colours, however many steps lie between two pushes. */
 function colouredPeriods(timeline) {
   const all = periods(timeline);
   const versions = [...new Set(all.map((period) => period.version))];
-  return all.map((period) => ({ ...period, colour: versionColour(versions.indexOf(period.version)) }));
+  return all.map((period) => ({ ...period, colour: `version-${versions.indexOf(period.version) % VERSION_COLOURS}` }));
 }
 
 function drawRollouts(pen, timeline, heightPx) {

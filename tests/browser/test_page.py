@@ -35,8 +35,13 @@ def expect_result_of(page, **knobs):
 
 
 def curves(page):
-    return page.evaluate(
-        "[...document.querySelectorAll('.chart')].map((chart) => chart.data.map((trace) => trace.y))"
+    """The shapes on the screen, once the page is at rest."""
+    page.wait_for_selector('main[aria-busy="false"]')
+    shapes = page.locator(".chart .scatterlayer :is(path, text)")
+    return sorted(
+        filter(
+            None, shapes.evaluate_all("(all) => all.map((one) => one.getAttribute('d') ?? one.textContent)")
+        )
     )
 
 
@@ -72,6 +77,14 @@ def test_results_follow_a_slider_while_it_is_dragged(open_page):
     expect_result_of(page, off_policy=8)  # The button is still down.
     assert curves(page) != before
     page.mouse.up()
+
+
+def test_charts_that_were_moved_look_like_fresh_ones(open_page):
+    page = open_page()
+    for lag in (2, 6, 8, 6, 0):
+        enter(page, "off_policy", lag)
+        expect_result_of(page, off_policy=lag)
+        assert curves(page) == curves(open_page(page.url))
 
 
 def test_stabilizers_bring_a_collapsing_run_back(open_page):
