@@ -17,7 +17,7 @@ from .report import stderr
 def run_calibration(
     model: str | None, formats: str | None, tokens: int | None, out: Path | None
 ) -> dict[str, Any]:
-    out = _writable(out.expanduser() if out else _free_name())
+    out = _writable(out or _free_name())
     shipped = shipped_profile()
     try:
         from halfbyte.kernels import calibration

@@ -42,8 +42,7 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
 
     @app.exception_handler(InputError)
     def refused(_: Request, error: InputError) -> Response:
-        # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
-        return Response(json.dumps(error.as_json()), status_code=422, media_type="application/json")
+        return _refusal(error)
 
     @app.get("/", include_in_schema=False)
     def page(request: Request) -> Response:
@@ -66,7 +65,12 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
         body = await _read_object(request)
         config, profile = parse_config(body)
         profile = profile if "profile" in body else start_profile
-        result = await to_thread.run_sync(simulate, config, profile, limiter=simulations)
+        try:
+            result = await to_thread.run_sync(simulate, config, profile, limiter=simulations)
+        except InputError as error:
+            return _refusal(
+                error, config=config.model_dump()
+            )  # With the values that the knobs left out took.
         return Response(to_json(result), media_type="application/json")
 
     @app.post("/api/link")
@@ -81,6 +85,11 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
         return _with_packed(profile_from_bytes(await _read(request), "The file"))
 
     return app
+
+
+def _refusal(error: InputError, **more: Any) -> Response:
+    # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
+    return Response(json.dumps(error.as_json() | more), status_code=422, media_type="application/json")
 
 
 def _with_packed(profile: Profile | None) -> dict[str, Any]:

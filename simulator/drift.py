@@ -134,7 +134,7 @@ def _dynamics(
     quality = math.exp(-constants.sampler_damage * mismatch.sampler_kl)
     return Dynamics(
         gain=constants.gain * correction * pace * length_factor * sum(mismatch.harm.values()),
-        speed=constants.learning_speed * pace * 2 * effective / (1 + effective),
+        speed=constants.learning_speed * pace * 2 * effective / (1 + effective / config.minibatches),
         run_gain=spread,
         run_speed=shuffle.permutation(spread),
         noise=noise,

@@ -60,15 +60,21 @@ def read_knobs(path: Path) -> dict[str, Any]:
             problem = f"is not valid {syntax}: {_cause(error)}"
             continue
         if isinstance(data, dict):
-            knobs = data["config"] if isinstance(data.get("config"), dict) else data
-            return {str(name): value for name, value in knobs.items()}
+            return {str(name): value for name, value in _unwrap_result(data).items()}
         problem = "holds no table of knobs"
     raise InputError(f"{path} {problem}. {WRITE_KNOBS}")
 
 
+def _unwrap_result(data: dict[Any, Any]) -> dict[Any, Any]:
+    if not isinstance(data.get("config"), dict):
+        return data
+    described = data.get("profile")
+    return {**data["config"], "profile": described.get("custom") if isinstance(described, dict) else None}
+
+
 def read_bytes(path: Path) -> bytes:
     try:
-        with path.expanduser().open("rb") as file:
+        with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from None

@@ -17,12 +17,23 @@ CAUSES = {
     "staleness": "staleness",
 }
 LOW_RISK = 0.1
+NOTABLE_DROPPED_SHARE = 0.2
 # Where docs/accuracy.md finds the model at odds with published runs.
 DOUBTFUL_LEARNING_RATE = 1e-5
 DOUBTFUL_UNCORRECTED_STEPS = 400
 
 
-def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> list[str]:
+def list_warnings(
+    config: Config, layout: Layout, summary: dict[str, Any], borrowed_terms: list[str]
+) -> list[str]:
+    return [
+        *_about_hardware(config, layout),
+        *_about_the_run(config, summary),
+        *_about_the_model(config, borrowed_terms),
+    ]
+
+
+def _about_hardware(config: Config, layout: Layout) -> list[str]:
     gpu = GPUS[config.gpu]
     found = []
     for name in dict.fromkeys((config.rollout_format, config.train_format)):
@@ -43,10 +54,11 @@ def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> 
             f"The trainer needs {state_bytes / GIB:,.0f} GiB of memory per GPU for weights and optimizer state, "
             f"and has {gpu.memory_gib:.0f}. A real one would offload, and be slower than shown."
         )
-    if config.kv_format == "fp8":
-        found.append(
-            "The FP8 KV cache saves time and memory here, but its error is not part of the mismatch."
-        )
+    return found
+
+
+def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
+    found = []
     if config.mean_response_tokens * config.length_growth > config.horizon:
         found.append(
             "length_growth takes the mean length to the horizon before the run ends, and it stays there."
@@ -54,6 +66,34 @@ def list_warnings(config: Config, layout: Layout, borrowed_terms: list[str]) -> 
     if config.steps < 4 * max(config.off_policy, config.sync_interval - 1):
         found.append(
             "The run is too short for this lag to settle, so its times include the ramp. Raise steps."
+        )
+    elif (
+        config.staleness_rule == "admit"
+        and summary["max_staleness"] < config.off_policy - config.sync_interval + 1
+    ):
+        found.append(
+            f"The samplers are saturated: no token lags by more than {summary['max_staleness']} steps, so this "
+            "off_policy no longer binds. Tokens can be fresher than under a tighter bound, which holds finished "
+            "groups behind stragglers."
+        )
+    if config.staleness_rule == "queue" and summary["max_staleness"] > config.off_policy:
+        found.append(
+            f"Under queue, off_policy limits only the finished batches that wait: tokens lag by up to "
+            f"{summary['max_staleness']} steps. A lower max_concurrent keeps them fresher."
+        )
+    if summary["dropped_share"] > NOTABLE_DROPPED_SHARE:
+        found.append(
+            f"{summary['dropped_share']:.0%} of the generated tokens are dropped, and the sampling time leaves them "
+            "out. Lower max_concurrent or sampler_gpus, raise off_policy, or use admit."
+        )
+    return found
+
+
+def _about_the_model(config: Config, borrowed_terms: list[str]) -> list[str]:
+    found = []
+    if config.kv_format == "fp8":
+        found.append(
+            "The FP8 KV cache saves time and memory here, but its error is not part of the mismatch."
         )
     if config.learning_rate >= DOUBTFUL_LEARNING_RATE:
         found.append(
@@ -92,13 +132,13 @@ def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float
     if outlook == "collapses":
         return f"Collapses near step {summary['collapse_step']:,}, mostly from {cause}, {speed}."
     if outlook == "edge":
-        return f"On the edge: {risk:.0%} of runs collapse within {config.steps:,} steps, mostly from {cause}, {speed}."
-    return f"Holds for {config.steps:,} steps, {speed}."
+        return f"On the edge: {risk:.0%} of runs collapse by step {config.steps:,}, mostly from {cause}, {speed}."
+    return f"Holds through step {config.steps:,}, {speed}."
 
 
 def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     model = MODELS[config.model]
-    measured = profile.source.describes(model)
+    measured, is_shipped = profile.source.describes(model), profile == shipped_profile()
     notes = [
         f"The sensitivity of {model.label} is measured: this profile was made on a model of its shape."
         if measured
@@ -111,7 +151,8 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     if model.has_shared_experts:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {
-        "shipped": profile == shipped_profile(),
+        "shipped": is_shipped,
+        "custom": None if is_shipped else profile.model_dump(),  # So that a saved result can be run again.
         "sensitivity": "measured" if measured else "fitted",
         "notes": notes,
     }

@@ -16,11 +16,11 @@ from .mismatch import estimate_mismatch
 from .profile import Profile, shipped_profile
 from .relevance import Inactive, inactive_knobs
 from .remarks import describe_profile, list_warnings, rate_outlook, state_verdict
-from .timing import STABILITY_KNOBS, time_run
+from .timing import STABILITY_KNOBS, Timing, time_run
 
-# Synchronous steps don't depend on one another, so this much times the baseline to about 1%.
-BASELINE_STEPS = 50
-BASELINE_GROUPS = 2048
+# Synchronous steps don't depend on one another, so this much times the baseline to 1 or 2%.
+BASELINE_STEPS = 40
+BASELINE_GROUPS = 1280
 
 
 class Result(TypedDict):
@@ -54,7 +54,8 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     kl = float(mismatch.kl[timing.steady].mean())
     summary: dict[str, Any] = {
         **timing.summary,
-        "speedup": _speedup(config, timing.summary["tokens_per_s"]),
+        "speedup": _speedup(config, timing, config.placement),
+        "speedup_over_colocated": _speedup(config, timing, "colocated"),
         "logprob_gap": math.sqrt(kl / MISMATCH.kl_per_squared_gap),
         "kl": kl,
         "mismatch": sum(harm.values()),
@@ -75,7 +76,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "config": config.model_dump() | {"sampler_tp": layout.tp},
         "summary": summary,
         "series": {name: values.tolist() for name, values in series.items()},
-        "warnings": list_warnings(config, layout, mismatch.borrowed_terms),
+        "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
         "verdict": state_verdict(config, summary, harm),
         "outlook": rate_outlook(summary),
         "timeline": timing.timeline,
@@ -85,25 +86,26 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     }
 
 
-def synchronous_bf16(config: Config) -> Config:
-    """The baseline: the same workload on the same GPUs, placed and split alike."""
+def _synchronous_bf16(config: Config, placement: str) -> Config:
+    """The baseline: the same workload on the same GPUs."""
     kept = {
         name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")
     }
     # A replica size that suits a smaller format could starve BF16 of KV cache.
     is_bf16 = config.rollout_format == config.kv_format == "bf16"
-    changes = {"off_policy": 0, "kv_format": "bf16", "sampler_tp": config.sampler_tp if is_bf16 else None}
+    tp = config.sampler_tp if is_bf16 and placement == config.placement else None
+    changes = {"off_policy": 0, "kv_format": "bf16", "placement": placement, "sampler_tp": tp}
     return Config(**config.model_dump(include=kept) | changes)
 
 
-def _speedup(config: Config, tokens_per_s: float) -> float | None:
-    baseline = synchronous_bf16(config)
+def _speedup(config: Config, timing: Timing, placement: str) -> float | None:
+    baseline = _synchronous_bf16(config, placement)
     if not _is_timed_alike(config, baseline):
         baseline = baseline.replace(
             steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
         )
     try:
-        return tokens_per_s / time_run(baseline).summary["tokens_per_s"]
+        return timing.summary["tokens_per_s"] / time_run(baseline).summary["tokens_per_s"]
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
 

@@ -1,10 +1,10 @@
 /** Calls to the server. */
 
 export class Refusal extends Error {
-  /** @param {{detail: string, knob?: string|null, fix?: object, unreachable?: boolean}} answer */
-  constructor({ detail, knob = null, fix = {}, unreachable = false }) {
+  /** @param {{detail: string, knob?: string|null, fix?: object, config?: object, unreachable?: boolean}} answer */
+  constructor({ detail, knob = null, fix = {}, config = null, unreachable = false }) {
     super(detail);
-    Object.assign(this, { knob, fix, unreachable });
+    Object.assign(this, { knob, fix, config, unreachable });
   }
 }
 

@@ -24,7 +24,7 @@ import { describeChanges, spell } from "./format.js";
  */
 export function control(knob, widget, binding, change) {
   const cleared = Object.fromEntries(binding.sets.map((name) => [name, undefined]));
-  const reset = { class: "quiet reset", "aria-label": `Reset ${knob.label}`, onclick: () => change(cleared) };
+  const reset = { class: "quiet reset", "aria-label": `Reset ${knob.label}`, onclick: () => apply(cleared) };
   const help = knob.follows ? `${knob.help} Unless set: ${knob.follows}.` : knob.help;
   const note = element("p", { class: "note" });
   const node = element(
@@ -57,13 +57,19 @@ export function control(knob, widget, binding, change) {
     if (key === shownNote) return;
     shownNote = key;
     note.replaceChildren(...(text ? [`${text} `] : []));
-    if (text && Object.keys(fix).length) note.append(fixButton(fix, refused ? "Apply" : view.offer(fix), change));
+    if (text && Object.keys(fix).length) note.append(fixButton(fix, refused ? "Apply" : view.offer(fix)));
+  }
+
+  function fixButton(fix, label) {
+    return element("button", { class: "quiet", title: `Set ${describeChanges(fix)}`, onclick: () => apply(fix) }, label);
+  }
+
+  /** The button that was used is about to vanish, so the focus moves to the knob. */
+  function apply(changes) {
+    change(changes);
+    node.querySelector("input:not([type=number]), select")?.focus();
   }
   return { node, update };
-}
-
-function fixButton(fix, label, change) {
-  return element("button", { class: "quiet", title: `Set ${describeChanges(fix)}`, onclick: () => change(fix) }, label);
 }
 
 /** @param {object} knob An entry of the schema. @param {Change} change */
@@ -111,6 +117,15 @@ function slider(knob, set) {
     step: knob.type === "integer" ? 1 : "any",
     oninput: () => (typing = true),
     onblur: () => (typing = false),
+    onkeydown: (event) => {
+      // The browser would step a share or a learning rate by 1.
+      if (knob.type === "integer" || !["ArrowUp", "ArrowDown"].includes(event.key)) return;
+      event.preventDefault();
+      typing = false;
+      const now = Number(field.value);
+      const next = event.key === "ArrowUp" ? knob.stops.find((stop) => stop > now) : knob.stops.findLast((stop) => stop < now);
+      set(next ?? now);
+    },
     onchange: () => {
       if (field.validity.badInput) return field.reportValidity();
       typing = false;

@@ -15,16 +15,23 @@ export function showBusy(busy) {
   if (busy) dimLater = setTimeout(() => results.classList.add("slow"), SLOW_MS);
 }
 
-export function showHeadline({ config, summary, verdict, outlook, warnings }) {
+/** @param {object} result @param {(name: string, value: string) => string} labelOf */
+export function showHeadline({ config, summary, verdict, outlook, warnings }, labelOf) {
+  const isSplit = config.placement === "split";
+  const against = (ratio, how) => (ratio === null ? `BF16 doesn't fit, ${how}` : `${figure(ratio)}× synchronous BF16, ${how}`);
   const texts = {
     throughput: figure(summary.tokens_per_s),
-    speedup: summary.speedup === null ? "BF16 doesn't fit these GPUs" : `${figure(summary.speedup)}× synchronous BF16`,
+    speedup: against(summary.speedup, isSplit ? "same split" : "colocated"),
+    "speedup-colocated": isSplit ? against(summary.speedup_over_colocated, "colocated") : "",
     "step-time": figure(summary.step_time_s),
     "step-parts": `sample ${figure(summary.generation_s)} · train ${figure(summary.train_s)} · push ${figure(summary.sync_s)}`,
+    cluster: `${labelOf("model", config.model)} on ${config.gpus} ${labelOf("gpu", config.gpu)}`,
     margin: percent(summary.stability_margin),
-    gap: `KL ${figure(summary.kl)} · log-prob gap ${figure(summary.logprob_gap)}`,
+    kl: `KL ${figure(summary.kl)} per token`,
+    gap: `log-probability gap ${figure(summary.logprob_gap)}`,
     risk: percent(summary.collapse_risk),
-    "risk-detail": `within ${config.steps.toLocaleString("en-US")} steps · final reward ${summary.final_reward.toFixed(2)}`,
+    "risk-steps": `by step ${config.steps.toLocaleString("en-US")}`,
+    "final-reward": `final reward ${summary.final_reward.toFixed(2)}`,
     verdict,
   };
   for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;

@@ -58,13 +58,18 @@ function showState() {
   byId("reset-profile").hidden = state.profile === null;
 }
 
-const leftOut = (knob) => (knob.follows && result ? result.config[knob.name] : knob.default);
+function leftOut(knob) {
+  const filled = refusal?.config ?? result?.config;
+  return knob.follows && filled ? filled[knob.name] : knob.default;
+}
+
+function labelOf(name, value) {
+  const knob = knobsByName.get(name);
+  return knob.choice_labels?.[value] ?? `${knob.label.toLowerCase()} ${value}`;
+}
 
 function offer(fix) {
-  const labels = Object.entries(fix).map(([name, value]) => {
-    const knob = knobsByName.get(name);
-    return knob.choice_labels?.[value] ?? `${knob.label.toLowerCase()} ${value}`;
-  });
+  const labels = Object.entries(fix).map(([name, value]) => labelOf(name, value));
   return `Try ${[...new Set(labels)].join(", ")}`;
 }
 
@@ -73,7 +78,7 @@ function onResult(answer) {
   byId("results").classList.remove("outdated");
   showProblem(null);
   showState();
-  showHeadline(result);
+  showHeadline(result, labelOf);
   showProfile(result.profile);
   return draw();
 }
@@ -110,7 +115,10 @@ async function openLink(link) {
     return true;
   } catch (error) {
     // A damaged link changes nothing, not even the address bar, and the defaults fill an empty page.
-    if (!result) await request({ profile: null });
+    if (!result) {
+      await request({ profile: null });
+      byId("results").classList.add("outdated");
+    }
     const rest = error.knob && without(link, error.knob);
     showProblem(error.message, rest ? { label: "Open the link without it", act: () => openLink(rest) } : null);
     return false;

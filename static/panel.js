@@ -59,11 +59,9 @@ function shortcut(name, onValue, change, text) {
 
 /** One format for both sides, or for the sampler alone. The Precision group has every other pair. */
 function precisionControls(formatKnob, change) {
-  let format = "bf16";
-  // In BF16 the knobs can't hold this, so it waits here for the next format.
-  let samplerOnly = false;
-  const apply = () => change({ rollout_format: format, train_format: samplerOnly ? "bf16" : format });
-  const sides = (view) => [view.value("rollout_format"), view.value("train_format")];
+  let sampler, trainer;
+  const isSamplerOnly = () => sampler !== "bf16" && trainer === "bf16";
+  const apply = (format, only) => change({ rollout_format: format, train_format: only ? "bf16" : format });
 
   const precision = {
     name: "precision",
@@ -72,36 +70,20 @@ function precisionControls(formatKnob, change) {
     choices: ["bf16", "mxfp8", "nvfp4"],
     choice_labels: formatKnob.choice_labels,
   };
+  const formats = segments(precision, (format) => apply(format, isSamplerOnly()));
   function readFormat(view) {
-    const [sampler, trainer] = sides(view);
-    if (sampler !== format) samplerOnly = false; // A scenario or a link has moved it.
-    format = sampler;
+    [sampler, trainer] = [view.value("rollout_format"), view.value("train_format")];
     return trainer === sampler || trainer === "bf16" ? sampler : null;
   }
-  function pickFormat(picked) {
-    format = picked;
-    apply();
-  }
 
+  // In BF16 there is nothing to set apart, so switching it on takes the offer.
+  const offered = { reason: "The samplers run in BF16.", fix: { rollout_format: "nvfp4" } };
   const only = { name: "sampler_only", label: "Sampler only", help: "Keep the trainer in BF16." };
-  function readOnly(view) {
-    const [sampler, trainer] = sides(view);
-    if (sampler !== "bf16") samplerOnly = trainer === "bf16";
-    return samplerOnly;
-  }
-  function pickOnly(on) {
-    samplerOnly = on;
-    apply();
-  }
-  const nothingToSplit = { reason: "The samplers run in BF16.", fix: { rollout_format: "nvfp4" } };
+  const onlySwitch = toggle(only, (on) => apply(sampler === "bf16" ? offered.fix.rollout_format : sampler, on));
+  const inactive = () => (sampler === "bf16" ? offered : null);
 
   return [
-    control(precision, segments(precision, pickFormat), { sets: ["rollout_format", "train_format"], read: readFormat }, change),
-    control(
-      only,
-      toggle(only, pickOnly),
-      { sets: [], read: readOnly, inactive: (view) => (sides(view)[0] === "bf16" ? nothingToSplit : null) },
-      change,
-    ),
+    control(precision, formats, { sets: ["rollout_format", "train_format"], read: readFormat }, change),
+    control(only, onlySwitch, { sets: [], read: isSamplerOnly, inactive }, change),
   ];
 }

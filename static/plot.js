@@ -16,7 +16,9 @@ const frames = new WeakMap();
 export function plot(node, { traces, x, y }, colour) {
   const font = { family: fontFamily(), size: 11, color: colour("muted") };
   // A fixed angle and free overflow spare Plotly from measuring each label.
-  const axis = { type: "linear", nticks: 6, zeroline: false, tickangle: 0, ticklabeloverflow: "allow" };
+  const labels = { nticks: 6, tickangle: 0, ticklabeloverflow: "allow" };
+  // No zoom: the ranges follow the knobs, and Plotly would mix a zoomed range with the next one.
+  const axis = { ...labels, type: "linear", zeroline: false, fixedrange: true };
   const layout = {
     width: node.clientWidth,
     height: node.clientHeight,
@@ -27,8 +29,7 @@ export function plot(node, { traces, x, y }, colour) {
     showlegend: false,
     hovermode: "x unified",
     hoverlabel: { bgcolor: colour("panel"), bordercolor: colour("edge"), font: { ...font, color: colour("text") } },
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must be able to scroll.
-    uirevision: x.title.text,
+    dragmode: false,
     xaxis: { ...axis, showgrid: false, showline: true, linecolor: colour("edge"), ...x },
     yaxis: { ...axis, gridcolor: colour("line"), ticklabelstandoff: 4, ...y },
   };

@@ -203,7 +203,7 @@ def new_state(rules: Rules, watch: Watch, costs: Costs, workload: Workload, slot
     columns(replicas)["index"] = np.arange(rules.replicas)
     for link in ("first_returned", "first_preempted"):
         columns(replicas)[link] = NONE
-    group_slots = power_of_two(slots // rules.group_size + 1)
+    group_slots = power_of_two(-(-slots // rules.group_size))
     batches = columns(table(Entry, rules.replicas * rules.max_concurrent)).reshape(rules.replicas, -1)
     owners = power_of_two(FIRST_REPLICA + rules.replicas)
     return State(

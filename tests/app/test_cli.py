@@ -50,6 +50,8 @@ def test_a_link_from_any_host_brings_its_profile_unless_a_file_is_given(tmp_path
     assert json.loads(run("simulate", link, "--json").stdout) == simulate(
         Config(rollout_format="nvfp4"), custom
     )
+    (tmp_path / "result.json").write_text(saved := run("simulate", link, "--json").stdout)
+    assert run("simulate", tmp_path / "result.json", "--json").stdout == saved
     (tmp_path / "p.json").write_text(shipped.model_dump_json())
     assert json.loads(run("simulate", link, "--profile", tmp_path / "p.json", "--json").stdout)["profile"][
         "shipped"

@@ -152,13 +152,31 @@ def test_a_link_from_another_host_can_be_pasted(open_page):
 
 def test_a_conflict_keeps_the_last_result_and_offers_the_fix(open_page, url):
     page = open_page(f"{url}?v=1&off_policy=2")
-    before = curves(page)
+    reward = (
+        "document.getElementById('reward-chart').data[2].y"  # Not its shape: the banner takes some height.
+    )
+    before = page.evaluate(reward), page.inner_text("#throughput")
     enter(page, "sync_interval", 8)
     expect(knob(page, "sync_interval")).to_contain_text("would stall")
-    assert curves(page) == before
+    assert (page.evaluate(reward), page.inner_text("#throughput")) == before
     page.get_by_role("alert").get_by_role("button", name="Set off_policy=7").click()
     expect_result_of(page, off_policy=7, sync_interval=8)
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_refused_knob_shows_the_value_that_it_followed_to(open_page, url):
+    page = open_page(f"{url}?v=1&staleness_rule=queue")
+    page.locator("summary", has_text="Cluster").click()
+    page.select_option("#knob-placement", "colocated")
+    expect(knob(page, "off_policy")).to_contain_text("no room")
+    expect(page.locator("#knob-off_policy")).to_have_value("0")
+
+
+def test_arrow_keys_step_a_decimal_knob_through_its_usual_values(open_page):
+    page = open_page()
+    page.locator("summary", has_text="Stabilizers").click()
+    page.press("#knob-learning_rate", "ArrowUp")
+    expect_result_of(page, learning_rate=1.5e-6)
 
 
 def test_a_value_out_of_range_can_be_reset(open_page):
@@ -194,6 +212,7 @@ def test_a_knob_that_cannot_matter_says_why_and_offers_where_it_would(open_page)
     shared.get_by_role("button", name="Try DeepSeek-V3").click()
     expect_result_of(page, model="deepseek-v3", rollout_format="nvfp4", train_format="nvfp4")
     expect(shared.locator(".note")).to_be_empty()
+    expect(shared.get_by_role("switch")).to_be_focused()
 
 
 def test_a_lost_server_is_reported_and_the_result_stays(open_page):

@@ -21,7 +21,11 @@ def test_results_move_only_with_the_models_revision():
     assert stored["model_revision"] == MODEL_REVISION
     for name, summary in summaries().items():
         # Loose enough for another CPU's last bits to reorder two events.
-        assert summary == pytest.approx(stored["summaries"][name], rel=0.02, abs=1e-9), name
+        for field, value in stored["summaries"][name].items():
+            assert summary[field] == (None if value is None else pytest.approx(value, rel=0.02)), (
+                name,
+                field,
+            )
 
 
 if __name__ == "__main__":

@@ -145,6 +145,10 @@ def test_rebuilding_the_cache_trades_throughput_for_mismatch():
     assert rebuilt["kl"] < kept["kl"]
 
 
+def test_more_updates_per_step_learn_faster():
+    assert summary(steps=100, minibatches=4)["final_reward"] > summary(steps=100)["final_reward"]
+
+
 def test_the_backward_mode_leaves_the_gap_alone():
     gaps = {
         summary(off_policy=0, backward=mode, **PLAIN_NVFP4)["logprob_gap"]
@@ -166,7 +170,10 @@ def test_the_scenarios_tell_the_story():
 
 
 def test_speedup_is_against_the_synchronous_bf16_run():
-    fast = summary(off_policy=4, **PLAIN_NVFP4)
+    fast, colocated = summary(off_policy=4, **PLAIN_NVFP4), summary(placement="colocated")
+    assert fast["speedup_over_colocated"] == pytest.approx(
+        fast["tokens_per_s"] / colocated["tokens_per_s"], rel=0.02
+    )
     assert fast["speedup"] == pytest.approx(
         fast["tokens_per_s"] / summary(off_policy=0)["tokens_per_s"], rel=0.02
     )
