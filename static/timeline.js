@@ -27,11 +27,12 @@ export function drawTimeline({ timeline, summary }) {
   drawTrainer(pen, timeline, trainerY);
 
   const oneIn = timeline.rollouts_shown_one_in;
+  const waits = timeline.rollouts.some((rollout) => rollout.spans_s.length > 1);
   byId("timeline-caption").textContent =
-    `${oneIn > 1 ? `One rollout in ${figure(oneIn)}` : "Every rollout"}, coloured by weight version; blank is idle. ` +
+    `${oneIn > 1 ? `One rollout in ${figure(oneIn)}` : "Every rollout"}, coloured by weight version` +
+    (waits ? ", thin while it waits. " : ". ") +
     `Samplers are ${percent(summary.sampler_utilization)} busy and the trainer ${percent(summary.trainer_utilization)}. ` +
-    `Tokens are ${figure(summary.mean_staleness)} steps stale on average` +
-    (summary.dropped_share ? `, and ${percent(summary.dropped_share)} are dropped.` : ".");
+    `Tokens are ${figure(summary.mean_staleness)} steps stale on average.`;
 }
 
 /** The times at which the samplers could run, each with the version that they held. */
