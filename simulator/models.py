@@ -104,7 +104,8 @@ class Model:
     ) -> Matrices:
         parameters = layers * copies * 3 * self.hidden * ffn
         inputs = layers * (self.hidden + active * ffn)
-        return Matrices(kind, parameters, 2 * layers, inputs, active / max(copies, 1))
+        products = 0 if kind == "shared" else 2 * layers  # Engines fuse shared experts with the routed ones.
+        return Matrices(kind, parameters, products, inputs, active / max(copies, 1))
 
 
 MODELS = {

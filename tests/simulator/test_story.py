@@ -124,6 +124,7 @@ def test_shared_experts_matter_only_where_there_are_some():
         kept, quantized = (
             summary(model=model, bf16_shared_experts=keep, **PLAIN_NVFP4) for keep in (True, False)
         )
+        assert kept["generation_s"] >= quantized["generation_s"]
         return kept["stability_margin"] - quantized["stability_margin"]
 
     assert gain("deepseek-v3") > 0.1
