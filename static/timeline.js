@@ -14,12 +14,13 @@ export function drawTimeline({ timeline, summary }) {
   const pen = new Pen(canvas, timeline.start_s, timeline.end_s);
   const laneTop = (fromBottom) => canvas.clientHeight - AXIS_PX - fromBottom * (LANE_PX + GAP_PX);
   const [samplersY, pushesY, trainerY] = [3, 2, 1].map(laneTop);
+  const periods = colouredPeriods(timeline);
 
   pen.axis(canvas.clientHeight - AXIS_PX);
   pen.label("Rollouts", samplersY / 2 - LANE_PX / 2);
-  drawRollouts(pen, timeline, samplersY - 2 * GAP_PX);
+  drawRollouts(pen, timeline.rollouts, periods, samplersY - 2 * GAP_PX);
   pen.label("Samplers", samplersY);
-  drawSamplers(pen, timeline, samplersY);
+  drawSamplers(pen, periods, samplersY);
   pen.label("Pushes", pushesY);
   for (const push of timeline.pushes) pen.bar(push.start_s, push.end_s, pushesY, LANE_PX, "push", 2);
   for (const step of timeline.steps) pen.bar(step.end_s, step.packed_s, pushesY, LANE_PX, "push");
@@ -36,7 +37,7 @@ export function drawTimeline({ timeline, summary }) {
 }
 
 /** The times at which the samplers could run, each with the version that they held. */
-function periods(timeline) {
+function samplingPeriods(timeline) {
   const colocatedSteps = timeline.steps.filter((step) => step.pauses_samplers);
   const pauses = [...timeline.pushes, ...colocatedSteps.map((step) => ({ ...step, end_s: step.packed_s }))];
   const found = [];
@@ -52,22 +53,21 @@ function periods(timeline) {
 
 /** Consecutive versions get consecutive colours, however many steps lie between two pushes. */
 function colouredPeriods(timeline) {
-  const all = periods(timeline);
+  const all = samplingPeriods(timeline);
   const versions = [...new Set(all.map((period) => period.version))];
   return all.map((period) => ({ ...period, colour: `version-${versions.indexOf(period.version) % VERSION_COLOURS}` }));
 }
 
-function drawRollouts(pen, timeline, heightPx) {
-  const lanes = timeline.rollouts.reduce((most, rollout) => Math.max(most, rollout.lane + 1), 1);
+function drawRollouts(pen, rollouts, periods, heightPx) {
+  const lanes = rollouts.reduce((most, rollout) => Math.max(most, rollout.lane + 1), 1);
   const pitchPx = Math.min(10, heightPx / lanes);
   const thickPx = pitchPx >= 2.5 ? pitchPx - 1 : 0.7 * pitchPx;
-  const all = colouredPeriods(timeline);
-  for (const { lane, spans_s: spans } of timeline.rollouts) {
+  for (const { lane, spans_s: spans } of rollouts) {
     const y = heightPx - (lane + 1) * pitchPx;
     // A thread joins a rollout's spans across its waits.
     if (spans.length > 1) pen.bar(spans[0][0], spans.at(-1)[1], y + thickPx / 2 - 0.5, 1, "edge");
     for (const [startS, endS] of spans) {
-      for (const period of all) {
+      for (const period of periods) {
         pen.bar(Math.max(startS, period.startS), Math.min(endS, period.endS), y, thickPx, period.colour);
       }
     }
@@ -75,8 +75,8 @@ function drawRollouts(pen, timeline, heightPx) {
   }
 }
 
-function drawSamplers(pen, timeline, y) {
-  for (const { startS, idleS, endS, version, colour } of colouredPeriods(timeline)) {
+function drawSamplers(pen, periods, y) {
+  for (const { startS, idleS, endS, version, colour } of periods) {
     pen.bar(startS, idleS, y, LANE_PX, colour);
     pen.caption([`weights v${version}`, `v${version}`], startS, idleS, y, pen.inkOn(colour));
     pen.caption(["idle"], idleS, endS, y, pen.colour("muted"));
