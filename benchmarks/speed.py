@@ -18,7 +18,7 @@ from tests.browser.chromium import launch
 from tests.server import serving
 from tests.simulator.simpy_model import Cluster
 
-# All 400 steps would take SimPy over ten minutes. The engine's 400 must beat even these few a hundredfold.
+# All 400 steps would take SimPy many minutes. The engine's 400 must beat even these few a hundredfold.
 SIMPY_STEPS = 10
 # From the input event until the frame that shows the result has been painted.
 MOVE_SLIDER = """async ([label, stop]) => {
