@@ -1,23 +1,26 @@
 """The page and its API. The server keeps no user state: a request carries all that its answer depends on."""
 
+import importlib
 import json
+import pkgutil
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter
 from fastapi import FastAPI, Request
 from fastapi.responses import FileResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
-from pydantic_core import to_json
 
 from halfbyte.simulator import Config, InputError, Profile, make_link, parse_link, simulate
-from halfbyte.simulator.files import decode, parse_config, parse_json, profile_from_bytes
+from halfbyte.simulator.files import decode, profile_from_bytes
 from halfbyte.simulator.links import pack_profile
 from halfbyte.simulator.schema import describe_schema
 
+from . import api
+from .api.requests import compute, config_from, json_response, read_body, read_object
+
 STATIC = Path(__file__).parent.parent / "static"
-MAX_BODY_BYTES = 2**20
 MAX_SIMULATIONS = 2  # At once. More would multiply the peak memory.
 REVALIDATE = {"Cache-Control": "no-cache"}
 
@@ -38,7 +41,13 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
         title="halfbyte", docs_url=None, redoc_url=None
     )  # Those pages load scripts from the internet.
     app.mount("/static", FreshFiles(directory=STATIC))
-    simulations = CapacityLimiter(MAX_SIMULATIONS)
+    app.state.simulations = CapacityLimiter(MAX_SIMULATIONS)
+    app.state.start_profile = start_profile
+    app.state.may_calibrate = False
+    app.state.calibration_models = []
+    for _, name, _ in pkgutil.iter_modules(api.__path__):
+        if router := getattr(importlib.import_module(f"{api.__name__}.{name}"), "router", None):
+            app.include_router(router)
 
     @app.exception_handler(InputError)
     def refused(_: Request, error: InputError) -> Response:
@@ -62,27 +71,25 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
     @app.post("/api/simulate")
     async def simulation(request: Request) -> Response:
         """The body is a configuration, with an optional `profile`; null there means the shipped one."""
-        body = await _read_object(request)
-        config, profile = parse_config(body)
-        profile = profile if "profile" in body else start_profile
+        config, profile = config_from(request, await read_object(request))
         try:
-            result = await to_thread.run_sync(simulate, config, profile, limiter=simulations)
+            result = await compute(request, simulate, config, profile)
         except InputError as error:
             return _refusal(
                 error, config=config.model_dump()
             )  # With the values that the knobs left out took.
-        return Response(to_json(result), media_type="application/json")
+        return json_response(result)
 
     @app.post("/api/link")
     async def link(request: Request) -> dict[str, Any]:
         """The body is a link, as text. The answer has the knobs that it sets, and its profile."""
-        parsed = parse_link(decode(await _read(request), "The link"))
+        parsed = parse_link(decode(await read_body(request), "The link"))
         return {"config": parsed.config.explicit, "notice": parsed.notice, **_with_packed(parsed.profile)}
 
     @app.post("/api/profile")
     async def check_profile(request: Request) -> dict[str, Any]:
         """The body is a profile file. The answer has it checked, and packed for a link."""
-        return _with_packed(profile_from_bytes(await _read(request), "The file"))
+        return _with_packed(profile_from_bytes(await read_body(request), "The file"))
 
     return app
 
@@ -101,27 +108,3 @@ def _plotly_script() -> Path:
     spec = find_spec("plotly")
     assert spec is not None and spec.origin is not None
     return Path(spec.origin).parent / "package_data" / "plotly.min.js"
-
-
-async def _read(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise InputError(
-                f"That is over {MAX_BODY_BYTES >> 20} MiB, too large to be ours. Check what was sent."
-            )
-    return bytes(body)
-
-
-async def _read_object(request: Request) -> dict[str, Any]:
-    example = 'Send one object of knobs, such as {"off_policy": 4}.'
-    try:
-        body = parse_json(decode(await _read(request), "The body").strip() or "{}")
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"The body is not valid JSON: {error}. {example}") from None
-    if not isinstance(body, dict):
-        raise InputError(f"The body is not a JSON object. {example}")
-    return body

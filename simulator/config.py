@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from .formats import FORMATS
-from .gpus import GPUS
+from .gpus import GPUS, Gpu
 from .knobs import Knob, explain_name, explain_value
-from .models import MODELS
+from .models import MODELS, Model
 
 workload = partial(Knob, "Workload")
 cluster = partial(Knob, "Cluster")
@@ -172,7 +172,7 @@ class Config(BaseModel):
     ).field(None)
     kv_format: str = cluster(
         "KV cache format",
-        "FP8 halves the cache's size and its traffic.",
+        "FP8 halves the cache's size and its traffic, and adds an error that the trainer doesn't share.",
         choices={"bf16": "BF16", "fp8": "FP8"},
     ).field("bf16")
     kv_memory_fraction: float = cluster(
@@ -217,7 +217,7 @@ class Config(BaseModel):
 
     rollout_format: str = precision(
         "Sampler format",
-        "The samplers' number format; W4A16 quantizes the weights alone.",
+        "The samplers' number format; W4A16 quantizes the weights alone, and W4A8 is MXFP4 times MXFP8.",
         choices=FORMAT_CHOICES,
     ).field("bf16")
     train_format: str = precision(
@@ -261,6 +261,21 @@ class Config(BaseModel):
         "BF16 shared experts",
         "Spare the experts that every token passes; the gain is a published figure.",
     ).field(False)
+    rollout_correction: str = stabilizer(
+        "Rollout correction",
+        "A second product on the sampler's rounding residual: half the channels (QUADS), two values in four "
+        "(ResQ) or a quarter of the blocks. Each is our reading of a paper's abstract.",
+        choices={"none": "None", "quads": "QUADS", "resq": "ResQ", "outlier_fallback": "Outlier fallback"},
+    ).field("none")
+    macro_block_scaling: bool = stabilizer(
+        "Macro-block scaling",
+        "A finer scale around MXFP4's powers of two, against their bias; our reading of a second-hand account.",
+    ).field(False)
+    adaptive_noise: bool = stabilizer(
+        "Adaptive noise",
+        "Decaying noise on the sampler's norms, to steer entropy; our reading, with an effect fitted to "
+        "published scores.",
+    ).field(False)
     routing_replay: bool = stabilizer(
         "Routing replay",
         "The trainer reuses the sampler's expert choices, so small errors flip no routes.",
@@ -292,6 +307,14 @@ class Config(BaseModel):
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
             raise explain_value(name, given.get(name), fields[name]) from None
+
+    @property
+    def model_shape(self) -> Model:
+        return MODELS[self.model]
+
+    @property
+    def gpu_figures(self) -> Gpu:
+        return GPUS[self.gpu]
 
     @property
     def explicit(self) -> dict[str, Any]:

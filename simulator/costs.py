@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from .config import Config
 from .constants import TIME, TimeConstants
 from .coverage import quantized_parameters, quantized_share, weight_bytes
+from .factors import NO_FACTORS, Factors
 from .formats import BF16_BYTES, FORMATS, Format
-from .gpus import GPUS
 from .layout import Layout, kv_bytes_per_token
-from .models import MODELS, Matrices
+from .models import Matrices
 
 # The log-probability pass, the forward pass and its recomputation; then both gradients.
 FORWARD_PASSES = 3
@@ -34,17 +34,25 @@ class Costs(NamedTuple):
     pack_s: float  # A push holds up the trainer, then both sides, then the samplers.
     transfer_s: float
     unpack_s: float
+    overhead_s: float = 0.0  # After training, in every step: rewards, data handling and logging.
 
 
-def estimate_costs(config: Config, layout: Layout, constants: TimeConstants = TIME) -> Costs:
+def estimate_costs(
+    config: Config, layout: Layout, factors: Factors = NO_FACTORS, constants: TimeConstants = TIME
+) -> Costs:
     roofline = Roofline(config, layout, constants)
-    return Costs(*roofline.decode(), *roofline.prefill(), *roofline.train(), *roofline.push())
+    parts = (
+        *(cost * factors.sampling for cost in (*roofline.decode(), *roofline.prefill())),
+        *(cost * factors.training for cost in roofline.train()),
+        *(cost * factors.push for cost in roofline.push()),
+    )
+    return Costs._make((*parts, factors.overhead_s))
 
 
 class Roofline:
     def __init__(self, config: Config, layout: Layout, constants: TimeConstants) -> None:
         self.config, self.layout, self.constants = config, layout, constants
-        self.model, self.gpu = MODELS[config.model], GPUS[config.gpu]
+        self.model, self.gpu = config.model_shape, config.gpu_figures
         self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
         self.bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.bandwidth_share
         self.bf16_flops_per_s = self._flops_per_s(FORMATS["bf16"])

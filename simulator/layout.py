@@ -8,8 +8,7 @@ from .constants import SAMPLER
 from .coverage import weight_bytes
 from .errors import InputError, refuse
 from .formats import FORMATS
-from .gpus import GIB, GPUS
-from .models import MODELS
+from .gpus import GIB
 
 # Weights, gradients, float32 master weights, and two moments or one.
 TRAINER_BYTES_PER_PARAMETER = {"adam": 16, "muon": 12, "sgd": 12}
@@ -46,17 +45,17 @@ def plan_layout(config: Config) -> Layout:
 
 def kv_bytes_per_token(config: Config, tp: int) -> float:
     """On each GPU of a replica."""
-    return MODELS[config.model].kv_values_per_token(tp) * (1 if config.kv_format == "fp8" else 2)
+    return config.model_shape.kv_values_per_token(tp) * (1 if config.kv_format == "fp8" else 2)
 
 
 def kv_capacity_tokens(config: Config, tp: int) -> int:
-    allowed_bytes = GPUS[config.gpu].memory_bytes * config.kv_memory_fraction - SAMPLER.workspace_bytes
+    allowed_bytes = config.gpu_figures.memory_bytes * config.kv_memory_fraction - SAMPLER.workspace_bytes
     free_bytes = allowed_bytes - weight_bytes(config, FORMATS[config.rollout_format]) / tp
     return math.floor(free_bytes / kv_bytes_per_token(config, tp))
 
 
 def trainer_bytes_per_gpu(config: Config, layout: Layout) -> float:
-    state_bytes = MODELS[config.model].parameters * TRAINER_BYTES_PER_PARAMETER[config.optimizer]
+    state_bytes = config.model_shape.parameters * TRAINER_BYTES_PER_PARAMETER[config.optimizer]
     return state_bytes / layout.trainer_gpus
 
 
@@ -82,7 +81,7 @@ def _fewest_useful(config: Config, sampler_gpus: int) -> int:
 
 
 def _does_not_fit(config: Config, tp: int, sampler_gpus: int) -> InputError:
-    gpu, format_ = GPUS[config.gpu], FORMATS[config.rollout_format]
+    gpu, format_ = config.gpu_figures, FORMATS[config.rollout_format]
     sequence_tokens = config.prompt_tokens + config.horizon
     needed_bytes = weight_bytes(config, format_) / tp + sequence_tokens * kv_bytes_per_token(config, tp)
     cause = (

@@ -67,7 +67,7 @@ def parse_link(text: str) -> Link:
 
 def pack_profile(profile: Profile) -> str:
     """zlib's checksum is what reveals a link that was cut short or altered."""
-    packed = zlib.compress(profile.model_dump_json().encode(), level=9)
+    packed = zlib.compress(profile.model_dump_json(exclude={"details"}, exclude_none=True).encode(), level=9)
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 

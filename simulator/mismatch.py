@@ -9,7 +9,6 @@ from .config import Config
 from .constants import MISMATCH, MismatchConstants
 from .coverage import bf16_last_share
 from .formats import FORMATS
-from .models import MODELS
 from .profile import Profile, Terms
 from .timing import Timing
 
@@ -38,7 +37,9 @@ def estimate_mismatch(
         "gradient": np.full_like(stale, constants.gradient_harm * gradient),
         "staleness": constants.staleness_harm * stale,
     }
-    kl = floor + weights + activations + stale
+    level = profile.factors.mismatch
+    harm = {cause: level * values for cause, values in harm.items()}
+    kl = level * (floor + weights + activations + stale)
     return Mismatch(kl, harm, causes.sampler_kl(), causes.gradient("variance"), causes.terms.borrowed)
 
 
@@ -49,7 +50,7 @@ def optimizer_exposure(config: Config, constants: MismatchConstants = MISMATCH) 
 class Causes:
     def __init__(self, config: Config, profile: Profile, constants: MismatchConstants) -> None:
         self.config, self.constants, self.terms = config, constants, Terms(profile)
-        self.model, self.source = MODELS[config.model], profile.source
+        self.model, self.source = config.model_shape, profile.source
         self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
         self.measured = profile.source.describes(self.model)
         self.replays = config.routing_replay and self.model.experts is not None

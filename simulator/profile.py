@@ -5,9 +5,10 @@ from functools import cache
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from .errors import InputError, closest, quote
+from .factors import NO_FACTORS, Factors
 from .models import Model
 
 PROFILE_VERSION = 1
@@ -15,6 +16,7 @@ REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
 
 Text = Annotated[str, Field(max_length=200)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e6)]
 
 
 class Source(BaseModel):
@@ -41,12 +43,35 @@ class Source(BaseModel):
         return shape == (self.layers, self.hidden, self.vocabulary, self.routed_experts)
 
 
+class Card(BaseModel):
+    """The GPU that calibration ran on. Its rates are measured ones, not a datasheet's peaks."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    name: Text
+    memory_gib: Rate
+    memory_tb_per_s: Rate
+    bf16_tflops: Rate
+    fp8_tflops: Rate | None = None
+    fp4_tflops: Rate | None = None
+    quantize_tb_per_s: Rate | None = None
+
+
 class Profile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     version: Literal[1]
     source: Source
     terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
+    gpu: Card | None = None
+    fit: Factors | None = None
+    details: dict[Text, JsonValue] | None = (
+        None  # For plots. No result depends on them, so links leave them out.
+    )
+
+    @property
+    def factors(self) -> Factors:
+        return self.fit or NO_FACTORS
 
 
 def parse_profile(data: Any, name: str = "The profile") -> Profile:

@@ -6,7 +6,6 @@ from .config import Config
 from .coverage import bf16_last_share
 from .errors import Changes
 from .formats import FORMATS
-from .models import MODELS
 
 
 class Inactive(TypedDict):
@@ -16,7 +15,7 @@ class Inactive(TypedDict):
 
 def inactive_knobs(config: Config) -> dict[str, Inactive]:
     """A knob gets the first reason that applies, and a fix that clears every one."""
-    model = MODELS[config.model]
+    model = config.model_shape
     sampler, trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
     nvfp4: Changes = {"rollout_format": "nvfp4", "train_format": "nvfp4"}
     found: dict[str, Inactive] = {}

@@ -4,9 +4,8 @@ from typing import Any
 
 from .config import Config
 from .formats import FORMATS
-from .gpus import GIB, GPUS
+from .gpus import GIB
 from .layout import Layout, trainer_bytes_per_gpu
-from .models import MODELS
 from .profile import Profile, shipped_profile
 
 CAUSES = {
@@ -34,7 +33,7 @@ def list_warnings(
 
 
 def _about_hardware(config: Config, layout: Layout) -> list[str]:
-    gpu = GPUS[config.gpu]
+    gpu = config.gpu_figures
     found = []
     for name in dict.fromkeys((config.rollout_format, config.train_format)):
         if FORMATS[name].native_tflops(gpu) is None:
@@ -137,7 +136,7 @@ def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float
 
 
 def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
-    model = MODELS[config.model]
+    model = config.model_shape
     measured, is_shipped = profile.source.describes(model), profile == shipped_profile()
     notes = [
         f"The sensitivity of {model.label} is measured: this profile was made on a model of its shape."
@@ -152,7 +151,11 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {
         "shipped": is_shipped,
-        "custom": None if is_shipped else profile.model_dump(),  # So that a saved result can be run again.
+        "custom": None
+        if is_shipped
+        else profile.model_dump(
+            exclude={"details"}, exclude_none=True
+        ),  # So that a saved result can be run again.
         "sensitivity": "measured" if measured else "fitted",
         "notes": notes,
     }

@@ -1,18 +1,14 @@
 """From a configuration and a profile to a result."""
 
-import math
 from typing import Any, TypedDict
 
 import numpy as np
 
 from .config import Config
-from .conflicts import check_conflicts
-from .constants import MISMATCH, MODEL_REVISION
-from .drift import simulate_drift
+from .constants import MODEL_REVISION
 from .errors import InputError
 from .knobs import knob_of
-from .layout import plan_layout
-from .mismatch import estimate_mismatch
+from .prediction import predict
 from .profile import Profile, shipped_profile
 from .relevance import Inactive, inactive_knobs
 from .remarks import describe_profile, list_warnings, rate_outlook, state_verdict
@@ -44,26 +40,10 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    check_conflicts(config)
-    layout = plan_layout(config)
-    timing = time_run(config)
-    mismatch = estimate_mismatch(config, profile, timing)
-    stability = simulate_drift(config, mismatch, timing.series["mean_response_tokens"])
-
-    harm = {cause: float(values[timing.steady].mean()) for cause, values in mismatch.harm.items()}
-    kl = float(mismatch.kl[timing.steady].mean())
-    summary: dict[str, Any] = {
-        **timing.summary,
-        "speedup": _speedup(config, timing, config.placement),
-        "speedup_over_colocated": _speedup(config, timing, "colocated"),
-        "logprob_gap": math.sqrt(kl / MISMATCH.kl_per_squared_gap),
-        "kl": kl,
-        "mismatch": sum(harm.values()),
-        "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
-        "stability_margin": 1 - 1 / stability.critical_ratio,
-        "collapse_risk": stability.collapse_risk,
-        "collapse_step": stability.collapse_step,
-        "final_reward": float(stability.series["reward"][-1]),
+    config, layout, timing, mismatch, stability, harm, summary = predict(config, profile)
+    summary = summary | {
+        "speedup": _speedup(config, profile, timing, config.placement),
+        "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
     }
     series = {
         "step": np.arange(1, config.steps + 1),
@@ -98,14 +78,14 @@ def _synchronous_bf16(config: Config, placement: str) -> Config:
     return Config(**config.model_dump(include=kept) | changes)
 
 
-def _speedup(config: Config, timing: Timing, placement: str) -> float | None:
+def _speedup(config: Config, profile: Profile, timing: Timing, placement: str) -> float | None:
     baseline = _synchronous_bf16(config, placement)
     if not _is_timed_alike(config, baseline):
         baseline = baseline.replace(
             steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
         )
     try:
-        return timing.summary["tokens_per_s"] / time_run(baseline).summary["tokens_per_s"]
+        return timing.summary["tokens_per_s"] / time_run(baseline, profile.factors).summary["tokens_per_s"]
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
 

@@ -14,13 +14,14 @@ from .costs import Costs, estimate_costs
 from .engine import MAX_SLOTS, most_decoding, run_engine
 from .engine import state as engine
 from .errors import refuse
+from .factors import NO_FACTORS, Factors
 from .layout import Layout, plan_layout
 from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, draw_timeline
 from .workload import draw_workload
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
-STABILITY_KNOBS = ("importance_correction", "optimizer", "learning_rate")
+STABILITY_KNOBS = ("adaptive_noise", "importance_correction", "optimizer", "learning_rate")
 
 # A turn takes two or three events. The rest is for rollouts that are dropped or preempted.
 MAX_EVENTS = 4 * MAX_ROLLOUT_TURNS
@@ -34,15 +35,15 @@ class Timing(NamedTuple):
     timeline: dict[str, Any]
 
 
-def time_run(config: Config) -> Timing:
+def time_run(config: Config, factors: Factors = NO_FACTORS) -> Timing:
     """Timing doesn't depend on drift, so it is reused when only a stability knob has moved."""
-    return _time_run(Config(**config.model_dump(exclude=set(STABILITY_KNOBS))))
+    return _time_run(Config(**config.model_dump(exclude=set(STABILITY_KNOBS))), factors)
 
 
 @lru_cache(maxsize=16)
-def _time_run(config: Config) -> Timing:
+def _time_run(config: Config, factors: Factors) -> Timing:
     layout = plan_layout(config)
-    return time_with_costs(config, layout, estimate_costs(config, layout))
+    return time_with_costs(config, layout, estimate_costs(config, layout, factors))
 
 
 def time_with_costs(config: Config, layout: Layout, costs: Costs) -> Timing:

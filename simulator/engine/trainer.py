@@ -40,7 +40,9 @@ def try_train(state: State) -> bool:
     step.train_end_s = step.train_start_s + train_s
     run.step += 1
     run.push_due = run.step % rules.sync_interval == 0
-    run.trainer_free_s = step.train_end_s + (state.costs.pack_s if run.push_due else 0.0)
+    run.trainer_free_s = (
+        step.train_end_s + state.costs.overhead_s + (state.costs.pack_s if run.push_due else 0.0)
+    )
     if rules.colocated:
         run.paused_until_s = run.trainer_free_s
     return True

@@ -3,15 +3,35 @@
 import itertools
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from halfbyte.simulator import Config, InputError, Profile, make_link
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.scenarios import NVFP4_RECIPE
 
-from .report import stderr
+from ..report import print_changes, stderr
+from .options import Json, print_json, refusals
+
+
+def calibrate(
+    model: Annotated[
+        str | None, typer.Option(help="A Hugging Face name or a folder. By default, a 1B MoE.")
+    ] = None,
+    formats: Annotated[str | None, typer.Option(help="Such as nvfp4,mxfp8. By default, all.")] = None,
+    tokens: Annotated[int | None, typer.Option(help="Tokens to sample and score.")] = None,
+    out: Annotated[Path | None, typer.Option(help="By default profile.json, or the next free name.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure quantization error on a real model, and write a profile."""
+    with refusals(as_json):
+        outcome = run_calibration(model, formats, tokens, out)
+    if as_json:
+        print_json(outcome)
+    else:
+        print_changes(outcome)
 
 
 def run_calibration(

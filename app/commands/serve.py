@@ -1,15 +1,41 @@
 """`halfbyte serve`: find a port, and run the web server on it."""
 
 import errno
+import json
 import socket
+from typing import Annotated
 
-import uvicorn
+import typer
 
+from halfbyte import simulator
 from halfbyte.simulator import Config, InputError, Profile
 
-from .routes import create_app
+from ..inputs import gather_inputs
+from ..report import stderr
+from .options import Json, ProfileFile, Source, refusals
 
 DEFAULT_PORTS = range(8000, 8020)
+
+
+def serve(
+    source: Source = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default, the first free from 8000.")
+    ] = None,
+    profile_file: ProfileFile = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the page."""
+    with refusals(as_json):
+        config, profile = gather_inputs(source, [], profile_file)
+        listener, origin = listen(host, port)
+    # Connections that arrive meanwhile wait on the open socket.
+    stderr.print("Warming up. The first start compiles the engine, which takes about 20 seconds.")
+    simulator.simulate(simulator.Config())
+    url = simulator.make_link(config, profile, origin) if config.explicit or profile else f"{origin}/"
+    print(json.dumps({"url": url}) if as_json else f"halfbyte is at {url}", flush=True)
+    run_server(listener, config, profile)
 
 
 def listen(host: str, port: int | None) -> tuple[socket.socket, str]:
@@ -32,4 +58,8 @@ def listen(host: str, port: int | None) -> tuple[socket.socket, str]:
 
 
 def run_server(listener: socket.socket, config: Config, profile: Profile | None) -> None:
+    import uvicorn  # Only this command pays for importing the web stack.
+
+    from ..routes import create_app
+
     uvicorn.Server(uvicorn.Config(create_app(config, profile), log_level="warning")).run([listener])

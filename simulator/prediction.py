@@ -1,0 +1,48 @@
+"""The model's whole chain for one configuration, without the words and baselines that a result adds."""
+
+import math
+from typing import Any, NamedTuple
+
+from .config import Config
+from .conflicts import check_conflicts
+from .constants import MISMATCH
+from .drift import Stability, simulate_drift
+from .layout import Layout, plan_layout
+from .mismatch import Mismatch, estimate_mismatch
+from .profile import Profile, shipped_profile
+from .timing import Timing, time_run
+
+
+class Prediction(NamedTuple):
+    config: Config
+    layout: Layout
+    timing: Timing
+    mismatch: Mismatch
+    stability: Stability
+    harm: dict[str, float]  # By cause, in the steady state.
+    summary: dict[str, Any]
+
+
+def predict(config: Config, profile: Profile | None = None, timing: Timing | None = None) -> Prediction:
+    """`timing` stands in for the engine's run, for a caller that has one already."""
+    profile = profile or shipped_profile()
+    check_conflicts(config)
+    layout = plan_layout(config)
+    timing = timing or time_run(config, profile.factors)
+    mismatch = estimate_mismatch(config, profile, timing)
+    stability = simulate_drift(config, mismatch, timing.series["mean_response_tokens"])
+
+    harm = {cause: float(values[timing.steady].mean()) for cause, values in mismatch.harm.items()}
+    kl = float(mismatch.kl[timing.steady].mean())
+    summary = {
+        **timing.summary,
+        "logprob_gap": math.sqrt(kl / MISMATCH.kl_per_squared_gap),
+        "kl": kl,
+        "mismatch": sum(harm.values()),
+        "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
+        "stability_margin": 1 - 1 / stability.critical_ratio,
+        "collapse_risk": stability.collapse_risk,
+        "collapse_step": stability.collapse_step,
+        "final_reward": float(stability.series["reward"][-1]),
+    }
+    return Prediction(config, layout, timing, mismatch, stability, harm, summary)
