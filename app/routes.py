@@ -3,6 +3,7 @@
 import importlib
 import json
 import pkgutil
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from fastapi.responses import FileResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from halfbyte.simulator import Config, InputError, Profile, make_link, parse_link, simulate
-from halfbyte.simulator.files import decode, profile_from_bytes
+from halfbyte.simulator.files import profile_from_bytes
 from halfbyte.simulator.links import pack_profile
 from halfbyte.simulator.schema import describe_schema
+from halfbyte.simulator.text import decode
 
 from . import api
-from .api.requests import compute, config_from, json_response, read_body, read_object
+from .api.requests import JobSlots, compute, config_from, json_response, read_body, read_object
 
 STATIC = Path(__file__).parent.parent / "static"
 MAX_SIMULATIONS = 2  # At once. More would multiply the peak memory.
@@ -34,7 +36,13 @@ class FreshFiles(StaticFiles):
         return response
 
 
-def create_app(start_config: Config | None = None, start_profile: Profile | None = None) -> FastAPI:
+def create_app(
+    start_config: Config | None = None,
+    start_profile: Profile | None = None,
+    *,
+    may_calibrate: bool = False,
+    calibration_models: Sequence[str] = (),
+) -> FastAPI:
     """A bare `/` opens on the given configuration and profile, and that profile is the API's default."""
     start_config = start_config or Config()
     app = FastAPI(
@@ -43,8 +51,9 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
     app.mount("/static", FreshFiles(directory=STATIC))
     app.state.simulations = CapacityLimiter(MAX_SIMULATIONS)
     app.state.start_profile = start_profile
-    app.state.may_calibrate = False
-    app.state.calibration_models = []
+    app.state.may_calibrate = may_calibrate
+    app.state.calibration_models = list(calibration_models)
+    app.add_middleware(JobSlots)
     for _, name, _ in pkgutil.iter_modules(api.__path__):
         if router := getattr(importlib.import_module(f"{api.__name__}.{name}"), "router", None):
             app.include_router(router)
@@ -84,7 +93,12 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
     async def link(request: Request) -> dict[str, Any]:
         """The body is a link, as text. The answer has the knobs that it sets, and its profile."""
         parsed = parse_link(decode(await read_body(request), "The link"))
-        return {"config": parsed.config.explicit, "notice": parsed.notice, **_with_packed(parsed.profile)}
+        return {
+            "config": parsed.config.explicit,
+            "notice": parsed.notice,
+            **parsed.page._asdict(),
+            **_with_packed(parsed.profile),
+        }
 
     @app.post("/api/profile")
     async def check_profile(request: Request) -> dict[str, Any]:
@@ -96,7 +110,9 @@ def create_app(start_config: Config | None = None, start_profile: Profile | None
 
 def _refusal(error: InputError, **more: Any) -> Response:
     # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
-    return Response(json.dumps(error.as_json() | more), status_code=422, media_type="application/json")
+    return Response(
+        json.dumps(error.as_json() | more), status_code=error.status, media_type="application/json"
+    )
 
 
 def _with_packed(profile: Profile | None) -> dict[str, Any]:

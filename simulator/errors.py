@@ -14,6 +14,8 @@ class InputError(ValueError):
     `knob` is the knob at fault, if one is. `fix` holds knob values that clear this refusal.
     """
 
+    status = 422  # Over HTTP. A command exits with 2.
+
     def __init__(self, message: str, *, knob: str | None = None, fix: Changes | None = None) -> None:
         super().__init__(message)
         self.knob = knob
@@ -21,6 +23,18 @@ class InputError(ValueError):
 
     def as_json(self) -> dict[str, object]:
         return {"detail": str(self), "knob": self.knob, "fix": self.fix}
+
+
+class TooLargeError(InputError):
+    """More bytes than a stated limit allows."""
+
+    status = 413
+
+
+class BusyError(InputError):
+    """Nothing is wrong with the request, but the server has no room for it now."""
+
+    status = 429
 
 
 def spell(value: object) -> str:

@@ -1,6 +1,5 @@
 """Configurations and profiles, as people save them."""
 
-import codecs
 import json
 import tomllib
 from collections.abc import Callable, Iterable
@@ -12,6 +11,7 @@ import yaml
 from .config import Config
 from .errors import InputError, quote
 from .profile import REMAKE, Profile, parse_profile
+from .text import decode
 
 MAX_FILE_BYTES = 32 * 2**20  # Enough for the longest result, which is valid input.
 WRITE_KNOBS = 'Write one flat table in JSON, YAML or TOML, such as {"off_policy": 4}.'
@@ -81,22 +81,6 @@ def read_bytes(path: Path) -> bytes:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be ours. Check the path.")
     return content
-
-
-def decode(content: bytes, name: str) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    else:
-        # Knobs are ASCII, so an older Windows editor's encoding can only touch comments and labels.
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{name} is not a text file. Check the path, or save it as UTF-8.")
 
 
 def unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:

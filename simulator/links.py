@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from .config import Config
@@ -17,10 +17,20 @@ MAX_PROFILE_BYTES = 2**16
 COPY_AGAIN = "Copy the whole link again."
 
 
+class PageState(NamedTuple):
+    """What a link says about the page, beside the knobs. No result depends on it."""
+
+    view: str | None
+    tour: str | None
+    pins: list[dict[str, Any]]  # The knobs of each pinned run.
+    options: dict[str, str]  # From `view.NAME=TEXT`, by NAME.
+
+
 class Link(NamedTuple):
     config: Config
     profile: Profile | None  # None is the shipped profile.
     model_revision: int | None  # Of the halfbyte that made the link, if it says.
+    page: PageState
 
     @property
     def notice(self) -> str | None:
@@ -51,7 +61,16 @@ def parse_link(text: str) -> Link:
     # Terminals and mail wrap long links, and no value holds a space.
     address = "".join(text.split()).strip("<>").partition("#")[0]
     query = address.partition("?")[2] if not address.startswith("v=") else address
-    knobs = unique(parse_qsl(query, keep_blank_values=True))
+    pairs = parse_qsl(query, keep_blank_values=True)
+    knobs = unique(pair for pair in pairs if pair[0] != "pin")
+    page = PageState(
+        view=knobs.pop("view", None),
+        tour=knobs.pop("tour", None),
+        pins=[Config(**unique(parse_qsl(pin))).explicit for name, pin in pairs if name == "pin"],
+        options={
+            name.removeprefix("view."): knobs.pop(name) for name in list(knobs) if name.startswith("view.")
+        },
+    )
 
     version, revision, packed = knobs.pop("v", "1"), knobs.pop("rev", None), knobs.pop("profile", None)
     if version != str(LINK_VERSION):
@@ -62,7 +81,7 @@ def parse_link(text: str) -> Link:
     if revision is not None and not (revision.isdecimal() and len(revision) < 10):
         raise InputError(f"The link is damaged: rev is {quote(revision)}, not a number. {COPY_AGAIN}")
     profile = None if packed is None else _unpack_profile(packed)
-    return Link(Config(**knobs), profile, None if revision is None else int(revision))
+    return Link(Config(**knobs), profile, None if revision is None else int(revision), page)
 
 
 def pack_profile(profile: Profile) -> str:

@@ -7,22 +7,26 @@ from anyio import to_thread
 from fastapi import Request
 from fastapi.responses import Response
 from pydantic_core import to_json
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from halfbyte.simulator import Config, InputError, Profile
-from halfbyte.simulator.files import decode, parse_config, parse_json
+from halfbyte.simulator.errors import BusyError, TooLargeError
+from halfbyte.simulator.files import parse_config, parse_json
+from halfbyte.simulator.text import decode
 
 MAX_BODY_BYTES = 2**20
+MAX_LONG_JOBS = 2
 
 Answer = TypeVar("Answer")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise InputError(
-                f"That is over {MAX_BODY_BYTES >> 20} MiB, too large to be ours. Check what was sent."
+        if len(body) > max_bytes:
+            raise TooLargeError(
+                f"That is over {max_bytes >> 20} MiB, too large to be ours. Check what was sent."
             )
     return bytes(body)
 
@@ -48,6 +52,33 @@ def config_from(request: Request, body: dict[str, Any]) -> tuple[Config, Profile
 
 async def compute(request: Request, work: Callable[..., Answer], *arguments: Any) -> Answer:
     return await to_thread.run_sync(work, *arguments, limiter=request.app.state.simulations)
+
+
+def long_job(request: Request) -> None:
+    """Take a slot for a search, a map or a fit, or refuse at once. It is held until the answer has ended."""
+    request.scope["job_slots"].take(request.scope)
+
+
+class JobSlots:
+    """Middleware that gives a slot back however the answer ends, even if its stream never started."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+        self.holders: set[object] = set()
+
+    def take(self, scope: Scope) -> None:
+        if len(self.holders) >= MAX_LONG_JOBS:
+            raise BusyError(
+                f"The server is running {MAX_LONG_JOBS} long jobs already. Try again in a few seconds."
+            )
+        self.holders.add(scope["job_ticket"])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        ticket = object()
+        try:
+            await self.app({**scope, "job_slots": self, "job_ticket": ticket}, receive, send)
+        finally:
+            self.holders.discard(ticket)
 
 
 def json_response(data: Any) -> Response:

@@ -3,6 +3,7 @@
 import errno
 import json
 import socket
+from ipaddress import ip_address
 from typing import Annotated
 
 import typer
@@ -23,6 +24,13 @@ def serve(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default, the first free from 8000.")
     ] = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Serve a team: start no calibration jobs.")
+    ] = False,
+    calibration_models: Annotated[
+        list[str] | None,
+        typer.Option("--calibration-model", metavar="NAME", help="A model that the page may calibrate on."),
+    ] = None,
     profile_file: ProfileFile = None,
     as_json: Json = False,
 ) -> None:
@@ -35,7 +43,8 @@ def serve(
     simulator.simulate(simulator.Config())
     url = simulator.make_link(config, profile, origin) if config.explicit or profile else f"{origin}/"
     print(json.dumps({"url": url}) if as_json else f"halfbyte is at {url}", flush=True)
-    run_server(listener, config, profile)
+    may_calibrate = not shared and ip_address(listener.getsockname()[0]).is_loopback
+    run_server(listener, config, profile, may_calibrate, calibration_models or [])
 
 
 def listen(host: str, port: int | None) -> tuple[socket.socket, str]:
@@ -57,9 +66,16 @@ def listen(host: str, port: int | None) -> tuple[socket.socket, str]:
     raise InputError(f"Port {candidate} is in use. Stop what listens there, or choose another --port.")
 
 
-def run_server(listener: socket.socket, config: Config, profile: Profile | None) -> None:
+def run_server(
+    listener: socket.socket,
+    config: Config,
+    profile: Profile | None,
+    may_calibrate: bool,
+    calibration_models: list[str],
+) -> None:
     import uvicorn  # Only this command pays for importing the web stack.
 
     from ..routes import create_app
 
-    uvicorn.Server(uvicorn.Config(create_app(config, profile), log_level="warning")).run([listener])
+    app = create_app(config, profile, may_calibrate=may_calibrate, calibration_models=calibration_models)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
