@@ -110,25 +110,25 @@ export function segments(knob, set) {
 
 /** A slider over the knob's usual values, and a field for any other. @returns {Widget} */
 function slider(knob, set) {
-  let typing = false;
+  const setTyping = (typing) => field.toggleAttribute("data-typing", typing);
   const field = element("input", {
     ...identify(knob),
     type: "number",
     step: knob.type === "integer" ? 1 : "any",
-    oninput: () => (typing = true),
-    onblur: () => (typing = false),
+    oninput: () => setTyping(true),
+    onblur: () => setTyping(false),
     onkeydown: (event) => {
       // The browser would step a share or a learning rate by 1.
       if (knob.type === "integer" || !["ArrowUp", "ArrowDown"].includes(event.key)) return;
       event.preventDefault();
-      typing = false;
+      setTyping(false);
       const now = Number(field.value);
       const next = event.key === "ArrowUp" ? knob.stops.find((stop) => stop > now) : knob.stops.findLast((stop) => stop < now);
       set(next ?? now);
     },
     onchange: () => {
       if (field.validity.badInput) return field.reportValidity();
-      typing = false;
+      setTyping(false);
       set(field.value === "" ? undefined : Number(field.value));
     },
   });
@@ -140,7 +140,7 @@ function slider(knob, set) {
     oninput: () => set(knob.stops[range.value]),
   });
   function show(value) {
-    if (!typing) field.value = value === null ? "" : spell(value);
+    if (!("typing" in field.dataset)) field.value = value === null ? "" : spell(value);
     const distances = knob.stops.map((stop) => Math.abs(stop - value));
     range.value = distances.indexOf(Math.min(...distances));
     range.setAttribute("aria-valuetext", `${value} ${knob.unit}`);

@@ -52,6 +52,11 @@ export function showProblem(message, wayOut = null) {
   if (wayOut) banner.append(element("button", { onclick: wayOut.act }, wayOut.label));
 }
 
+export function showLost() {
+  const message = "The server doesn't answer. Your settings are kept, and the page goes on by itself once it is back.";
+  if (byId("problem").textContent !== message) showProblem(message); // A screen reader would repeat it.
+}
+
 /** @param {string|null} text */
 export function showNotice(text) {
   byId("notice").hidden = !text;

@@ -1,49 +1,98 @@
 /** Data flows one way: control, state, request, render. */
 
-import { fetchSchema, readLink, readProfile, simulator } from "./api.js";
-import { drawCharts } from "./charts.js";
+import { addressOf, BLANK, sameKnobs } from "./address.js";
+import { call, patiently, simulator } from "./api.js";
 import { byId } from "./dom.js";
+import { enableDrops } from "./drops.js";
 import { describeChanges } from "./format.js";
-import { showBusy, showHeadline, showNotice, showProblem } from "./headline.js";
-import { linkQuery, without } from "./link.js";
+import { showBusy, showHeadline, showLost, showNotice, showProblem } from "./headline.js";
+import { enableUndo, record, remembered } from "./history.js";
+import { without } from "./link.js";
 import { buildPanel } from "./panel.js";
 import { enableProfiles, showProfile } from "./profile.js";
 import { buildScenarios } from "./scenarios.js";
 import { enableSharing } from "./sharing.js";
-import { openTable } from "./tables.js";
-import { drawTimeline } from "./timeline.js";
+import { buildTabs, FIRST, VIEWS } from "./tabs.js";
 
-const schema = await fetchSchema().catch((refusal) => {
-  showProblem(refusal.message, { label: "Reload", act: () => location.reload() });
-  throw refusal;
+const MAX_PINS = 4;
+
+const schema = await patiently(() => call("schema"), showLost).catch((error) => {
+  showProblem(error.message, { label: "Reload", act: () => location.reload() });
+  throw error;
 });
 const knobsByName = new Map(schema.knobs.map((knob) => [knob.name, knob]));
 
-/** What a link carries. `knobs` has only those that were set. */
-let state = { knobs: {}, profile: null, packedProfile: null };
+let state = BLANK;
 /** The last good result, and why the present state has none, if so. */
 let result = null;
 let refusal = null;
-let drawing = Promise.resolve();
 
-const updatePanel = buildPanel(byId("knobs"), schema.knobs, change);
+/** All that a view may use. @typedef {typeof page} Page */
+const page = {
+  schema,
+  maxPins: MAX_PINS,
+  get state() {
+    return state;
+  },
+  get result() {
+    return result;
+  },
+  body: () => ({ ...state.knobs, profile: state.profile }),
+  /** Merges knobs; undefined resets one. @type {import("./controls.js").Change} */
+  change: (changes) => page.load({ ...state.knobs, ...changes }),
+  /** Replaces all knobs. */
+  load: (knobs) => commit({ knobs: onlySet(knobs) }),
+  useProfile,
+  pin,
+  unpin: (index) => commit({ pins: state.pins.toSpliced(index, 1) }),
+  openView: (name) => commit({ view: name === FIRST ? null : name }),
+  option: (name) => (Object.hasOwn(state.options, name) ? state.options[name] : null),
+  setOption,
+  labelOf,
+  /** A whole link to the first screen with these knobs, and the profile in use. */
+  linkTo: (knobs) => new URL(addressOf(schema, { ...BLANK, knobs: onlySet(knobs), packedProfile: state.packedProfile }), location.href).href,
+};
+
+const updatePanel = buildPanel(byId("knobs"), schema.knobs, page.change);
 const markScenario = buildScenarios(byId("scenarios"), schema.scenarios, (knobs) => commit({ knobs }));
-const request = simulator({ onResult, onRefusal, onBusy: showBusy });
+const tabs = buildTabs(page);
+const request = simulator({ onResult, onRefusal, onLost: showLost, onBusy: showBusy });
 
-/** @type {import("./controls.js").Change} */
-function change(changes) {
-  // A knob that follows others stays set even at its default, or it would move again.
-  const isSet = ([name, value]) =>
-    value !== undefined && (knobsByName.get(name).follows || value !== knobsByName.get(name).default);
-  commit({ knobs: Object.fromEntries(Object.entries({ ...state.knobs, ...changes }).filter(isSet)) });
+/** A knob that follows others stays set even at its default, or it would move again. */
+function onlySet(knobs) {
+  const isSet = ([name, value]) => {
+    const knob = knobsByName.get(name);
+    return value !== undefined && value !== null && (!knob || knob.follows || value !== knob.default);
+  };
+  return Object.fromEntries(Object.entries(knobs).filter(isSet));
 }
 
-function commit(changes) {
+/** @param {Partial<import("./address.js").State>} changes @param {{amend?: boolean}} [how] */
+function commit(changes, { amend = false } = {}) {
   state = { ...state, ...changes };
-  request({ ...state.knobs, profile: state.profile });
-  showNotice(null);
+  record(state, addressOf(schema, state), amend);
   showState();
-  history.replaceState(null, "", linkQuery(schema, state.knobs, state.packedProfile));
+  if ("knobs" in changes || "profile" in changes) {
+    showNotice(null);
+    request(page.body());
+  } else tabs.update();
+}
+
+/** False when all places are taken. */
+function pin(knobs = state.knobs) {
+  const pinned = onlySet(knobs);
+  if (state.pins.some((other) => sameKnobs(other, pinned))) return true;
+  const hasRoom = state.pins.length < MAX_PINS;
+  if (hasRoom) commit({ pins: [...state.pins, pinned] });
+  else showNotice(`Compare holds ${MAX_PINS} configurations. Remove one there to pin another.`);
+  return hasRoom;
+}
+
+/** Null or empty text removes it. It adds no entry to the history, and causes no update. */
+function setOption(name, text) {
+  const options = Object.entries({ ...state.options, [name]: String(text ?? "") }).filter(([, value]) => value);
+  state = { ...state, options: Object.fromEntries(options) };
+  record(state, addressOf(schema, state), true);
 }
 
 function showState() {
@@ -55,6 +104,8 @@ function showState() {
     refusal,
   });
   markScenario(state.knobs);
+  tabs.show(VIEWS.has(state.view) ? state.view : FIRST);
+  byId("tab-compare").dataset.count = state.pins.length || "";
   byId("reset-profile").hidden = state.profile === null;
 }
 
@@ -80,7 +131,7 @@ function onResult(answer) {
   showState();
   showHeadline(result, labelOf);
   showProfile(result.profile);
-  return draw();
+  return tabs.update();
 }
 
 function onRefusal(error) {
@@ -91,27 +142,20 @@ function onRefusal(error) {
   showState();
 }
 
-function wayOut({ knob, fix, unreachable }) {
-  if (unreachable) return { label: "Try again", act: () => commit({}) };
-  if (Object.keys(fix).length) return { label: `Set ${describeChanges(fix)}`, act: () => change(fix) };
-  return knob in state.knobs ? { label: `Reset ${knob}`, act: () => change({ [knob]: undefined }) } : null;
+function wayOut({ knob, fix, status }) {
+  if (Object.keys(fix).length) return { label: `Set ${describeChanges(fix)}`, act: () => page.change(fix) };
+  if (knob in state.knobs) return { label: `Reset ${knob}`, act: () => page.change({ [knob]: undefined }) };
+  return status === 422 ? null : { label: "Try again", act: () => request(page.body()) };
 }
 
-/** Plotly finishes a frame later, so drawings take turns, or an older one could land last. */
-function draw() {
-  const paint = () => {
-    drawTimeline(result);
-    return drawCharts(result, byId("reward-axis").querySelector(":checked").value);
-  };
-  if (result) drawing = drawing.then(paint, paint);
-  return drawing;
-}
-
-async function openLink(link) {
+async function openLink(link, how) {
   try {
-    const { config, profile, packed_profile: packedProfile, notice } = await readLink(link);
-    commit({ knobs: config, profile, packedProfile });
-    showNotice(notice);
+    const answer = await patiently(() => call("link", link), showLost);
+    const { config: knobs, packed_profile: packedProfile, view = null, tour = null, pins = [], options = {} } = answer;
+    // A link leaves out a profile's details, but the history still has them after a reload.
+    const { profile } = remembered()?.packedProfile === packedProfile ? remembered() : answer;
+    commit({ knobs, profile, packedProfile, view, tour, pins, options }, how);
+    showNotice(answer.notice);
     return true;
   } catch (error) {
     // A damaged link changes nothing, not even the address bar, and the defaults fill an empty page.
@@ -120,28 +164,39 @@ async function openLink(link) {
       byId("results").classList.add("outdated");
     }
     const rest = error.knob && without(link, error.knob);
-    showProblem(error.message, rest ? { label: "Open the link without it", act: () => openLink(rest) } : null);
+    showProblem(error.message, rest ? { label: "Open the link without it", act: () => openLink(rest, how) } : null);
     return false;
   }
 }
 
-async function useProfile(file) {
+/** @param {object|File|null} source Null is the shipped profile. @returns {Promise<boolean>} Whether it was good. */
+async function useProfile(source) {
   try {
-    const { profile = null, packed_profile: packedProfile = null } = file ? await readProfile(file) : {};
+    const { profile = null, packed_profile: packedProfile = null } = source ? await call("profile", source) : {};
     commit({ profile, packedProfile });
+    return true;
   } catch (error) {
-    showProblem(`${file.name}: ${error.message}`);
+    showProblem(`${source.name ?? "The profile"}: ${error.message}`);
+    return false;
   }
 }
 
+async function takeFiles(files, kind) {
+  if (kind === "profile") return useProfile(files[0]);
+  if (kind === "model") page.openView("custom");
+  else if (!(await tabs.openView())?.drop) page.openView("fit");
+  return (await tabs.openView())?.drop?.(files);
+}
+
+const openAddress = () => openLink(location.search || "?", { amend: true });
+
 enableSharing(openLink);
 enableProfiles(useProfile);
-byId("reward-axis").addEventListener("change", draw);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-const resized = new ResizeObserver(draw);
-resized.observe(byId("reward-chart"));
-for (const button of document.querySelectorAll("[data-table]")) {
-  button.addEventListener("click", () => result && openTable(button.dataset.table, result));
-}
+enableDrops(takeFiles);
+enableUndo((earlier) => (earlier ? commit(earlier, { amend: true }) : openAddress()));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", tabs.update);
+addEventListener("resize", tabs.update);
+// A view that stops its own request has nothing left to handle.
+addEventListener("unhandledrejection", (event) => event.reason?.name === "AbortError" && event.preventDefault());
 showState();
-await openLink(location.search || "?");
+await openAddress();

@@ -17,7 +17,7 @@ export function buildPanel(column, knobs, change) {
   const byName = Object.fromEntries(knobs.map((knob) => [knob.name, knob]));
   // The main ones leave out their follow rules, so that all fit on a laptop's screen.
   const mainControl = (name) => knobControl({ ...byName[name], follows: null }, change);
-  const folded = knobs.filter(({ name }) => ![...MAIN_SLIDERS, MAIN_SWITCH].includes(name));
+  const folded = knobs.filter(({ name, type }) => type !== "object" && ![...MAIN_SLIDERS, MAIN_SWITCH].includes(name));
   const groups = [...new Set(folded.map((knob) => knob.group))];
   const parts = [
     ...MAIN_SLIDERS.map(mainControl),

@@ -1,4 +1,4 @@
-/** Which profile is in use, and taking another by file picker or drop. */
+/** Which profile is in use, and taking another by file picker. */
 
 import { byId } from "./dom.js";
 
@@ -15,20 +15,6 @@ export function enableProfiles(use) {
   picker.addEventListener("change", () => {
     if (picker.files.length) use(picker.files[0]);
     picker.value = ""; // So that picking the same file again, after a change, reads it again.
-  });
-
-  const hint = (shown) => document.body.classList.toggle("dropping", shown);
-  document.addEventListener("dragover", (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    hint(true);
-  });
-  document.addEventListener("dragleave", (event) => event.relatedTarget || hint(false));
-  document.addEventListener("drop", (event) => {
-    hint(false);
-    if (!event.dataTransfer.files.length) return;
-    event.preventDefault();
-    use(event.dataTransfer.files[0]);
   });
 }
 

@@ -1,5 +1,6 @@
 /** The row of one-click scenarios. */
 
+import { sameKnobs } from "./address.js";
 import { element } from "./dom.js";
 
 /**
@@ -13,9 +14,6 @@ export function buildScenarios(row, scenarios, load) {
     element("button", { title: story, onclick: () => load(config) }, name),
   );
   row.replaceChildren(...buttons, element("button", { class: "quiet", onclick: () => load({}) }, "Reset all"));
-  const fingerprint = (knobs) => JSON.stringify(Object.entries(knobs).sort());
   return (knobs) =>
-    buttons.forEach((button, index) =>
-      button.setAttribute("aria-pressed", fingerprint(scenarios[index].config) === fingerprint(knobs)),
-    );
+    buttons.forEach((button, index) => button.setAttribute("aria-pressed", sameKnobs(scenarios[index].config, knobs)));
 }

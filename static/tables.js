@@ -1,37 +1,35 @@
-/** Each chart's numbers as a table. */
+/** Numbers as a table, in a view or in a dialog. */
 
-import { CAUSES } from "./charts.js";
 import { byId, element } from "./dom.js";
+import { download, fileName, toCsv } from "./download.js";
 import { figure } from "./format.js";
 
-const band = (series, name) => ({
-  "10th percentile": series[`${name}_low`],
-  median: series[name],
-  "90th percentile": series[`${name}_high`],
-});
-
-const TABLES = {
-  reward: ({ series }) => ({ "wall time, s": series.time_s, ...band(series, "reward") }),
-  drift: ({ series }) => band(series, "drift"),
-  mismatch: ({ series }) => Object.fromEntries(CAUSES.map(({ key, label }) => [label, series[key]])),
-  timeline: ({ series }) => ({
-    "step time, s": series.step_time_s,
-    "mean length, tokens": series.mean_response_tokens,
-    "mean staleness, steps": series.mean_staleness,
-    "max staleness, steps": series.max_staleness,
-  }),
-};
-
-/** @param {keyof TABLES} name @param {object} result */
-export function openTable(name, result) {
-  const columns = TABLES[name](result);
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+/**
+ * A table that scrolls sideways when it must. Columns that hold numbers align right.
+ * @param {string} label For screen readers.
+ * @param {(string|number|Node|null)[][]} rows The header first.
+ * @param {{numeric?: number[]}} [options] Further columns to align right, such as figures with units.
+ */
+export function table(label, [header, ...rows], { numeric = [] } = {}) {
+  const isNumeric = header.map((_, index) => numeric.includes(index) || rows.some((row) => typeof row[index] === "number"));
+  const line = (tag, cells) =>
+    element("tr", {}, ...cells.map((value, index) => element(tag, isNumeric[index] ? { class: "number" } : {}, cell(value))));
   const body = element("tbody");
-  for (const [index, step] of result.series.step.entries()) {
-    body.append(row("td", [String(step), ...Object.values(columns).map((values) => figure(values[index]))]));
-  }
+  for (const row of rows) body.append(line("td", row));
+  const whole = element("table", {}, element("thead", {}, line("th", header)), body);
+  return element("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": label }, whole);
+}
+
+function cell(value) {
+  if (typeof value !== "number") return value ?? "–";
+  return Number.isInteger(value) ? value.toLocaleString("en-US") : figure(value);
+}
+
+/** @param {string} title @param {(string|number|null)[][]} rows The header first. */
+export function openTable(title, rows) {
   const dialog = byId("table-dialog");
-  byId("table-title").textContent = `${name[0].toUpperCase()}${name.slice(1)}, by step`;
-  dialog.querySelector("table").replaceChildren(element("thead", {}, row("th", ["step", ...Object.keys(columns)])), body);
+  byId("table-title").textContent = title;
+  byId("table-csv").onclick = () => download(fileName(title, "csv"), toCsv(rows), "text/csv");
+  byId("table-body").replaceChildren(table(title, rows));
   dialog.showModal();
 }

@@ -10,7 +10,6 @@ from halfbyte.simulator import Config, make_link, parse_link, simulate
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.scenarios import SCENARIOS
 
-expect.set_options(timeout=20_000)
 MAIN_KNOBS = "off_policy sync_interval batch_size horizon precision sampler_only backward_switch"
 MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"
 

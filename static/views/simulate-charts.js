@@ -1,8 +1,8 @@
 /** Reward, mismatch and drift. Their vertical ranges move in coarse steps, so that a drag moves only the curves. */
 
-import { byId, element, palette } from "./dom.js";
-import { percent, roundUp, timeUnit } from "./format.js";
-import { plot } from "./plot.js";
+import { element } from "../dom.js";
+import { percent, roundUp, timeUnit } from "../format.js";
+import { faded } from "../plot.js";
 
 export const CAUSES = [
   { key: "mismatch_floor", label: "engine floor", colour: "floor" },
@@ -14,33 +14,22 @@ export const CAUSES = [
 
 const MAX_POINTS = 200; // More than a chart this wide can show.
 
-/** Resolves once the charts are drawn. @param {object} result @param {"step"|"time"} rewardAxis */
-export function drawCharts(result, rewardAxis) {
-  const colour = palette();
-  const series = thin(result.series);
-  showCauses(result.series, colour);
-  return Promise.all([
-    plot(byId("reward-chart"), rewardChart(series, result.summary, rewardAxis, colour), colour),
-    plot(byId("mismatch-chart"), mismatchChart(series, result.summary, colour), colour),
-    plot(byId("drift-chart"), driftChart(series, colour), colour),
-  ]);
-}
-
-function rewardChart(series, summary, rewardAxis, colour) {
+/** Each chart is Plotly's traces and layout. @param {"step"|"time"} rewardAxis */
+export function rewardChart(series, summary, rewardAxis, colour) {
   const unit = timeUnit(series.time_s.at(-1));
   const byTime = rewardAxis === "time";
   const x = byTime ? series.time_s.map((seconds) => seconds / unit.seconds) : series.step;
   const collapse = series.step.findIndex((step) => step >= (summary.collapse_step ?? Infinity));
   const side = collapse > 0.8 * x.length ? "left" : "right";
   const at = collapse < 0 ? [] : [x[collapse], x[collapse]];
-  return {
+  return framed({
     traces: [...banded(x, series, "reward", colour("training")), rule(at, [0.95, 0], " collapse ", `bottom ${side}`, colour)],
     x: across(x, byTime ? `wall time, ${unit.name}` : "step"),
-    y: { title: title("reward"), range: [0, 1], hoverformat: ".3f" },
-  };
+    y: { title: "reward", range: [0, 1], hoverformat: ".3f" },
+  });
 }
 
-function mismatchChart(series, summary, colour) {
+export function mismatchChart(series, summary, colour) {
   const total = series.step.map((_, index) => CAUSES.reduce((sum, { key }) => sum + series[key][index], 0));
   const highest = Math.max(...total);
   // A threshold far above would flatten the stack, so it is then named at the top edge instead.
@@ -56,26 +45,30 @@ function mismatchChart(series, summary, colour) {
     fillcolor: faded(colour(cause.colour), 0.7),
   }));
   const line = rule([0, series.step.at(-1)], [level, level], label, "top right", colour);
-  return {
+  return framed({
     traces: [...traces, far ? { ...line, mode: "text" } : line],
     x: across(series.step, "step"),
-    y: { title: title("harm-weighted KL"), range: [0, roundUp(1.12 * Math.max(highest, level), [1, 1.5, 2, 3, 5, 7])], hoverformat: ".3~g" },
-  };
+    y: { title: "harm-weighted KL", range: [0, roundUp(1.12 * Math.max(highest, level), [1, 1.5, 2, 3, 5, 7])], hoverformat: ".3~g" },
+  });
 }
 
-function driftChart(series, colour) {
+export function driftChart(series, colour) {
   const top = Math.max(...series.drift_high) > 1.5 ? 8 : 1.5;
   const tippingPoint = rule([0, series.step.at(-1)], [1, 1], " tipping point", "top right", colour);
-  return {
+  return framed({
     traces: [...banded(series.step, series, "drift", colour("risk")), tippingPoint],
     x: across(series.step, "step"),
-    y: { title: title("drift"), range: [0, top], hoverformat: ".3~g" },
-  };
+    y: { title: "drift", range: [0, top], hoverformat: ".3~g" },
+  });
 }
 
-const title = (text) => ({ text, standoff: 6, font: { size: 11 } });
-const across = (x, text) => ({ title: title(text), range: [0, x.at(-1)], hoverformat: ".4~g" });
-const faded = (hex, opacity) => hex + Math.round(255 * opacity).toString(16).padStart(2, "0");
+const across = (x, title) => ({ title, range: [0, x.at(-1)], hoverformat: ".4~g" });
+
+function framed({ traces, x, y }) {
+  // A known type, a fixed angle and free overflow spare Plotly from measuring each label.
+  const quick = { type: "linear", tickangle: 0, ticklabeloverflow: "allow" };
+  return [traces, { hovermode: "x unified", xaxis: { ...quick, ...x }, yaxis: { ...quick, ...y } }];
+}
 
 function banded(x, series, name, colour) {
   const edge = { x, mode: "lines", line: { width: 0, color: colour } };
@@ -93,7 +86,7 @@ function rule(x, y, label, textposition, colour) {
 }
 
 /** Averages runs of steps, since picking single ones would alias the sawtooth of rare pushes. */
-function thin(series) {
+export function thin(series) {
   const stride = Math.ceil(series.step.length / MAX_POINTS);
   const thinned = Object.entries(series).map(([name, values]) => {
     const points = [];
@@ -106,13 +99,12 @@ function thin(series) {
   return Object.fromEntries(thinned);
 }
 
-function showCauses(series, colour) {
+export function causeLegend(series, colour) {
   const sums = CAUSES.map(({ key }) => series[key].reduce((sum, value) => sum + value));
   const total = sums.reduce((sum, value) => sum + value);
-  const items = CAUSES.map((cause, index) => {
+  return CAUSES.map((cause, index) => {
     const swatch = element("i");
     swatch.style.background = faded(colour(cause.colour), 0.7);
     return element("li", {}, swatch, `${cause.label} ${percent(sums[index] / total)}`);
   });
-  byId("causes").replaceChildren(...items);
 }

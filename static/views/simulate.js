@@ -1,0 +1,52 @@
+/** The first screen: the timeline, three charts, and the result as a file. */
+
+import { byId, palette } from "../dom.js";
+import { chart } from "../plot.js";
+import { drawTimeline } from "../timeline.js";
+import { CAUSES, causeLegend, driftChart, mismatchChart, rewardChart, thin } from "./simulate-charts.js";
+
+/** @param {HTMLElement} root @param {import("../main.js").Page} page @returns {import("../tabs.js").View} */
+export function mount(root, page) {
+  const byStep = (columns) => () => {
+    const series = page.result?.series ?? { step: [] };
+    const rows = series.step.map((step, index) => [step, ...Object.values(columns).map((key) => series[key][index])]);
+    return [["step", ...Object.keys(columns)], ...rows];
+  };
+  const band = (name) => ({ "10th percentile": `${name}_low`, median: name, "90th percentile": `${name}_high` });
+  const [axis, causes] = [byId("reward-axis"), byId("causes")];
+
+  const reward = chart("Reward", {
+    id: "reward-chart",
+    fixedAxes: true,
+    controls: [axis],
+    note: "Median, and the middle 80% of runs. A model of a typical run, not a forecast of a benchmark score.",
+    table: byStep({ "wall time, s": "time_s", ...band("reward") }),
+  });
+  const mismatch = chart("Mismatch by cause", {
+    id: "mismatch-chart",
+    fixedAxes: true,
+    note: causes,
+    table: byStep(Object.fromEntries(CAUSES.map(({ key, label }) => [label, key]))),
+  });
+  const drift = chart("Drift", {
+    id: "drift-chart",
+    fixedAxes: true,
+    note: "Mismatch feeds drift and the optimizer corrects it. Past 1, drift tends to feed itself.",
+    table: byStep(band("drift")),
+  });
+  root.querySelector(".charts").append(reward.node, mismatch.node, drift.node);
+
+  function update(result) {
+    const colour = palette();
+    const series = thin(result.series);
+    drawTimeline(result);
+    causes.replaceChildren(...causeLegend(result.series, colour));
+    return Promise.all([
+      reward.draw(...rewardChart(series, result.summary, axis.querySelector(":checked").value, colour)),
+      mismatch.draw(...mismatchChart(series, result.summary, colour)),
+      drift.draw(...driftChart(series, colour)),
+    ]);
+  }
+  axis.addEventListener("change", () => page.result && update(page.result));
+  return { update };
+}
