@@ -1,18 +1,25 @@
 """The model's constants, each with its basis. `make docs` copies them into docs/constants.md.
 
-published: stated by the source named. fitted: `python -m benchmarks.fit` finds it from published runs.
-assumed: our choice. Measured values are not here; they come from the profile.
+published: stated by the source named. assumed: our choice. fitted: `make fit` finds it from published runs,
+and the value written here is only its prior. Measured values are not here; they come from the profile.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal
+import json
+from dataclasses import dataclass, field, fields
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple
 
 # Raise this whenever a change moves results, so that the page can tell the holder of an older link.
-MODEL_REVISION = 1
+MODEL_REVISION = 2
 
 
-def constant(value: float, basis: Literal["published", "fitted", "assumed"], meaning: str) -> float:
+def constant(value: float, basis: Literal["published", "assumed"], meaning: str) -> float:
     return field(default=value, metadata={"basis": basis, "meaning": meaning})
+
+
+def fitted(prior: float, doubt: float, meaning: str) -> float:
+    """`doubt` is the factor by which the prior may well be off: one standard deviation, in logarithms."""
+    return field(default=prior, metadata={"basis": "fitted", "meaning": meaning, "doubt": doubt})
 
 
 @dataclass(frozen=True)
@@ -23,36 +30,40 @@ class TimeConstants:
     compute_share: float = constant(
         0.75, "published", "Attainable share of peak FLOPS; ml-engineering measures 0.71 to 0.87"
     )
-    layer_latency_s: float = constant(41e-6, "fitted", "Fixed time per layer of a decode iteration")
-    sequence_overhead_s: float = constant(
-        66e-6, "fitted", "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
+    layer_latency_s: float = fitted(60e-6, 2, "Fixed time per layer of a decode iteration")
+    sequence_overhead_s: float = fitted(
+        40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
     )
-    all_reduce_hop_s: float = constant(
-        23e-6, "fitted", "Latency of an all-reduce per doubling of the replica"
+    all_reduce_hop_s: float = fitted(5e-6, 2, "Latency of an all-reduce per doubling of the replica")
+    quantize_launch_s: float = fitted(5e-6, 3, "Time to quantize one product's input while decoding")
+    traffic_bytes: float = fitted(
+        40, 3, "Memory traffic per pass and product input, for all work outside the products"
     )
-    quantize_launch_s: float = constant(
-        5.9e-6, "fitted", "Time to quantize one product's input while decoding"
+    dispatch_traffic_bytes: float = fitted(
+        200, 3, "More of it for a routed expert's input in the trainer: permuting, exchanging, imbalance"
     )
-    train_traffic_bytes: float = constant(
-        35, "fitted", "Memory traffic per forward pass and product input, for all work outside the products"
+    routing_host_s: float = fitted(
+        2e-6, 3, "Trainer time per token and MoE layer that no GPU shortens: launches and waits for counts"
     )
-    expert_traffic_factor: float = constant(
-        20, "fitted", "How many times that traffic the routed experts cost, with dispatch and imbalance"
+    expert_update_s: float = fitted(
+        0.2, 3, "Fixed time per MoE layer and update, which dominates at small batches per GPU"
     )
     quantize_traffic_bytes: float = constant(
-        18, "fitted", "Memory traffic to quantize one value in the trainer"
+        3, "assumed", "Memory traffic to quantize one value: two bytes read and one written"
     )
-    update_latency_s: float = constant(0.2, "fitted", "Fixed time per layer and optimizer update")
+    outer_scale_traffic_bytes: float = fitted(
+        30,
+        3,
+        "More of it for a trainer's NVFP4 input, whose outer scale keeps the quantizer from being fused",
+    )
+    switch_s: float = fitted(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
+    switch_s_per_parameter: float = fitted(2e-11, 3, "More of it for offloading and reloading each parameter")
     push_network_share: float = constant(
         0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
     )
-    pack_bytes_per_s: float = constant(
-        2.9e9,
-        "published",
-        "BF16 bytes that one GPU packs for a push, from NeMo RL's 17.4 s longer NVFP4 push",
-    )
+    pack_s_per_byte: float = fitted(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a push")
     extra_pass_factor: float = constant(
-        1.5, "assumed", "Quantizer time under Four Over Six, and again under a per-tensor scale"
+        1.5, "assumed", "Quantizer time under Four Over Six, a per-tensor scale or macro-block scaling"
     )
     replay_overhead: float = constant(
         0.02, "assumed", "Share of decode time added by recording expert choices"
@@ -79,9 +90,13 @@ class SamplerConstants:
 
 @dataclass(frozen=True)
 class MismatchConstants:
-    moe_floor_kl: float = constant(0.001535, "published", "Engine floor of Qwen3-30B-A3B (arXiv 2510.11370)")
-    replay_floor_kl: float = constant(0.00075, "published", "The same under routing replay")
-    dense_floor_kl: float = constant(0.00064, "published", "Engine floor of Qwen3-8B, in the same paper")
+    engine_kl: float = fitted(5e-4, 3, "KL between two BF16 engines that take the same routes")
+    routing_kl: float = fitted(1e-3, 3, "KL added in an MoE where they don't")
+    noise_kl: float = fitted(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
+    large_parameters: float = constant(30e9, "assumed", "Size from which a model counts as large")
+    size_exponent: float = constant(
+        0.4, "assumed", "Growth of sensitivity below that size, as between SmolLM2-135M and Granite-1B"
+    )
     kl_per_squared_gap: float = constant(
         2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0"
     )
@@ -89,9 +104,6 @@ class MismatchConstants:
         0.387,
         "published",
         "Share of quantization KL due to shared experts: Miles's gap of 0.0285, 0.023 without, over 0.009",
-    )
-    noise_kl: float = constant(
-        0.0027, "fitted", "A large MoE's KL under 10% noise on its experts: its sensitivity"
     )
     stale_kl: float = constant(
         7e-5,
@@ -108,11 +120,18 @@ class MismatchConstants:
     reference_learning_rate: float = constant(
         1e-6, "assumed", "The learning rate at which the rates are stated"
     )
-    weights_harm: float = constant(2.5, "assumed", "Harm of weight error, a bias that every push restores")
-    activations_harm: float = constant(
-        0.75, "assumed", "Harm of activation error, which is mostly fresh noise"
+
+
+@dataclass(frozen=True)
+class DriftConstants:
+    routing_harm: float = fitted(2, 3, "Harm of KL from flipped routes, where the engine floor's is 1")
+    weights_harm: float = fitted(2, 3, "Harm of the sampler's weight error, a bias that every push restores")
+    activations_harm: float = fitted(0.5, 3, "Harm of activation error, which is mostly fresh noise")
+    trainer_harm: float = fitted(
+        0.1, 3, "Harm of error in the trainer alone, which a clean sampler pulls back"
     )
-    staleness_harm: float = constant(4, "assumed", "Harm of stale KL, which feeds back on itself")
+    staleness_harm: float = fitted(4, 3, "Harm of stale KL, which feeds back on itself")
+    unused_lag_share: float = fitted(0.5, 2, "Share of the harm of lag that is allowed but not reached")
     gradient_harm: float = constant(
         0.02, "assumed", "Mismatch that a relative squared gradient error of 1 counts as, under Adam"
     )
@@ -120,34 +139,20 @@ class MismatchConstants:
         3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam"
     )
     muon_exposure: float = constant(1.25, "assumed", "The same under Muon, which amplifies weak directions")
-
-
-@dataclass(frozen=True)
-class DriftConstants:
-    gain: float = constant(
-        3, "assumed", "Drift per step and unit of mismatch, set so that QUADS's naive NVFP4 run collapses"
-    )
-    capacity: float = constant(
-        0.083, "assumed", "Most drift corrected in a step, set so that the published NVFP4 recipes hold"
-    )
-    uncorrected_gain: float = constant(
-        2.2, "assumed", "Gain with no correction: truncation about doubles the time to a published collapse"
+    batch_exponent: float = fitted(0.5, 1.5, "How fast a larger batch averages out all harm but the bias")
+    gain: float = fitted(2, 3, "Drift per step and unit of mismatch")
+    capacity: float = fitted(0.05, 3, "Most drift corrected in a step")
+    uncorrected_gain: float = fitted(
+        1.5, 1.5, "Gain with no importance correction, over that under truncation"
     )
     masked_gain: float = constant(
-        0.55, "assumed", "Gain under masking, over that under truncation, which it outlasts in Precision-RL"
+        0.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
     )
     decoupled_gain: float = constant(0.7, "assumed", "The same under the decoupled objective")
-    truncated_samples: float = constant(
-        0.9, "assumed", "Effective share of the samples under truncated weights"
-    )
-    masked_samples: float = constant(0.6, "assumed", "The same under masking")
-    decoupled_samples: float = constant(0.8, "assumed", "The same under the decoupled objective")
-    rate_exponent: float = constant(
-        1, "published", "Growth of the gain with the learning rate; time to collapse goes as its inverse"
-    )
-    length_exponent: float = constant(
-        0.1, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
-    )
+    rate_exponent: float = fitted(1, 1.3, "Growth of the gain with the learning rate")
+    updates_exponent: float = fitted(0.7, 1.5, "Growth of the gain with the updates in a step")
+    pace_limit: float = fitted(20, 3, "Pace at which clipping halves a step's movement")
+    length_exponent: float = fitted(0.3, 2, "Growth of the gain with mean length, over 4,096 tokens")
     run_spread: float = constant(0.15, "assumed", "Log-normal sigma of gain and learning speed between runs")
     step_noise: float = constant(
         1.5, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
@@ -159,18 +164,41 @@ class DriftConstants:
     runaway_drift: float = constant(6, "assumed", "Drift at which half of the reward is lost")
     first_reward: float = constant(0.3, "assumed", "Reward before training")
     reward_ceiling: float = constant(0.8, "assumed", "Reward that a BF16 sampler approaches")
-    sampler_damage: float = constant(
-        8, "assumed", "Relative loss of that ceiling per unit of the sampler's KL"
-    )
+    sampler_damage: float = fitted(5, 3, "Relative loss of that gain in reward per unit of the sampler's KL")
+    noise_relief: float = fitted(0.15, 2, "Share of that loss that adaptive noise wins back")
+    clipping_damage: float = fitted(10, 3, "The same loss per unit of stale KL, when nothing reweights it")
     learning_speed: float = constant(
         0.008, "assumed", "Share of the way to the ceiling made in a step, at the reference settings"
     )
+    truncated_samples: float = constant(
+        0.9, "assumed", "Effective share of the samples under truncated weights"
+    )
+    masked_samples: float = constant(0.6, "assumed", "The same under masking")
+    decoupled_samples: float = constant(0.8, "assumed", "The same under the decoupled objective")
     weight_window_tokens: float = constant(
         16, "assumed", "Tokens over which importance ratios compound and cost effective samples"
     )
 
 
-TIME = TimeConstants()
+class Constants(NamedTuple):
+    time: TimeConstants
+    mismatch: MismatchConstants
+    drift: DriftConstants
+
+
+def fitted_names(group: Any) -> list[str]:
+    return [item.name for item in fields(group) if item.metadata["basis"] == "fitted"]
+
+
+def _with_fit(group: Any) -> Any:
+    """A constant that the last fit didn't know keeps its prior until the next."""
+    values = FIT["constants"]
+    return group(**{name: values[name] for name in fitted_names(group) if name in values})
+
+
+FIT: dict[str, Any] = json.loads(files("halfbyte.simulator.data").joinpath("fit.json").read_bytes())
 SAMPLER = SamplerConstants()
-MISMATCH = MismatchConstants()
-DRIFT = DriftConstants()
+TIME: TimeConstants = _with_fit(TimeConstants)
+MISMATCH: MismatchConstants = _with_fit(MismatchConstants)
+DRIFT: DriftConstants = _with_fit(DriftConstants)
+CONSTANTS = Constants(TIME, MISMATCH, DRIFT)

@@ -1,36 +1,15 @@
 """Mismatch feeds drift, the optimizer corrects it up to a capacity, and reward follows, in many seeded runs."""
 
-import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .compiled import entry_point
-from .config import Config
-from .constants import DRIFT, MISMATCH, DriftConstants
-from .mismatch import Mismatch, optimizer_exposure
+from .dynamics import RUNS, Dynamics
 
-RUNS = 128
 BAND = (0.1, 0.9)
-REFERENCE_ROLLOUTS = 256
-REFERENCE_TOKENS = 4096
 MAX_DRIFT = 1000.0
-# Evenly spaced quantiles, so that the risk carries less sampling noise than random draws would give it.
-RUN_QUANTILES = np.array([NormalDist().inv_cdf((run + 0.5) / RUNS) for run in range(RUNS)])
-
-
-class Dynamics(NamedTuple):
-    gain: NDArray[np.float64]  # By step, with the mismatch multiplied in.
-    speed: NDArray[np.float64]
-    run_gain: NDArray[np.float64]  # By run.
-    run_speed: NDArray[np.float64]
-    noise: NDArray[np.float32]  # By step and run.
-    capacity: float
-    runaway_drift: float
-    first_reward: float
-    reward_ceiling: float
 
 
 class Ensemble(NamedTuple):
@@ -47,18 +26,14 @@ class Stability(NamedTuple):
     series: dict[str, NDArray[np.float64]]
 
 
-def simulate_drift(
-    config: Config, mismatch: Mismatch, length_tokens: NDArray[np.float64], constants: DriftConstants = DRIFT
-) -> Stability:
-    dynamics = _dynamics(config, mismatch, length_tokens, constants)
-    shape = (config.steps, RUNS)
-    ensemble = Ensemble(
-        np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(RUNS), np.empty((3, RUNS))
-    )
+def simulate_drift(dynamics: Dynamics) -> Stability:
+    ensemble = empty_ensemble(dynamics)
     critical_ratio = _critical_ratio(dynamics, ensemble)
     collapsed = evolve(dynamics, 1.0, ensemble)
     collapse_steps = np.sort(ensemble.collapse_step)
-    collapsed_share = np.searchsorted(collapse_steps, np.arange(1, config.steps + 1), side="right") / RUNS
+    collapsed_share = (
+        np.searchsorted(collapse_steps, np.arange(1, len(dynamics.gain) + 1), side="right") / RUNS
+    )
     return Stability(
         critical_ratio,
         collapse_risk=collapsed / RUNS,
@@ -67,6 +42,12 @@ def simulate_drift(
         | _band("drift", ensemble.drift)
         | {"collapse_risk": collapsed_share},
     )
+
+
+def empty_ensemble(dynamics: Dynamics) -> Ensemble:
+    steps, runs = dynamics.noise.shape
+    curves = np.empty((2, steps, runs), np.float32)
+    return Ensemble(curves[0], curves[1], np.empty(runs), np.empty((3, runs)))
 
 
 @entry_point
@@ -106,43 +87,6 @@ def _critical_ratio(dynamics: Dynamics, ensemble: Ensemble) -> float:
         else:
             low = middle
     return float(2 ** ((low + high) / 2))
-
-
-def _dynamics(
-    config: Config, mismatch: Mismatch, length_tokens: NDArray[np.float64], constants: DriftConstants
-) -> Dynamics:
-    correction, kept_samples = {
-        "none": (constants.uncorrected_gain, 1.0),
-        "truncated": (1.0, constants.truncated_samples),
-        "masked": (constants.masked_gain, constants.masked_samples),
-        "decoupled": (constants.decoupled_gain, constants.decoupled_samples),
-    }[config.importance_correction]
-    rollouts = config.batch_size * config.group_size / REFERENCE_ROLLOUTS
-    effective = rollouts * kept_samples * np.exp(-2 * constants.weight_window_tokens * mismatch.kl)
-    pace = (config.learning_rate / MISMATCH.reference_learning_rate) ** constants.rate_exponent
-    length_factor = (length_tokens / REFERENCE_TOKENS) ** constants.length_exponent
-
-    # Separate streams, so that a longer run begins as a shorter one does.
-    shuffle, jitter, spikes = (np.random.default_rng([config.seed, stream]) for stream in (2, 3, 4))
-    shape = (config.steps, RUNS)
-    noise = jitter.standard_normal(shape, np.float32) * (constants.step_noise / math.sqrt(rollouts))
-    spike = constants.spike_size * math.sqrt(mismatch.gradient_variance)
-    noise[spikes.random(shape, np.float32) < constants.spike_chance] += spike
-    noise *= optimizer_exposure(config)
-
-    spread = np.exp(constants.run_spread * RUN_QUANTILES)
-    quality = math.exp(-constants.sampler_damage * mismatch.sampler_kl)
-    return Dynamics(
-        gain=constants.gain * correction * pace * length_factor * sum(mismatch.harm.values()),
-        speed=constants.learning_speed * pace * 2 * effective / (1 + effective / config.minibatches),
-        run_gain=spread,
-        run_speed=shuffle.permutation(spread),
-        noise=noise,
-        capacity=float(constants.capacity),
-        runaway_drift=float(constants.runaway_drift),
-        first_reward=constants.first_reward,
-        reward_ceiling=constants.first_reward + (constants.reward_ceiling - constants.first_reward) * quality,
-    )
 
 
 def _band(name: str, values: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .config import Config
 from .constants import MISMATCH, MismatchConstants
+from .corrections import active_correction
 from .coverage import bf16_last_share
 from .formats import FORMATS
 from .profile import Profile, Terms
@@ -16,9 +17,19 @@ MEASURED_LAST_PERCENTS = (15, 30, 60)
 
 
 class Mismatch(NamedTuple):
-    kl: NDArray[np.float64]  # By step, as a framework would log it.
-    harm: dict[str, NDArray[np.float64]]  # By cause and step, weighted by how much drift it makes.
+    """A side's error counts only as far as the other side doesn't share it."""
+
+    engine_kl: float
+    routing_kl: float
+    sampler_weights_kl: float
+    trainer_weights_kl: float
+    sampler_activations_kl: float  # With the KV cache's.
+    trainer_activations_kl: float
+    stale_kl: NDArray[np.float64]  # By step.
+    allowed_stale_kl: NDArray[np.float64]  # If the samplers ran as far ahead as they may.
+    kl: NDArray[np.float64]  # The sum, as a framework would log it.
     sampler_kl: float  # Between the sampler and the unquantized model: what it costs in sample quality.
+    gradient_error: float
     gradient_variance: float
     borrowed_terms: list[str]
 
@@ -26,25 +37,15 @@ class Mismatch(NamedTuple):
 def estimate_mismatch(
     config: Config, profile: Profile, timing: Timing, constants: MismatchConstants = MISMATCH
 ) -> Mismatch:
-    causes = Causes(config, profile, constants)
-    floor, weights, activations = causes.floor_kl(), causes.weights_kl(), causes.activations_kl()
-    stale = causes.stale_kl(timing.series["mean_staleness"], timing.series["mean_rollout_age"])
-    gradient = causes.gradient("error") * optimizer_exposure(config, constants)
-    harm = {
-        "floor": np.full_like(stale, floor),
-        "weights": np.full_like(stale, constants.weights_harm * weights),
-        "activations": np.full_like(stale, constants.activations_harm * activations),
-        "gradient": np.full_like(stale, constants.gradient_harm * gradient),
-        "staleness": constants.staleness_harm * stale,
-    }
-    level = profile.factors.mismatch
-    harm = {cause: level * values for cause, values in harm.items()}
-    kl = level * (floor + weights + activations + stale)
-    return Mismatch(kl, harm, causes.sampler_kl(), causes.gradient("variance"), causes.terms.borrowed)
-
-
-def optimizer_exposure(config: Config, constants: MismatchConstants = MISMATCH) -> float:
-    return {"adam": 1.0, "muon": constants.muon_exposure, "sgd": constants.sgd_exposure}[config.optimizer]
+    causes, level = Causes(config, profile, constants), profile.factors.mismatch
+    steady = [level * kl for kl in (*causes.floor_kl(), *causes.weights_kl(), *causes.activations_kl())]
+    staleness, age = timing.series["mean_staleness"], timing.series["mean_rollout_age"]
+    unused_lag = max(0, config.off_policy - timing.summary["max_staleness"])
+    stale, allowed = (level * causes.stale_kl(staleness + more, age + more) for more in (0, unused_lag))
+    gradient = causes.gradient("error"), causes.gradient("variance")
+    return Mismatch._make(
+        (*steady, stale, allowed, sum(steady) + stale, causes.sampler_kl(), *gradient, causes.terms.borrowed)
+    )
 
 
 class Causes:
@@ -54,41 +55,48 @@ class Causes:
         self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
         self.measured = profile.source.describes(self.model)
         self.replays = config.routing_replay and self.model.experts is not None
+        self.flips_routes = self.model.experts is not None and not self.replays
 
-    def floor_kl(self) -> float:
-        """Two engines differ even in BF16, and more so where that can flip a route."""
+    def floor_kl(self) -> tuple[float, float]:
+        """Two engines differ even in 16 bits, and in an MoE that flips routes. Each side has half of it."""
+        engine_kl, routing_kl = self.constants.engine_kl, self.constants.routing_kl
         if self.measured:
-            replay = self.terms.ratio("floor.replay_kl", "floor.kl") if self.replays else 1.0
-            return self.terms.value("floor.kl") * min(1.0, replay)
-        if self.model.experts is None:
-            return self.constants.dense_floor_kl
-        return self.constants.replay_floor_kl if self.replays else self.constants.moe_floor_kl
+            floor_kl = self.terms.value("floor.kl")
+            replayed = self.terms.ratio("floor.replay_kl", "floor.kl") if self.model.experts else 1.0
+            engine_kl = floor_kl * min(1.0, replayed)
+            routing_kl = floor_kl - engine_kl
+        finer = [
+            self.terms.ratio("fp16.floor_kl", "floor.kl") if name == "fp16" else 1.0
+            for name in (self.config.rollout_format, self.config.train_format)
+        ]
+        return engine_kl * sum(finer) / 2, routing_kl * sum(finer) / 2 if self.flips_routes else 0.0
 
-    def weights_kl(self) -> float:
+    def weights_kl(self) -> tuple[float, float]:
         """Equal weights round equally, so their error cancels. Errors of different formats add."""
         if self.sampler.weights == self.trainer.weights:
-            return 0.0
-        both = self._error_kl(self.sampler.weights, "weights") + self._error_kl(
-            self.trainer.weights, "weights"
+            return 0.0, 0.0
+        kept = self._kept_by_replay("nvfp4.sampler_only")
+        return (
+            kept * self._error_kl(self.sampler.weights, "weights"),
+            kept * self._error_kl(self.trainer.weights, "weights"),
         )
-        return both * self._kept_by_replay("nvfp4.sampler_only")
 
-    def activations_kl(self) -> float:
+    def activations_kl(self) -> tuple[float, float]:
         """Activations that differ slightly round to different grid points, so little of their error cancels."""
         name = self.sampler.activations
-        sampler_kl = self._error_kl(name, "activations")
-        if name != self.trainer.activations:
-            both = sampler_kl + self._error_kl(self.trainer.activations, "activations")
-            return both * self._kept_by_replay("nvfp4.sampler_only")
-        if name is None:
-            return 0.0
-        variant = f"{name}.per_tensor" if self._per_tensor(name) else name
-        together = self.terms.ratio(f"{variant}.both_sides_kl", f"{variant}.activations_kl")
-        return sampler_kl * together * self._kept_by_replay(f"{name}.both_sides")
+        sampler_kl = self._corrected_activations_kl()
+        trainer_kl = self._error_kl(self.trainer.activations, "activations")
+        if name is None or name != self.trainer.activations:
+            kept = self._kept_by_replay("nvfp4.sampler_only")
+        else:
+            variant = f"{name}.per_tensor" if self._per_tensor(name) else name
+            together = self.terms.ratio(f"{variant}.both_sides_kl", f"{variant}.activations_kl")
+            kept = together / 2 * self._kept_by_replay(f"{name}.both_sides")
+        return kept * sampler_kl + self._cache_kl(), kept * trainer_kl
 
     def sampler_kl(self) -> float:
         weights_kl = self._error_kl(self.sampler.weights, "weights")
-        return weights_kl + self._error_kl(self.sampler.activations, "activations")
+        return weights_kl + self._corrected_activations_kl() + self._cache_kl()
 
     def stale_kl(self, staleness: NDArray[np.float64], age: NDArray[np.float64]) -> NDArray[np.float64]:
         config, constants = self.config, self.constants
@@ -97,8 +105,8 @@ class Causes:
         updates = staleness * config.minibatches + (config.minibatches - 1) / 2
         distance = updates * config.learning_rate / constants.reference_learning_rate
         kl = constants.stale_kl * distance**constants.stale_exponent
-        if self.model.experts and not self.replays:
-            kl *= constants.moe_floor_kl / constants.replay_floor_kl
+        if self.flips_routes:
+            kl *= 1 + constants.routing_kl / constants.engine_kl
         return kl / (1 + kl / constants.stale_ceiling_kl)
 
     def gradient(self, measure: str) -> float:
@@ -108,19 +116,31 @@ class Causes:
         measured = self.terms.value(f"{self.config.train_format}.backward_{self.config.backward}.{measure}")
         return measured * self._recipe_factor(self.trainer.weights, "weights")
 
+    def _corrected_activations_kl(self) -> float:
+        name, correction = self.sampler.activations, active_correction(self.config)
+        kl = self._error_kl(name, "activations")
+        if correction == "none":
+            return kl
+        return kl * self.terms.ratio(f"{name}.{correction}.activations_kl", f"{name}.activations_kl")
+
+    def _cache_kl(self) -> float:
+        if self.config.kv_format != "fp8":
+            return 0.0
+        return self._scaled_kl("kv_fp8.kl", "noise.activations_kl")
+
     def _error_kl(self, name: str | None, operand: str) -> float:
-        """One side's distance from BF16: the model's sensitivity, times the format's error relative to noise."""
+        """One side's distance from BF16."""
         if name is None:
             return 0.0
-        noise = f"noise.{operand}_kl"
-        sensitivity_kl = self.terms.value(noise) if self.measured else self.constants.noise_kl
-        if self.model.experts is None and not self.measured:
-            sensitivity_kl *= self.constants.dense_floor_kl / self.constants.moe_floor_kl
-        return (
-            sensitivity_kl
-            * self.terms.ratio(f"{name}.{operand}_kl", noise)
-            * self._recipe_factor(name, operand)
-        )
+        plain_kl = self._scaled_kl(f"{name}.{operand}_kl", f"noise.{operand}_kl")
+        return plain_kl * self._recipe_factor(name, operand)
+
+    def _scaled_kl(self, term: str, noise: str) -> float:
+        """The model's sensitivity to noise, times the profile's error relative to that noise."""
+        constants = self.constants
+        smallness = max(1.0, constants.large_parameters / self.model.parameters) ** constants.size_exponent
+        sensitivity_kl = self.terms.value(noise) if self.measured else constants.noise_kl * smallness
+        return sensitivity_kl * self.terms.ratio(term, noise)
 
     def _recipe_factor(self, name: str, operand: str) -> float:
         """What the other knobs do to the error of the plain recipe, which covers the experts of every layer."""
@@ -133,6 +153,8 @@ class Causes:
             factor += max(0.0, variant("all_linear") - 1)
         if self.config.four_over_six and name == "nvfp4":
             factor *= variant("four_over_six")
+        if self.config.macro_block_scaling and name == "mxfp4":
+            factor *= variant("macro_block_scaling")
         if operand == "activations" and self._per_tensor(name):
             factor *= variant("per_tensor")
         return factor * self._kept_by_last_layers()

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from .config import Config
 from .conflicts import check_conflicts
-from .constants import MISMATCH
+from .constants import CONSTANTS, Constants
 from .drift import Stability, simulate_drift
+from .dynamics import many_runs, typical_run
+from .harm import Harm, weigh_harm
 from .layout import Layout, plan_layout
 from .mismatch import Mismatch, estimate_mismatch
 from .profile import Profile, shipped_profile
@@ -21,22 +23,32 @@ class Prediction(NamedTuple):
     stability: Stability
     harm: dict[str, float]  # By cause, in the steady state.
     summary: dict[str, Any]
+    harm_by_step: Harm
 
 
-def predict(config: Config, profile: Profile | None = None, timing: Timing | None = None) -> Prediction:
-    """`timing` stands in for the engine's run, for a caller that has one already."""
+def predict(
+    config: Config,
+    profile: Profile | None = None,
+    timing: Timing | None = None,
+    constants: Constants = CONSTANTS,
+) -> Prediction:
+    """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
     profile = profile or shipped_profile()
     check_conflicts(config)
     layout = plan_layout(config)
     timing = timing or time_run(config, profile.factors)
-    mismatch = estimate_mismatch(config, profile, timing)
-    stability = simulate_drift(config, mismatch, timing.series["mean_response_tokens"])
+    mismatch = estimate_mismatch(config, profile, timing, constants.mismatch)
+    harm_by_step = weigh_harm(config, mismatch, constants.drift)
+    typical = typical_run(
+        config, mismatch, harm_by_step, timing.series["mean_response_tokens"], constants.drift
+    )
+    stability = simulate_drift(many_runs(typical, config, mismatch, constants.drift))
 
-    harm = {cause: float(values[timing.steady].mean()) for cause, values in mismatch.harm.items()}
+    harm = {cause: float(values[timing.steady].mean()) for cause, values in harm_by_step.items()}
     kl = float(mismatch.kl[timing.steady].mean())
     summary = {
         **timing.summary,
-        "logprob_gap": math.sqrt(kl / MISMATCH.kl_per_squared_gap),
+        "logprob_gap": math.sqrt(kl / constants.mismatch.kl_per_squared_gap),
         "kl": kl,
         "mismatch": sum(harm.values()),
         "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
@@ -45,4 +57,4 @@ def predict(config: Config, profile: Profile | None = None, timing: Timing | Non
         "collapse_step": stability.collapse_step,
         "final_reward": float(stability.series["reward"][-1]),
     }
-    return Prediction(config, layout, timing, mismatch, stability, harm, summary)
+    return Prediction(config, layout, timing, mismatch, stability, harm, summary, harm_by_step)

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from .config import Config
+from .corrections import CORRECTABLE
 from .coverage import bf16_last_share
 from .errors import Changes
 from .formats import FORMATS
@@ -45,11 +46,21 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
     mark(
         sampler.weights is None and trainer.weights is None,
         "quantized_layers bf16_last_fraction bf16_shared_experts",
-        "Every layer is in BF16 already.",
+        "Every layer has 16 bits already.",
         nvfp4,
     )
-    mark(trainer.weights is None, "backward", "The trainer runs in BF16.", nvfp4 | _match_sampler(config))
-    mark(sampler.weights is None, "quantize_on", "The samplers run in BF16.", {"rollout_format": "nvfp4"})
+    mark(
+        trainer.weights is None,
+        "backward",
+        f"The trainer runs in {trainer.label}.",
+        nvfp4 | _match_sampler(config),
+    )
+    mark(
+        sampler.weights is None,
+        "quantize_on",
+        f"The samplers run in {sampler.label}.",
+        {"rollout_format": "nvfp4"},
+    )
     mark(
         "nvfp4" not in (sampler.weights, trainer.weights),
         "four_over_six",
@@ -63,8 +74,27 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
         nvfp4,
     )
     mark(
+        sampler.activations not in CORRECTABLE,
+        "rollout_correction",
+        "It corrects a sampler's 4-bit activations.",
+        {"rollout_format": "nvfp4"},
+    )
+    mark(
+        "mxfp4" not in (sampler.weights, trainer.weights),
+        "macro_block_scaling",
+        "Only MXFP4 has this choice.",
+        {"rollout_format": "mxfp4", "train_format": "mxfp4"},
+    )
+    mark(
+        sampler.weights is None and config.kv_format == "bf16",
+        "adaptive_noise",
+        "It offsets a quantized sampler's error.",
+        {"rollout_format": "mxfp4", "train_format": "mxfp4"},
+    )
+    mark(
         bf16_last_share(config) == 1,
-        "quantized_layers quantize_on backward activation_scale four_over_six bf16_shared_experts",
+        "quantized_layers quantize_on backward activation_scale four_over_six bf16_shared_experts "
+        "rollout_correction macro_block_scaling",
         "Every layer is kept in BF16.",
         {"bf16_last_fraction": 0.15},
     )
@@ -74,4 +104,4 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
 def _match_sampler(config: Config) -> Changes:
     """Where the sampler has a format already, the trainer takes that one."""
     name = config.rollout_format
-    return {} if name == "bf16" else {"rollout_format": name, "train_format": name}
+    return {} if FORMATS[name].weights is None else {"rollout_format": name, "train_format": name}

@@ -15,11 +15,9 @@ CAUSES = {
     "gradient": "gradient error",
     "staleness": "staleness",
 }
+COMPUTE_NEEDED = {"fp8": "FP8", "mxfp8": "block-scaled FP8", "nvfp4": "FP4", "mxfp4": "FP4", "hif4": "HiF4"}
 LOW_RISK = 0.1
 NOTABLE_DROPPED_SHARE = 0.2
-# Where docs/accuracy.md finds the model at odds with published runs.
-DOUBTFUL_LEARNING_RATE = 1e-5
-DOUBTFUL_UNCORRECTED_STEPS = 400
 
 
 def list_warnings(
@@ -37,7 +35,7 @@ def _about_hardware(config: Config, layout: Layout) -> list[str]:
     found = []
     for name in dict.fromkeys((config.rollout_format, config.train_format)):
         if FORMATS[name].native_tflops(gpu) is None:
-            rate = "FP4" if FORMATS[name].activations == "nvfp4" else "block-scaled FP8"
+            rate = COMPUTE_NEEDED[FORMATS[name].activations or ""]
             found.append(
                 f"{gpu.label} has no {rate} compute, so {FORMATS[name].label} is emulated: it saves memory "
                 "and traffic, but multiplies at the BF16 rate."
@@ -90,20 +88,6 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
 
 def _about_the_model(config: Config, borrowed_terms: list[str]) -> list[str]:
     found = []
-    if config.kv_format == "fp8":
-        found.append(
-            "The FP8 KV cache saves time and memory here, but its error is not part of the mismatch."
-        )
-    if config.learning_rate >= DOUBTFUL_LEARNING_RATE:
-        found.append(
-            "At this learning rate the drift model is too pessimistic: AReaL's published runs hold at 2e-5, "
-            "where it predicts a collapse."
-        )
-    if config.importance_correction == "none" and config.steps > DOUBTFUL_UNCORRECTED_STEPS:
-        found.append(
-            "Over this many steps the drift model is too optimistic: without a correction, published BF16 runs "
-            "collapse near step 500, where it predicts none."
-        )
     if borrowed_terms:
         found.append(
             f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."

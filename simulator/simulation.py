@@ -40,7 +40,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    config, layout, timing, mismatch, stability, harm, summary = predict(config, profile)
+    config, layout, timing, mismatch, stability, harm, summary, harm_by_step = predict(config, profile)
     summary = summary | {
         "speedup": _speedup(config, profile, timing, config.placement),
         "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
@@ -49,7 +49,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "step": np.arange(1, config.steps + 1),
         **timing.series,
         "kl": mismatch.kl,
-        **{f"mismatch_{cause}": values for cause, values in mismatch.harm.items()},
+        **{f"mismatch_{cause}": values for cause, values in harm_by_step.items()},
         **stability.series,
     }
     return {

@@ -1,0 +1,91 @@
+"""The rates at which a configuration drifts and learns: in its typical run, and in an ensemble around that."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Config
+from .constants import MISMATCH, DriftConstants
+from .harm import Harm, felt_stale_kl, optimizer_exposure, relative_batch
+from .mismatch import Mismatch
+
+RUNS = 128
+REFERENCE_TOKENS = 4096
+# Evenly spaced quantiles, so that the risk carries less sampling noise than random draws would give it.
+RUN_QUANTILES = np.array([NormalDist().inv_cdf((run + 0.5) / RUNS) for run in range(RUNS)])
+
+
+class Dynamics(NamedTuple):
+    gain: NDArray[np.float64]  # By step, with the mismatch multiplied in.
+    speed: NDArray[np.float64]
+    run_gain: NDArray[np.float64]  # By run.
+    run_speed: NDArray[np.float64]
+    noise: NDArray[np.float32]  # By step and run.
+    capacity: float
+    runaway_drift: float
+    first_reward: float
+    reward_ceiling: float
+
+
+def typical_run(
+    config: Config,
+    mismatch: Mismatch,
+    harm: Harm,
+    length_tokens: NDArray[np.float64],
+    constants: DriftConstants,
+) -> Dynamics:
+    """One run, with each random quantity at its mean."""
+    correction, kept_samples = {
+        "none": (constants.uncorrected_gain, 1.0),
+        "truncated": (1.0, constants.truncated_samples),
+        "masked": (constants.masked_gain, constants.masked_samples),
+        "decoupled": (constants.decoupled_gain, constants.decoupled_samples),
+    }[config.importance_correction]
+    rate = config.learning_rate / MISMATCH.reference_learning_rate
+    pace = rate**constants.rate_exponent * config.minibatches**constants.updates_exponent
+    pace /= 1 + pace / constants.pace_limit
+    length_factor = (length_tokens / REFERENCE_TOKENS) ** constants.length_exponent
+    samples = (
+        relative_batch(config) * kept_samples * np.exp(-2 * constants.weight_window_tokens * mismatch.kl)
+    )
+    mean_noise = constants.spike_chance * _spike(mismatch, constants) * optimizer_exposure(config, constants)
+    return Dynamics(
+        gain=constants.gain * correction * pace * length_factor * sum(harm.values()),
+        speed=constants.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
+        run_gain=np.ones(1),
+        run_speed=np.ones(1),
+        noise=np.full((config.steps, 1), mean_noise, np.float32),
+        capacity=float(constants.capacity),
+        runaway_drift=float(constants.runaway_drift),
+        first_reward=constants.first_reward,
+        reward_ceiling=_reward_ceiling(config, mismatch, constants),
+    )
+
+
+def many_runs(typical: Dynamics, config: Config, mismatch: Mismatch, constants: DriftConstants) -> Dynamics:
+    # Separate streams, so that a longer run begins as a shorter one does.
+    shuffle, jitter, spikes = (np.random.default_rng([config.seed, stream]) for stream in (2, 3, 4))
+    shape = (config.steps, RUNS)
+    noise = jitter.standard_normal(shape, np.float32)
+    noise *= constants.step_noise / math.sqrt(relative_batch(config))
+    noise[spikes.random(shape, np.float32) < constants.spike_chance] += _spike(mismatch, constants)
+    noise *= optimizer_exposure(config, constants)
+    spread = np.exp(constants.run_spread * RUN_QUANTILES)
+    return typical._replace(run_gain=spread, run_speed=shuffle.permutation(spread), noise=noise)
+
+
+def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
+    return constants.spike_size * math.sqrt(mismatch.gradient_variance)
+
+
+def _reward_ceiling(config: Config, mismatch: Mismatch, constants: DriftConstants) -> float:
+    """Worse samples teach less, and so do stale ones that are clipped for want of importance weights."""
+    loss = constants.sampler_damage * mismatch.sampler_kl
+    if config.adaptive_noise:
+        loss *= 1 - constants.noise_relief
+    if config.importance_correction == "none":
+        loss += constants.clipping_damage * float(felt_stale_kl(mismatch, constants).mean())
+    return constants.first_reward + (constants.reward_ceiling - constants.first_reward) * math.exp(-loss)

@@ -1,0 +1,1 @@
+"""The model against published runs: validating, fitting, and how far a result can be trusted."""

@@ -1,0 +1,43 @@
+"""Robust least squares on the logarithms of one group's fitted constants, held near their priors."""
+
+import math
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from ..constants import DriftConstants, MismatchConstants, TimeConstants, fitted_names
+
+Group = TypeVar("Group", TimeConstants, MismatchConstants, DriftConstants)
+Vector = NDArray[np.float64]
+
+
+def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
+    """`residuals` are in standard deviations. Past one they count linearly, so no single run rules the fit."""
+    free = [item for item in fields(start) if item.name in fitted_names(start)]
+    priors = as_vector(type(start)())
+    doubts = np.array([math.log(item.metadata["doubt"]) for item in free])
+
+    def constants_at(deviations: Vector) -> Group:
+        return with_values(start, priors * np.exp(deviations * doubts))
+
+    def objective(deviations: Vector) -> Vector:
+        errors = residuals(constants_at(deviations))
+        # The soft L1 loss, applied here so that it spares the priors.
+        return np.concatenate([errors * np.sqrt(2 / (1 + np.sqrt(1 + errors**2))), deviations])
+
+    first = np.log(as_vector(start) / priors) / doubts
+    # Shifted away from 0, since SciPy's finite-difference step is relative.
+    found = least_squares(lambda shifted: objective(shifted - 10), first + 10, diff_step=1e-3, ftol=1e-4)
+    return constants_at(found.x - 10)
+
+
+def as_vector(group: Group) -> Vector:
+    return np.array([getattr(group, name) for name in fitted_names(group)])
+
+
+def with_values(group: Group, values: Vector) -> Group:
+    return replace(group, **dict(zip(fitted_names(group), values.tolist(), strict=True)))

@@ -1,0 +1,41 @@
+"""The causes of mismatch are not equally harmful: this weighs each by the drift that it makes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Config
+from .constants import DRIFT, DriftConstants
+from .mismatch import Mismatch
+
+REFERENCE_ROLLOUTS = 256
+
+Harm = dict[str, NDArray[np.float64]]  # By cause and step.
+
+
+def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = DRIFT) -> Harm:
+    # A larger batch averages out what differs from token to token. It does nothing for a bias.
+    averaged = relative_batch(config) ** -constants.batch_exponent
+    noise = {
+        "floor": mismatch.engine_kl + constants.routing_harm * mismatch.routing_kl,
+        "weights": constants.trainer_harm * mismatch.trainer_weights_kl,
+        "activations": constants.activations_harm * mismatch.sampler_activations_kl
+        + constants.trainer_harm * mismatch.trainer_activations_kl,
+        "gradient": constants.gradient_harm * mismatch.gradient_error * optimizer_exposure(config, constants),
+        "staleness": constants.staleness_harm * felt_stale_kl(mismatch, constants),
+    }
+    harm = {cause: np.full_like(mismatch.stale_kl, averaged * value) for cause, value in noise.items()}
+    harm["weights"] += constants.weights_harm * mismatch.sampler_weights_kl
+    return harm
+
+
+def felt_stale_kl(mismatch: Mismatch, constants: DriftConstants) -> NDArray[np.float64]:
+    """Published runs get worse with a looser bound even once it has stopped adding throughput."""
+    return mismatch.stale_kl + constants.unused_lag_share * (mismatch.allowed_stale_kl - mismatch.stale_kl)
+
+
+def relative_batch(config: Config) -> float:
+    return config.batch_size * config.group_size / REFERENCE_ROLLOUTS
+
+
+def optimizer_exposure(config: Config, constants: DriftConstants) -> float:
+    return {"adam": 1.0, "muon": constants.muon_exposure, "sgd": constants.sgd_exposure}[config.optimizer]
