@@ -16,8 +16,9 @@ from .engine import state as engine
 from .errors import refuse
 from .factors import NO_FACTORS, Factors
 from .layout import Layout, plan_layout
-from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, draw_timeline
-from .workload import draw_workload
+from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, Recording, draw_timeline, record
+from .usage import Usage, increase, read_usage
+from .workload import Workload, draw_workload
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
@@ -32,7 +33,13 @@ class Timing(NamedTuple):
     summary: dict[str, float]
     series: dict[str, NDArray[np.float64]]
     steady: slice  # The steps after the ramp.
-    timeline: dict[str, Any]
+    usage: Usage
+    recording: Recording
+
+    @property
+    def timeline(self) -> dict[str, Any]:
+        """Laid out on each use, since most callers have none."""
+        return draw_timeline(self.recording)
 
 
 def time_run(config: Config, factors: Factors = NO_FACTORS) -> Timing:
@@ -46,7 +53,8 @@ def _time_run(config: Config, factors: Factors) -> Timing:
     return time_with_costs(config, layout, estimate_costs(config, layout, factors))
 
 
-def time_with_costs(config: Config, layout: Layout, costs: Costs) -> Timing:
+def time_with_costs(config: Config, layout: Layout, costs: Costs, trace_stride: int | None = None) -> Timing:
+    """The timeline shows one rollout in `trace_stride`. Left out, it shows a few dozen at a time."""
     rules, steady = engine_rules(config, layout), steady_steps(config)
     if most_decoding(rules) > MAX_SLOTS // 2:
         raise refuse(
@@ -55,19 +63,24 @@ def time_with_costs(config: Config, layout: Layout, costs: Costs) -> Timing:
             f"past the size limit of {MAX_SLOTS // 2:,}.",
             max_concurrent=MAX_SLOTS // 2 // layout.replicas,
         )
+    workload = draw_workload(config)
     watch = engine.Watch(
         trace_from_step=steady.start,
         # Rollouts are traced as they leave a batch, which can be long after the last step drawn.
         trace_to_step=steady.start + 2 * (MAX_STEPS_DRAWN + config.off_policy),
-        trace_stride=_trace_stride(config, rules),
+        trace_stride=trace_stride or _trace_stride(config, rules),
+        tally_from_step=steady.start,
+        tally_to_step=steady.stop,
+        bin_tokens=_bin_tokens(config, workload),
         spare_events=SPARE_EVENTS,
         events_per_step=MAX_EVENTS / config.steps,
     )
-    state = run_engine(rules, watch, costs, draw_workload(config))
+    state = run_engine(rules, watch, costs, workload)
     _check_finished(config, state)
     steps = engine.columns(state.steps)
-    summary = _summarize(config, layout, costs, steps, steady)
-    return Timing(summary, _series(config, steps), steady, draw_timeline(state, steady))
+    usage = read_usage(state, steady)
+    summary = _summarize(config, costs, steps, steady, usage)
+    return Timing(summary, _series(config, steps), steady, usage, record(state, steady))
 
 
 def engine_rules(config: Config, layout: Layout) -> engine.Rules:
@@ -107,6 +120,12 @@ def _trace_stride(config: Config, rules: engine.Rules) -> int:
     return int(min(most_decoding(rules), cached) / TRACED_LANES) | 1
 
 
+def _bin_tokens(config: Config, workload: Workload) -> int:
+    """The bins reach the horizon, or a length that about one rollout in a thousand passes."""
+    long_tokens = workload.median_tokens.max() * workload.relative_lengths[:1024].max()
+    return max(1, math.ceil(min(long_tokens, config.horizon) / engine.LENGTH_BINS))
+
+
 def _check_finished(config: Config, state: engine.State) -> None:
     run = engine.columns(state.runs)[0]
     if run["status"] == engine.FINISHED:
@@ -130,13 +149,13 @@ def _check_finished(config: Config, state: engine.State) -> None:
 
 
 def _summarize(
-    config: Config, layout: Layout, costs: Costs, steps: NDArray[np.void], steady: slice
+    config: Config, costs: Costs, steps: NDArray[np.void], steady: slice, usage: Usage
 ) -> dict[str, float]:
     def mean(column: str) -> float:
         return float(steps[column][steady].mean())
 
     def mean_increase(column: str) -> float:
-        return float(np.diff(steps[column], prepend=0)[steady].mean())
+        return increase(steps[column], steady) / len(steps[steady])
 
     step_time_s, tokens = mean_increase("end_s"), mean("tokens")
     train_s = float((steps["train_end_s"] - steps["train_start_s"])[steady].mean())
@@ -150,7 +169,7 @@ def _summarize(
         "generation_s": mean_increase("total_active_s") * (1 - dropped_share),
         "train_s": train_s,
         "sync_s": costs.pack_s + costs.transfer_s + costs.unpack_s,
-        "sampler_utilization": min(1.0, mean_increase("total_busy_s") / layout.replicas / step_time_s),
+        "sampler_utilization": min(1.0, float(usage.sampler_s[1].sum()) / step_time_s),
         "trainer_utilization": min(1.0, train_s / step_time_s),
         "dropped_share": dropped_share,
         "truncated_share": mean("truncated") / rollouts,

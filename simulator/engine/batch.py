@@ -2,7 +2,8 @@
 
 from ..compiled import compiled
 from . import heap
-from .state import Replica, Rollout, State
+from .state import COMPLETED, PARKED, PREEMPTED, Replica, Rollout, State
+from .trace import trace_stay
 
 
 @compiled
@@ -34,21 +35,11 @@ def join(state: State, replica: Replica, rollout: Rollout) -> None:
 
 @compiled
 def leave(state: State, replica: Replica, position: int) -> Rollout:
+    ending = PARKED if state.batches[replica.index][position].key <= replica.iterations else PREEMPTED
     rollout = rollout_at(state, heap.remove(state.batches[replica.index], replica.running, position))
     replica.running -= 1
     rollout.tokens += replica.iterations
     rollout.version_sum += replica.version_sum
     replica.running_tokens -= context_tokens(state, rollout)
-    trace(state, rollout)
+    trace_stay(state, rollout, COMPLETED if rollout.tokens == rollout.length_tokens else ending)
     return rollout
-
-
-@compiled
-def trace(state: State, rollout: Rollout) -> None:
-    run, watch = state.runs[0], state.watch
-    is_watched = watch.trace_from_step <= run.steps_closed < watch.trace_to_step
-    if is_watched and run.spans < len(state.spans) and rollout.number % watch.trace_stride == 0:
-        span = state.spans[run.spans]
-        span.rollout, span.replica = rollout.number, rollout.replica
-        span.start_s, span.end_s = rollout.joined_s, run.now_s
-        run.spans += 1

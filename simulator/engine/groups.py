@@ -2,7 +2,8 @@
 
 from ..compiled import compiled
 from . import heap
-from .state import ADMIT, DROP, OUT_OF_SLOTS, QUEUE, Group, Rollout, State
+from .state import ADMIT, DROP, DROPPED, FILTERED, OUT_OF_SLOTS, QUEUE, Group, Rollout, State
+from .trace import note_length, trace_fate
 
 UNLIMITED = 2**60
 
@@ -37,7 +38,7 @@ def start_group(state: State) -> None:
     group = group_at(state, number)
     if group.in_use:
         run.status = OUT_OF_SLOTS
-    group.in_use = True
+    group.in_use, group.traced = True, False
     # Dynamic sampling keeps evenly spaced groups.
     group.kept = (
         number + 1
@@ -55,6 +56,7 @@ def collect(state: State, rollout: Rollout) -> bool:
     """Add a finished rollout to its group, and tell whether that made it whole."""
     rules = state.rules
     group = group_at(state, rollout.group)
+    note_length(state, rollout)
     group.tokens += rollout.tokens
     group.version_sum += rollout.version_sum
     group.first_version_sum += rollout.first_version
@@ -73,21 +75,28 @@ def finish_group(state: State, group: Group, number: int) -> None:
     state.versions[group.version].unfinished_kept -= group.kept
     if not group.kept:
         run.filtered_tokens += group.tokens
-        group.in_use = False
+        release(state, number, FILTERED)
         return
     # A queue serves by arrival. The other rules serve by start, which is by deadline.
     heap.push(state.ready, run.ready, run.now_s if rules.staleness_rule == QUEUE else 0.0, number)
     run.ready += 1
     if rules.staleness_rule == QUEUE and run.ready > rules.off_policy * rules.batch_groups:
-        run.dropped_tokens += take_oldest(state).tokens
+        run.dropped_tokens += take_oldest(state, DROPPED).tokens
 
 
 @compiled
-def take_oldest(state: State) -> Group:
+def take_oldest(state: State, fate: int) -> Group:
     run = state.runs[0]
-    group = group_at(state, heap.remove(state.ready, run.ready, 0))
+    number = heap.remove(state.ready, run.ready, 0)
     run.ready -= 1
+    return release(state, number, fate)
+
+
+@compiled
+def release(state: State, number: int, fate: int) -> Group:
+    group = group_at(state, number)
     group.in_use = False
+    trace_fate(state, group, number, fate)
     return group
 
 
@@ -96,7 +105,7 @@ def drop_expired(state: State) -> None:
     rules, run = state.rules, state.runs[0]
     if rules.staleness_rule == DROP:
         while run.ready and group_at(state, state.ready[0].item).version < run.step - rules.off_policy:
-            run.dropped_tokens += take_oldest(state).tokens
+            run.dropped_tokens += take_oldest(state, DROPPED).tokens
 
 
 @compiled

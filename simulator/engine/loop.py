@@ -2,11 +2,12 @@
 
 from ..compiled import compiled, entry_point
 from .agenda import next_owner, schedule
-from .batch import rollout_at, trace
+from .batch import rollout_at
 from .groups import open_gate
 from .sampler import step_replica
-from .state import FIRST_REPLICA, NEVER, OUT_OF_EVENTS, RUNNING, STALLED, TOOLS, TRAINER, State
+from .state import CUT_OFF, FIRST_REPLICA, NEVER, OUT_OF_EVENTS, RUNNING, STALLED, TOOLS, TRAINER, State
 from .tools import end_wait
+from .trace import trace_stay
 from .trainer import step_trainer
 
 
@@ -49,4 +50,4 @@ def advance_clock(state: State, time_s: float) -> None:
 def trace_unfinished(state: State) -> None:
     for index in range(state.rules.replicas):
         for position in range(state.replicas[index].running):
-            trace(state, rollout_at(state, state.batches[index][position].item))
+            trace_stay(state, rollout_at(state, state.batches[index][position].item), CUT_OFF)

@@ -5,6 +5,7 @@ from .agenda import schedule
 from .batch import join, leave, rollout_at
 from .groups import collect, start_group
 from .kv_cache import cache, evict, has_room, iterations_that_fit, preempt_youngest, prefill_s
+from .ledger import book_replica
 from .state import FIRST_REPLICA, NEVER, NONE, OUT_OF_SLOTS, RECOMPUTE, RUNNING, Replica, Rollout, State
 from .stretch import finish_stretch, stretch_end_s
 from .tools import park, take_returned
@@ -14,13 +15,16 @@ from .trainer import notify_trainer
 @compiled
 def step_replica(state: State, replica: Replica) -> None:
     run = state.runs[0]
+    book_replica(state, replica)
     finish_stretch(state, replica)
     end_turns(state, replica)
     next_s = run.paused_until_s
-    if run.now_s >= run.paused_until_s:
+    replica.paused = run.now_s < run.paused_until_s
+    if not replica.paused:
         setup_s = adopt_weights(state, replica)
         readmit_and_preempt(state, replica)
         setup_s += fill_batch(state, replica)
+        replica.crowded_out = replica.load - replica.cached + unstarted_share(state, replica)
         next_s = begin_stretch(state, replica, setup_s)
     schedule(state, FIRST_REPLICA + replica.index, next_s)
 
@@ -51,10 +55,14 @@ def finish_rollout(state: State, replica: Replica, rollout: Rollout) -> None:
 @compiled
 def adopt_weights(state: State, replica: Replica) -> float:
     """Return the time spent on rebuilding the cache."""
-    version = state.runs[0].version
-    rebuilds = replica.version != version and state.rules.sync_mode == RECOMPUTE and replica.cached > 0
-    replica.version = version
-    return prefill_s(state, replica.cached_tokens, replica.cached) if rebuilds else 0.0
+    run = state.runs[0]
+    rebuilds = replica.version != run.version and state.rules.sync_mode == RECOMPUTE and replica.cached > 0
+    replica.version = run.version
+    if not rebuilds:
+        return 0.0
+    rebuild_s = prefill_s(state, replica.cached_tokens, replica.cached)
+    replica.rebuilt_s = max(run.now_s, replica.decode_start_s) + rebuild_s
+    return rebuild_s
 
 
 @compiled
@@ -99,6 +107,15 @@ def is_under_fair_share(state: State, replica: Replica) -> bool:
 
 
 @compiled
+def unstarted_share(state: State, replica: Replica) -> int:
+    """How many more rollouts its fair share would let it start."""
+    if not is_under_fair_share(state, replica):
+        return 0
+    run, replicas = state.runs[0], state.rules.replicas
+    return (run.in_flight + run.start_limit - run.started + replicas - 1) // replicas - replica.load
+
+
+@compiled
 def start_rollout(state: State, replica: Replica) -> Rollout:
     rules, run, workload = state.rules, state.runs[0], state.workload
     number = run.started
@@ -108,6 +125,7 @@ def start_rollout(state: State, replica: Replica) -> Rollout:
     run.in_flight += 1
     run.events += 1
     replica.load += 1
+    replica.filled = replica.load
 
     rollout = rollout_at(state, number)
     if rollout.length_tokens:
@@ -125,10 +143,8 @@ def start_rollout(state: State, replica: Replica) -> Rollout:
 @compiled
 def begin_stretch(state: State, replica: Replica, setup_s: float) -> float:
     """Decode until a turn ends or the cache is full, and return that time."""
-    now_s = state.runs[0].now_s
-    replica.stretch_start_s = now_s
     # A cache that is rebuilt while all its rollouts wait delays the next stretch instead.
-    replica.decode_start_s = max(now_s, replica.decode_start_s) + setup_s
+    replica.decode_start_s = max(state.runs[0].now_s, replica.decode_start_s) + setup_s
     if replica.running == 0:
         return NEVER
     until_turn_ends = int(state.batches[replica.index][0].key) - replica.iterations

@@ -5,6 +5,7 @@ Rollouts and groups are numbered in the order in which they start.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -21,6 +22,25 @@ DRAIN, IN_FLIGHT, RECOMPUTE = range(3)
 RUNNING, FINISHED, OUT_OF_SLOTS, OUT_OF_EVENTS, STALLED = range(5)
 # Who owns an event. Replica r is FIRST_REPLICA + r, and at equal times the lower number goes first.
 TRAINER, TOOLS, FIRST_REPLICA = range(3)
+# What time is spent on, or lost to.
+CAUSES = (
+    "sampling",
+    "training",
+    "stragglers",
+    "staleness_limit",
+    "pushes",
+    "tool_waits",
+    "kv_cache",
+    "overhead",
+)
+SAMPLING, TRAINING, STRAGGLERS, STALENESS_LIMIT, PUSHES, TOOL_WAITS, KV_CACHE, OVERHEAD = range(len(CAUSES))
+# How a rollout's stay in a batch ends.
+ENDINGS = ("finished", "tool_wait", "preempted", "unfinished")
+COMPLETED, PARKED, PREEMPTED, CUT_OFF = range(len(ENDINGS))
+# What becomes of a whole group.
+FATES = ("trained", "dropped", "filtered")
+TRAINED, DROPPED, FILTERED = range(len(FATES))
+LENGTH_BINS = 32
 
 
 class Rules(NamedTuple):
@@ -48,6 +68,9 @@ class Watch(NamedTuple):
     trace_from_step: int
     trace_to_step: int
     trace_stride: int  # Every so-manyth rollout goes into the trace.
+    tally_from_step: int  # Lengths are counted by their fate, unless the rule drops nothing.
+    tally_to_step: int
+    bin_tokens: int
     spare_events: float  # The run is given up once it is this far beyond its allowance.
     events_per_step: float
 
@@ -59,6 +82,8 @@ class Run:
     step: int  # Steps that the trainer has begun.
     steps_closed: int
     trainer_free_s: float
+    activity: int  # The trainer's, as a cause. SAMPLING is a wait for a batch.
+    booked_s: float
     push_due: bool
     version: int  # The newest that was pushed.
     paused_until_s: float
@@ -72,6 +97,7 @@ class Run:
     ready: int  # Groups.
     parked: int
     spans: int
+    fates: int
     generated_tokens: int
     filtered_tokens: int
     dropped_tokens: int
@@ -93,9 +119,13 @@ class Replica:
     last_returned: int
     first_preempted: int  # A stack.
     stretch_iterations: int  # A stretch is a prefill, then iterations with a fixed batch.
-    stretch_start_s: float
     decode_start_s: float
-    busy_s: float
+    booked_s: float  # This and the rest are for the ledger.
+    rebuilt_s: float  # When its cache is whole again after a push.
+    paused: bool
+    filled: int  # Its load when it last started a rollout.
+    crowded_out: int  # Rollouts that it has preempted, or may start and has no room for.
+    peak_cached_tokens: int  # In the open step.
 
 
 class Rollout:
@@ -114,6 +144,7 @@ class Rollout:
 class Group:
     in_use: bool
     kept: bool  # False if dynamic sampling will filter it out.
+    traced: bool
     version: int  # Of its oldest token.
     unfinished: int
     truncated: int
@@ -135,6 +166,7 @@ class Step:
 
     train_start_s: float
     train_end_s: float
+    overhead_end_s: float
     push_start_s: float  # The samplers' pause, or 0 for a step without a push.
     push_end_s: float
     samplers_idle_from_s: float  # Until that pause.
@@ -144,8 +176,10 @@ class Step:
     staleness_sum: int  # Over tokens.
     age_sum: int  # Over rollouts.
     max_staleness: int
-    total_busy_s: float  # These four count from the start of the run.
-    total_active_s: float
+    peak_cached_tokens: int  # On any replica.
+    total_active_s: float  # This and the rest count from the start of the run.
+    total_iterations: int
+    total_generated_tokens: int
     total_filtered_tokens: int
     total_dropped_tokens: int
 
@@ -157,6 +191,17 @@ class Span:
     replica: int
     start_s: float
     end_s: float
+    ending: int
+    length_tokens: int
+    first_version: int
+
+
+class Fate:
+    """Of a group with a traced rollout."""
+
+    group: int
+    fate: int
+    step: int
 
 
 class Entry:
@@ -164,6 +209,14 @@ class Entry:
 
     key: float
     item: int
+
+
+class Ledger(NamedTuple):
+    """Seconds by cause. The samplers' are those of the mean replica, apart by whether it is idle (0) or busy (1)."""
+
+    trainer_s: NDArray[np.float64]  # [step, cause]
+    sampler_s: NDArray[np.float64]  # [step, busy, cause]
+    open_s: NDArray[np.float64]  # [busy, cause], over all replicas, since the trainer's activity changed.
 
 
 class State(NamedTuple):
@@ -177,7 +230,11 @@ class State(NamedTuple):
     groups: Sequence[Group]
     versions: Sequence[Version]
     steps: Sequence[Step]
+    ledger: Ledger
     spans: Sequence[Span]
+    fates: Sequence[Fate]
+    lengths: NDArray[np.int64]  # A ring like `rollouts`, but long enough for every group in `groups`.
+    length_counts: NDArray[np.int64]  # [TRAINED or DROPPED, bin]
     batches: Sequence[Sequence[Entry]]  # A heap per replica, by the iteration at which a turn ends.
     parked: Sequence[Entry]  # A heap, by the time at which a wait ends.
     ready: Sequence[Entry]  # A heap of finished groups, oldest first.
@@ -189,7 +246,12 @@ Record = TypeVar("Record")
 
 
 def table(record: type[Record], rows: int) -> Sequence[Record]:
-    return cast(Sequence[Record], np.zeros(rows, np.dtype(list(record.__annotations__.items()), align=True)))
+    return cast(Sequence[Record], np.zeros(rows, _dtype(cast(type, record))))
+
+
+@cache
+def _dtype(record: type) -> np.dtype[np.void]:
+    return np.dtype(list(record.__annotations__.items()), align=True)
 
 
 def columns(rows: Sequence[Record]) -> NDArray[np.void]:
@@ -206,6 +268,7 @@ def new_state(rules: Rules, watch: Watch, costs: Costs, workload: Workload, slot
     group_slots = power_of_two(-(-slots // rules.group_size))
     batches = columns(table(Entry, rules.replicas * rules.max_concurrent)).reshape(rules.replicas, -1)
     owners = power_of_two(FIRST_REPLICA + rules.replicas)
+    keeps_all = rules.staleness_rule == ADMIT
     return State(
         rules,
         watch,
@@ -217,7 +280,15 @@ def new_state(rules: Rules, watch: Watch, costs: Costs, workload: Workload, slot
         groups=table(Group, group_slots),
         versions=table(Version, rules.steps + 1),
         steps=table(Step, rules.steps),
+        ledger=Ledger(
+            trainer_s=np.zeros((rules.steps, len(CAUSES))),
+            sampler_s=np.zeros((rules.steps, 2, len(CAUSES))),
+            open_s=np.zeros((2, len(CAUSES))),
+        ),
         spans=table(Span, spans),
+        fates=table(Fate, spans),
+        lengths=np.zeros(1 if keeps_all else power_of_two(group_slots * rules.group_size), np.int64),
+        length_counts=np.zeros((2, LENGTH_BINS), np.int64),
         batches=cast(Sequence[Sequence[Entry]], batches),
         parked=table(Entry, slots if rules.turns > 1 else 1),
         ready=table(Entry, group_slots),

@@ -47,6 +47,6 @@ def finish_stretch(state: State, replica: Replica) -> None:
         replica.version_sum += iterations * replica.version
         replica.running_tokens += tokens
         replica.cached_tokens += tokens
-        replica.busy_s += run.now_s - replica.stretch_start_s
+        replica.peak_cached_tokens = max(replica.peak_cached_tokens, replica.cached_tokens)
         replica.stretch_iterations = 0
         run.generated_tokens += tokens

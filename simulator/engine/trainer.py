@@ -3,7 +3,21 @@
 from ..compiled import compiled
 from .agenda import schedule
 from .groups import close_gate, drop_expired, must_wait_for_stragglers, open_gate, take_oldest
-from .state import DRAIN, FINISHED, NEVER, TRAINER, State, Step
+from .ledger import book_both_sides, turn_to
+from .state import (
+    DRAIN,
+    FINISHED,
+    NEVER,
+    OVERHEAD,
+    PUSHES,
+    SAMPLING,
+    STALENESS_LIMIT,
+    TRAINED,
+    TRAINER,
+    TRAINING,
+    State,
+    Step,
+)
 from .stretch import interrupt
 
 
@@ -18,13 +32,39 @@ def notify_trainer(state: State) -> None:
 @compiled
 def step_trainer(state: State) -> None:
     run = state.runs[0]
-    if not run.push_due and run.steps_closed < run.step:
-        close_step(state, state.steps[run.steps_closed])
-    if run.steps_closed == state.rules.steps:
-        run.status = FINISHED
-        return
-    began = try_push(state) if run.push_due else try_train(state)
-    schedule(state, TRAINER, run.trainer_free_s if began else NEVER)
+    is_working = run.now_s < run.trainer_free_s
+    if not is_working:
+        if not run.push_due and run.steps_closed < run.step:
+            close_step(state, state.steps[run.steps_closed])
+        if run.steps_closed == state.rules.steps:
+            run.status = FINISHED
+            return
+        is_working = try_push(state) if run.push_due else try_train(state)
+    activity, until_s = present_work(state) if is_working else (present_wait(state), NEVER)
+    turn_to(state, activity)
+    schedule(state, TRAINER, until_s)
+
+
+@compiled
+def present_work(state: State) -> tuple[int, float]:
+    """The part of its step that the trainer is in, and when that ends."""
+    run = state.runs[0]
+    step = state.steps[run.step - 1]
+    if run.now_s < step.train_start_s:  # Colocated samplers have yet to stop.
+        return SAMPLING, step.train_start_s
+    if run.now_s < step.train_end_s:
+        return TRAINING, step.train_end_s
+    if run.now_s < step.overhead_end_s:
+        return OVERHEAD, step.overhead_end_s
+    return PUSHES, run.trainer_free_s
+
+
+@compiled
+def present_wait(state: State) -> int:
+    run = state.runs[0]
+    if run.push_due:  # For the samplers to drain.
+        return PUSHES
+    return STALENESS_LIMIT if run.ready >= state.rules.batch_groups else SAMPLING
 
 
 @compiled
@@ -38,11 +78,10 @@ def try_train(state: State) -> bool:
     train_s = take_batch(state, step)
     step.train_start_s = halt_samplers(state) if rules.colocated else run.now_s
     step.train_end_s = step.train_start_s + train_s
+    step.overhead_end_s = step.train_end_s + state.costs.overhead_s
     run.step += 1
     run.push_due = run.step % rules.sync_interval == 0
-    run.trainer_free_s = (
-        step.train_end_s + state.costs.overhead_s + (state.costs.pack_s if run.push_due else 0.0)
-    )
+    run.trainer_free_s = step.overhead_end_s + (state.costs.pack_s if run.push_due else 0.0)
     if rules.colocated:
         run.paused_until_s = run.trainer_free_s
     return True
@@ -54,7 +93,7 @@ def take_batch(state: State, step: Step) -> float:
     rules, costs, version = state.rules, state.costs, state.runs[0].step
     pairs = 0.0
     for _ in range(rules.batch_groups):
-        group = take_oldest(state)
+        group = take_oldest(state, TRAINED)
         step.tokens += group.tokens
         step.truncated += group.truncated
         step.staleness_sum += version * group.tokens - group.version_sum
@@ -97,13 +136,15 @@ def halt_samplers(state: State) -> float:
 @compiled
 def close_step(state: State, step: Step) -> None:
     run = state.runs[0]
+    book_both_sides(state)
     step.end_s = run.now_s
+    step.total_generated_tokens = run.generated_tokens
     step.total_active_s = run.active_s
     step.total_filtered_tokens = run.filtered_tokens
     step.total_dropped_tokens = run.dropped_tokens
     for index in range(state.rules.replicas):
         replica = state.replicas[index]
-        step.total_busy_s += replica.busy_s
-        if replica.stretch_iterations:
-            step.total_busy_s += run.now_s - replica.stretch_start_s
+        step.total_iterations += replica.iterations
+        step.peak_cached_tokens = max(step.peak_cached_tokens, replica.peak_cached_tokens)
+        replica.peak_cached_tokens = replica.cached_tokens
     run.steps_closed += 1

@@ -36,7 +36,7 @@ class Replica:
     def __init__(self, cluster):
         self.cluster, self.rules, self.costs, self.env = cluster, cluster.rules, cluster.costs, cluster.env
         self.running, self.waiting, self.returned, self.preempted = [], [], [], []
-        self.version = 0
+        self.version, self.decoding = 0, False
         self.free_at_s = self.busy_s = 0.0
         self.alarm = self.env.event()
         self.env.process(self.live())
@@ -52,6 +52,9 @@ class Replica:
 
     def prefill_s(self, tokens):
         return self.costs.prefill_s_per_token * tokens + self.costs.prefill_s_per_pair * tokens**2 / 2
+
+    def busy_so_far_s(self):
+        return self.busy_s - (max(0, self.free_at_s - self.env.now) if self.decoding else 0)
 
     def wake(self):
         if not self.alarm.triggered:
@@ -72,7 +75,9 @@ class Replica:
             pairs = sum(map(self.context, self.running))
             self.free_at_s += self.costs.decode_s[len(self.running)] + self.costs.decode_s_per_pair * pairs
             self.busy_s += self.free_at_s - self.env.now
+            self.decoding = True
             yield self.cluster.at(self.free_at_s)
+            self.decoding = False
             self.emit_tokens()
 
     def swap_weights(self):
@@ -109,7 +114,7 @@ class Replica:
         return sum(self.prefill_s(self.context(rollout)) for rollout in joined)
 
     def emit_tokens(self):
-        for rollout in list(self.running):
+        for rollout in sorted(self.running, key=lambda rollout: rollout.number):
             rollout.versions.append(self.version)
             if len(rollout.versions) == rollout.length:
                 self.running.remove(rollout)
@@ -136,6 +141,7 @@ class Cluster:
         self.paused_until_s = 0.0
         self.draining = False
         self.newest_group, self.unfinished, self.ready, self.steps = None, [], [], []
+        self.total_busy_s, self.trained_lengths, self.dropped_lengths = [], [], []
         self.news = self.env.event()
         self.replicas = [Replica(self) for _ in range(rules.replicas)]
         self.env.run(self.env.process(self.train()))
@@ -195,6 +201,7 @@ class Cluster:
 
     def drop(self, group):
         self.ready.remove(group)
+        self.dropped_lengths += [rollout.length for rollout in group.rollouts]
         self.dropped_tokens += sum(rollout.length for rollout in group.rollouts)
 
     def pick_batch(self, step):
@@ -242,7 +249,7 @@ class Cluster:
                 costs.train_s_per_token * n + costs.train_s_per_pair * n * n / 2 for n in contexts
             )
             pushes = (step + 1) % rules.sync_interval == 0
-            busy_s += costs.pack_s if pushes else 0
+            busy_s += costs.overhead_s + (costs.pack_s if pushes else 0)
             start_s = self.pause_samplers(busy_s) if rules.colocated else self.env.now
             yield self.at(start_s + busy_s)
             if pushes:
@@ -259,6 +266,8 @@ class Cluster:
                     "total_dropped_tokens": self.dropped_tokens,
                 }
             )
+            self.total_busy_s.append(sum(replica.busy_so_far_s() for replica in self.replicas))
+            self.trained_lengths += [rollout.length for rollout in rollouts]
 
     def push(self, version):
         if self.rules.sync_mode == DRAIN:

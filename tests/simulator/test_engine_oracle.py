@@ -7,7 +7,7 @@ import pytest
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.costs import estimate_costs
-from halfbyte.simulator.engine.state import columns
+from halfbyte.simulator.engine.state import LENGTH_BINS, columns
 from halfbyte.simulator.layout import plan_layout
 from halfbyte.simulator.timing import RULES, SYNC_MODES, engine_rules
 from halfbyte.simulator.workload import draw_workload
@@ -45,15 +45,24 @@ def test_every_step_agrees(rule, mode, placement, variant):
     layout = plan_layout(config)
     rules, workload = engine_rules(config, layout), draw_workload(config)
     # A trainer about as fast as the samplers, so that each side waits at times.
-    costs = estimate_costs(config, layout)._replace(train_fixed_s=0.3)
+    costs = estimate_costs(config, layout)._replace(train_fixed_s=0.3, overhead_s=0.05)
     if variant == "tight cache":
         rules = rules._replace(horizon_tokens=600, kv_capacity_tokens=700, headroom_tokens=16)
 
     oracle = Cluster(rules, costs, workload)
-    steps = columns(finished_state(rules, costs, workload).steps)
+    state = finished_state(rules, costs, workload, bin_tokens=50)
+    steps = columns(state.steps)
 
     assert (oracle.preemptions > 0) == (variant == "tight cache")
     for name in oracle.steps[0]:
         np.testing.assert_allclose(
             steps[name], [step[name] for step in oracle.steps], rtol=1e-9, err_msg=name
         )
+    busy_s = rules.replicas * state.ledger.sampler_s[:, 1].sum(axis=1)
+    np.testing.assert_allclose(busy_s.cumsum(), oracle.total_busy_s, rtol=1e-9)
+    if rule != "admit":
+        edges = [*range(1, 50 * LENGTH_BINS, 50), np.inf]
+        counts = [
+            np.histogram(lengths, edges)[0] for lengths in (oracle.trained_lengths, oracle.dropped_lengths)
+        ]
+        np.testing.assert_array_equal(state.length_counts, counts)

@@ -9,7 +9,7 @@ def test_synchronous_steps_take_generation_plus_training_plus_push():
     assert steps["train_start_s"] == [10, 24, 38]
     assert steps["end_s"] == [14, 28, 42]
     assert steps["staleness_sum"] == [0, 0, 0]
-    assert steps["total_busy_s"] == steps["total_active_s"] == [10, 20, 30]
+    assert steps["total_active_s"] == [10, 20, 30]
 
 
 def test_a_group_waits_for_its_longest_member():
@@ -36,7 +36,7 @@ def test_a_full_cache_preempts_the_younger_rollout_which_then_pays_a_prefill():
 
 def test_a_rollout_leaves_the_sampler_idle_between_turns():
     steps = steps_of([9], turns=3, waits_s=[5.0, 7.0], steps=1)
-    assert (steps["train_start_s"], steps["total_busy_s"]) == ([9 + 5 + 7], [9])
+    assert (steps["train_start_s"], steps["total_iterations"]) == ([9 + 5 + 7], [9])
 
 
 def test_one_step_off_policy_overlaps_sampling_with_training():
@@ -75,6 +75,12 @@ def test_pushes_come_every_sync_interval():
 def test_packing_holds_the_trainer_and_unpacking_the_samplers():
     assert steps_of([10], pack_s=2.0)["end_s"] == [16, 32, 48]
     assert steps_of([10], unpack_s=2.0)["end_s"] == [14, 30, 46]
+
+
+def test_overhead_follows_training_and_delays_the_push():
+    steps = steps_of([10], overhead_s=2.0, pack_s=1.0, steps=2)
+    assert steps["train_end_s"] == [13, 30]
+    assert steps["push_start_s"] == [16, 33]
 
 
 def test_drop_discards_what_began_under_older_weights():

@@ -26,6 +26,9 @@ RULES = Rules(
     sync_mode=IN_FLIGHT,
 )
 COSTS = Costs(np.ones(9), 0.0, 0.0, 0.0, 3.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+WATCH = Watch(
+    0, 10**6, 1, tally_from_step=0, tally_to_step=10**6, bin_tokens=1, spare_events=1e7, events_per_step=0.0
+)
 
 
 def inputs(lengths, waits_s=(0.0,), **changes):
@@ -39,8 +42,8 @@ def inputs(lengths, waits_s=(0.0,), **changes):
     )
 
 
-def finished_state(rules, costs, workload):
-    state = run_engine(rules, Watch(0, 10**6, 1, 1e7, 0.0), costs, workload)
+def finished_state(rules, costs, workload, **watch):
+    state = run_engine(rules, WATCH._replace(**watch), costs, workload)
     assert columns(state.runs)["status"][0] == FINISHED
     return state
 
