@@ -93,7 +93,7 @@ export function simulator({ onResult, onRefusal, onLost, onBusy }) {
         onBusy(true);
         // A refusal that has been overtaken is about knobs that are no longer set.
         const answer = patiently(() => call("simulate", (sent = latest)), onLost);
-        await answer.then(onResult, (refusal) => sent === latest && onRefusal(refusal));
+        await answer.then((result) => onResult(result, sent === latest), (refusal) => sent === latest && onRefusal(refusal));
       } while (sent !== latest);
     } finally {
       running = false;

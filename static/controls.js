@@ -1,5 +1,6 @@
 /** One control per knob, built from its entry in the schema. */
 
+import { call, patiently } from "./api.js";
 import { element } from "./dom.js";
 import { describeChanges, spell } from "./format.js";
 
@@ -7,12 +8,13 @@ import { describeChanges, spell } from "./format.js";
  * @typedef {object} View What the controls show.
  * @property {(name: string) => any} value
  * @property {(name: string) => boolean} isSet
+ * @property {(name: string) => Record<string, string>} ownChoices A loaded model's or GPU's label, by value.
  * @property {(fix: object) => string} offer A fix in a few words.
  * @property {Record<string, {reason: string, fix: object}>} inactive
  * @property {import("./api.js").Refusal|null} refusal
  *
  * @typedef {(changes: Record<string, any>) => void} Change Undefined resets a knob.
- * @typedef {{inline: Node[], below?: Node, show: (value: any) => void}} Widget
+ * @typedef {{inline: Node[], below?: Node, show: (value: any, view: View) => void}} Widget
  */
 
 /**
@@ -44,7 +46,7 @@ export function control(knob, widget, binding, change) {
 
   let shownNote;
   function update(/** @type {View} */ view) {
-    widget.show(binding.read(view));
+    widget.show(binding.read(view), view);
     const refused = view.refusal?.knob === knob.name;
     const inactive = binding.inactive ? binding.inactive(view) : view.inactive[binding.sets[0]];
     node.classList.toggle("changed", binding.sets.some(view.isSet));
@@ -67,7 +69,7 @@ export function control(knob, widget, binding, change) {
   /** The button that was used is about to vanish, so the focus moves to the knob. */
   function apply(changes) {
     change(changes);
-    node.querySelector("input:not([type=number]), select")?.focus();
+    node.querySelector("input:not([type=text]), select")?.focus();
   }
   return { node, update };
 }
@@ -89,10 +91,19 @@ export function toggle(knob, set) {
 }
 
 /** @returns {Widget} */
-function menu(knob, set) {
+export function menu(knob, set) {
   const options = knob.choices.map((value) => element("option", { value }, knob.choice_labels[value]));
   const select = element("select", { ...identify(knob), onchange: () => set(select.value) }, ...options);
-  return { inline: [select], show: (value) => (select.value = value) };
+  const own = Object.keys(knob.own_choices ?? {}).map((value) => element("option", { value }));
+  select.append(...own);
+  function show(value, view) {
+    for (const option of own) {
+      const label = view.ownChoices(knob.name)[option.value];
+      Object.assign(option, { text: label ?? knob.own_choices[option.value], hidden: !label, disabled: !label });
+    }
+    select.value = value;
+  }
+  return { inline: [select], show };
 }
 
 /** @returns {Widget} */
@@ -108,28 +119,41 @@ export function segments(knob, set) {
   };
 }
 
+/** The server is the one reader of 8k, 15% and the like. Text that it can't read is set as it is, and so refused. */
+async function readNumber(name, text) {
+  if (/^\d*$/.test(text)) return text ? Number(text) : undefined;
+  return patiently(() => call("knobs", { [name]: text })).then(({ config }) => config[name], () => text);
+}
+
+/** A whole number moves by 1, and any other to its next usual value. */
+function stepped(knob, now, direction) {
+  if (!Number.isFinite(now)) return undefined;
+  if (knob.type === "integer") return Math.min(knob.maximum, Math.max(knob.minimum, now + direction));
+  return (direction > 0 ? knob.stops.find((stop) => stop > now) : knob.stops.findLast((stop) => stop < now)) ?? now;
+}
+
 /** A slider over the knob's usual values, and a field for any other. @returns {Widget} */
 function slider(knob, set) {
   const setTyping = (typing) => field.toggleAttribute("data-typing", typing);
   const field = element("input", {
     ...identify(knob),
-    type: "number",
-    step: knob.type === "integer" ? 1 : "any",
+    type: "text",
+    inputmode: "decimal",
+    autocomplete: "off",
     oninput: () => setTyping(true),
     onblur: () => setTyping(false),
     onkeydown: (event) => {
-      // The browser would step a share or a learning rate by 1.
-      if (knob.type === "integer" || !["ArrowUp", "ArrowDown"].includes(event.key)) return;
+      const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+      if (!direction) return;
       event.preventDefault();
       setTyping(false);
-      const now = Number(field.value);
-      const next = event.key === "ArrowUp" ? knob.stops.find((stop) => stop > now) : knob.stops.findLast((stop) => stop < now);
-      set(next ?? now);
+      set(stepped(knob, Number(field.value), direction));
     },
-    onchange: () => {
-      if (field.validity.badInput) return field.reportValidity();
-      setTyping(false);
-      set(field.value === "" ? undefined : Number(field.value));
+    onchange: async () => {
+      const text = field.value.trim();
+      const value = await readNumber(knob.name, text);
+      if (field.value.trim() === text) setTyping(false);
+      set(value);
     },
   });
   const range = element("input", {
@@ -141,6 +165,7 @@ function slider(knob, set) {
   });
   function show(value) {
     if (!("typing" in field.dataset)) field.value = value === null ? "" : spell(value);
+    if (typeof value === "string") return;
     const distances = knob.stops.map((stop) => Math.abs(stop - value));
     range.value = distances.indexOf(Math.min(...distances));
     range.setAttribute("aria-valuetext", `${value} ${knob.unit}`);

@@ -25,3 +25,22 @@ export function palette() {
 }
 
 export const fontFamily = () => getComputedStyle(document.body).fontFamily;
+
+/** A real link, which a plain click follows without loading the page again. @param {() => void} follow */
+export function pageLink(properties, follow, ...children) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    follow();
+  }
+  return element("a", { ...properties, onclick }, ...children);
+}
+
+/** A small switch between a few choices, the first chosen. @param {Record<string, string>} choices Texts, by value. */
+export function radios(label, choices, onchange) {
+  const labels = Object.entries(choices).map(([value, text], index) =>
+    element("label", {}, element("input", { type: "radio", name: label, value, ...(index === 0 && { checked: "" }) }), element("span", {}, text)),
+  );
+  const node = element("div", { class: "segments small", role: "radiogroup", "aria-label": label, onchange }, ...labels);
+  return { node, value: () => node.querySelector(":checked").value };
+}

@@ -16,7 +16,7 @@ export function showBusy(busy) {
 }
 
 /** @param {object} result @param {(name: string, value: string) => string} labelOf */
-export function showHeadline({ config, summary, verdict, outlook, warnings }, labelOf) {
+export function showHeadline({ config, summary, ranges, verdict, outlook, warnings }, labelOf) {
   const isSplit = config.placement === "split";
   const against = (ratio, how) => (ratio === null ? `BF16 doesn't fit, ${how}` : `${figure(ratio)}× synchronous BF16, ${how}`);
   const texts = {
@@ -35,10 +35,18 @@ export function showHeadline({ config, summary, verdict, outlook, warnings }, la
     verdict,
   };
   for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
+  for (const node of document.querySelectorAll("[data-range]")) showRange(node, ranges?.[node.dataset.range]);
   byId("margin").classList.toggle("at-risk", outlook === "collapses");
   byId("risk").classList.toggle("at-risk", outlook !== "holds");
   byId("verdict").dataset.outlook = outlook;
   byId("warnings").replaceChildren(...warnings.map((warning) => element("li", {}, warning)));
+}
+
+/** Two digits, since a third would claim more than a range knows. */
+function showRange(node, range) {
+  const ends = range?.map((end) => figure(Number(end.toPrecision(2)))).join(" to ");
+  node.title = "Four in five published runs that the fit had not seen lay this close to their prediction.";
+  node.replaceChildren(...(range ? [element("span", { class: "wide" }, "80% range "), ends] : []));
 }
 
 /**

@@ -37,7 +37,7 @@ export function enableUndo(restore) {
   addEventListener("focusin", ({ target }) => target.type === "range" && target.matches(":active") || begin(false), true);
   addEventListener("pointerup", () => setTimeout(() => held && begin(false)), true);
   addEventListener("keydown", (event) => {
-    const steps = STEPPING_KEYS.test(event.key) && ["range", "number"].includes(event.target.type);
+    const steps = STEPPING_KEYS.test(event.key) && event.target.matches(".knob input:is([type=range], [type=text])");
     if (!(steps && held)) begin(steps);
     const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
     if ((key !== "z" && key !== "y") || isTyping(event.target)) return;

@@ -13,6 +13,7 @@ import { enableProfiles, showProfile } from "./profile.js";
 import { buildScenarios } from "./scenarios.js";
 import { enableSharing } from "./sharing.js";
 import { buildTabs, FIRST, VIEWS } from "./tabs.js";
+import { buildTour } from "./tour.js";
 
 const MAX_PINS = 4;
 
@@ -26,6 +27,7 @@ let state = BLANK;
 /** The last good result, and why the present state has none, if so. */
 let result = null;
 let refusal = null;
+let isResultCurrent = false;
 
 /** All that a view may use. @typedef {typeof page} Page */
 const page = {
@@ -36,6 +38,9 @@ const page = {
   },
   get result() {
     return result;
+  },
+  get refusal() {
+    return refusal;
   },
   body: () => ({ ...state.knobs, profile: state.profile }),
   /** Merges knobs; undefined resets one. @type {import("./controls.js").Change} */
@@ -54,8 +59,9 @@ const page = {
 };
 
 const updatePanel = buildPanel(byId("knobs"), schema.knobs, page.change);
-const markScenario = buildScenarios(byId("scenarios"), schema.scenarios, (knobs) => commit({ knobs }));
+const markScenario = buildScenarios(byId("scenarios"), schema.scenarios, (knobs) => commit({ knobs, tour: null }));
 const tabs = buildTabs(page);
+const tour = buildTour(schema.scenarios, (changes) => addressOf(schema, { ...state, ...changes }), commit);
 const request = simulator({ onResult, onRefusal, onLost: showLost, onBusy: showBusy });
 
 /** A knob that follows others stays set even at its default, or it would move again. */
@@ -69,13 +75,19 @@ function onlySet(knobs) {
 
 /** @param {Partial<import("./address.js").State>} changes @param {{amend?: boolean}} [how] */
 function commit(changes, { amend = false } = {}) {
+  const needsResult = "knobs" in changes || "profile" in changes;
   state = { ...state, ...changes };
+  isResultCurrent &&= !needsResult;
   record(state, addressOf(schema, state), amend);
+  showNotice(null);
   showState();
-  if ("knobs" in changes || "profile" in changes) {
-    showNotice(null);
-    request(page.body());
-  } else tabs.update();
+  if (needsResult) ask();
+  else tabs.update();
+}
+
+/** No result depends on a profile's details, so they needn't travel with each move of a slider. */
+function ask() {
+  return request({ ...state.knobs, profile: state.profile && { ...state.profile, details: undefined } });
 }
 
 /** False when all places are taken. */
@@ -99,11 +111,13 @@ function showState() {
   updatePanel({
     value: (name) => state.knobs[name] ?? leftOut(knobsByName.get(name)),
     isSet: (name) => name in state.knobs,
+    ownChoices,
     offer,
     inactive: result?.inactive_knobs ?? {},
     refusal,
   });
   markScenario(state.knobs);
+  tour.show(state, isResultCurrent ? result : null);
   tabs.show(VIEWS.has(state.view) ? state.view : FIRST);
   byId("tab-compare").dataset.count = state.pins.length || "";
   byId("reset-profile").hidden = state.profile === null;
@@ -114,8 +128,15 @@ function leftOut(knob) {
   return knob.follows && filled ? filled[knob.name] : knob.default;
 }
 
+function ownChoices(name) {
+  const custom = state.knobs[`custom_${name}`];
+  return { custom: custom && (custom.name || "Your own"), local: state.profile?.gpu?.name };
+}
+
 function labelOf(name, value) {
   const knob = knobsByName.get(name);
+  if (knob.own_choices?.[value]) return ownChoices(name)[value] ?? knob.own_choices[value];
+  if (knob.type === "object") return value ? (value.name ?? knob.label) : `no ${knob.label.toLowerCase()}`;
   return knob.choice_labels?.[value] ?? `${knob.label.toLowerCase()} ${value}`;
 }
 
@@ -124,8 +145,9 @@ function offer(fix) {
   return `Try ${[...new Set(labels)].join(", ")}`;
 }
 
-function onResult(answer) {
-  [result, refusal] = [answer, null];
+function onResult(answer, isCurrent) {
+  [result, refusal, isResultCurrent] = [answer, null, isCurrent];
+  if (result.model_revision !== schema.model_revision) showNotice("The server was updated. Reload the page: the link keeps your settings.");
   byId("results").classList.remove("outdated");
   showProblem(null);
   showState();
@@ -140,21 +162,23 @@ function onRefusal(error) {
   if (!result) byId("verdict").textContent = "No result yet.";
   showProblem(error.message, wayOut(error));
   showState();
+  if (state.view === "compare") tabs.update(); // Its pins have results of their own.
 }
 
 function wayOut({ knob, fix, status }) {
   if (Object.keys(fix).length) return { label: `Set ${describeChanges(fix)}`, act: () => page.change(fix) };
   if (knob in state.knobs) return { label: `Reset ${knob}`, act: () => page.change({ [knob]: undefined }) };
-  return status === 422 ? null : { label: "Try again", act: () => request(page.body()) };
+  return status === 422 ? null : { label: "Try again", act: ask };
 }
 
 async function openLink(link, how) {
   try {
     const answer = await patiently(() => call("link", link), showLost);
-    const { config: knobs, packed_profile: packedProfile, view = null, tour = null, pins = [], options = {} } = answer;
+    const { config, packed_profile: packedProfile, view = null, tour: step = null, pins = [], options = {} } = answer;
+    const knobs = (!Object.keys(config).length && tour.knobsAt(step)) || config; // So that `?tour=1` is enough.
     // A link leaves out a profile's details, but the history still has them after a reload.
     const { profile } = remembered()?.packedProfile === packedProfile ? remembered() : answer;
-    commit({ knobs, profile, packedProfile, view, tour, pins, options }, how);
+    commit({ knobs, profile, packedProfile, view, tour: step, pins, options }, how);
     showNotice(answer.notice);
     return true;
   } catch (error) {

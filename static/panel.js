@@ -1,10 +1,11 @@
 /** The column of knobs: the main ones in view, and the others folded away by group. */
 
-import { control, knobControl, segments, toggle } from "./controls.js";
+import { control, knobControl, menu, segments, toggle } from "./controls.js";
 import { element } from "./dom.js";
 
 const MAIN_SLIDERS = ["off_policy", "sync_interval", "batch_size", "horizon"];
 const MAIN_SWITCH = "bf16_shared_experts";
+const MAIN_FORMATS = ["bf16", "mxfp8", "nvfp4"];
 const RECIPE_LAST_FRACTION = 0.15;
 
 /**
@@ -57,6 +58,23 @@ function shortcut(name, onValue, change, text) {
   return control(knob, widget, { sets: [name], read: (view) => view.value(name) === onValue }, change);
 }
 
+/** One click for the usual formats, and a menu for the others. @returns {import("./controls.js").Widget} */
+function formatPicker(knob, all, set) {
+  const usual = segments(knob, set);
+  const others = menu({ ...knob, choices: all.filter((format) => !knob.choices.includes(format)) }, set);
+  const [select] = others.inline;
+  const prompt = element("option", { value: "", disabled: "" });
+  select.prepend(prompt);
+  Object.assign(select, { id: "knob-other-format", className: "others", ariaLabel: "Other formats" });
+  function show(format) {
+    prompt.textContent = format ? "Others" : "Two formats";
+    usual.show(format);
+    others.show(format && !knob.choices.includes(format) ? format : "");
+    select.classList.toggle("chosen", !knob.choices.includes(format));
+  }
+  return { inline: usual.inline, below: select, show };
+}
+
 /** One format for both sides, or for the sampler alone. The Precision group has every other pair. */
 function precisionControls(formatKnob, change) {
   let sampler, trainer;
@@ -66,11 +84,11 @@ function precisionControls(formatKnob, change) {
   const precision = {
     name: "precision",
     label: "Precision",
-    help: "Fewer bits decode faster, and move the sampler away from the trainer.",
-    choices: ["bf16", "mxfp8", "nvfp4"],
+    help: "Fewer bits decode faster, and add to the mismatch.",
+    choices: MAIN_FORMATS,
     choice_labels: formatKnob.choice_labels,
   };
-  const formats = segments(precision, (format) => apply(format, isSamplerOnly()));
+  const formats = formatPicker(precision, formatKnob.choices, (format) => apply(format, isSamplerOnly()));
   function readFormat(view) {
     [sampler, trainer] = [view.value("rollout_format"), view.value("train_format")];
     return trainer === sampler || trainer === "bf16" ? sampler : null;

@@ -11,7 +11,7 @@ const SAVED = { width: 800, height: 480, titlePx: 56, pngScale: 2 };
 
 /** Escapes tags, entities and hover templates. @param {string} text */
 export const plainText = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-const unescaped = (text) => (typeof text === "string" ? text.replace(/&#(\d\d);/g, (_, code) => String.fromCharCode(code)) : text);
+const asText = (label) => label.replaceAll("<br>", " ").replace(/&#(\d\d);/g, (_, code) => String.fromCharCode(code));
 
 /** @param {string} hex @param {number} opacity */
 export const faded = (hex, opacity) => hex + Math.round(255 * opacity).toString(16).padStart(2, "0");
@@ -133,9 +133,12 @@ async function rasterize(svg) {
 function pointsOf({ traces, layout }) {
   const axisName = (axis, otherwise) => axis?.title?.text ?? axis?.title ?? otherwise;
   const data = traces.filter((trace) => trace.x && trace.y && trace.hoverinfo !== "skip");
-  const rows = data.flatMap(({ name = "", x, y, z }) =>
-    z ? z.flatMap((line, row) => line.map((value, column) => [name, x[column], y[row], value])) : x.map((at, index) => [name, at, y[index]]),
-  );
-  const header = ["series", axisName(layout.xaxis, "x"), axisName(layout.yaxis, "y"), ...(data.some(({ z }) => z) ? ["value"] : [])];
-  return [header, ...rows].map((row) => row.map(unescaped));
+  const rows = data.flatMap(({ name = "", x, y, z, error_y: bars }) => {
+    if (z) return z.flatMap((line, row) => line.map((value, column) => [name, x[column], y[row], value]));
+    const ends = (at) => (bars?.array && y[at] !== null ? [y[at] - (bars.arrayminus ?? bars.array)[at], y[at] + bars.array[at]] : []);
+    return x.map((value, at) => [name, value, y[at], ...ends(at)]);
+  });
+  const more = data.some(({ z }) => z) ? ["value"] : data.some((trace) => trace.error_y?.array) ? ["low", "high"] : [];
+  const header = ["series", axisName(layout.xaxis, "x"), axisName(layout.yaxis, "y"), ...more];
+  return [header, ...rows].map((row) => header.map((_, at) => (typeof row[at] === "string" ? asText(row[at]) : (row[at] ?? null))));
 }

@@ -33,6 +33,7 @@ export function buildTabs(page) {
     return element("button", properties, VIEWS.get(name));
   });
   byId("tabs").append(...tabs);
+  byId("skip").addEventListener("click", () => byId(`tab-${open}`).focus());
   byId("tabs").addEventListener("keydown", (event) => {
     const at = tabs.indexOf(event.target);
     const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % tabs.length, Home: 0, End: -1 }[event.key];

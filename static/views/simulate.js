@@ -1,9 +1,11 @@
-/** The first screen: the timeline, three charts, and the result as a file. */
+/** The first screen: the timeline, three charts, and the nearest published runs. */
 
 import { byId, palette } from "../dom.js";
 import { chart } from "../plot.js";
 import { drawTimeline } from "../timeline.js";
 import { CAUSES, causeLegend, driftChart, mismatchChart, rewardChart, thin } from "./simulate-charts.js";
+import { saveResult } from "./simulate-files.js";
+import { nearestRuns } from "./simulate-runs.js";
 
 /** @param {HTMLElement} root @param {import("../main.js").Page} page @returns {import("../tabs.js").View} */
 export function mount(root, page) {
@@ -36,10 +38,21 @@ export function mount(root, page) {
   });
   root.querySelector(".charts").append(reward.node, mismatch.node, drift.node);
 
+  let shownRuns;
+  /** Rebuilding an unchanged list would take the focus from its links. */
+  function showRuns(runs) {
+    const key = JSON.stringify([runs, page.state.packedProfile]);
+    if (key === shownRuns) return;
+    shownRuns = key;
+    byId("nearest").hidden = !runs.length;
+    byId("nearest").querySelector("ul").replaceChildren(...nearestRuns(runs, page));
+  }
+
   function update(result) {
     const colour = palette();
     const series = thin(result.series);
     drawTimeline(result);
+    showRuns(result.nearest_runs ?? []);
     causes.replaceChildren(...causeLegend(result.series, colour));
     return Promise.all([
       reward.draw(...rewardChart(series, result.summary, axis.querySelector(":checked").value, colour)),
@@ -48,5 +61,9 @@ export function mount(root, page) {
     ]);
   }
   axis.addEventListener("change", () => page.result && update(page.result));
+  byId("pin").addEventListener("click", () => page.pin());
+  for (const button of root.querySelectorAll("[data-save]")) {
+    button.addEventListener("click", () => page.result && saveResult(button.dataset.save, page.result));
+  }
   return { update };
 }

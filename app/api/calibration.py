@@ -1,0 +1,89 @@
+"""Calibrating on the serving machine, for its own page only. One job at a time, shared by all its tabs."""
+
+import re
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+
+from halfbyte.simulator import InputError, Profile
+from halfbyte.simulator.errors import BusyError, quote
+from halfbyte.simulator.profile import shipped_profile
+
+from ..calibration_job import CalibrationJob
+from .requests import read_object
+
+LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host")
+ELSEWHERE = "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
+
+router = APIRouter(prefix="/api/calibration")
+
+
+@router.get("")
+async def status(request: Request) -> dict[str, Any]:
+    """The models on offer and the latest job; or, under `refusal`, why this client can't calibrate."""
+    if refusal := _refusal(request):
+        return {"refusal": refusal, "default_model": None, "models": [], "job": None}
+    job = _job(request)
+    return {
+        "refusal": None,
+        "default_model": shipped_profile().source.model,
+        "models": request.app.state.calibration_models,
+        "job": job and job.describe(),
+    }
+
+
+@router.get("/shipped")
+async def shipped() -> Profile:
+    """The shipped profile, with its details."""
+    return shipped_profile()
+
+
+@router.post("/start")
+async def start(request: Request) -> dict[str, Any]:
+    """The body may name a `model` on offer, and set `full`. The answer is the status."""
+    _require_own_page(request)
+    body = await read_object(request)
+    model, full = body.pop("model", None), body.pop("full", False)
+    if body or not isinstance(full, bool):
+        raise InputError('A calibration takes only a model and true or false: {"model": null, "full": true}.')
+    if model is not None and model not in request.app.state.calibration_models:
+        raise InputError(
+            f"The model {quote(model)} is not on offer. Name it with `halfbyte serve --calibration-model`."
+        )
+    if (job := _job(request)) and not job.is_over:
+        raise BusyError("A calibration is running already. Wait for it, or cancel it.")
+    request.app.state.calibration_job = CalibrationJob(model, full)
+    return await status(request)
+
+
+@router.post("/cancel")
+async def cancel(request: Request) -> dict[str, Any]:
+    """Stops the job, if one is running. The answer is the status."""
+    _require_own_page(request)
+    if job := _job(request):
+        job.cancel()
+    return await status(request)
+
+
+def _job(request: Request) -> CalibrationJob | None:
+    return getattr(request.app.state, "calibration_job", None)
+
+
+def _refusal(request: Request) -> str | None:
+    if not request.app.state.may_calibrate:
+        return f"This server is open to others, so it starts no calibration. {ELSEWHERE}"
+    # Any other name that leads here is a proxy's, or a site's that has pointed its DNS at loopback.
+    is_direct = not any(name in request.headers for name in PROXY_HEADERS)
+    if not (is_direct and LOOPBACK_HOST.fullmatch(request.headers.get("host", ""))):
+        return f"Only a page opened at localhost may start a calibration. {ELSEWHERE}"
+    return None
+
+
+def _require_own_page(request: Request) -> None:
+    if refusal := _refusal(request):
+        raise HTTPException(403, refusal)
+    if request.headers.get("origin") != f"http://{request.headers['host']}":
+        raise HTTPException(
+            403, f"Only this server's own page may start or cancel a calibration. {ELSEWHERE}"
+        )
