@@ -6,7 +6,7 @@ from typing import Any
 
 from halfbyte.simulator import Config, InputError, Profile, load_profile, parse_link
 from halfbyte.simulator.errors import quote
-from halfbyte.simulator.files import parse_config, read_knobs
+from halfbyte.simulator.files import parse_config, read_knobs, read_named_files
 from halfbyte.simulator.links import is_link
 
 from .report import stderr
@@ -30,12 +30,23 @@ def gather_inputs(
     if source is not None:
         knobs = read_knobs(Path(source))
 
-    config, embedded_profile = parse_config(knobs | dict(map(_parse_setting, settings)))
-    return config, load_profile(profile_file) if profile_file else embedded_profile or linked_profile
+    config, embedded_profile = parse_config(knobs | _read_settings(settings))
+    profile = load_profile(profile_file) if profile_file else embedded_profile or linked_profile
+    return config.with_card(profile), profile
+
+
+def _read_settings(settings: list[str]) -> dict[str, Any]:
+    """A field such as `custom_gpu.name` stays apart, so that it changes the file's table and keeps the rest."""
+    pairs = dict(map(_parse_setting, settings))
+    fields = {name: value for name, value in pairs.items() if "." in name}
+    return (
+        read_named_files({name: value for name, value in pairs.items() if name not in fields}, Path())
+        | fields
+    )
 
 
 def _parse_setting(setting: str) -> tuple[str, str]:
     name, equals, value = setting.partition("=")
     if not equals:
         raise InputError(f"{quote(setting)} is not KNOB=VALUE. Write it as in --set off_policy=4.")
-    return name.strip(), value.strip()
+    return name.strip(), value.strip().removesuffix(",")  # As in --set a=1, b=2.

@@ -8,22 +8,24 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from anyio import CapacityLimiter
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 
-from halfbyte.simulator import Config, InputError, Profile, make_link, parse_link, simulate
-from halfbyte.simulator.files import profile_from_bytes
-from halfbyte.simulator.links import pack_profile
+from halfbyte.simulator import Config, InputError, Profile, make_link, simulate
+from halfbyte.simulator.constants import MODEL_REVISION
+from halfbyte.simulator.errors import BusyError
 from halfbyte.simulator.schema import describe_schema
-from halfbyte.simulator.text import decode
 
 from . import api
-from .api.requests import JobSlots, compute, config_from, json_response, read_body, read_object
+from .api.openapi import complete_document, config_body
+from .api.requests import compute, config_from, json_response, read_object
+from .capacity import Capacity
+from .guard import Guard
 
 STATIC = Path(__file__).parent.parent / "static"
-MAX_SIMULATIONS = 2  # At once. More would multiply the peak memory.
 REVALIDATE = {"Cache-Control": "no-cache"}
 
 
@@ -42,25 +44,25 @@ def create_app(
     *,
     may_calibrate: bool = False,
     calibration_models: Sequence[str] = (),
+    allowed_hosts: Sequence[str] = (),
 ) -> FastAPI:
     """A bare `/` opens on the given configuration and profile, and that profile is the API's default."""
     start_config = start_config or Config()
-    app = FastAPI(
-        title="halfbyte", docs_url=None, redoc_url=None
-    )  # Those pages load scripts from the internet.
+    # FastAPI's own pages load scripts from the internet, and its redirects would drop a proxy's prefix.
+    app = FastAPI(title="halfbyte", docs_url=None, redoc_url=None, redirect_slashes=False)
     app.mount("/static", FreshFiles(directory=STATIC))
-    app.state.simulations = CapacityLimiter(MAX_SIMULATIONS)
     app.state.start_profile = start_profile
     app.state.may_calibrate = may_calibrate
     app.state.calibration_models = list(calibration_models)
-    app.add_middleware(JobSlots)
+    app.add_middleware(Capacity)
+    app.add_middleware(Guard, allowed_hosts=allowed_hosts)
+    app.exception_handler(InputError)(_refused)
+    app.exception_handler(RequestValidationError)(_bad_parameter)
+    app.exception_handler(ClientDisconnect)(_abandoned)
+    complete_document(app)
     for _, name, _ in pkgutil.iter_modules(api.__path__):
         if router := getattr(importlib.import_module(f"{api.__name__}.{name}"), "router", None):
             app.include_router(router)
-
-    @app.exception_handler(InputError)
-    def refused(_: Request, error: InputError) -> Response:
-        return _refusal(error)
 
     @app.get("/", include_in_schema=False)
     def page(request: Request) -> Response:
@@ -77,46 +79,46 @@ def create_app(
         """Every knob, with its type, range, default, group and help."""
         return describe_schema()
 
-    @app.post("/api/simulate")
+    @app.get("/api/health")
+    async def health() -> dict[str, Any]:
+        """Answers from the event loop, however busy the threads are."""
+        return {"status": "ok", "model_revision": MODEL_REVISION}
+
+    @app.post("/api/simulate", openapi_extra=config_body())
     async def simulation(request: Request) -> Response:
         """The body is a configuration, with an optional `profile`; null there means the shipped one."""
         config, profile = config_from(request, await read_object(request))
         try:
-            result = await compute(request, simulate, config, profile)
+            return await compute(request, _simulated, config, profile)
         except InputError as error:
-            return _refusal(
-                error, config=config.model_dump()
-            )  # With the values that the knobs left out took.
-        return json_response(result)
-
-    @app.post("/api/link")
-    async def link(request: Request) -> dict[str, Any]:
-        """The body is a link, as text. The answer has the knobs that it sets, and its profile."""
-        parsed = parse_link(decode(await read_body(request), "The link"))
-        return {
-            "config": parsed.config.explicit,
-            "notice": parsed.notice,
-            **parsed.page._asdict(),
-            **_with_packed(parsed.profile),
-        }
-
-    @app.post("/api/profile")
-    async def check_profile(request: Request) -> dict[str, Any]:
-        """The body is a profile file. The answer has it checked, and packed for a link."""
-        return _with_packed(profile_from_bytes(await read_body(request), "The file"))
+            return _refusal(error, config=config.model_dump())  # With the values of the knobs left out.
 
     return app
 
 
+def _simulated(config: Config, profile: Profile | None) -> Response:
+    return json_response(simulate(config, profile))
+
+
 def _refusal(error: InputError, **more: Any) -> Response:
+    headers = {"Retry-After": "2"} if isinstance(error, BusyError) else None
     # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
-    return Response(
-        json.dumps(error.as_json() | more), status_code=error.status, media_type="application/json"
+    return Response(json.dumps(error.as_json() | more), error.status, headers, "application/json")
+
+
+async def _refused(_: Request, error: InputError) -> Response:
+    return _refusal(error)
+
+
+async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    return _refusal(
+        InputError(f"{first['loc'][-1]} is not valid: {first['msg']}. /openapi.json describes it.")
     )
 
 
-def _with_packed(profile: Profile | None) -> dict[str, Any]:
-    return {"profile": profile, "packed_profile": pack_profile(profile) if profile else None}
+async def _abandoned(_: Request, __: ClientDisconnect) -> Response:
+    return _refusal(InputError("The body was cut off. Send it again."))
 
 
 def _plotly_script() -> Path:

@@ -7,7 +7,7 @@ True
 
 from .config import Config
 from .errors import InputError
-from .files import load_config, load_profile
+from .files import load_config, load_lengths, load_model, load_profile
 from .links import make_link, parse_link
 from .profile import Profile
 from .simulation import Result, simulate
@@ -18,6 +18,8 @@ __all__ = [
     "Profile",
     "Result",
     "load_config",
+    "load_lengths",
+    "load_model",
     "load_profile",
     "make_link",
     "parse_link",

@@ -7,12 +7,16 @@ version 1. To change one, add a link version that fills in the old value.
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-
+from .errors import InputError, refuse
 from .formats import FORMATS
-from .gpus import GPUS, Gpu
-from .knobs import Knob, explain_name, explain_value
+from .gpus import GIB, GPUS, Gpu
+from .knobs import Knob, Knobs, unique
 from .models import MODELS, Model
+from .own.gpu import CustomGpu
+from .own.lengths import ResponseLengths
+from .own.model import CustomModel
+from .own.table import OwnTable
+from .profile import Profile, shipped_profile
 
 workload = partial(Knob, "Workload")
 cluster = partial(Knob, "Cluster")
@@ -22,6 +26,11 @@ stabilizer = partial(Knob, "Stabilizers")
 
 FORMAT_CHOICES = {name: format_.label for name, format_ in FORMATS.items()}
 MAX_GPUS = 4096
+OWN_TABLES: dict[str, type[OwnTable]] = {
+    "custom_model": CustomModel,
+    "custom_gpu": CustomGpu,
+    "response_lengths": ResponseLengths,
+}
 
 
 def doublings(first: int, last: int) -> tuple[int, ...]:
@@ -32,29 +41,47 @@ def doublings(first: int, last: int) -> tuple[int, ...]:
 
 def gpus_to_fit(knobs: dict[str, Any]) -> int:
     """16, doubled until a quarter of them can sample the model in BF16 and the rest can train it."""
-    parameters, memory_bytes = MODELS[knobs["model"]].parameters, GPUS[knobs["gpu"]].memory_bytes
+    model = MODELS.get(knobs["model"]) or knobs["custom_model"].shape(context_tokens=1)
+    gpu = GPUS.get(knobs["gpu"]) or knobs["custom_gpu"]
+    if gpu is None:  # The local card, before `with_card`.
+        return 16
     # 2 bytes a weight in 64% of the samplers' memory; 18 with Adam's state in all of the trainer's.
-    needed = max(4 * 2 / 0.64, 4 / 3 * 18) * parameters / memory_bytes
+    needed = max(4 * 2 / 0.64, 4 / 3 * 18) * model.parameters / (gpu.memory_gib * GIB)
     gpus = 16
-    while gpus < needed:
+    while gpus < min(needed, MAX_GPUS):
         gpus *= 2
     return gpus
+
+
+def usual_mean_tokens(knobs: dict[str, Any]) -> float:
+    horizon, measured = knobs["horizon"], knobs["response_lengths"]
+    return float(measured.mean_tokens(horizon) if measured else max(1, horizon / 2))
 
 
 def least_off_policy(knobs: dict[str, Any]) -> int:
     return 0 if knobs["placement"] == "colocated" else max(1, int(knobs["sync_interval"]) - 1)
 
 
-class Config(BaseModel):
+class Config(Knobs):
     """One flat configuration. A knob that is left out, or None, takes its default."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+    custom_model: CustomModel | None = workload(
+        "Your model",
+        "A model of your own: the content of its config.json, or its shape.",
+        build=CustomModel.read,
+    ).field(None)
     model: str = workload(
         "Model",
         "The policy, whose shape sets its memory, its arithmetic and its mismatch floor.",
         choices={name: model.label for name, model in MODELS.items()},
-    ).field("qwen3-30b-a3b")
+        own_choices={"custom": "Your own"},
+        follows="qwen3-30b-a3b, or your own if you give one",
+    ).field(lambda knobs: "custom" if knobs["custom_model"] else "qwen3-30b-a3b")
+    response_lengths: ResponseLengths | None = workload(
+        "Your lengths",
+        "Measured response lengths, which rollouts draw from in place of a log-normal.",
+        build=ResponseLengths.read,
+    ).field(None)
     batch_size: int = workload(
         "Batch size",
         "Prompts per trainer step: more fill the samplers better and quieten the gradient.",
@@ -80,15 +107,16 @@ class Config(BaseModel):
         bounds=(1, 1_048_576),
         stops=doublings(1024, 131_072),
         unit="tokens",
-    ).field(8192)
+        follows="8,192, or the longest of your measured lengths",
+    ).field(lambda knobs: knobs["response_lengths"].longest if knobs["response_lengths"] else 8192)
     mean_response_tokens: float = workload(
         "Mean length",
         "Mean generated length at the first step, after the cut at the horizon.",
         bounds=(1, 1_048_576),
         stops=doublings(256, 65_536),
         unit="tokens",
-        follows="half the horizon",
-    ).field(lambda knobs: max(1.0, knobs["horizon"] / 2))
+        follows="half the horizon, or the mean of your measured lengths",
+    ).field(usual_mean_tokens)
     length_spread: float = workload(
         "Length spread",
         "Sigma of the log-normal lengths: 0 makes them equal, and more makes stragglers.",
@@ -139,11 +167,18 @@ class Config(BaseModel):
         bounds=(0, 2**32 - 1),
     ).field(0)
 
+    custom_gpu: CustomGpu | None = cluster(
+        "Your GPU",
+        "A GPU of your own, by its figures.",
+        build=CustomGpu.read,
+    ).field(None)
     gpu: str = cluster(
         "GPU",
         "The card, which sets memory, bandwidth and the formats that run natively.",
         choices={name: gpu.label for name, gpu in GPUS.items()},
-    ).field("b200")
+        own_choices={"custom": "Your own", "local": "The profile's card"},
+        follows="b200, or your own if you give one",
+    ).field(lambda knobs: "custom" if knobs["custom_gpu"] else "b200")
     gpus: int = cluster(
         "GPUs",
         "GPUs in all, for samplers and trainer together.",
@@ -179,6 +214,7 @@ class Config(BaseModel):
         "Sampler memory share",
         "Share of GPU memory that a sampler may fill with weights and KV cache.",
         bounds=(0.05, 1),
+        is_share=True,
         stops=[twentieths / 20 for twentieths in range(4, 20)],
     ).field(0.8)
     max_concurrent: int = cluster(
@@ -255,6 +291,7 @@ class Config(BaseModel):
         "Last layers in BF16",
         "Share of the last layers left unquantized, on both sides.",
         bounds=(0, 1),
+        is_share=True,
         stops=[twentieths / 20 for twentieths in range(21)],
     ).field(0.0)
     bf16_shared_experts: bool = stabilizer(
@@ -297,24 +334,50 @@ class Config(BaseModel):
         stops=(1e-7, 2e-7, 3e-7, 5e-7, 7e-7, 1e-6, 1.5e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 5e-5),
     ).field(1e-6)
 
-    def __init__(self, /, **knobs: Any) -> None:
-        fields = type(self).model_fields
-        if unknown := [name for name in knobs if name not in fields]:
-            raise explain_name(unknown[0], fields)
-        given = {name: value for name, value in knobs.items() if value is not None}
-        try:
-            super().__init__(**given)
-        except ValidationError as error:
-            name = str(error.errors()[0]["loc"][0])
-            raise explain_value(name, given.get(name), fields[name]) from None
+    @classmethod
+    def arrange(cls, knobs: dict[str, Any]) -> dict[str, Any]:
+        """Also, `custom_gpu.name` goes into its table, and a table under `model` or `gpu` becomes the custom one."""
+        if knobs.keys() <= KNOB_NAMES and not any(
+            isinstance(knobs.get(name), dict) for name in ("model", "gpu")
+        ):
+            return knobs
+        entries = []
+        for typed, value in knobs.items():
+            head, _, field = typed.partition(".")
+            name = cls.name_of(head)
+            if name in ("model", "gpu") and (field or isinstance(value, dict)):
+                entries.append((name, "custom"))
+                name = f"custom_{name}"
+            if field:
+                name = (
+                    f"{name}.{OWN_TABLES[name].name_of(field)}" if name in OWN_TABLES else cls.name_of(typed)
+                )
+            entries.append((name, value))
+        arranged = unique(entries)
+        for dotted in [name for name in arranged if "." in name]:
+            name, _, field = dotted.partition(".")
+            arranged[name] = OWN_TABLES[name].fields_of(arranged.get(name)) | {field: arranged.pop(dotted)}
+        return arranged
+
+    @classmethod
+    def check(cls, given: dict[str, Any]) -> None:
+        for name, preset in (("model", "qwen3-30b-a3b"), ("gpu", "b200")):
+            if given.get(name) == "custom" and f"custom_{name}" not in given:
+                raise refuse(name, f"{name} is custom, but no custom_{name} describes it.", **{name: preset})
 
     @property
     def model_shape(self) -> Model:
-        return MODELS[self.model]
+        if self.model != "custom" or self.custom_model is None:
+            return MODELS[self.model]
+        return self.custom_model.shape(self.prompt_tokens + self.mean_response_tokens)
 
     @property
     def gpu_figures(self) -> Gpu:
-        return GPUS[self.gpu]
+        if self.gpu in GPUS:
+            return GPUS[self.gpu]
+        if self.custom_gpu is None:
+            raise _no_card()
+        return self.custom_gpu.figures
 
     @property
     def explicit(self) -> dict[str, Any]:
@@ -323,4 +386,26 @@ class Config(BaseModel):
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with some knobs changed. Knobs that were left out follow the new values."""
-        return Config(**(self.explicit | changes))
+        return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+    def with_card(self, profile: Profile | None) -> "Config":
+        """Under `gpu=local`, a copy whose `custom_gpu` is the card that the profile was measured on."""
+        if self.gpu != "local":
+            return self
+        if profile and profile.gpu and profile is not shipped_profile():
+            return self.replace(custom_gpu=CustomGpu.from_card(profile.gpu))
+        if self.custom_gpu and self.custom_gpu.measured:  # A result's configuration has the card in it.
+            return self
+        raise _no_card()
+
+
+KNOB_NAMES = Config.model_fields.keys()
+
+
+def _no_card() -> InputError:
+    return InputError(
+        "gpu=local is the card that a profile was measured on, and the profile in use has none. Run "
+        "`halfbyte calibrate` on a machine with a CUDA GPU and use its profile, or choose another gpu.",
+        knob="gpu",
+        fix={"gpu": "b200"},
+    )

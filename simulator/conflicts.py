@@ -13,6 +13,11 @@ def check_conflicts(config: Config) -> None:
     _check_size(config)
 
 
+def rollout_turns(config: Config) -> float:
+    """The size of a run, to which the engine's time is proportional."""
+    return config.steps * config.batch_size * config.group_size * config.oversampling * config.turns
+
+
 def _check_workload(config: Config) -> None:
     if config.mean_response_tokens > config.horizon:
         raise refuse(
@@ -64,11 +69,12 @@ def _check_asynchrony(config: Config) -> None:
 
 
 def _check_size(config: Config) -> None:
-    per_step = config.batch_size * config.group_size * config.oversampling * config.turns
-    if per_step * config.steps <= MAX_ROLLOUT_TURNS:
+    turns = rollout_turns(config)
+    if turns <= MAX_ROLLOUT_TURNS:
         return
+    per_step = turns / config.steps
     cause = (
-        f"steps x batch_size x group_size x oversampling x turns is {per_step * config.steps:,.0f}, "
+        f"steps x batch_size x group_size x oversampling x turns is {turns:,.0f}, "
         f"past the size limit of {MAX_ROLLOUT_TURNS:,}."
     )
     if per_step <= MAX_ROLLOUT_TURNS:

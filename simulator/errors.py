@@ -1,6 +1,7 @@
 """The one error that bad input raises, wherever it came from."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -41,7 +42,10 @@ def spell(value: object) -> str:
     """A knob's value as links and `--set` write it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    # 4.096 would read as a German 4096 too, and 4.0960 can't.
+    return re.sub(r"^[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(float(value)).removesuffix(".0"))
 
 
 def refuse(knob: str, cause: str, **fix: Value) -> InputError:

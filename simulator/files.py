@@ -1,19 +1,25 @@
-"""Configurations and profiles, as people save them."""
+"""Configurations, profiles, models and lengths, as people save them.
 
-import json
-import tomllib
-from collections.abc import Callable, Iterable
+Only here does a knob's value name a file. Config itself, links and routes never read one.
+"""
+
+import os
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from .config import Config
-from .errors import InputError, quote
+from .errors import InputError
+from .models import MODELS
+from .own.huggingface import is_huggingface
+from .own.lengths import ResponseLengths
+from .own.lengths_file import parse_lengths
+from .own.model import CustomModel
 from .profile import REMAKE, Profile, parse_profile
+from .syntaxes import PARSERS, cause, parse_json, parse_table
 from .text import decode
 
 MAX_FILE_BYTES = 32 * 2**20  # Enough for the longest result, which is valid input.
+SYNTAXES = {".json": ["JSON"], ".yaml": ["YAML"], ".yml": ["YAML"], ".toml": ["TOML"]}
 WRITE_KNOBS = 'Write one flat table in JSON, YAML or TOML, such as {"off_policy": 4}.'
 
 
@@ -24,6 +30,17 @@ def load_config(path: str | Path) -> Config:
 
 def load_profile(path: str | Path) -> Profile:
     return profile_from_bytes(read_bytes(Path(path)), str(path))
+
+
+def load_model(path: str | Path) -> CustomModel:
+    """Read a Hugging Face config.json, or the folder that holds one. The result is a value for `custom_model`."""
+    file = _config_json(Path(path))
+    return model_from_bytes(read_bytes(file), str(file))
+
+
+def load_lengths(path: str | Path) -> ResponseLengths:
+    """Read a column of lengths. The result is a value for `response_lengths`."""
+    return lengths_from_bytes(read_bytes(Path(path)), str(path))
 
 
 def parse_config(knobs: dict[str, Any]) -> tuple[Config, Profile | None]:
@@ -38,79 +55,79 @@ def profile_from_bytes(content: bytes, name: str) -> Profile:
         data = parse_json(decode(content, name))
     except InputError as error:
         raise InputError(str(error), knob="profile") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {_cause(error)}. {REMAKE}", knob="profile") from None
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {cause(error)}. {REMAKE}", knob="profile") from None
     return parse_profile(data, name)
+
+
+def model_from_bytes(content: bytes, name: str) -> CustomModel:
+    way_out = "Use the config.json that lies beside the model's weights."
+    table = parse_table(decode(content, name), name, ["JSON"], way_out)
+    if not is_huggingface(table) and "layers" not in table:
+        raise InputError(f"{name} describes no model: it has no hidden_size. {way_out}", knob="custom_model")
+    return CustomModel.read(table)
+
+
+def lengths_from_bytes(content: bytes, name: str) -> ResponseLengths:
+    if content.startswith(b"PK\x03\x04"):
+        raise InputError(
+            f"{name} is a workbook or an archive. Save the column as CSV.", knob="response_lengths"
+        )
+    return parse_lengths(decode(content, name), name)
 
 
 def read_knobs(path: Path) -> dict[str, Any]:
     """The ending names the syntax. Under any other ending, the first syntax that gives a table does."""
-    # Text copied from a web page or a chat often has no-break spaces.
-    text = decode(read_bytes(path), str(path)).replace("\N{NO-BREAK SPACE}", " ")
-    if not text.strip():
-        raise InputError(f"{path} is empty. {WRITE_KNOBS}")
-    syntaxes = {".json": ["JSON"], ".yaml": ["YAML"], ".yml": ["YAML"], ".toml": ["TOML"]}
-    problem = ""
-    for syntax in syntaxes.get(path.suffix.lower(), list(PARSERS)):
-        try:
-            data = PARSERS[syntax](text)
-        except InputError as error:
-            raise InputError(f"{path}: {error}", knob=error.knob) from None
-        except (ValueError, yaml.YAMLError, RecursionError) as error:
-            problem = f"is not valid {syntax}: {_cause(error)}"
-            continue
-        if isinstance(data, dict):
-            return {str(name): value for name, value in _unwrap_result(data).items()}
-        problem = "holds no table of knobs"
-    raise InputError(f"{path} {problem}. {WRITE_KNOBS}")
+    syntaxes = SYNTAXES.get(path.suffix.lower(), list(PARSERS))
+    table = parse_table(decode(read_bytes(path), str(path)), str(path), syntaxes, WRITE_KNOBS)
+    if isinstance(table.get("config"), dict):  # A saved result.
+        described = table.get("profile")
+        table = {
+            **table["config"],
+            "profile": described.get("custom") if isinstance(described, dict) else None,
+        }
+    elif "hidden_size" in table or "model_type" in table:
+        table = {"model": table}
+    return read_named_files(table, path.parent)
 
 
-def _unwrap_result(data: dict[Any, Any]) -> dict[Any, Any]:
-    if not isinstance(data.get("config"), dict):
-        return data
-    described = data.get("profile")
-    return {**data["config"], "profile": described.get("custom") if isinstance(described, dict) else None}
+def read_named_files(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The knobs under their declared names, with each path, taken from `folder`, replaced by its content."""
+    knobs = dict(Config.arrange({str(name): value for name, value in table.items() if name != "profile"}))
+    for name in ("model", "custom_model", "response_lengths"):
+        if path := _named_path(name, knobs.get(name), folder):
+            if name == "response_lengths":
+                knobs[name] = load_lengths(path)
+            else:
+                knobs |= {"model": "custom", "custom_model": load_model(path)}
+    return knobs | ({"profile": table["profile"]} if "profile" in table else {})
+
+
+def _named_path(name: str, value: object, folder: Path) -> Path | None:
+    if not isinstance(value, str) or value.lower() in (*MODELS, "custom", "", "none", "null", "auto"):
+        return None
+    # os.path, because Path's own methods raise on an unknown user or a very long name.
+    path = folder / os.path.expanduser(value.strip("\"'"))  # noqa: PTH111
+    # Qwen/Qwen3-8B is a preset's name, unless there is such a folder.
+    is_path = name != "model" or value.startswith((".", "/", "~")) or value.endswith(".json") or "\\" in value
+    return path if is_path or os.path.exists(path) else None  # noqa: PTH110
+
+
+def _config_json(path: Path) -> Path:
+    if not os.path.isdir(path):  # noqa: PTH112
+        return path
+    if (path / "refs" / "main").is_file():  # A model's folder in Hugging Face's cache.
+        path = path / "snapshots" / decode(read_bytes(path / "refs" / "main"), str(path)).strip()
+    inner = path / "huggingface" / "config.json"  # Where verl's checkpoints keep it.
+    return inner if inner.is_file() and not (path / "config.json").is_file() else path / "config.json"
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Can't read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be ours. Check the path.")
     return content
-
-
-def unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Parsers keep the last of two values in silence, which hides a mistake."""
-    table: dict[Any, Any] = {}
-    for name, value in pairs:
-        if name in table:
-            both = f"{quote(table[name])} and {quote(value)}"
-            raise InputError(f"{quote(name)} is given twice, as {both}. Keep one.", knob=str(name))
-        table[name] = value
-    return table
-
-
-def parse_json(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=unique)
-
-
-def _parse_yaml(text: str) -> Any:
-    root = yaml.compose(text, Loader=yaml.SafeLoader)
-    if isinstance(root, yaml.MappingNode):
-        unique((key.value, value.value) for key, value in root.value if isinstance(key, yaml.ScalarNode))
-    return yaml.safe_load(text)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "it is nested too deeply"
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"{error.problem} on line {error.problem_mark.line + 1}"
-    return str(error).splitlines()[0]
-
-
-PARSERS: dict[str, Callable[[str], Any]] = {"JSON": parse_json, "TOML": tomllib.loads, "YAML": _parse_yaml}

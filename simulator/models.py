@@ -4,21 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-HEAD_DIM = 128
-
 
 class Latent(NamedTuple):
     """Multi-head latent attention (MLA)."""
 
-    query_rank: int = 1536
+    query_rank: int = 1536  # 0 where queries are not compressed.
     kv_rank: int = 512
     rotary_dim: int = 64
+    value_dim: int = 128
 
 
 class Experts(NamedTuple):
     routed: int
     top_k: int
-    shared: int
+    shared: float  # In widths of a routed expert.
     ffn: int
     dense_first_layers: int
 
@@ -45,6 +44,11 @@ class Model:
     experts: Experts | None = None
     latent: Latent | None = None
     tied_embeddings: bool = False
+    head_dim: int = 128  # Under MLA, without the rotary part.
+    mlp_matrices: int = 3  # 2 without a gate.
+    uncached_layers: float = 0  # The layers' worth of context that windows and linear attention don't keep.
+    linear_layers: int = 0
+    linear_width: int = 0  # Weights of such a layer's attention, over the hidden size.
 
     @property
     def has_shared_experts(self) -> bool:
@@ -53,19 +57,21 @@ class Model:
     @cached_property
     def matrices(self) -> list[Matrices]:
         """What a token is multiplied with. Routers, norms and biases are too small to count."""
-        attention_inputs = self.layers * (self.hidden + self.heads * HEAD_DIM)
+        attention_inputs = self.layers * (self.hidden + self.heads * self._value_dim)
+        linear = self.linear_width * self.hidden or self._attention_parameters
+        attention = (
+            self.layers - self.linear_layers
+        ) * self._attention_parameters + self.linear_layers * linear
         found = [
-            Matrices(
-                "attention", self.layers * self._attention_parameters, 2 * self.layers, attention_inputs
-            ),
+            Matrices("attention", attention, 2 * self.layers, attention_inputs),
             Matrices("head", self.vocabulary * self.hidden, 1, self.hidden),
         ]
         dense_layers = self.experts.dense_first_layers if self.experts else self.layers
-        found.append(self._gated("mlp", dense_layers, self.dense_ffn, 1, 1))
+        found.append(self._mlps("mlp", dense_layers, self.dense_ffn, 1, 1))
         if experts := self.experts:
             layers = self.layers - dense_layers
-            found.append(self._gated("routed", layers, experts.ffn, experts.routed, experts.top_k))
-            found.append(self._gated("shared", layers, experts.ffn, experts.shared, experts.shared))
+            found.append(self._mlps("routed", layers, experts.ffn, experts.routed, experts.top_k))
+            found.append(self._mlps("shared", layers, experts.ffn, experts.shared, experts.shared))
         return [matrices for matrices in found if matrices.parameters]
 
     @property
@@ -77,35 +83,49 @@ class Model:
     def parameters(self) -> float:
         return self.embedding_parameters + sum(matrices.parameters for matrices in self.matrices)
 
+    @property
+    def active_parameters(self) -> float:
+        """For one token, counted as publishers do: with both embedding tables."""
+        return self.embedding_parameters + sum(item.parameters * item.active_share for item in self.matrices)
+
     def kv_values_per_token(self, tp: int = 1) -> float:
         """On each GPU of a replica. The cache splits by KV head, so MLA's single latent does not split."""
         if self.latent:
-            return self.layers * (self.latent.kv_rank + self.latent.rotary_dim)
-        return self.layers * 2 * HEAD_DIM * self.kv_heads / min(tp, self.kv_heads)
+            return self._cached_layers * (self.latent.kv_rank + self.latent.rotary_dim)
+        return self._cached_layers * 2 * self.head_dim * self.kv_heads / min(tp, self.kv_heads)
 
     def attention_flops_per_pair(self, *, decoding: bool) -> float:
         """Forward FLOPs for one token to attend to one other. MLA decodes in its wider latent space."""
-        width = self.latent.kv_rank if self.latent and decoding else HEAD_DIM
+        width = 2 * self.latent.kv_rank if self.latent and decoding else self.head_dim + self._value_dim
         rotary = self.latent.rotary_dim if self.latent else 0
-        return 2 * self.layers * self.heads * (2 * width + rotary)
+        return 2 * self._cached_layers * self.heads * (width + rotary)
+
+    @property
+    def _cached_layers(self) -> float:
+        return self.layers - self.uncached_layers
+
+    @property
+    def _value_dim(self) -> int:
+        return self.latent.value_dim if self.latent else self.head_dim
 
     @property
     def _attention_parameters(self) -> int:
-        output = self.heads * HEAD_DIM * self.hidden
+        output = self.heads * self._value_dim * self.hidden
         if self.latent is None:
-            return 2 * output + 2 * self.kv_heads * HEAD_DIM * self.hidden
-        query_rank, kv_rank, rotary = self.latent
-        query = query_rank * (self.hidden + self.heads * (HEAD_DIM + rotary))
-        key_value = self.hidden * (kv_rank + rotary) + kv_rank * self.heads * 2 * HEAD_DIM
+            return 2 * output + 2 * self.kv_heads * self.head_dim * self.hidden
+        query_rank, kv_rank, rotary, value_dim = self.latent
+        query_width = self.heads * (self.head_dim + rotary)
+        query = query_rank * (self.hidden + query_width) if query_rank else self.hidden * query_width
+        key_value = self.hidden * (kv_rank + rotary) + kv_rank * self.heads * (self.head_dim + value_dim)
         return query + key_value + output
 
-    def _gated(
-        self, kind: Literal["mlp", "routed", "shared"], layers: int, ffn: int, copies: int, active: int
+    def _mlps(
+        self, kind: Literal["mlp", "routed", "shared"], layers: int, ffn: int, copies: float, active: float
     ) -> Matrices:
-        parameters = layers * copies * 3 * self.hidden * ffn
+        parameters = layers * copies * self.mlp_matrices * self.hidden * ffn
         inputs = layers * (self.hidden + active * ffn)
         products = 0 if kind == "shared" else 2 * layers  # Engines fuse shared experts with the routed ones.
-        return Matrices(kind, parameters, products, inputs, active / max(copies, 1))
+        return Matrices(kind, parameters, products, inputs, active / copies if copies else 0)
 
 
 MODELS = {

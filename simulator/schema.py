@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from .config import Config
+from .config import OWN_TABLES, Config
 from .conflicts import MAX_ROLLOUT_TURNS
 from .constants import MODEL_REVISION
 from .knobs import knob_of, type_name
@@ -36,6 +36,14 @@ def _describe(name: str, field: FieldInfo, default: object) -> dict[str, Any]:
     }
     if knob.choices:
         described |= {"choices": list(knob.choices), "choice_labels": dict(knob.choices)}
+    if knob.own_choices:
+        described["own_choices"] = dict(knob.own_choices)
+    if table := OWN_TABLES.get(name):
+        described["fields"] = [
+            _describe(key, entry, None if entry.is_required() or entry.default_factory else entry.default)
+            | {"required": entry.is_required()}
+            for key, entry in table.model_fields.items()
+        ]
     if knob.bounds:
         described |= {
             "minimum": knob.bounds[0],

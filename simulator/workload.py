@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .config import Config
 from .constants import SAMPLER
+from .own.lengths import SHARES, ResponseLengths
 
 # A run that needs more draws than these goes through them again.
 POOL_ROLLOUTS = 2**16
@@ -28,20 +29,54 @@ def draw_workload(config: Config) -> Workload:
     waits = np.random.default_rng([config.seed, 1]).standard_exponential(
         POOL_WAITS if config.turns > 1 else 1
     )
+    mean_tokens = _mean_tokens_by_version(config)
+    if measured := config.response_lengths:
+        medians = _median(measured) * _stretches(mean_tokens, measured, config.horizon)
+    else:
+        medians = _median_tokens(mean_tokens, config)
     return Workload(
-        median_tokens=_median_tokens(_mean_tokens_by_version(config), config),
-        relative_lengths=_relative_lengths(config.seed, config.group_size, config.length_spread),
+        median_tokens=medians,
+        relative_lengths=_relative_lengths(config.seed, config.group_size, measured or config.length_spread),
         waits_s=config.turn_wait_s * waits,
     )
 
 
 @lru_cache(maxsize=1)  # A run and its baseline share them.
-def _relative_lengths(seed: int, group_size: int, spread: float) -> NDArray[np.float64]:
+def _relative_lengths(seed: int, group_size: int, shape: float | ResponseLengths) -> NDArray[np.float64]:
+    """`shape` is a log-normal's sigma, or measured lengths. Either way, the same rollouts are the long ones."""
     groups = max(POOL_GROUPS, POOL_ROLLOUTS // group_size)
     normal = np.random.default_rng([seed, 0]).standard_normal((groups, 1 + group_size))
     common = SAMPLER.group_correlation
-    log_lengths = math.sqrt(common) * normal[:, :1] + math.sqrt(1 - common) * normal[:, 1:]
-    return np.exp(spread * log_lengths).ravel()
+    scores = (math.sqrt(common) * normal[:, :1] + math.sqrt(1 - common) * normal[:, 1:]).ravel()
+    if isinstance(shape, ResponseLengths):
+        grid = np.linspace(-5, 5, 501)
+        return shape.at(np.interp(scores, grid, [_normal_cdf(z) for z in grid.tolist()])) / _median(shape)
+    return np.exp(shape * scores)
+
+
+def _median(measured: ResponseLengths) -> float:
+    return float(np.interp(0.5, SHARES, measured.percentiles))
+
+
+def _stretches(
+    mean_tokens: NDArray[np.float64], measured: ResponseLengths, horizon: int
+) -> NDArray[np.float64]:
+    """The factors on every measured length that give these means after the cut at the horizon."""
+    log_means, log_factors = _stretch_table(measured, horizon)
+    factors: NDArray[np.float64] = np.exp(np.interp(np.log(mean_tokens), log_means, log_factors))
+    # Exactly 1 at the measured mean, or responses that were measured at the horizon could stop short of it.
+    return np.where(np.isclose(mean_tokens, measured.mean_tokens(horizon), rtol=1e-4), 1.0, factors)
+
+
+@lru_cache(maxsize=32)
+def _stretch_table(
+    measured: ResponseLengths, horizon: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """In logarithms. The mean is straight until the longest meets the horizon, and flat once the shortest has."""
+    bend = np.linspace(math.log(horizon / measured.longest), math.log(horizon / measured.percentiles[0]), 128)
+    log_factors = np.append(-30, bend)
+    lengths = measured.at((np.arange(2000) + 0.5) / 2000)
+    return np.log(np.minimum(np.exp(log_factors)[:, None] * lengths, horizon).mean(axis=1)), log_factors
 
 
 def _mean_tokens_by_version(config: Config) -> NDArray[np.float64]:

@@ -3,41 +3,58 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from anyio import to_thread
+from anyio import move_on_after, to_thread
 from fastapi import Request
 from fastapi.responses import Response
 from pydantic_core import to_json
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from halfbyte.simulator import Config, InputError, Profile
-from halfbyte.simulator.errors import BusyError, TooLargeError
-from halfbyte.simulator.files import parse_config, parse_json
+from halfbyte.simulator.conflicts import rollout_turns
+from halfbyte.simulator.errors import TooLargeError
+from halfbyte.simulator.files import parse_config
+from halfbyte.simulator.syntaxes import parse_json
 from halfbyte.simulator.text import decode
 
+from ..capacity import Ticket
+
 MAX_BODY_BYTES = 2**20
-MAX_LONG_JOBS = 2
+MAX_UPLOAD_S = 60
+SMALL_BODY_BYTES = 2**14  # Parsed in less time than it takes to hand it to a thread.
 
 Answer = TypeVar("Answer")
 
 
 async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+    too_large = TooLargeError(f"That is over {max_bytes >> 20} MiB, the limit here. Check what was sent.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > max_bytes:
+        raise too_large
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise InputError("The body is compressed, and this route unpacks nothing. Send it as it is.")
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > max_bytes:
-            raise TooLargeError(
-                f"That is over {max_bytes >> 20} MiB, too large to be ours. Check what was sent."
-            )
-    return bytes(body)
+    with move_on_after(MAX_UPLOAD_S):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > max_bytes:
+                raise too_large
+        return bytes(body)
+    raise InputError(f"The body did not arrive within {MAX_UPLOAD_S} seconds. Send it again.")
 
 
-async def read_object(request: Request) -> dict[str, Any]:
+async def read_object(request: Request, max_bytes: int = MAX_BODY_BYTES) -> dict[str, Any]:
+    body = await read_body(request, max_bytes)
+    return (
+        _parse_object(body) if len(body) < SMALL_BODY_BYTES else await compute(request, _parse_object, body)
+    )
+
+
+def _parse_object(content: bytes) -> dict[str, Any]:
     example = 'Send one object of knobs, such as {"off_policy": 4}.'
     try:
-        body = parse_json(decode(await read_body(request), "The body").strip() or "{}")
+        body = parse_json(decode(content, "The body").strip() or "{}")
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}. {example}") from None
     if not isinstance(body, dict):
         raise InputError(f"The body is not a JSON object. {example}")
@@ -47,39 +64,26 @@ async def read_object(request: Request) -> dict[str, Any]:
 def config_from(request: Request, body: dict[str, Any]) -> tuple[Config, Profile | None]:
     """Knobs with an optional `profile`. Left out, that is the server's; null is the shipped one."""
     config, profile = parse_config(body)
-    return config, profile if "profile" in body else request.app.state.start_profile
-
-
-async def compute(request: Request, work: Callable[..., Answer], *arguments: Any) -> Answer:
-    return await to_thread.run_sync(work, *arguments, limiter=request.app.state.simulations)
+    profile = profile if "profile" in body else request.app.state.start_profile
+    return config.with_card(profile), profile
 
 
 def long_job(request: Request) -> None:
     """Take a slot for a search, a map or a fit, or refuse at once. It is held until the answer has ended."""
-    request.scope["job_slots"].take(request.scope)
+    _ticket(request).take_job_slot()
 
 
-class JobSlots:
-    """Middleware that gives a slot back however the answer ends, even if its stream never started."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
-        self.holders: set[object] = set()
-
-    def take(self, scope: Scope) -> None:
-        if len(self.holders) >= MAX_LONG_JOBS:
-            raise BusyError(
-                f"The server is running {MAX_LONG_JOBS} long jobs already. Try again in a few seconds."
-            )
-        self.holders.add(scope["job_ticket"])
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        ticket = object()
-        try:
-            await self.app({**scope, "job_slots": self, "job_ticket": ticket}, receive, send)
-        finally:
-            self.holders.discard(ticket)
+async def compute(request: Request, work: Callable[..., Answer], *arguments: Any) -> Answer:
+    """Run `work` in a thread once it is its turn. A Config among the arguments says how large it is."""
+    turns = sum(rollout_turns(argument) for argument in arguments if isinstance(argument, Config))
+    with _ticket(request).queued(turns) as limiter:
+        return await to_thread.run_sync(work, *arguments, limiter=limiter)
 
 
 def json_response(data: Any) -> Response:
     return Response(to_json(data), media_type="application/json")
+
+
+def _ticket(request: Request) -> Ticket:
+    ticket: Ticket = request.scope["ticket"]
+    return ticket

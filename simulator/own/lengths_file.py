@@ -1,0 +1,156 @@
+"""A file of response lengths: one column of numbers, as scripts and spreadsheets save it."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+
+import numpy as np
+
+from ..errors import InputError, quote
+from ..spelling import plain_digits, tidy
+from .lengths import MAX_TOKENS, ResponseLengths
+
+ONE_A_LINE = "Give one length a line, in tokens."
+NUMBER = re.compile(r"([-+]?[.,]?[0-9][0-9.,_' \u2019]{0,24}?)([eE][-+]?[0-9]{1,2})?( ?tokens)?")
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+# From the surest name of a column to the vaguest.
+COLUMN_NAMES = (r"(response|completion|output|gen).*(len|tok)", r"^(?!.*(prompt|input)).*(len|tok)", r"\w")
+
+Lines = Counter[str]  # Each distinct line with its count, in order of first appearance. Lengths repeat a lot.
+
+
+def parse_lengths(text: str, name: str) -> ResponseLengths:
+    try:
+        return _parse(text)
+    except InputError as error:
+        raise InputError(f"{name} {error}", knob="response_lengths") from None
+
+
+def _parse(text: str) -> ResponseLengths:
+    if re.match(r"\s*\[\s*[0-9]", text):
+        try:
+            return ResponseLengths.read(json.loads(text))
+        except (ValueError, RecursionError):
+            raise InputError(f"is not a whole JSON list of lengths. {ONE_A_LINE}") from None
+
+    lines = Counter(line.strip(" \n") for line in io.StringIO(text))
+    lines = Counter(
+        {line: count for line, count in lines.items() if _bare(line) and not line.startswith("#")}
+    )
+    cells = _numbers_among(_column(lines), text)
+    values = _read_together(list(cells))
+    for cell, value in zip(cells, values, strict=True):
+        if not 0 <= value <= MAX_TOKENS:
+            raise InputError(
+                f"has {quote(cell)}{_place(cell, text)}. A length is 0 to {MAX_TOKENS:,} tokens."
+            )
+    return ResponseLengths.from_lengths(np.repeat(values, list(cells.values())))
+
+
+def _bare(cell: str) -> str:
+    """A spreadsheet pads a row with the separators of its empty columns."""
+    return cell if cell.isascii() and cell.isdecimal() else tidy(tidy(cell).strip(',;\t "')).lstrip("'")
+
+
+def _column(lines: Lines) -> Lines:
+    """The cells of the only column, or of the one that the header names as lengths."""
+    sample = list(lines)[:200]
+    for separator in "\t;|,":
+        widths = Counter(len(_split(line, separator)) for line in sample if separator in _bare(line))
+        if not widths or widths.total() < len(sample) / 2:
+            continue
+        width = widths.most_common(1)[0][0]
+        first = next((row for row, line in enumerate(sample) if _is_data(line, separator, width)), 0)
+        header = _split(sample[first - 1], separator) if first else []
+        if len(header) == width:
+            column, cells = _named_column(header), Counter[str]()
+            for line, count in list(lines.items())[first - 1 :]:
+                if len(row := _split(line, separator)) == width:  # A last line that was cut off has fewer.
+                    cells[_bare(row[column])] += count
+            return cells
+        if separator != "," or not _commas_are_in_numbers(sample, has_header=len(header) == 1):
+            raise InputError(
+                f"seems to have {width} columns, as in {quote(sample[first])}. "
+                "Keep only the lengths, or add a header that calls them response_length."
+            )
+    cells = Counter[str]()
+    for line, count in lines.items():
+        cells[_bare(line)] += count
+    return cells
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # A cell longer than any table has.
+        return [line]
+
+
+def _is_data(line: str, separator: str, width: int) -> bool:
+    row = _split(line, separator)
+    return len(row) == width and any(NUMBER.fullmatch(_bare(cell)) for cell in row)
+
+
+def _commas_are_in_numbers(lines: list[str], *, has_header: bool) -> bool:
+    """Without a header, 200,4312 could as well be two columns."""
+    numbers = [line for line in lines if NUMBER.fullmatch(_bare(line))]
+    grouped = all(plain_digits(_bare(line), ".") for line in numbers)
+    whole = all(re.fullmatch(r"[^,]*(,0+)?", _bare(line)) or not line[-1].isdecimal() for line in numbers)
+    return len(numbers) >= len(lines) / 2 and (has_header or grouped or whole)
+
+
+def _named_column(header: list[str]) -> int:
+    for pattern in COLUMN_NAMES:
+        found = [column for column, name in enumerate(header) if re.search(pattern, name[:100].lower())]
+        if len(found) == 1:
+            return found[0]
+    names = ", ".join(map(quote, header[:8]))
+    raise InputError(f"has the columns {names}. Keep only the lengths, or call them response_length.")
+
+
+def _numbers_among(cells: Lines, text: str) -> Lines:
+    """Text above and below the numbers is a title or a footer. Text among them is a mistake."""
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    numeric = [row for row, cell in enumerate(filled) if NUMBER.fullmatch(cell)]
+    if not numeric:
+        raise InputError(f"has no line that is a number. {ONE_A_LINE}")
+    for row, cell in enumerate(filled):
+        # A short word that starts with a digit, such as 12O4, is a length gone wrong wherever it stands.
+        if not NUMBER.fullmatch(cell) and (
+            numeric[0] < row < numeric[-1] or re.fullmatch(r"[0-9]\S{0,7}", cell)
+        ):
+            raise InputError(f"has {quote(cell)}{_place(cell, text)}, which is not a number. {ONE_A_LINE}")
+    return Counter({filled[row]: cells[filled[row]] for row in numeric})
+
+
+def _read_together(cells: list[str]) -> list[float]:
+    """One decimal mark holds for the whole file, and the cells that allow only one settle it."""
+    parts = [match.group(1, 2) for cell in cells if (match := NUMBER.fullmatch(cell))]
+    readings, misfits = [], []
+    for mark in ".,":
+        plain = [digits if digits.isdecimal() else plain_digits(digits.strip(), mark) for digits, _ in parts]
+        if None in plain:
+            misfits.append(cells[plain.index(None)])
+        else:
+            readings.append(
+                [float(f"{number}{part[1] or ''}") for number, part in zip(plain, parts, strict=True)]
+            )
+    if not readings:
+        culprits = " and ".join(map(quote, dict.fromkeys(misfits)))
+        raise InputError(f"has {culprits}, which no one way of writing numbers explains. Use plain digits.")
+    if readings[0] == readings[-1]:
+        return readings[0]
+    # Every mark has three digits after it. Beside a bare 512, 1.024 is no fraction; nor is 1,024 among its like.
+    if any(map(str.isdecimal, cells)) or ("," in cells[0] and max(readings[0]) < 100_000):
+        return max(readings, key=sum)
+    raise InputError(
+        f"has {quote(cells[0])}, which could mean {readings[0][0]:g} or {readings[1][0]:g}. "
+        "Save whole numbers, without a thousands separator."
+    )
+
+
+def _place(cell: str, text: str) -> str:
+    match = re.search(rf"(?<![\w.]){re.escape(cell[:100])}", text)
+    return f" on line {text.count(chr(10), 0, match.start()) + 1:,}" if match else ""
