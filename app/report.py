@@ -18,13 +18,13 @@ def print_result(result: Result, link: str) -> None:
     stdout.print(result["verdict"], style="bold")
     table = Table(Column(), Column(justify="right"), box=None, show_header=False)
     for name, value in result["summary"].items():
-        table.add_row(name, _figure(value))
+        table.add_row(name, figure(value))
     stdout.print()
     stdout.print(table)
     stdout.print()
     profile = result["profile"]
     stdout.print(
-        f"Profile: {_printable(profile['model'])}, on {_printable(profile['device'])}.", *profile["notes"]
+        f"Profile: {printable(profile['model'])}, on {printable(profile['device'])}.", *profile["notes"]
     )
     for warning in result["warnings"]:
         stdout.print(f"Warning: {warning}", style="yellow")
@@ -47,7 +47,7 @@ def print_changes(outcome: dict[str, Any]) -> None:
         )
         for row in notable:
             change = f"{row['measured'] / row['shipped'] - 1:+.0%}" if row["shipped"] else "from 0"
-            table.add_row(row["term"], _figure(row["shipped"]), _figure(row["measured"]), change)
+            table.add_row(row["term"], figure(row["shipped"]), figure(row["measured"]), change)
         stdout.print(table)
     stdout.print(
         "\nThe NVFP4 recipe under this profile. Open the link, or pass it to `halfbyte serve` in quotes:"
@@ -55,12 +55,12 @@ def print_changes(outcome: dict[str, Any]) -> None:
     stdout.print(outcome["link"])
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     if value is None:
         return "none"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A profile can come from a stranger's link, and must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
