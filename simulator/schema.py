@@ -7,8 +7,10 @@ from pydantic.fields import FieldInfo
 from .config import OWN_TABLES, Config
 from .conflicts import MAX_ROLLOUT_TURNS
 from .constants import MODEL_REVISION
+from .gpus import GPUS
 from .knobs import knob_of, type_name
 from .links import LINK_VERSION
+from .own.gpu import CustomGpu
 from .scenarios import SCENARIOS
 
 
@@ -17,6 +19,7 @@ def describe_schema() -> dict[str, Any]:
     return {
         "knobs": [_describe(name, field, defaults[name]) for name, field in Config.model_fields.items()],
         "scenarios": [scenario._asdict() for scenario in SCENARIOS],
+        "gpu_presets": {name: CustomGpu.from_preset(gpu).model_dump() for name, gpu in GPUS.items()},
         "link_version": LINK_VERSION,
         "model_revision": MODEL_REVISION,
         "max_rollout_turns": MAX_ROLLOUT_TURNS,

@@ -46,6 +46,12 @@ class CustomGpu(OwnTable):
     ).field(False)
 
     @classmethod
+    def from_preset(cls, gpu: Gpu) -> Self:
+        return cls(
+            name=gpu.label, **{key: value for key, value in gpu._asdict().items() if key in cls.model_fields}
+        )
+
+    @classmethod
     def from_card(cls, card: "Card") -> Self:
         """One card can't measure its links, so they are those of the preset of its name, or else PCIe's."""
         preset = preset_named(card.name)

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 from ..errors import InputError, quote
 
 NESTS = ("thinker_config", "text_config", "language_config", "llm_config")
+PART_KEYS = ("kv_n_heads", "ffn_hidden_size", "moe_num_experts", "moe_top_k", "kda_layers")
 BY_HAND = "Or describe the model by the fields of custom_model."
 
 LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
@@ -45,12 +46,28 @@ SHARED_FFN = (
 DENSE_FIRST = ("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index")
 MOE_EVERY = ("decoder_sparse_step", "moe_layer_freq", "interleave_moe_layer_step", "moe_layer_interval")
 
+ACTIVATION = ("hidden_act", "activation_function", "activation")
+
 # What a family's code fixes, so that its files needn't say it.
 TIED_FAMILIES = re.compile(r"gemma|gpt2|gpt_bigcode|bloom|opt$|cohere|starcoder2|falcon$|ernie4_5|smollm3")
 GATED_GELU_FAMILIES = re.compile(r"gemma|grok|bitnet")
-# Layers that are not one attention and one MLP, which is all that the costs describe.
-FOREIGN_KEYS = re.compile(
-    r"mamba_|ssm_|state_size|hybrid_override_pattern|block_configs|conv_L_cache|zero_expert_num"
+IMPLIED: dict[str, dict[str, Any]] = {
+    "bloom": {"activation": "gelu"},
+    "falcon": {"activation": "gelu"},
+    "gemma2": {"sliding_window_pattern": 2},
+    "gemma3_text": {
+        "sliding_window_pattern": 6,
+        "vocab_size": 262_208,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 4,
+        "head_dim": 256,
+    },
+    "llama4_text": {"sliding_window_pattern": 4, "n_shared_experts": 1},
+}
+# Signs of layers that are more than one attention and one MLP, which is all that the costs describe.
+FOREIGN = re.compile(
+    r"mamba_|ssm_|state_size|hybrid_override_pattern|block_configs|conv_L_cache|zero_expert_num|compress_rat"
+    r"|hidden_size_per_layer_input|is_encoder_decoder|jetmoe"
 )
 
 
@@ -63,9 +80,10 @@ def is_huggingface(value: object) -> TypeGuard[dict[str, Any]]:
 def read_shape(file: dict[str, Any]) -> dict[str, Any]:
     """The fields of a CustomModel."""
     keys = Keys(file)
-    if keys.values.get("is_encoder_decoder") or any(FOREIGN_KEYS.match(str(key)) for key in keys.values):
+    signs = [keys.family, *(str(key) for key, value in keys.values.items() if value)]
+    if sign := next(filter(FOREIGN.match, signs), None):
         raise _refusal(
-            f"describes {quote(keys.family)}, whose layers are not a decoder's attention and MLP",
+            f"has {quote(sign)}, so its layers are not a decoder's usual attention and MLP",
             "Choose a model of about its size.",
         )
     layers, hidden, heads = keys.needed(*LAYERS), keys.needed(*HIDDEN), keys.needed(*HEADS)
@@ -92,12 +110,13 @@ class Keys:
         for nest in NESTS:
             if isinstance(values.get(nest), dict):
                 values = {"tie_word_embeddings": values.get("tie_word_embeddings"), **values[nest]}
-        for part in ("attn_config", "ffn_config"):
+        for part in ("attn_config", "ffn_config", "linear_attn_config"):
             if isinstance(values.get(part), dict):
-                values = {**values[part], **values}
-        self.values = {key: value for key, value in values.items() if value is not None}
-        family = self.values.get("model_type") or file.get("model_type")
+                values = {key: entry for key, entry in values[part].items() if key in PART_KEYS} | values
+        family = values.get("model_type") or file.get("model_type")
         self.family = family if isinstance(family, str) else ""
+        stated = {key: value for key, value in values.items() if value is not None}
+        self.values = IMPLIED.get(self.family, {}) | stated
 
     def count(self, *names: str) -> int:
         """Under the first name that has one, or else 0."""
@@ -120,8 +139,9 @@ class Keys:
             f"has no {names[0]}", "Use the config.json that lies beside the weights, or add that key."
         )
 
-    def listed(self, *names: str) -> list[Any] | None:
-        return next((self.values[name] for name in names if isinstance(self.values.get(name), list)), None)
+    def listed(self, name: str) -> list[Any]:
+        value = self.values.get(name)
+        return value if isinstance(value, list) else []
 
 
 def _attention(keys: Keys) -> dict[str, Any]:
@@ -151,11 +171,14 @@ def _layer_kinds(keys: Keys, layers: int) -> dict[str, Any]:
         linear = kinds.count("linear_attention")
     elif interval := keys.count("full_attention_interval"):
         linear = layers - layers // interval
+    elif flags := keys.listed("attn_type_list"):
+        linear = flags.count(0)
+    elif numbers := keys.listed("kda_layers"):
+        linear = len(numbers)
     else:
-        usual = {"gemma2": 2, "gemma3_text": 6, "llama4_text": 4}.get(keys.family)
-        period = keys.count("sliding_window_pattern") or usual
+        period = keys.count("sliding_window_pattern")
         windowed = layers - (layers // period if period else min(layers, keys.count("max_window_layers")))
-    kinds_found = {"linear_layers": linear}
+    kinds_found = {"linear_layers": linear, "sparse_tokens": keys.count("index_topk")}
     if linear:  # A gated delta rule projects to queries, keys, values and a gate, and back from the values.
         key_width = keys.count("linear_num_key_heads") * keys.count("linear_key_head_dim")
         value_width = keys.count("linear_num_value_heads") * keys.count("linear_value_head_dim")
@@ -166,9 +189,11 @@ def _layer_kinds(keys: Keys, layers: int) -> dict[str, Any]:
 
 
 def _mlp(keys: Keys, layers: int, hidden: int) -> dict[str, Any]:
-    activation = str(keys.values.get("hidden_act") or keys.values.get("activation_function") or "")
+    activation = next(
+        (keys.values[name] for name in ACTIVATION if isinstance(keys.values.get(name), str)), ""
+    )
     states_ffn = any(name in keys.values for name in (*FFN, *EXPERT_FFN))
-    ungated = bool(re.search("gelu|relu", activation)) and not GATED_GELU_FAMILIES.match(keys.family)
+    ungated = "elu" in activation and not GATED_GELU_FAMILIES.match(keys.family)
     ffn = keys.count(*FFN) if states_ffn or not ungated else 4 * hidden
     experts = keys.count(*EXPERTS)
     dense_layers = layers - _expert_layers(keys, layers) if experts > 1 else layers
@@ -177,15 +202,13 @@ def _mlp(keys: Keys, layers: int, hidden: int) -> dict[str, Any]:
         return {"dense_ffn": ffn or keys.needed(*FFN), "ungated": ungated}
 
     expert_ffn = keys.count(*EXPERT_FFN) or keys.needed(*FFN)
-    shared = 1 if keys.family == "llama4_text" else keys.count(*SHARED)
-    shared_ffn = keys.count(*SHARED_FFN)
     return {
         "dense_ffn": (keys.count("intermediate_size_mlp") or keys.needed(*FFN)) if dense_layers else 0,
         "ungated": ungated,
         "experts": experts,
         "top_k": keys.needed(*TOP_K),
         "expert_ffn": expert_ffn,
-        "shared_ffn": shared_ffn or shared * expert_ffn,
+        "shared_ffn": keys.count(*SHARED_FFN) or keys.count(*SHARED) * expert_ffn,
         "dense_layers": dense_layers,
     }
 
@@ -197,7 +220,7 @@ def _expert_layers(keys: Keys, layers: int) -> int:
         return sum(map(bool, flags))
     if numbers := keys.listed("moe_layers"):
         return len(numbers)
-    every, dense = keys.count(*MOE_EVERY) or 1, keys.listed("mlp_only_layers") or []
+    every, dense = keys.count(*MOE_EVERY) or 1, keys.listed("mlp_only_layers")[:layers]
     offset = (
         0 if "moe_layer_freq" in keys.values else 1
     )  # DeepSeek counts its layers from 0, the rest from 1.

@@ -47,6 +47,9 @@ class CustomModel(OwnTable):
 
     window_layers: int = layer_count("Windowed layers", "Layers that attend to a window only.").field(0)
     window_tokens: int = optional("Window", "Tokens that those keep.", unit="tokens").field(0)
+    sparse_tokens: int = optional(
+        "Sparse attention", "Tokens that it picks to attend to.", unit="tokens"
+    ).field(0)
     linear_layers: int = layer_count("Linear layers", "Layers of linear attention, with no KV cache.").field(
         0
     )

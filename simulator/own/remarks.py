@@ -23,6 +23,11 @@ def _about_model(config: Config) -> Iterator[str]:
             f"{own.window_layers} of {own.layers} layers attend to a window of {own.window_tokens:,} tokens. "
             "Their cache and attention are scaled at the mean length, which no published run has checked."
         )
+    if 0 < own.sparse_tokens < config.prompt_tokens + config.horizon:
+        yield (
+            f"The model attends to {own.sparse_tokens:,} chosen tokens, but is costed as attending to all, "
+            "so long rollouts are faster than shown."
+        )
     if own.linear_layers:
         yield (
             f"{own.linear_layers} of {own.layers} layers use linear attention. Their weights count, "
