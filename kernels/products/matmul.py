@@ -65,7 +65,13 @@ def _multiply(x: NVFP4, w: NVFP4, counts: Tensor | None, dtype: torch.dtype) -> 
     out = x.data.new_empty((*x.shape[:-1], w.shape[-2]), dtype=dtype)
     if out.numel() == 0 or x.shape[-1] == 0:
         return out.zero_()
-    twin.multiply(twin.Operand.of(x), twin.Operand.of(w), counts, out.view(-1, w.shape[-2]))
+    operands = twin.Operand.of(x), twin.Operand.of(w), counts, out.view(-1, w.shape[-2])
+    if x.backend == "triton":
+        from . import product_triton
+
+        product_triton.multiply(*operands)
+    else:
+        twin.multiply(*operands)
     return out
 
 
