@@ -4,7 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Factor = Annotated[float, Field(ge=1e-3, le=1e3)]
+MAX_FACTOR = 1e3
+MAX_OVERHEAD_S = 1e6
+
+Factor = Annotated[float, Field(ge=1 / MAX_FACTOR, le=MAX_FACTOR)]
 
 
 class Factors(BaseModel):
@@ -15,7 +18,8 @@ class Factors(BaseModel):
     sampling: Factor = 1.0
     training: Factor = 1.0
     push: Factor = 1.0
-    overhead_s: Annotated[float, Field(ge=0, le=1e6)] = 0.0  # Added to every step.
+    # Added to every step. Below zero, it takes from the time that colocated GPUs need to change sides.
+    overhead_s: Annotated[float, Field(ge=-MAX_OVERHEAD_S, le=MAX_OVERHEAD_S)] = 0.0
     mismatch: Factor = 1.0
 
 

@@ -1,0 +1,72 @@
+"""What `halfbyte fit` prints for people."""
+
+from typing import Any
+
+from rich.table import Column, Table
+
+from .report import figure, printable, stdout
+
+
+def print_fit(report: dict[str, Any]) -> None:
+    for file in report["files"]:
+        _print_file(file)
+    for name, reason in report["ignored"].items():
+        stdout.print(f"Not used: {name} {reason}.")
+    for note in report["notes"]:
+        stdout.print(note)
+    for entry in report["adopted"]:
+        stdout.print(f"{entry['knob']} was not set, and is taken as {entry['value']:,}: {entry['why']}.")
+
+    steps = report["observed"]["steps"]
+    stdout.print(f"\nMedians over {steps:,} step{'s' * (steps != 1)}, against the model:", style="bold")
+    stdout.print(_figures(report))
+    stdout.print("\nFactors, where above 1 is slower or worse:", style="bold")
+    stdout.print(_factors(report["factors"]))
+    stdout.print()
+    for finding in report["findings"]:
+        stdout.print(f"Warning: {finding['text']}", style="red" if finding["topic"] == "rise" else "yellow")
+    stdout.print(
+        f"Wrote {printable(report['out'])}." if report["out"] else "Add --out FILE to save the profile."
+    )
+    stdout.print("This link carries it. Open it, or pass it to any halfbyte command in quotes:")
+    stdout.print(report["link"])
+
+
+def _print_file(file: dict[str, Any]) -> None:
+    kind = " of ".join(filter(None, [file["kind"] or "not used", file["run"]]))
+    stdout.print(
+        printable(
+            f"{file['name']}: {kind}, with metrics on {file['lines_used']:,} of {file['lines']:,} lines."
+        ),
+        style="bold",
+    )
+    for entry in file["skipped"]:
+        lines, more = ", ".join(map(str, entry["lines"])), entry["count"] - len(entry["lines"])
+        listed = f"line{'s' * (entry['count'] > 1)} {lines}" + f" and {more:,} more" * (more > 0)
+        stdout.print(f"  Skipped {listed}: {entry['reason']}.")
+    if file["repeated_steps"]:
+        stdout.print(
+            f"  Steps logged again, as after a restart: {file['repeated_steps']:,}. The last counts."
+        )
+    for note in file["notes"]:
+        stdout.print(f"  {printable(note)}")
+
+
+def _figures(report: dict[str, Any]) -> Table:
+    columns = ("observed", "unfitted", "predicted")
+    headings = (Column(name, justify="right") for name in ("logged", "unfitted", "fitted"))
+    table = Table(Column(no_wrap=True), *headings, Column("from", overflow="fold"), box=None)
+    for field, source in report["found"].items():
+        table.add_row(
+            field, *(figure(report[name][field]) if field in report[name] else "" for name in columns), source
+        )
+    return table
+
+
+def _factors(factors: dict[str, dict[str, Any]]) -> Table:
+    table = Table(Column(), Column(justify="right"), Column(), Column(), box=None, show_header=False)
+    for name, factor in factors.items():
+        margin = "" if factor["margin"] is None else f"± {factor['margin']:.2g}"
+        status = "" if factor["status"] == "fitted" else f"{factor['status']}: "
+        table.add_row(name, f"{factor['value']:.3g}", margin, status + factor["basis"])
+    return table

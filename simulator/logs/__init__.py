@@ -1,0 +1,12 @@
+"""A real run's log, and the factors that fit the model to it. docs/fit.md states the rules.
+
+Each file becomes a `Reading` of raw metrics (`detection`). Those merge into one `Run` under the
+summary's names (`run`), to which `fitting` fits.
+"""
+
+from .detection import read_log, read_log_file
+from .fitting import Fit, fit_run
+from .reading import Reading
+from .run import Run, observe
+
+__all__ = ["Fit", "Reading", "Run", "fit_run", "observe", "read_log", "read_log_file"]

@@ -1,0 +1,59 @@
+"""Knobs that the user left out and the log gives."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..config import Config
+from .findings import LARGE_DIFFERENCE, Finding, finding
+from .metrics import PLAIN
+from .run import Run
+from .targets import seems_synchronous, settled, typical
+
+LENGTH_NOISE = 1.05
+
+
+class Adopted(NamedTuple):
+    knob: str
+    value: int
+    why: str
+
+
+def adopt(run: Run, config: Config) -> list[Adopted]:
+    adopted = []
+    is_schedule_set = config.explicit.keys() & {"off_policy", "sync_interval", "staleness_rule", "sync_mode"}
+    # A table's columns could add up by chance. A framework's timers say what they mean.
+    is_shown = run.framework != PLAIN or "mean_staleness" in run.series
+    if config.off_policy > 0 and not is_schedule_set and is_shown and seems_synchronous(run):
+        adopted.append(Adopted("off_policy", 0, "sampling and training take turns in the log"))
+    length = _first_step_tokens(run, config)
+    is_length_set = config.explicit.keys() & {"mean_response_tokens", "response_lengths"}
+    if length and not is_length_set and length <= LENGTH_NOISE * config.horizon:
+        tokens = min(max(1, round(length)), config.horizon)
+        adopted.append(Adopted("mean_response_tokens", tokens, "that is the log's response length"))
+    return adopted
+
+
+def about_length(run: Run, config: Config) -> Iterator[Finding]:
+    length, given = _first_step_tokens(run, config), config.mean_response_tokens
+    if (
+        length
+        and 1 <= length <= config.horizon
+        and max(length / given, given / length) > LARGE_DIFFERENCE**0.5
+    ):
+        text = f"The log's responses average {length:,.0f} tokens, but mean_response_tokens is {given:,.0f}."
+        yield finding("knobs", text, mean_response_tokens=round(length))
+
+
+def grown_by(run: Run, config: Config) -> float:
+    """How much longer than at the first step `length_growth` makes responses, over the steps that are fitted."""
+    steps = run.steps[settled(run, config)] * float(config.sync_interval if run.counts_pushes else 1)
+    progress = np.clip((steps - 1) / max(1, config.steps - 1), 0, 1).mean()
+    return 1 + (config.length_growth - 1) * float(progress)
+
+
+def _first_step_tokens(run: Run, config: Config) -> float | None:
+    lengths = run.series.get("mean_response_tokens")
+    logged = None if lengths is None else typical(lengths[settled(run, config)])
+    return logged and logged.value / grown_by(run, config)

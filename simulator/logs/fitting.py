@@ -1,0 +1,143 @@
+"""From a logged run and the configuration that describes it, to a fitted profile and a report."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..config import Config
+from ..conflicts import check_conflicts
+from ..factors import Factors
+from ..prediction import predict
+from ..profile import Profile, shipped_profile
+from .adoption import about_length, adopt, grown_by
+from .findings import about_factors, about_knobs, about_misses, about_rise
+from .rise import Rise, find_rise
+from .run import Run
+from .solving import Evidence, Solver, scaled
+from .targets import Estimate, settled, time_targets, typical
+
+# A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
+TRIAL_ROLLOUTS = 150_000
+LEAST_TRIAL_STEPS = 30
+TRIAL_STEPS_PER_LAG = 12
+MAX_POINTS = 2000  # Of each observed curve in the report.
+DIGITS = 4
+
+
+class Fit(NamedTuple):
+    config: Config  # With the knobs that the log supplied.
+    profile: Profile
+    report: dict[str, Any]  # Plain JSON values. docs/fit.md explains each field.
+
+
+def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
+    """Factors that the log can't determine keep the values that they have in `profile`."""
+    profile = profile or shipped_profile()
+    check_conflicts(config)
+    run = run.per_trainer_step(config.sync_interval)
+    adopted = adopt(run, config)
+    config = config.replace(**{knob: value for knob, value, _ in adopted})
+
+    solver = _fit_times(run, config, profile.factors)
+    factors = _rounded(solver.factors)
+    rise = find_rise(run, settled(run, config))
+    factors, level_evidence = _fit_mismatch(run, rise, config, _with_fit(profile, factors))
+    evidence = solver.evidence | {"mismatch": level_evidence}
+    fitted = _with_fit(profile, factors)
+    predicted, trial = predict(config, fitted).summary, solver.time(solver.factors).summary
+
+    findings = [
+        *about_rise(run, rise),
+        *about_knobs(run, config, predicted),
+        *about_length(run, config),
+        *about_misses(solver.targets, trial),
+        *about_factors(factors.model_dump(), evidence, trial["step_time_s"]),
+    ]
+    report = {
+        "observed": {"steps": run.step_count, **run.medians},
+        "predicted": predicted,
+        "unfitted": predict(config, _with_fit(profile, None)).summary,
+        "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
+        "undetermined": [name for name, _ in factors if evidence[name].status == "left alone"],
+        "adopted": [entry._asdict() for entry in adopted],
+        "findings": findings,
+        "warnings": [finding["text"] for finding in findings],
+        "rise_step": int(run.steps[rise.start]) if rise and rise.doubling_steps else None,
+        "framework": run.framework,
+        "found": run.found,
+        "ignored": run.ignored,
+        "notes": run.notes,
+        "files": run.files,
+        "series": _curves(run, config),
+        "config": config.model_dump(),
+        "profile": fitted.model_dump(exclude={"details"}, exclude_none=True),
+    }
+    return Fit(config, fitted, report)
+
+
+def trial_steps(config: Config) -> int:
+    per_step = config.batch_size * config.group_size * config.oversampling * config.turns
+    lag = max(config.off_policy + 1, config.sync_interval)
+    return min(
+        config.steps, max(LEAST_TRIAL_STEPS, TRIAL_STEPS_PER_LAG * lag, int(TRIAL_ROLLOUTS / per_step))
+    )
+
+
+def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
+    """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
+    trial = config.replace(steps=trial_steps(config))
+    if config.length_growth != 1:  # The log may cover only a part of that growth.
+        tokens = min(max(1, config.mean_response_tokens * grown_by(run, config)), config.horizon)
+        trial = trial.replace(length_growth=1, mean_response_tokens=tokens)
+    solver = Solver(trial, start, time_targets(run, config))
+    solver.solve()
+    timing = solver.time(solver.factors)
+    targets = time_targets(run, config, timing.series["step_time_s"][timing.steady])
+    if _values(targets) != _values(solver.targets):
+        solver = Solver(trial, start, targets)
+        solver.solve()
+    return solver
+
+
+def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
+    return {field: target.value for field, target in targets.items()}
+
+
+def _fit_mismatch(run: Run, rise: Rise | None, config: Config, profile: Profile) -> tuple[Factors, Evidence]:
+    """The summary's mismatch is the level before any drift, so a rise is left out."""
+    level_steps = slice(settled(run, config).start, rise.start + 1 if rise else None)
+    for field, power in (("kl", 1), ("logprob_gap", 2)):
+        logged = typical(run.series[field][level_steps]) if field in run.series else None
+        if logged and logged.value > 0:
+            ratio = logged.value / predict(config, profile).summary[field]
+            factors = _rounded(scaled(profile.factors, ["mismatch"], ratio**power))
+            error = factors.mismatch * power * logged.error / logged.value
+            return factors, Evidence("fitted", f"from {field}", error)
+    has_either = "kl" in run.series or "logprob_gap" in run.series
+    why = "the logged mismatch is not above zero" if has_either else "the log has no kl or logprob_gap"
+    return profile.factors, Evidence("left alone", why)
+
+
+def _with_fit(profile: Profile, factors: Factors | None) -> Profile:
+    return profile.model_copy(update={"fit": factors})
+
+
+def _rounded(factors: Factors) -> Factors:
+    return Factors(**{name: float(f"{value:.{DIGITS}g}") for name, value in factors})
+
+
+def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
+    margin = 2 * evidence.error if math.isfinite(evidence.error) else None
+    return {"value": value, "margin": margin, "status": evidence.status, "basis": evidence.basis}
+
+
+def _curves(run: Run, config: Config) -> dict[str, list[float | None]]:
+    """Thinned from the end, so that the latest step is always among them."""
+    kept = np.arange(len(run.steps))[:: -math.ceil(len(run.steps) / MAX_POINTS)][::-1]
+    steps = [step * (config.sync_interval if run.counts_pushes else 1) for step in run.steps[kept].tolist()]
+    return {"step": steps} | {
+        field: [None if math.isnan(value) else value for value in values[kept].tolist()]
+        for field, values in run.series.items()
+    }

@@ -1,0 +1,83 @@
+"""Numbers as Python prints them, and as spreadsheets save them in any country."""
+
+import math
+import re
+from collections.abc import Iterable
+
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf))"
+# np.float64(1.5), tensor(1.5, device=...), or a bare number and then anything that Ray appends.
+PRINTED = re.compile(rf"\s*(?:[\w.]+\(\[?({NUMBER})[\],)]|({NUMBER})(?![^\s\[]))")
+ABSENT = frozenset({"", "none", "null", "na", "n/a", "#n/a", "-", "--", "\N{EN DASH}", "\N{EM DASH}"})
+
+SPACES = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]+")
+EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand times more in some countries.
+WRITTEN_WITH = {
+    ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?"),
+}
+MAX_CHARACTERS = 64
+
+
+class AmbiguousNumberError(ValueError):
+    pass
+
+
+def read_printed(text: str) -> float | None:
+    """NaN for what says that it has no value, and None for what is no number."""
+    try:
+        return float(text)
+    except ValueError:
+        if match := PRINTED.match(text[:MAX_CHARACTERS]):
+            return float(match[1] or match[2])
+        return math.nan if text.strip().lower() in ("none", "null") else None
+
+
+def read_cell(text: str, decimal_mark: str | None) -> float | None:
+    """The same for a cell. `decimal_mark` settles what could be read either way."""
+    if decimal_mark == "." and (plain := read_printed(text)) is not None and " " not in text.strip():
+        return plain
+    text = _bare(text)
+    if text.lower() in ABSENT:
+        return math.nan
+    if len(text) > MAX_CHARACTERS:
+        return None
+    scale = 0.01 if text.endswith("%") else 1.0
+    text = text.removesuffix("%")
+    if EITHER_WAY.fullmatch(text):
+        if decimal_mark is None:
+            raise AmbiguousNumberError(text)
+    elif marks := _marks_that_read(text):
+        decimal_mark = marks[0]
+    else:
+        return read_printed(text)
+    number = read_printed(text.replace("." if decimal_mark == "," else ",", "").replace(",", "."))
+    return None if number is None else scale * number
+
+
+def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+    """What the cells that can be read only one way show. None if they disagree, or leave a comma unexplained."""
+    texts = [text for text in map(_bare, cells) if len(text) <= MAX_CHARACTERS]
+    shown = {marks[0] for text in texts if len(marks := _marks_that_read(text)) == 1}
+    if shown:
+        return shown.pop() if len(shown) == 1 else None
+    if any("," in text for text in texts):
+        return "," if delimiter == ";" else None  # Spreadsheets write semicolons where the comma is taken.
+    return "."
+
+
+def looks_cut_short(last: str, shortest_earlier: str) -> bool:
+    """For the number that ends a file in mid-line: a cut loses many digits, or else changes the size."""
+    lost = len(shortest_earlier.strip()) - len(last.strip())
+    value, usual = (read_printed(_bare(text).replace(",", ".")) for text in (last, shortest_earlier))
+    if value is None or usual is None or math.isnan(value + usual):
+        return lost > 3 and value is not None and not math.isnan(value)
+    return lost > 3 or (lost > 0 and not abs(usual) / 5 <= abs(value) <= abs(usual) * 5)
+
+
+def _bare(text: str) -> str:
+    text = SPACES.sub("", text).replace("\N{MINUS SIGN}", "-")
+    return text[:-1] if text.endswith("s") and text[-2:-1].isdigit() else text
+
+
+def _marks_that_read(text: str) -> list[str]:
+    return [mark for mark, pattern in WRITTEN_WITH.items() if pattern.fullmatch(text)]

@@ -1,0 +1,138 @@
+"""What one file holds: its metrics under the names that they were logged by, and what was skipped."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import TooLargeError
+from .metrics import BY_UPDATE, MILES_STEP_TIME, SIGNS, STEP_TIMES, UPDATES_DONE
+
+MAX_STEP = 2**31 - 1
+LARGEST_VALUE = 1e15  # Anything larger is a fault, and sums of such could overflow.
+MAX_VALUES = 2**24  # At 12 bytes each. A million steps of any framework fit.
+FIRST_COMPACTION_VALUES = 2**20
+LINES_NAMED = 10
+
+CUT_OFF = "cut off"
+NO_NUMBER = "no number where one belongs"
+NO_STEP = "no step number"
+
+
+class Series(NamedTuple):
+    """Steps rise and don't repeat. A value is NaN where the log had no number."""
+
+    steps: NDArray[np.int32]
+    values: NDArray[np.float64]
+
+
+@dataclass
+class Skipped:
+    reason: str
+    count: int = 0
+    lines: list[int] = field(default_factory=list)  # The first few.
+
+
+@dataclass
+class Reading:
+    name: str
+    kind: str = ""
+    run: str | None = None  # The run's name, where the file gives one.
+    metrics: dict[str, Series] = field(default_factory=dict)
+    signs: set[str] = field(default_factory=set)
+    lines: int = 0
+    lines_used: int = 0
+    repeated_steps: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problem: str | None = None  # Why there are no metrics.
+
+
+def last_wins(steps: NDArray[np.int32], values: NDArray[np.float64]) -> Series:
+    if (steps[1:] > steps[:-1]).all():
+        return Series(steps, values)
+    distinct, from_end = np.unique(steps[::-1], return_index=True)
+    return Series(distinct, values[::-1][from_end])
+
+
+class Collector:
+    """Gathers a reading as a reader goes through the file."""
+
+    def __init__(self, name: str) -> None:
+        self.reading = Reading(name)
+        self.columns: dict[str, tuple[array[int], array[float]]] = defaultdict(
+            lambda: (array("i"), array("d"))
+        )
+        self.count, self.compact_at = 0, FIRST_COMPACTION_VALUES
+        self.last_line = self.updates_done = 0
+
+    def add(self, kind: str, line: int, step: int, values: Mapping[str, float]) -> None:
+        reading = self.reading
+        if not 0 <= step <= MAX_STEP:
+            self.skip(line, NO_STEP)
+            return
+        before = self.count
+        for name, value in values.items():
+            if name in SIGNS:
+                reading.signs.add(name)
+                continue
+            self._append(name, step, value)
+            if name in BY_UPDATE:
+                self.updates_done = step + 1
+        if MILES_STEP_TIME in values and self.updates_done:
+            self._append(UPDATES_DONE, step, self.updates_done)
+        if self.count > before:
+            reading.kind = kind
+            reading.lines_used += line != self.last_line
+            self.last_line = line
+        if self.count > self.compact_at:
+            self._compact()
+
+    def skip(self, line: int, reason: str) -> None:
+        skipped = self.reading.skipped
+        entry = next((entry for entry in skipped if entry.reason == reason), None)
+        if entry is None:
+            skipped.append(entry := Skipped(reason))
+        if line not in entry.lines:
+            entry.count += 1
+            if len(entry.lines) < LINES_NAMED:
+                entry.lines.append(line)
+
+    def finish(self) -> Reading:
+        resolved = {name: self._resolve(name) for name in self.columns}
+        self.reading.metrics = {
+            name: series for name, series in resolved.items() if not np.isnan(series.values).all()
+        }
+        return self.reading
+
+    def _append(self, name: str, step: int, value: float) -> None:
+        steps, values = self.columns[name]
+        steps.append(step)
+        values.append(value if abs(value) < LARGEST_VALUE else math.nan)
+        self.count += 1
+
+    def _resolve(self, name: str) -> Series:
+        steps, values = self.columns[name]
+        series = last_wins(np.frombuffer(steps, np.int32), np.frombuffer(values))
+        if name == next((name for name in self.columns if name in STEP_TIMES), None):
+            self.reading.repeated_steps += len(steps) - len(series.steps)
+        return series
+
+    def _compact(self) -> None:
+        """Forget what later lines have replaced, so that memory follows the steps and not the file's size."""
+        for name, (steps, _) in self.columns.items():
+            series = self._resolve(name)
+            if len(series.steps) < len(steps):
+                self.columns[name] = array("i", series.steps.tobytes()), array("d", series.values.tobytes())
+        self.count = sum(len(steps) for steps, _ in self.columns.values())
+        if self.count > MAX_VALUES:
+            raise TooLargeError(
+                f"{self.reading.name} holds over {MAX_VALUES:,} values, far more than a run logs. "
+                "Give a part of it."
+            )
+        self.compact_at = self.count + min(max(self.count, FIRST_COMPACTION_VALUES), MAX_VALUES // 4)

@@ -1,0 +1,140 @@
+"""The rows of a CSV file: Weights & Biases' two exports, TensorBoard's, or one made by hand."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator
+
+from ..errors import InputError, quote
+from .header import HISTORY, Layout, choose_run, read_header
+from .metrics import BY_UPDATE, SIGNS
+from .numerals import AmbiguousNumberError, looks_cut_short, read_cell
+from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
+
+TOO_WIDE = "more cells than the header has"
+MAX_RUNS = 100
+
+
+class Table:
+    def __init__(self, layout: Layout, collector: Collector, run: str | None) -> None:
+        self.layout, self.header, self.collector, self.wanted_run = layout, layout.header, collector, run
+        self.name = collector.reading.name
+        self.runs: dict[str, None] = {}  # In the order met.
+        self.rows_read = 0
+        self.ends_in_mid_line = False
+        self.fewest_cells = len(self.header.cells)
+        self.shortest: dict[int, str] = {}  # By column, for telling whether the last cell is whole.
+
+    def read(self, blocks: Iterable[str]) -> None:
+        held: tuple[int, list[str]] | None = None
+        for line, row in self._rows(blocks):
+            if held:
+                self._read_row(*held)
+            held = line, row
+        if held and self._is_cut_off(held[1]):
+            self.collector.skip(held[0], CUT_OFF)
+        elif held:
+            self._read_row(*held)
+        self.collector.reading.run = (
+            choose_run(list(self.runs), self.wanted_run, self.name) if self.runs else self.header.run_name
+        )
+
+    def _rows(self, blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """Those below the header that aren't empty, with their line numbers."""
+        lines = self._lines(blocks)
+        for _ in range(self.layout.line):
+            next(lines, None)
+        reader = csv.reader(lines, delimiter=self.layout.delimiter, skipinitialspace=True, strict=True)
+        while True:
+            try:
+                row = next(reader)
+            except StopIteration:
+                return
+            except csv.Error:
+                self.collector.skip(self.layout.line + reader.line_num, CUT_OFF)
+                self.ends_in_mid_line = False  # It was this row, if any, that did.
+                continue
+            if "".join(row).strip(" \t\x1a"):
+                yield self.layout.line + reader.line_num, row
+
+    def _lines(self, blocks: Iterable[str]) -> Iterator[str]:
+        for block in blocks:
+            for line in io.StringIO(block, newline="\n"):
+                self.ends_in_mid_line = not line.endswith(("\n", '"'))
+                yield line.rstrip(" \t" if self.layout.delimiter != "\t" else " ").replace('" \n', '"\n')
+
+    def _is_cut_off(self, row: list[str]) -> bool:
+        if self.rows_read == 0:
+            return False
+        if len(row) < self.fewest_cells:
+            return any(row[column].strip() for column in self.header.metrics if column < len(row))
+        shortest = self.shortest.get(len(row) - 1)
+        is_begun = bool(row[-1].strip())
+        return (
+            self.ends_in_mid_line and is_begun and shortest is not None and looks_cut_short(row[-1], shortest)
+        )
+
+    def _read_row(self, line: int, row: list[str]) -> None:
+        header = self.header
+        texts = {column: text for column in header.metrics if (text := self._cell(row, column))}
+        values = {header.metrics[column]: self._number(text, line) for column, text in texts.items()}
+        if None in values.values() or len(row) > len(header.cells):
+            if again := read_header(row, self.name, self.wanted_run or header.run_name):
+                self.header, self.shortest = again, {}  # Two exports were joined.
+                self.fewest_cells = len(again.cells)
+                return
+            if "".join(row[len(header.cells) :]).strip():
+                self.collector.skip(line, TOO_WIDE)
+                return
+        if not texts or not self._is_of_wanted_run(row):
+            return
+        if any(value is None and name not in SIGNS for name, value in values.items()):
+            self.collector.skip(line, NO_NUMBER)
+        self.rows_read += 1
+        self.fewest_cells = min(self.fewest_cells, len(row))
+        for column, text in texts.items():
+            if values[header.metrics[column]] is not None and text[-1].isdigit():
+                self.shortest[column] = min(text, self.shortest.get(column, text), key=len)
+        self._add(line, row, {name: value for name, value in values.items() if value is not None})
+
+    def _add(self, line: int, row: list[str], values: dict[str, float]) -> None:
+        header = self.header
+        by_update = {
+            name: values.pop(name) for name in BY_UPDATE if name in values and header.update is not None
+        }
+        step_column = header.update if header.step is None else header.step
+        for column, part in ((header.update, by_update), (step_column, values)):
+            if not part:
+                continue
+            step = (
+                self.rows_read
+                if column is None
+                else self._number(self._cell(row, column), line, is_step=True)
+            )
+            if step is not None and float(step).is_integer():
+                self.collector.add(header.kind, line, int(step), part)
+            elif header.kind != HISTORY or not all(name in SIGNS or math.isnan(part[name]) for name in part):
+                self.collector.skip(line, NO_STEP)
+
+    def _is_of_wanted_run(self, row: list[str]) -> bool:
+        if self.header.run is None or not (run := self._cell(row, self.header.run)):
+            return True
+        if len(self.runs) < MAX_RUNS or run == self.wanted_run:
+            self.runs[run] = None
+        return self.wanted_run in (None, run)
+
+    @staticmethod
+    def _cell(row: list[str], column: int) -> str:
+        return row[column].strip() if column < len(row) else ""
+
+    def _number(self, text: str, line: int, is_step: bool = False) -> float | None:
+        try:
+            return read_cell(text, self.layout.decimal_mark)
+        except AmbiguousNumberError:
+            digits = "".join(filter(str.isdigit, text))
+            if is_step:
+                return float(digits)
+            raise InputError(
+                f"{self.name}, line {line}: {quote(text)} could be {digits} or a thousandth of that. "
+                "Save the file with decimal points and no thousands separators."
+            ) from None

@@ -1,0 +1,90 @@
+"""A reading as JSON. The server keeps nothing, so the page holds it between an upload and each fit."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from ..errors import InputError, quote
+from .metrics import BY_UPDATE, FRAMEWORK_OF, SIGNS
+from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, Reading, Skipped, last_wins
+from .run import MAX_STEPS_KEPT
+
+MAX_FILES = 32
+MAX_UPDATES_KEPT = 4 * MAX_STEPS_KEPT
+
+Text = Annotated[str, Field(max_length=1000)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+Step = Annotated[int, Field(ge=0, le=MAX_STEP)]
+Value = Annotated[float, Field(gt=-LARGEST_VALUE, lt=LARGEST_VALUE)]
+
+
+class SentSkipped(BaseModel):
+    reason: Text
+    count: Count
+    lines: Annotated[list[Count], Field(min_length=1, max_length=LINES_NAMED)]
+
+
+class SentReading(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Text
+    kind: Text = ""
+    run: Text | None = None
+    metrics: dict[str, Annotated[list[tuple[Step, Value | None]], Field(min_length=1)]]
+    signs: list[str] = []
+    lines: Count = 0
+    lines_used: Count = 0
+    repeated_steps: Count = 0
+    skipped: Annotated[list[SentSkipped], Field(max_length=16)] = []
+    notes: Annotated[list[Text], Field(max_length=16)] = []
+    problem: Text | None = None
+
+
+READINGS = TypeAdapter(Annotated[list[SentReading], Field(min_length=1, max_length=MAX_FILES)])
+
+
+def pack_reading(reading: Reading) -> dict[str, Any]:
+    metrics, is_cut = {}, False
+    for name, (steps, values) in reading.metrics.items():
+        kept = slice(-(MAX_UPDATES_KEPT if name in BY_UPDATE else MAX_STEPS_KEPT), None)
+        is_cut |= len(steps[kept]) < len(steps)
+        pairs = zip(steps[kept].tolist(), values[kept].tolist(), strict=True)
+        metrics[name] = [(step, value if value == value else None) for step, value in pairs]
+    note = f"The page keeps only the last {MAX_STEPS_KEPT:,} steps. `halfbyte fit` counts them all."
+    return vars(reading) | {
+        "run": reading.run and reading.run[:200],
+        "metrics": metrics,
+        "signs": sorted(reading.signs),
+        "skipped": [vars(entry) for entry in reading.skipped],
+        "notes": reading.notes + [note] * is_cut,
+    }
+
+
+def unpack_readings(data: Any) -> list[Reading]:
+    try:
+        return [_unpack(sent) for sent in READINGS.validate_python(data)]
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = quote(".".join(map(str, ("logs", *first["loc"]))))
+        raise InputError(
+            f"The body is wrong at {place}: {first['msg']}. "
+            f"Give `logs` a list of up to {MAX_FILES} answers of POST /api/logs."
+        ) from None
+
+
+def _unpack(sent: SentReading) -> Reading:
+    metrics = {}
+    for name, pairs in sent.metrics.items():
+        steps, values = np.array(pairs, dtype=np.float64).T
+        if (
+            name in FRAMEWORK_OF
+            and not np.isnan((series := last_wins(steps.astype(np.int32), values)).values).all()
+        ):
+            metrics[name] = series
+    return Reading(
+        **sent.model_dump(exclude={"metrics", "signs", "skipped"}),
+        metrics=metrics,
+        signs=set(sent.signs) & SIGNS,
+        skipped=[Skipped(**entry.model_dump()) for entry in sent.skipped],
+    )
