@@ -1,0 +1,12 @@
+"""The fastest stable configuration, and maps of stability. docs/search.md explains both.
+
+Start reading at `run`, then `explore`.
+"""
+
+from .answer import Answer
+from .choices import SEARCHED_KNOBS
+from .goal import Goal
+from .run import search, stream_search
+from .stability_map import stream_map
+
+__all__ = ["SEARCHED_KNOBS", "Answer", "Goal", "search", "stream_map", "stream_search"]

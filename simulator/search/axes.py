@@ -1,0 +1,104 @@
+"""A map's axes: the values of one knob, or the formats of both sides together."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from ..config import Config
+from ..errors import Changes, InputError, closest, quote, spell
+from ..formats import FORMATS
+from ..knobs import Knob, knob_of
+from ..layout import plan_layout
+
+PRECISION = "precision"
+MOST_TICKS = 12
+AXES = (
+    PRECISION,
+    *(
+        name
+        for name, field in Config.model_fields.items()
+        if knob_of(field).choices or knob_of(field).bounds or field.annotation is bool
+    ),
+)
+
+
+class Tick(TypedDict):
+    label: str
+    knobs: Changes
+
+
+class Axis(TypedDict):
+    name: str
+    label: str
+    ticks: list[Tick]
+    current: int | None  # The tick of the user's setting.
+
+
+def make_axis(name: object, config: Config) -> Axis:
+    if not isinstance(name, str) or name not in AXES:
+        guess = closest(name, AXES) if isinstance(name, str) else None
+        way_out = f"Did you mean {guess}?" if guess else f"Choose from {', '.join(AXES)}."
+        raise InputError(f"A map has no axis {quote(name)}. {way_out}")
+    own = _own_values(config)
+    if name == PRECISION:
+        label, ticks = "Precision", _precisions(config)
+    else:
+        knob = knob_of(Config.model_fields[name])
+        label, ticks = knob.label + (f", {knob.unit}" if knob.unit else ""), _ticks(name, knob, own)
+    current = next((at for at, tick in enumerate(ticks) if tick["knobs"].items() <= own.items()), None)
+    return {"name": name, "label": label, "ticks": ticks, "current": current}
+
+
+def _own_values(config: Config) -> dict[str, Any]:
+    try:
+        return config.model_dump() | {"sampler_tp": plan_layout(config).tp}
+    except InputError:
+        return config.model_dump()
+
+
+def _precisions(config: Config) -> list[Tick]:
+    """From the most bits to the fewest. The user's own pair gets a place too, if its sides differ."""
+    pairs = {(name, name) for name in FORMATS} | {(config.rollout_format, config.train_format)}
+    order = sorted(FORMATS, key=lambda name: (-_bits(name), -_bits(FORMATS[name].activations or "bf16")))
+
+    def tick(sampler: str, trainer: str) -> Tick:
+        formats = [FORMATS[name] for name in dict.fromkeys((sampler, trainer))]
+        emulated = any(format_.native_tflops(config.gpu_figures) is None for format_ in formats)
+        label = " / ".join(format_.label for format_ in formats) + ("*" if emulated else "")
+        return {"label": label, "knobs": {"rollout_format": sampler, "train_format": trainer}}
+
+    return [tick(*pair) for pair in sorted(pairs, key=lambda pair: [order.index(name) for name in pair])]
+
+
+def _bits(name: str) -> int:
+    """Of a weight, without its block's scale."""
+    return int(8 * FORMATS[name].bytes_per_weight)
+
+
+def _ticks(name: str, knob: Knob, own: dict[str, Any]) -> list[Tick]:
+    if knob.choices:
+        return [{"label": label, "knobs": {name: value}} for value, label in knob.choices.items()]
+    if isinstance(own[name], bool):
+        return [{"label": "Off", "knobs": {name: False}}, {"label": "On", "knobs": {name: True}}]
+    numbers = _around(own[name], _stops(name, knob, own))
+    return [{"label": _label(number), "knobs": {name: number}} for number in numbers]
+
+
+def _stops(name: str, knob: Knob, own: dict[str, Any]) -> Sequence[float]:
+    if name == "sampler_gpus":
+        stride = max(1, own["gpus"] // 16)
+        return range(stride, own["gpus"], stride)
+    most = {"sampler_tp": "gpus", "mean_response_tokens": "horizon", "minibatches": "batch_size"}.get(name)
+    return [stop for stop in knob.stops or range(MOST_TICKS) if most is None or stop <= own[most]]
+
+
+def _around(own: float | None, stops: Sequence[float]) -> list[float]:
+    """A dozen stops near the user's value, which is one of them."""
+    spaced = stops[:: max(1, round(len(stops) / MOST_TICKS))]
+    numbers = sorted({*spaced, *([] if own is None else [own])})
+    middle = 0 if own is None else numbers.index(own)
+    first = max(0, min(middle - MOST_TICKS // 2, len(numbers) - MOST_TICKS))
+    return numbers[first : first + MOST_TICKS]
+
+
+def _label(number: float) -> str:
+    return f"{number:,.10g}" if number >= 1000 else spell(number).replace("e-0", "e-")

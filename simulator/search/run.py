@@ -1,0 +1,114 @@
+"""A whole search, as a stream of its trials that ends in the answer."""
+
+import math
+from collections import deque
+from collections.abc import Collection, Generator, Mapping, Sequence
+from typing import NotRequired, TypedDict
+
+from ..config import Config
+from ..conflicts import check_conflicts
+from ..errors import InputError, quote
+from ..layout import plan_layout
+from ..profile import Profile, shipped_profile
+from .answer import Answer, Found, describe_trial, make_answer
+from .confirm import Confirmation, confirm_finalists
+from .explore import Explorer
+from .goal import Goal
+from .space import Space
+from .trials import Trial, Trials, measure
+from .window import predict_from_window, window_steps
+
+MAX_ASKED_TRIALS = 10_000
+SCREENING_SHARE = 0.85  # Of the time, roughly.
+
+
+class Event(TypedDict):
+    stage: str  # exploring, refining, confirming or done.
+    progress: float
+    point: NotRequired[Found]
+    is_leader: NotRequired[bool]  # Whether the point is the best so far.
+    goal: NotRequired[dict[str, object]]
+    answer: NotRequired[Answer]
+
+
+def search(
+    config: Config,
+    profile: Profile | None = None,
+    goal: Goal | None = None,
+    *,
+    fix: Collection[str] = (),
+    only: Mapping[str, Sequence[object]] | None = None,
+    trials: int | None = None,
+) -> Answer:
+    """The fastest configuration within a risk limit. The same input gives the same answer.
+
+    Knobs in `fix` keep their values in `config`, and those in `only` take none but the values listed.
+    """
+    events = stream_search(config, profile, goal, fix=fix, only=only, trials=trials)
+    return deque(events, maxlen=1)[0]["answer"]
+
+
+def stream_search(
+    config: Config,
+    profile: Profile | None = None,
+    goal: Goal | None = None,
+    *,
+    fix: Collection[str] = (),
+    only: Mapping[str, Sequence[object]] | None = None,
+    trials: int | None = None,
+) -> Generator[Event, None, None]:
+    """Like `search`. It works only while it is read, and refuses bad input before its first event."""
+    if trials is not None and (type(trials) is not int or not 1 <= trials <= MAX_ASKED_TRIALS):
+        raise InputError(
+            f"trials can't be {quote(trials)}. Give a whole number from 1 to {MAX_ASKED_TRIALS:,}."
+        )
+    profile, goal = profile or shipped_profile(), goal or Goal()
+    config = config.with_card(profile)
+    space = Space(config, fix, only)
+    if goal.objective == "time_to_reward" and goal.target_reward is None:
+        goal = goal.model_copy(update={"target_reward": _usual_target(config, profile)})
+    record = Trials(goal, profile)
+    explorer = Explorer(space, record, trials)
+    confirmations: list[Confirmation] = []
+    stages = {
+        "exploring": explorer.explore(),
+        "refining": explorer.refine(),
+        "confirming": confirm_finalists(record, confirmations),
+    }
+
+    leader: Trial | None = None
+    for stage, stage_trials in stages.items():
+        for trial in stage_trials:
+            progress = SCREENING_SHARE * (min(explorer.spent, 1) if stage != "confirming" else 1.1)
+            event: Event = {"stage": stage, "progress": progress, "point": describe_trial(trial)}
+            if leader is None:
+                event["goal"] = goal.model_dump()
+            event["is_leader"] = leader is None or trial.rank > leader.rank or trial.point == leader.point
+            leader = trial if event["is_leader"] else leader
+            yield event
+        if not record.by_point:
+            raise _nothing_runs(config)
+
+    start = measure(config, profile, goal.target_reward, in_full=True).figures
+    yield {"stage": "done", "progress": 1.0, "answer": make_answer(space, record, confirmations, start)}
+
+
+def _usual_target(config: Config, profile: Profile) -> float:
+    """What synchronous BF16 reaches in half of the steps, which leaves slower learners room to get there."""
+    kept = config.model_dump(
+        exclude={"gpus", "sampler_gpus", "sampler_tp", "staleness_rule", "sync_interval"}
+    )
+    formats = dict.fromkeys(("rollout_format", "train_format", "kv_format"), "bf16")
+    reference = Config(**kept | formats | {"placement": "colocated", "off_policy": 0})
+    reward = predict_from_window(reference, profile, window_steps(reference)).stability.series["reward"]
+    return math.floor(100 * reward[: (config.steps + 1) // 2].max()) / 100
+
+
+def _nothing_runs(config: Config) -> InputError:
+    lead = "No configuration within these locks can run."
+    try:
+        check_conflicts(config)
+        plan_layout(config)
+    except InputError as error:
+        return InputError(f"{lead} {error}", knob=error.knob, fix=error.fix)
+    return InputError(f"{lead} Unlock a knob, or allow it more values.")

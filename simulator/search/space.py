@@ -1,0 +1,121 @@
+"""The configurations that a search may propose: within the user's locks, and such as a cluster could run."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..config import Config
+from ..conflicts import check_conflicts
+from ..errors import Changes, InputError
+from ..knobs import knob_of
+from ..layout import Layout, plan_layout, trainer_bytes_per_gpu
+from ..relevance import inactive_knobs
+from .choices import SEARCHED_KNOBS, list_choices
+
+FOLLOWING = [name for name in SEARCHED_KNOBS if knob_of(Config.model_fields[name]).follows]
+
+
+@dataclass(frozen=True)
+class Point:
+    key: tuple[Any, ...]
+    values: Changes = field(compare=False)  # Of every free knob.
+    changes: Changes = field(compare=False)  # Those that differ from the start's.
+    knobs: Changes = field(
+        compare=False
+    )  # What to set on the start: the changes, and what could follow them.
+    config: Config = field(compare=False)
+    inactive: Collection[str] = field(compare=False)
+
+
+class Space:
+    def __init__(
+        self, start: Config, fix: Collection[str] = (), only: Mapping[str, Sequence[object]] | None = None
+    ) -> None:
+        self.start = start
+        self.choices = list_choices(start, fix, only or {})
+        self.own: dict[str, Any] = start.model_dump(include=set(SEARCHED_KNOBS))
+        with suppress(InputError):  # If the start doesn't fit, the search may still find what does.
+            check_conflicts(start)
+            self.own["sampler_tp"] = plan_layout(start).tp
+        # Where a free knob rests: at the user's value if that may be proposed.
+        self.home = {
+            name: self.own[name] if self.own[name] in values else values[0]
+            for name, values in self.choices.items()
+        }
+        self.trainer_bytes = self._trainer_bytes_allowed()
+
+    @property
+    def size(self) -> int:
+        """An upper bound, since some combinations are refused and some are the same point."""
+        return math.prod(map(len, self.choices.values()))
+
+    def every_point(self) -> Iterator[Point]:
+        combinations = itertools.product(*self.choices.values())
+        points = (self.settle(dict(zip(self.choices, values, strict=True))) for values in combinations)
+        return filter(None, dict.fromkeys(points))
+
+    def settle(self, wanted: Changes) -> Point | None:
+        """The nearest point that runs, by way of the knobs that depend on others. None if there is none."""
+        values = self.home | wanted
+        if self._value("staleness_rule", values) != "queue":
+            self._cap("sync_interval", self._value("off_policy", values) + 1, values)
+        found = self._lay_out(values)
+        if found is None or trainer_bytes_per_gpu(*found) > self.trainer_bytes:
+            return None
+        config, layout = found
+        if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is only discarded.
+            batch = config.batch_size * config.group_size * config.oversampling
+            self._cap("max_concurrent", (config.off_policy + 1) * batch / layout.replicas, values)
+
+        inactive = inactive_knobs(config).keys()
+        values |= {name: self.home[name] for name in inactive if name in values}
+        changes = {name: value for name, value in values.items() if value != self.own[name]}
+        held = {name: self._value(name, values) for name in FOLLOWING if name not in inactive}
+        knobs = {name: value for name, value in held.items() if value is not None} | changes
+        return Point(tuple(values.values()), values, changes, knobs, self.start.replace(**knobs), inactive)
+
+    def _value(self, name: str, values: Changes) -> Any:
+        return values.get(name, self.own[name])
+
+    def _numbers(self, name: str, values: Changes) -> list[Any]:
+        return list(self.choices.get(name, [self._value(name, values)]))
+
+    def _cap(self, name: str, most: float, values: Changes) -> None:
+        if name in values and self._value(name, values) > most:
+            numbers = self._numbers(name, values)
+            values[name] = max((number for number in numbers if number <= most), default=numbers[0])
+
+    def _lay_out(self, values: Changes) -> tuple[Config, Layout] | None:
+        """Take the nearest replica size that holds the model, and the nearest split that leaves no GPU idle."""
+        wanted_tp, wanted_gpus = self._value("sampler_tp", values), self._value("sampler_gpus", values)
+        sizes, splits = self._numbers("sampler_tp", values), self._numbers("sampler_gpus", values)
+        if wanted_tp is not None:
+            sizes.sort(key=lambda tp: (tp < wanted_tp, abs(tp - wanted_tp)))
+        for tp in sizes:
+            whole = (gpus for gpus in splits if gpus % (tp or 1) == 0)
+            gpus = min(whole, key=lambda gpus: abs(gpus - wanted_gpus), default=wanted_gpus)
+            tried = {"sampler_tp": tp, "sampler_gpus": gpus}
+            config = self.start.replace(**self.own | values | tried)
+            with suppress(InputError):
+                check_conflicts(config)
+                layout = plan_layout(config)
+                values |= {name: value for name, value in tried.items() if name in values}
+                return config, layout
+        return None
+
+    def _trainer_bytes_allowed(self) -> float:
+        """One GPU's memory. Where no point's trainer fits in that, no more than the user's own needs."""
+        memory_bytes = self.start.gpu_figures.memory_bytes
+        names = [name for name in ("placement", "rollout_format", "sampler_gpus") if name in self.choices]
+        synchronous = {name: self.choices[name][0] for name in ("sync_interval",) if name in self.choices}
+        least_bytes = math.inf
+        for values in itertools.product(*(self.choices[name] for name in names)):
+            if found := self._lay_out(self.home | synchronous | dict(zip(names, values, strict=True))):
+                least_bytes = min(least_bytes, trainer_bytes_per_gpu(*found))
+            if least_bytes <= memory_bytes:
+                return memory_bytes
+        own = self._lay_out(dict(self.home))
+        return max(least_bytes, trainer_bytes_per_gpu(*own) if own else 0)

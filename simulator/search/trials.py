@@ -1,0 +1,98 @@
+"""Running points, and keeping count of the work. It is counted, not timed, so that a search repeats exactly."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..config import Config
+from ..conflicts import MAX_ROLLOUT_TURNS
+from ..errors import InputError
+from ..prediction import Prediction
+from ..profile import Profile
+from .goal import Figures, Goal, Rank
+from .parallel import in_parallel
+from .space import Point
+from .window import predict_from_window, turns_per_step, window_steps
+
+# Work is in rollout turns, of which the engine simulates about eight million a second.
+DRIFT_TURNS_PER_STEP = 40
+FIXED_TURNS = 6000
+
+
+class Trial(NamedTuple):
+    point: Point
+    figures: Figures
+    rank: Rank
+    in_full: bool  # If so, these are the figures that `simulate` gives.
+
+
+class Measurement(NamedTuple):
+    figures: Figures | None  # None if the engine refused the run.
+    in_full: bool
+    turns: float
+
+
+class Trials:
+    """All that a search has run. A point has its best figures: a full run's replace a window's."""
+
+    def __init__(self, goal: Goal, profile: Profile) -> None:
+        self.goal, self.profile = goal, profile
+        self.by_point: dict[Point, Trial] = {}
+        self.tried: set[Point] = set()
+        self.turns = 0.0
+
+    def ranked(self, *, in_full: bool | None = None) -> list[Trial]:
+        """The best first."""
+        chosen = (trial for trial in self.by_point.values() if in_full in (None, trial.in_full))
+        return sorted(chosen, key=lambda trial: trial.rank, reverse=True)
+
+    def screen(self, points: Iterable[Point]) -> Iterator[Trial]:
+        """Time a window of each point that is new."""
+        return self._run([point for point in dict.fromkeys(points) if point not in self.tried], in_full=False)
+
+    def verify(self, points: Iterable[Point]) -> Iterator[Trial]:
+        """Run in full each screened point that hasn't been."""
+        rough = [point for point in dict.fromkeys(points) if not self.by_point[point].in_full]
+        return self._run(rough, in_full=True)
+
+    def _run(self, points: list[Point], *, in_full: bool) -> Iterator[Trial]:
+        def run(point: Point) -> Measurement:
+            return measure(point.config, self.profile, self.goal.target_reward, in_full=in_full)
+
+        for point, found in zip(points, in_parallel(run, points), strict=True):
+            self.tried.add(point)
+            self.turns += found.turns
+            if found.figures is None:
+                self.by_point.pop(point, None)
+                continue
+            rank = self.goal.rank(found.figures, len(point.changes))
+            self.by_point[point] = Trial(point, found.figures, rank, found.in_full)
+            yield self.by_point[point]
+
+
+def measure(config: Config, profile: Profile, target_reward: float | None, *, in_full: bool) -> Measurement:
+    try:
+        steps = config.steps if in_full else window_steps(config)
+        prediction = predict_from_window(config, profile, steps)
+    except InputError:  # Past the size limit, which it took that much work to find.
+        return Measurement(None, in_full, MAX_ROLLOUT_TURNS)
+    kept_share = max(1 - prediction.summary["dropped_share"], 1e-3)
+    turns = turns_to_run(config, steps / kept_share)
+    return Measurement(read_figures(prediction, target_reward), steps == config.steps, turns)
+
+
+def turns_to_run(config: Config, timed_steps: float) -> float:
+    return timed_steps * turns_per_step(config) + DRIFT_TURNS_PER_STEP * config.steps + FIXED_TURNS
+
+
+def read_figures(prediction: Prediction, target_reward: float | None) -> Figures:
+    summary, reward = prediction.summary, prediction.stability.series["reward"]
+    peak_reward, time_s = float(reward.max()), None
+    if target_reward is not None and peak_reward >= target_reward:
+        first = int(np.argmax(reward >= target_reward))
+        around = slice(max(0, first - 1), first + 1)
+        time_s = float(np.interp(target_reward, reward[around], prediction.timing.series["time_s"][around]))
+    return Figures(
+        summary["tokens_per_s"], summary["collapse_risk"], summary["stability_margin"], peak_reward, time_s
+    )
