@@ -1,10 +1,11 @@
-"""Calibrate from a checkout, with only torch, Triton and transformers installed.
+"""Calibrate from a checkout, with only torch, Triton, transformers and accelerate installed.
 
 python kernels/measure.py --model Qwen/Qwen3-0.6B --out profile.json
 """
 
 import argparse
-import os
+import shlex
+import signal
 import sys
 import time
 from pathlib import Path
@@ -12,36 +13,45 @@ from types import ModuleType
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description="Measure quantization error and write a halfbyte profile.")
+    parser.add_argument("--model", help="a Hub name or a folder (default: a 1B MoE)")
+    parser.add_argument("--full", action="store_true", help="measure every format and correction")
+    parser.add_argument("--formats", help="separated by commas")
+    parser.add_argument("--tokens", type=int, help="tokens to sample and score")
+    parser.add_argument("--prompts", type=Path, help="a text or JSONL file")
+    parser.add_argument(
+        "--max-memory", type=float, dest="max_memory_gb", metavar="GB", help="for each device"
+    )
+    parser.add_argument("--out", type=Path, help="default: profile.json, or the next free name")
+    options = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
+
     _import_checkout_as_halfbyte()
     try:
         from halfbyte.kernels import calibration
     except ModuleNotFoundError as error:
-        print(f"{error}. Install what this needs: pip install torch transformers", file=sys.stderr)
+        _say(f"{error}. Install what this needs: pip install torch transformers accelerate")
         return 2
 
-    parser = argparse.ArgumentParser(description="Measure quantization error and write a halfbyte profile.")
-    parser.add_argument("--model", default=calibration.DEFAULT_MODEL, help="a Hub name or a folder")
-    parser.add_argument("--formats", help="separated by commas (default: all)")
-    parser.add_argument("--tokens", type=int, default=calibration.DEFAULT_TOKENS, help="tokens to score")
-    parser.add_argument("--out", type=Path, default=Path("profile.json"), help="default: %(default)s")
-    args = parser.parse_args()
-    if args.out.is_dir() or not args.out.parent.is_dir() or not os.access(args.out.parent, os.W_OK):
-        parser.error(f"Cannot write {args.out}. Give --out a file name in an existing, writable folder.")
-
-    start = time.monotonic()
+    start, out = time.monotonic(), options.setdefault("out", calibration.free_name())
 
     def report(done: int, total: int, label: str) -> None:
-        print(f"{time.monotonic() - start:5.0f} s  {done}/{total}  {label}", file=sys.stderr)
+        _say(f"{time.monotonic() - start:5.0f} s  {done}/{total}  {label}")
 
-    formats = None if args.formats is None else args.formats.replace(",", " ").split()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        profile = calibration.calibrate(args.model, formats, args.tokens, report)
+        calibration.calibrate(**options, progress=report, warn=_say)
     except calibration.CalibrationError as error:
-        print(error, file=sys.stderr)
+        _say(str(error))
         return 2
-    calibration.write_profile(profile, args.out)
-    print(f"Wrote {args.out}. To use it: halfbyte serve --profile {args.out}", file=sys.stderr)
+    except KeyboardInterrupt:
+        _say("Stopped. Run the same command again to resume.")
+        return 130
+    _say(f"Wrote {out}. To use it: halfbyte serve --profile {shlex.quote(str(out))}")
     return 0
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _import_checkout_as_halfbyte() -> None:

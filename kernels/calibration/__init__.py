@@ -1,7 +1,8 @@
 """Measures what quantization does to a real model, and returns the profile that the simulator reads."""
 
 from .errors import CalibrationError
-from .profile import write_profile
-from .run import DEFAULT_MODEL, DEFAULT_TOKENS, calibrate
+from .profile import free_name, write_profile
+from .request import DEFAULT_MODEL
+from .run import calibrate
 
-__all__ = ["DEFAULT_MODEL", "DEFAULT_TOKENS", "CalibrationError", "calibrate", "write_profile"]
+__all__ = ["DEFAULT_MODEL", "CalibrationError", "calibrate", "free_name", "write_profile"]

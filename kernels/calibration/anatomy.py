@@ -1,121 +1,120 @@
-"""Finding the matrices that a recipe quantizes in a transformers model."""
+"""Finding a transformers model's layers, and the part that each of their weights plays."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from torch import Tensor, nn
+from torch import nn
 from transformers import PreTrainedModel
-from transformers.pytorch_utils import Conv1D
 
 from .errors import CalibrationError
 
-# transformers has no marker for these roles, so they go by a module's path and its parent's class.
-EXPERT_PATH = re.compile(r"mlp|feed_?forward|ffn|moe|expert|^fc\d")
+# transformers has no marker for these roles, so they go by a parameter's path and its block's class.
+EXPERT_PATH = re.compile(r"mlp|feed_?forward|ffn|moe|expert|^(fc\d|intermediate|output)\.")
 EXPERT_CLASS = re.compile(r"(MLP|Mlp|FeedForward|FFN)$")
+ATTENTION = re.compile(r"attn|attention")
 ROUTER = re.compile(r"router|\bgate\b|expert_gate\b")
-SEPARATE_EXPERT = re.compile(r"experts\.(expert_)?\d+\.")
+NO_PRODUCT = re.compile(r"bias|conv\w*\.weight")
+ROUTED = re.compile(r"\bexperts\.")
+NUMBERED_EXPERT = re.compile(r"\bexperts\.(?:expert_)?(\d+)\.")
 # Samplers fuse each of these pairs into one matrix, which then has one outer scale.
-GATE_AND_UP = ({"gate_proj", "up_proj"}, {"w1", "w3"})
-
-
-@dataclass(frozen=True, eq=False)
-class Matrix:
-    """One product's weight, as (outputs, inputs). The tensors are views of the model's parameters."""
-
-    weight: Tensor
-    bias: Tensor | None
-    layer: int
-    is_expert: bool
-    fused_with: tuple[Tensor, ...] = ()
+PARTNERS = {"gate_proj": "up_proj", "up_proj": "gate_proj", "w1": "w3", "w3": "w1"}
 
 
 @dataclass(frozen=True)
-class RoutedExperts:
-    """A layer's routed experts, each with a matrix into its activation and one out of it."""
+class Role:
+    """A parameter that a recipe may quantize: one matrix, or a stack of them."""
 
-    up: list[Matrix]
-    down: list[Matrix]
+    name: str  # Within its layer.
+    matrices: int
+    is_expert: bool
+    is_routed: bool
+    partner: str | None
 
 
-@dataclass
+@dataclass(frozen=True)
+class Layer:
+    module: nn.Module
+    roles: list[Role]
+    routed_experts: int
+    fused: list[nn.Module]  # Those that follow transformers' experts interface.
+
+
+@dataclass(frozen=True)
 class Anatomy:
-    """What the decoder layers hold, apart from routers, norms and embeddings."""
+    """What the decoder layers hold, apart from routers and norms."""
 
-    layers: int
-    linears: dict[nn.Module, Matrix] = field(default_factory=dict)
-    routed: dict[nn.Module, RoutedExperts] = field(default_factory=dict)
-
-    @property
-    def matrices(self) -> list[Matrix]:
-        routed = (matrix for experts in self.routed.values() for matrix in experts.up + experts.down)
-        return [*self.linears.values(), *routed]
+    path: str
+    layers: list[Layer]
 
     @property
     def routed_experts(self) -> int:
-        return max((len(experts.up) for experts in self.routed.values()), default=0)
+        return max(layer.routed_experts for layer in self.layers)
+
+    @property
+    def sparse_layers(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.routed_experts]
 
     @property
     def has_shared_experts(self) -> bool:
-        sparse_layers = {experts.up[0].layer for experts in self.routed.values()}
-        return any(matrix.is_expert and matrix.layer in sparse_layers for matrix in self.linears.values())
+        roles = (role for layer in self.sparse_layers for role in layer.roles)
+        return any(role.is_expert and not role.is_routed for role in roles)
+
+    @property
+    def hides_tokens(self) -> bool:
+        """Whether the model dispatches tokens by code of its own, so that a product's rows are anonymous."""
+        return any(not layer.fused for layer in self.sparse_layers)
+
+    @property
+    def expert_matrices(self) -> int:
+        return sum(role.matrices for layer in self.layers for role in layer.roles if role.is_expert)
 
 
 def dissect(model: PreTrainedModel) -> Anatomy:
     """Also works on the meta device, so a model can be refused before its weights are fetched."""
-    layers = _decoder_layers(model)
-    anatomy = Anatomy(len(layers))
-    for index, layer in enumerate(layers):
-        _add_layer(anatomy, layer, index)
-    if not any(matrix.is_expert for matrix in anatomy.matrices):
+    stacks = {path: stack for path, stack in model.named_modules() if isinstance(stack, nn.ModuleList)}
+    decoder = set(model.get_decoder().modules())  # type: ignore[no-untyped-call]
+    stacks = {
+        path: stack for path, stack in stacks.items() if stack in decoder
+    } or stacks  # Not a vision tower.
+    path = max(stacks, key=lambda path: sum(p.numel() for p in stacks[path].parameters()), default="")
+    layers = [_dissect_layer(module) for module in stacks.get(path, [])]
+    roles = [role for layer in layers for role in layer.roles]
+    if not roles:
         raise CalibrationError(
-            f"Found nothing to quantize in {type(model).__name__}: its layers have no experts and no MLPs. "
-            "Choose a transformer, such as a Llama, Qwen or Granite model."
+            f"Found nothing to quantize in {type(model).__name__}: it has no stack of layers with matrices. "
+            "Choose another architecture, such as Llama, Qwen or Granite."
         )
-    return anatomy
+    if not any(role.is_expert for role in roles):  # As in Mamba, whose projections do an MLP's work.
+        layers = [replace(one, roles=[replace(r, is_expert=True) for r in one.roles]) for one in layers]
+    return Anatomy(path, layers)
 
 
-def _decoder_layers(model: PreTrainedModel) -> nn.ModuleList:
-    stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
-    return max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()), default=nn.ModuleList())
-
-
-def _add_layer(anatomy: Anatomy, layer: nn.Module, index: int) -> None:
+def _dissect_layer(layer: nn.Module) -> Layer:
     modules = dict(layer.named_modules())
-    routed = {module: _routed_experts(module, index) for module in modules.values() if _is_fused(module)}
-    anatomy.routed.update(routed)
-    for path, module in modules.items():
-        holds_stacks = any(parameter.ndim == 3 for parameter in module.parameters(recurse=False))
-        if SEPARATE_EXPERT.search(path) or (holds_stacks and "expert" in path and module not in routed):
-            raise CalibrationError(
-                f"The experts of {type(layer).__name__} are in a layout that calibration does not support. "
-                "Choose a dense model, or a mixture with transformers' usual fused experts, such as "
-                "Qwen3-MoE, Mixtral, DeepSeek-V3 or Granite."
-            )
-        if not isinstance(module, nn.Linear | Conv1D) or (routed and ROUTER.search(path)):
-            continue
-        parent_path, _, name = path.rpartition(".")
-        parent = modules[parent_path]
-        partners = {partner for pair in GATE_AND_UP if name in pair for partner in pair - {name}}
-        anatomy.linears[module] = Matrix(
-            weight=module.weight.detach().T if isinstance(module, Conv1D) else module.weight.detach(),
-            bias=module.bias,
-            layer=index,
-            is_expert=bool(EXPERT_PATH.search(path) or EXPERT_CLASS.search(type(parent).__name__)),
-            fused_with=tuple(getattr(parent, other).weight for other in partners if hasattr(parent, other)),
-        )
+    matrices = {
+        name: parameter
+        for name, parameter in layer.named_parameters()
+        if parameter.ndim > 1 and not NO_PRODUCT.search(name)
+    }
+    roles, routed_experts = [], 0
+    for name, parameter in matrices.items():
+        owner = name.rpartition(".")[0]
+        block, _, projection = owner.rpartition(".")
+        is_named_expert = EXPERT_PATH.search(name) and not ATTENTION.search(name)
+        is_expert = bool(is_named_expert or EXPERT_CLASS.search(type(modules[block]).__name__))
+        stacked = len(parameter) if parameter.ndim == 3 else 1
+        is_routed = is_expert and "shared" not in name and bool(stacked > 1 or ROUTED.search(name))
+        if is_routed:
+            number = NUMBERED_EXPERT.search(name)
+            count = int(number[1]) + 1 if number else getattr(modules[block], "num_experts", 1)
+            routed_experts = max(routed_experts, stacked if stacked > 1 else count)
+        partner = f"{block}.{PARTNERS.get(projection)}.weight"
+        roles.append(Role(name, stacked, is_expert, is_routed, partner if partner in matrices else None))
+    if routed_experts:
+        roles = [role for role in roles if not ROUTER.search(role.name)]
+    return Layer(layer, roles, routed_experts, [module for module in modules.values() if _is_fused(module)])
 
 
 def _is_fused(module: nn.Module) -> bool:
-    """Whether the module follows transformers' experts interface, which sets this attribute."""
+    """transformers' experts interface sets this attribute."""
     return hasattr(module, "is_transposed") and isinstance(getattr(module, "down_proj", None), nn.Parameter)
-
-
-def _routed_experts(module: nn.Module, layer: int) -> RoutedExperts:
-    def matrices(name: str) -> list[Matrix]:
-        weights = module.get_parameter(name).detach()
-        weights = weights.mT if module.is_transposed else weights
-        biases = getattr(module, f"{name}_bias") if module.has_bias else [None] * len(weights)
-        return [Matrix(w, bias, layer, is_expert=True) for w, bias in zip(weights, biases, strict=True)]
-
-    up = "gate_up_proj" if hasattr(module, "gate_up_proj") else "up_proj"
-    return RoutedExperts(matrices(up), matrices("down_proj"))

@@ -1,199 +1,172 @@
-"""Running one model as a sampler or as a trainer, at any precision."""
+"""Running a model one layer at a time, as a sampler or as a trainer, at any precision.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+Many passes cross a layer before any goes on to the next. So a layer is fetched once, its weights are rounded
+once for each format, and only one layer's rounded copy exists at a time.
+
+To run one layer, the harness calls the model's own forward. The layers before it answer at once with the
+output that the pass has reached, and the call ends after it. Masks, positions and whatever else an
+architecture hands to its layers thus stay the model's business.
+"""
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 from transformers import PreTrainedModel
 
-from ..formats.base import as_rows
-from ..linear import Recipe, matmul, rounded_product
-from .anatomy import Matrix, RoutedExperts, dissect
-from .precision import Precision, Side, effect_on_weights, rounded_activations, rounded_weight
+from .anatomy import dissect
+from .experts import run_experts
+from .interception import Interceptor
+from .placement import resident
+from .precision import Pass
+from .products import Probe, Products
 from .rollouts import Batch, Rollouts, sample
-from .routing import TopKTape
-
-# Real samplers and trainers run different kernels. On one path, equal formats would agree exactly.
-ATTENTION: dict[Side, str] = {"sampler": "sdpa", "trainer": "eager"}
-UNQUANTIZED = Recipe("bf16")
+from .routing import Routing
+from .weights import LayerWeights
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One pass's view of the sampled tokens."""
+class State(TypedDict):
+    """Where a pass stands between two layers."""
 
-    logits: Tensor  # (tokens, vocabulary)
-    experts: Tensor | None  # (layers, tokens, k), for a mixture
-    top_k_indices: list[Tensor]
+    output: Any  # The last layer's.
+    shared: dict[str, dict[Any, Any]]  # Dictionaries in which layers leave keys and values for later ones.
+
+
+START = State(output=None, shared={})
+
+
+def hidden_states(state: State, rollouts: Rollouts) -> Tensor:
+    """(sequences, positions, ...). A model with several residual streams may have those first."""
+    hidden: Tensor = tree_leaves(state["output"])[0]
+    return hidden if hidden.shape[:2] == rollouts.inputs.shape else hidden.movedim(0, -2)
 
 
 @dataclass
-class _Pass:
-    """The state of the forward pass in progress."""
+class _Call:
+    """The call of the model's forward that is in progress."""
 
-    precision: Precision = field(default_factory=Precision)
-    recipe: Recipe = UNQUANTIZED
+    interceptor: Interceptor
     rollouts: Rollouts | None = None
-    calls: Tensor | None = None
-    probes: dict[Matrix, list[Tensor]] = field(default_factory=dict)
-    experts: list[Tensor] = field(default_factory=list)
-    last_input: tuple[Tensor, Tensor] | None = None
+    state: State | None = None  # Without one, every layer runs.
+    layer: int = 0
+
+
+class _LayerDone(Exception):
+    def __init__(self, state: State) -> None:
+        self.state = state
 
 
 class Harness:
-    """Takes over a model's matrix products. The parameters themselves never change."""
+    """Takes over a model's layers. The parameters themselves never change."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        self.model = model
-        self.anatomy = dissect(model)
-        self._pass = _Pass()
-        self._effects: dict[Matrix, object] = {}
-        self._rounded_weights: dict[Matrix, Tensor] = {}
-        self._noise = torch.Generator(model.device).manual_seed(0)
-
-        for module, matrix in self.anatomy.linears.items():
-            _take_over(module, partial(self._linear, matrix))
-        for module, experts in self.anatomy.routed.items():
-            _take_over(module, partial(self._routed_experts, module, experts))
-        head = model.get_output_embeddings()  # type: ignore[no-untyped-call]
-        _take_over(head, partial(self._head, head))
+        self.model, self.anatomy = model, dissect(model)
+        self.device = next(model.get_input_embeddings().parameters()).device
+        self.packs = self.device.type == "cuda"
+        self._call = _Call(Interceptor(Products(), Routing()))
+        for index, layer in enumerate(self.anatomy.layers):
+            layer.module.forward = partial(self._visit, index, layer.module.forward)
+            for experts in layer.fused:
+                experts.forward = partial(self._experts, experts)
+        if (head := model.get_output_embeddings()) is not None:  # type: ignore[no-untyped-call]
+            head.register_forward_pre_hook(self._keep_scored)
 
     def sample(self, batch: Batch, seed: int) -> Rollouts:
         """Completions from the BF16 model."""
-        self.model.set_attn_implementation(ATTENTION["sampler"])
-        self._pass = _Pass()
-        return sample(self.model, batch, seed)
+        with self._begin(Pass("sampler"), Products(), Routing()):
+            return sample(self.model, batch, seed, self.device)
 
-    @torch.no_grad()
-    def score(
-        self, rollouts: Rollouts, side: Side, precision: Precision, replay: Scores | None = None
-    ) -> Scores:
-        # A sampler sees the prompts in one call, then one position in each. A trainer sees all at once.
-        is_decoded = rollouts.is_sampled[:, :-1]
-        calls = is_decoded * torch.arange(is_decoded.shape[1], device=is_decoded.device)
-        self._begin(side, _Pass(precision, rollouts=rollouts, calls=calls if side == "sampler" else None))
-        with TopKTape(replay.top_k_indices if replay else None) as tape:
-            logits = self.model(rollouts.inputs, use_cache=False).logits[0]
-        choices = self._pass.experts
-        experts = torch.stack(choices)[:, rollouts.is_scored.flatten()] if choices else None
-        return Scores(logits, experts, tape.indices)
+    @contextmanager
+    def layer(self, index: int) -> Iterator[LayerWeights]:
+        layer = self.anatomy.layers[index]
+        with resident(layer.module), closing(LayerWeights(layer, index)) as weights:
+            yield weights
 
-    @torch.enable_grad()
-    def backward(self, rollouts: Rollouts, recipe: Recipe, probes: dict[Matrix, list[Tensor]]) -> None:
-        """Differentiate the sampled tokens' log-probability, as a trainer under `recipe` would.
-
-        `probes` stands in for some matrices with one leaf for each sequence, which gets that sequence's
-        gradient.
-        """
-        precision = Precision() if recipe == UNQUANTIZED else Precision(recipe, recipe)
-        self._begin("trainer", _Pass(precision, recipe, rollouts, probes=probes))
-        logits = self.model(rollouts.inputs, use_cache=False).logits[0]
-        loss = nn.functional.cross_entropy(logits.float(), rollouts.sampled_ids, reduction="sum")
-        torch.autograd.backward(loss)
-
-    def _begin(self, side: Side, state: _Pass) -> None:
-        self.model.set_attn_implementation(ATTENTION[side])
-        self._pass = state
-        rounding = state.precision.weights
-        if rounding is None:
-            return
-        # Rounding all weights takes as long as a pass on a CPU, so the latest set is kept. Its memory is
-        # taken in one go and reused: interleaved with the quantizers' temporaries, it fragments the heap.
-        for matrix in filter(self._covers, self.anatomy.matrices):
-            if matrix not in self._rounded_weights:
-                self._rounded_weights[matrix] = torch.empty_like(matrix.weight)
-        effect = effect_on_weights(rounding)
-        for seed, matrix in enumerate(self.anatomy.matrices, start=1):
-            if self._covers(matrix) and self._effects.get(matrix) != effect:
-                self._rounded_weights[matrix].copy_(rounded_weight(matrix, rounding, seed))
-                self._effects[matrix] = effect
-
-    def _covers(self, matrix: Matrix) -> bool:
-        return self._pass.precision.covers(matrix, self.anatomy.layers)
-
-    def _linear(self, matrix: Matrix, x: Tensor) -> Tensor:
-        rows = as_rows(x)
-        tokens = torch.arange(len(rows), device=x.device)
-        rounded = rows
-        if self._covers(matrix):
-            # Projections that share an input, such as gate and up, share its error too.
-            if self._pass.last_input is None or self._pass.last_input[0] is not x:
-                self._pass.last_input = x, self._round(matrix, rows, tokens)
-            rounded = self._pass.last_input[1]
-        return self._product(matrix, rows, rounded, tokens).view(*x.shape[:-1], -1)
-
-    def _routed_experts(
+    def step(
         self,
-        module: Any,
-        experts: RoutedExperts,
-        hidden_states: Tensor,
-        top_k_index: Tensor,
-        top_k_weights: Tensor,
+        weights: LayerWeights,
+        rollouts: Rollouts,
+        run: Pass,
+        state: State,
+        routing: Routing | None = None,
+        probe: Probe | None = None,
+    ) -> State:
+        """Take a pass across the layer that `weights` belong to."""
+        # A sampler sees the prompts in one call, then one position in each. A trainer sees all at once.
+        calls = rollouts.decode_steps * (run.side == "sampler")
+        precision = run.precision.in_layer(weights.index, len(self.anatomy.layers))
+        products = Products(weights, precision, calls, probe, self.packs, run.exact, int(rollouts.ids.sum()))
+        try:
+            self._forward(rollouts, run, products, routing or Routing(), state, weights.index)
+        except _LayerDone as done:
+            return done.state
+        return state  # The model skips its last layer.
+
+    def logits(self, rollouts: Rollouts, run: Pass, state: State | None) -> Tensor:
+        """(scored tokens, vocabulary), from the state after the last layer, or else from one whole call."""
+        products = Products(precision=run.precision, exact=run.exact)
+        logits = self._forward(rollouts, run, products, Routing(), state, len(self.anatomy.layers))
+        return logits[rollouts.is_scored] if logits.shape[:2] == rollouts.inputs.shape else logits[0]
+
+    def score(self, batches: Sequence[Rollouts], run: Pass, probe: Probe | None = None) -> list[Tensor]:
+        """The logits of one pass, for each batch."""
+        states = dict.fromkeys(batches, START)
+        for index in range(len(self.anatomy.layers)):
+            with self.layer(index) as weights:
+                states = {r: self.step(weights, r, run, state, probe=probe) for r, state in states.items()}
+        return [self.logits(rollouts, run, state) for rollouts, state in states.items()]
+
+    def _begin(self, run: Pass, products: Products, routing: Routing) -> Interceptor:
+        # Real samplers and trainers run different kernels. On one path, equal formats would agree exactly.
+        is_fused, has_sdpa = run.side == "sampler", self.model._supports_sdpa
+        self.model.config._attn_implementation = "sdpa" if is_fused and has_sdpa else "eager"
+        self._call = _Call(Interceptor(products, routing, fuses_attention=is_fused and not has_sdpa))
+        return self._call.interceptor
+
+    def _forward(
+        self,
+        rollouts: Rollouts,
+        run: Pass,
+        products: Products,
+        routing: Routing,
+        state: State | None,
+        layer: int,
     ) -> Tensor:
-        """The forward of transformers' experts interface, with each product's operands rounded."""
-        self._pass.experts.append(top_k_index)
-        expert_ids, order = top_k_index.flatten().sort(stable=True)
-        chosen, counts = (part.tolist() for part in torch.unique_consecutive(expert_ids, return_counts=True))
-        tokens = order // top_k_index.shape[1]
+        interceptor = self._begin(run, products, routing)
+        if state is not None:  # Some models change a layer's output in place.
+            state = State(output=tree_map_only(Tensor, torch.clone, state["output"]), shared=state["shared"])
+        self._call = _Call(interceptor, rollouts, state, layer)
+        inputs = rollouts.inputs.contiguous()
+        with interceptor:
+            logits: Tensor = self.model(input_ids=inputs, use_cache=False).logits
+        return logits
 
-        def products(matrices: list[Matrix], x: Tensor, rounded: Tensor) -> Iterator[Tensor]:
-            for expert, *operands in zip(
-                chosen, *(torch.split(t, counts) for t in (x, rounded, tokens)), strict=True
-            ):
-                yield self._product(matrices[expert], *operands)
+    def _visit(self, index: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        state, wanted = self._call.state, self._call.layer
+        if state is None:
+            return forward(*args, **kwargs)
+        if index < wanted:
+            return state["output"]
+        if index > wanted:  # The model skips the wanted layer.
+            raise _LayerDone(state)
+        shared = {name: value for name, value in kwargs.items() if isinstance(value, MutableMapping)}
+        for name, value in shared.items():
+            value.update(state["shared"].get(name, {}))
+        output = forward(*args, **kwargs)
+        raise _LayerDone(State(output=output, shared={name: dict(value) for name, value in shared.items()}))
 
-        # Tokens are rounded once, before they are dispatched.
-        rounded = self._round(
-            experts.up[0], hidden_states, torch.arange(len(top_k_index), device=order.device)
-        )
-        x = hidden_states.index_select(0, tokens)
-        rounded = x if rounded is hidden_states else rounded.index_select(0, tokens)
-        activate = module._apply_gate if hasattr(module, "gate_up_proj") else module.act_fn
-        inner = torch.cat([activate(y) for y in products(experts.up, x, rounded)])
+    def _experts(self, module: nn.Module, /, *args: Tensor, **kwargs: Tensor) -> Tensor:
+        interceptor = self._call.interceptor
+        x, chosen, gates = *args, *kwargs.values()
+        interceptor.routing.dispatched = chosen
+        with torch._C.DisableTorchFunction():
+            return run_experts(module, interceptor.products, x, chosen, gates)
 
-        outputs = products(experts.down, inner, self._round(experts.down[0], inner, tokens))
-        gates = torch.split(top_k_weights.flatten()[order, None], counts)
-        total = torch.zeros_like(hidden_states, dtype=torch.float32)
-        for expert, rows, gate, y in zip(chosen, torch.split(tokens, counts), gates, outputs, strict=True):
-            if getattr(module, "has_post_expert_norm", False):
-                y = module._apply_post_expert_norm(y, torch.full_like(rows, expert))
-            # No row repeats within an expert, so the sum has a fixed order on a GPU too.
-            total.index_add_(0, rows, (y * gate).float())
-        return total.to(hidden_states.dtype)
-
-    def _head(self, head: nn.Linear, x: Tensor) -> Tensor:
-        if self._pass.rollouts is not None:
-            x = x[self._pass.rollouts.is_scored][None]
-        logits = matmul(as_rows(x), head.weight.T).view(*x.shape[:-1], -1)
-        return logits if head.bias is None else logits + head.bias
-
-    def _round(self, matrix: Matrix, x: Tensor, tokens: Tensor) -> Tensor:
-        """`tokens` gives each row's index in the flattened batch."""
-        rounding, calls = self._pass.precision.activations, self._pass.calls
-        if rounding is None or not self._covers(matrix):
-            return x
-        return rounded_activations(
-            x, rounding, None if calls is None else calls.flatten()[tokens], self._noise
-        )
-
-    def _product(self, matrix: Matrix, x: Tensor, x_rounded: Tensor, tokens: Tensor) -> Tensor:
-        state = self._pass
-        is_rounded = state.precision.weights is not None and self._covers(matrix)
-        weight = self._rounded_weights[matrix] if is_rounded else matrix.weight
-        recipe = state.recipe if is_rounded else UNQUANTIZED
-        if not torch.is_grad_enabled():
-            y = matmul(x_rounded, weight.T)
-        elif state.rollouts is not None and (leaves := state.probes.get(matrix)):
-            sizes = (tokens // state.rollouts.inputs.shape[1]).bincount(minlength=len(leaves)).tolist()
-            sequences = zip(torch.split(x, sizes), leaves, torch.split(x_rounded, sizes), strict=True)
-            y = torch.cat([rounded_product(*operands, weight, recipe) for operands in sequences])
-        else:
-            y = rounded_product(x, matrix.weight, x_rounded, weight, recipe)
-        return y if matrix.bias is None else y + matrix.bias
-
-
-def _take_over(module: nn.Module, forward: Callable[..., Tensor]) -> None:
-    module.forward = forward
+    def _keep_scored(self, head: nn.Module, args: tuple[Tensor, ...]) -> Tensor | None:
+        rollouts = self._call.rollouts
+        return None if rollouts is None else args[0][rollouts.is_scored.to(args[0].device)][None]

@@ -1,6 +1,5 @@
 """Loading a model from the Hugging Face Hub or a folder, and refusing early what cannot work."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,9 +18,7 @@ from transformers.utils import logging
 
 from .anatomy import dissect
 from .errors import CalibrationError
-
-# The weights in BF16, and one rounded copy of them.
-BYTES_PER_PARAMETER = 4
+from .placement import Place
 
 
 def load_skeleton(name: str) -> PreTrainedModel:
@@ -39,25 +36,18 @@ def load_skeleton(name: str) -> PreTrainedModel:
     with _reading("configuration", name), torch.device("meta"):
         skeleton: PreTrainedModel = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
     dissect(skeleton)
-    if not skeleton._supports_sdpa:
-        raise CalibrationError(
-            f"transformers has no SDPA attention for {config.model_type} models, and the sampler needs it as "
-            "a second numeric path. Choose another architecture, such as Llama, Qwen or Granite."
-        )
     return skeleton
 
 
-def check_memory(name: str, skeleton: PreTrainedModel, device: torch.device) -> None:
-    needed_gb = BYTES_PER_PARAMETER * skeleton.num_parameters() / 1e9
-    if device.type == "cuda":
-        available_gb, place = torch.cuda.mem_get_info(device)[0] / 1e9, "is free on the GPU"
-    else:
-        available_gb, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9, "is installed"
-    if needed_gb > available_gb:
-        raise CalibrationError(
-            f"{name} needs about {needed_gb:,.0f} GB of memory for its weights and one quantized copy, and "
-            f"{available_gb:,.0f} GB {place}. Choose a smaller model of the same family, or a larger machine."
-        )
+def fingerprint(name: str, skeleton: PreTrainedModel) -> object:
+    """Changes when the checkpoint does, as a folder's does in the course of training."""
+    files = sorted(Path(name).iterdir()) if Path(name).is_dir() else []
+    stamps = [
+        (f.name, f.stat().st_size, f.stat().st_mtime_ns)
+        for f in files
+        if f.suffix in (".safetensors", ".bin") and f.exists()
+    ]
+    return name, getattr(skeleton.config, "_commit_hash", None), skeleton.config.to_json_string(), stamps
 
 
 def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
@@ -69,10 +59,15 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def load_model(name: str, device: torch.device) -> PreTrainedModel:
+def load_model(name: str, places: dict[str, Place], offload_folder: Path) -> PreTrainedModel:
     with _reading("weights", name), _no_progress_bars():
         loaded: Any = AutoModelForCausalLM.from_pretrained(
-            name, dtype=torch.bfloat16, trust_remote_code=False, output_loading_info=True
+            name,
+            dtype=torch.bfloat16,
+            trust_remote_code=False,
+            output_loading_info=True,
+            device_map=places,
+            offload_folder=offload_folder,
         )
     model: PreTrainedModel = loaded[0]
     if missing := sorted(loaded[1]["missing_keys"]):
@@ -80,7 +75,6 @@ def load_model(name: str, device: torch.device) -> PreTrainedModel:
             f"The checkpoint of {name} lacks {len(missing)} of the model's tensors, such as {missing[0]}, "
             "which would be measured as random numbers. Choose a whole causal language model."
         )
-    torch.nn.Module.to(model, device)
     return model.requires_grad_(False)
 
 

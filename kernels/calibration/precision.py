@@ -1,15 +1,13 @@
 """What one side of an RL system rounds, and how."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from ..formats.blocks import tensor_amax
-from ..formats.table import FORMATS
-from ..linear import Recipe, round_activations, round_weight
-from .anatomy import Matrix
+from ..linear import Recipe
+from .anatomy import Role
 
 Side = Literal["sampler", "trainer"]
 
@@ -20,7 +18,12 @@ class Noise:
 
     sigma: float = 0.1
 
-    def add_to(self, x: Tensor, generator: torch.Generator) -> Tensor:
+    @property
+    def effect_on_weights(self) -> object:
+        return self
+
+    def add_to(self, x: Tensor, seed: int) -> Tensor:
+        generator = torch.Generator(x.device).manual_seed(seed)
         factor = torch.empty(x.shape, device=x.device).normal_(1.0, self.sigma, generator=generator)
         return factor.mul_(x).to(x.dtype)
 
@@ -36,34 +39,36 @@ class Precision:
     activations: Rounding | None = None
     all_linear: bool = False
     bf16_last_fraction: float = 0.0
+    kv_fp8: bool = False
+    fp16: bool = False  # In place of BF16, everywhere.
+    straight_through: bool = False  # Differentiate the forward pass that ran, whatever the recipe's mode.
 
-    def covers(self, matrix: Matrix, layers: int) -> bool:
-        quantized_layers = layers - round(self.bf16_last_fraction * layers)
-        return (matrix.is_expert or self.all_linear) and matrix.layer < quantized_layers
+    def covers(self, role: Role) -> bool:
+        return role.is_expert or self.all_linear
 
+    def in_layer(self, index: int, layers: int) -> "Precision":
+        is_spared = index >= layers - round(self.bf16_last_fraction * layers)
+        return replace(self, weights=None, activations=None) if is_spared else self
 
-def effect_on_weights(rounding: Rounding) -> object:
-    """Equal for roundings that give the same weights, such as `nvfp4` and `nvfp4_w4a16`."""
-    if isinstance(rounding, Noise):
-        return rounding
-    return FORMATS[rounding.format].quantize, rounding.four_over_six
-
-
-def rounded_weight(matrix: Matrix, rounding: Rounding, seed: int) -> Tensor:
-    if isinstance(rounding, Noise):
-        return rounding.add_to(matrix.weight, torch.Generator(matrix.weight.device).manual_seed(seed))
-    amax = torch.stack([tensor_amax(weight) for weight in (matrix.weight, *matrix.fused_with)]).max()
-    return round_weight(matrix.weight, rounding, amax)
+    @property
+    def effect_on_weights(self) -> object:
+        return self.weights and self.weights.effect_on_weights
 
 
-def rounded_activations(
-    x: Tensor, rounding: Rounding, calls: Tensor | None, generator: torch.Generator
-) -> Tensor:
-    """`calls` numbers the forward call that each row would belong to, and so its per-tensor scale."""
-    if isinstance(rounding, Noise):
-        return rounding.add_to(x, generator)
-    if rounding.activation_scale == "per_token" or calls is None:
-        return round_activations(x, rounding)
+BF16 = Precision()
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One side's way through the model."""
+
+    side: Side
+    precision: Precision = BF16
+    replays: "Pass | None" = None  # Whose choices of experts it takes.
+    exact: bool = False  # See `Products`.
+
+
+def activation_amax(x: Tensor, calls: Tensor) -> Tensor:
+    """For each row, the largest magnitude among the rows of the same forward call."""
     row_amax = x.detach().abs().amax(1).float()
-    call_amax = row_amax.new_zeros(int(calls.max()) + 1).scatter_reduce_(0, calls, row_amax, "amax")
-    return round_activations(x, rounding, call_amax[calls])
+    return row_amax.new_zeros(int(calls.max()) + 1).scatter_reduce_(0, calls, row_amax, "amax")[calls]

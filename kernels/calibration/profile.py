@@ -1,58 +1,103 @@
 """The profile: what was measured, on what, and writing it to a file."""
 
+import itertools
 import json
+import math
 import os
 import platform
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from torch.utils._pytree import tree_map_only
+from transformers import PreTrainedModel
 
 from ..formats.table import default_backend
-from .harness import Harness
+from .anatomy import dissect
+from .errors import CalibrationError
+from .estimates import Estimate
+from .placement import embedding_shape
 
 VERSION = 1
 # Links carry a profile's numbers, and sampling error is far above the fourth digit.
 SIGNIFICANT_DIGITS = 4
+MAX_TEXT = 200
+LIST_OF_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
 
 
-def build_profile(
-    name: str, harness: Harness, prompts: int, tokens: int, terms: dict[str, float]
-) -> dict[str, Any]:
-    device, anatomy = harness.model.device, harness.anatomy
-    config = harness.model.config.get_text_config()
-    backend = default_backend(device)
+def describe_machine() -> dict[str, Any]:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     libraries = {"torch": str(torch.__version__), "transformers": transformers.__version__}
-    if backend == "triton":
+    if (backend := default_backend(device)) == "triton":
         import triton
 
         libraries["triton"] = triton.__version__
+    name = torch.cuda.get_device_name(0) if device.type == "cuda" else f"CPU ({platform.machine()})"
+    return {"device": name, "backend": backend, "libraries": libraries}
+
+
+def describe_model(name: str, model: PreTrainedModel) -> dict[str, Any]:
+    anatomy, (vocabulary, hidden) = dissect(model), embedding_shape(model)
     return {
-        "version": VERSION,
-        "source": {
-            # Profiles get passed around, and a folder's whole path is private.
-            "model": Path(os.path.normpath(Path(name).absolute())).name if Path(name).is_dir() else name,
-            "layers": anatomy.layers,
-            "hidden": config.hidden_size,
-            "vocabulary": config.vocab_size,
-            "routed_experts": anatomy.routed_experts,
-            "shared_experts": anatomy.has_shared_experts,
-            "prompts": f"{prompts} built-in maths prompts",
-            "tokens": tokens,
-            "device": torch.cuda.get_device_name(device)
-            if device.type == "cuda"
-            else f"CPU ({platform.machine()})",
-            "backend": backend,
-            "libraries": libraries,
-        },
-        "terms": {term: float(f"{value:.{SIGNIFICANT_DIGITS}g}") for term, value in sorted(terms.items())},
+        # Profiles get passed around, and a folder's whole path is private.
+        "model": (Path(os.path.normpath(Path(name).absolute())).name if Path(name).is_dir() else name)[
+            :MAX_TEXT
+        ],
+        "layers": len(anatomy.layers),
+        "hidden": hidden,
+        "vocabulary": vocabulary,
+        "routed_experts": anatomy.routed_experts,
+        "shared_experts": anatomy.has_shared_experts,
     }
+
+
+def build_profile(
+    source: dict[str, Any],
+    estimates: dict[str, Estimate],
+    terms: dict[str, float],
+    details: dict[str, Any],
+    card: dict[str, Any] | None,
+) -> dict[str, Any]:
+    """`terms` are those that have no interval."""
+    terms = terms | {term: estimate.value for term, estimate in estimates.items()}
+    intervals = {term: [estimate.low, estimate.high] for term, estimate in sorted(estimates.items())}
+    profile = {"version": VERSION, "source": source, "terms": dict(sorted(terms.items()))}
+    profile |= {"gpu": card} if card else {}
+    profile |= {"details": {"intervals": intervals, **details}}
+    rounded: dict[str, Any] = tree_map_only(float, _round, profile)
+    return rounded
+
+
+def _round(value: float) -> float:
+    if not math.isfinite(value):
+        raise FloatingPointError("A figure is not finite.")
+    return float(f"{value:.{SIGNIFICANT_DIGITS}g}")
+
+
+def free_name() -> Path:
+    """profile.json, or the first numbered name that no file has yet."""
+    names = itertools.chain(["profile.json"], (f"profile-{number}.json" for number in itertools.count(2)))
+    return next(path for path in map(Path, names) if not os.path.lexists(path))
+
+
+def check_writable(path: Path) -> None:
+    """For use first of all, so that nobody waits an hour for this message."""
+    if path.exists() and not path.is_file():
+        raise CalibrationError(f"--out {path} is not a file. Name one, such as profile.json.")
+    folder = path.resolve().parent
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise CalibrationError(
+            f"Can't write {path}: its folder is missing or read-only. Create it, or choose another --out."
+        )
 
 
 def write_profile(profile: dict[str, Any], path: Path) -> None:
     """Write indented JSON. A reader sees the old file or the new one, never a part."""
     text = json.dumps(profile, indent=2, allow_nan=False) + "\n"
+    text = LIST_OF_NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text)
+    path = path.resolve()  # A link stays a link.
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as file:

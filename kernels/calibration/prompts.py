@@ -1,8 +1,14 @@
-"""The built-in prompts. They are short and of similar length, since prompt tokens cost time unscored."""
+"""The built-in prompts, and turning any prompt into tokens."""
+
+from contextlib import suppress
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
+from .prompt_files import Prompt
+
+# Every pass pays for a prompt's tokens, and none is scored. So the built-in ones are short too.
+MAX_PROMPT_TOKENS = 512
 # Many chat templates put a long system message of their own in place of a missing one.
 SYSTEM_MESSAGE = "Reason step by step."
 
@@ -26,16 +32,26 @@ PROMPTS = (
 )
 
 
-def encode_prompts(tokenizer: PreTrainedTokenizerBase) -> list[list[int]]:
-    return [_encode(tokenizer, prompt) for prompt in PROMPTS]
-
-
-def _encode(tokenizer: PreTrainedTokenizerBase, prompt: str) -> list[int]:
+def encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: Prompt, system: str | None = None) -> list[int]:
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     if not tokenizer.chat_template:
-        return list(tokenizer.encode(f"Problem: {prompt}\n{SYSTEM_MESSAGE}\nSolution:"))
-    messages = [{"role": "system", "content": SYSTEM_MESSAGE}, {"role": "user", "content": prompt}]
-    try:
-        text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-    except TemplateError:  # Some templates refuse a system message.
-        text = tokenizer.apply_chat_template(messages[1:], add_generation_prompt=True, tokenize=False)
-    return list(tokenizer.encode(str(text), add_special_tokens=False))
+        text = "\n".join(message["content"] for message in messages)
+        return list(tokenizer.encode(f"Problem: {text}\n{system}\nSolution:" if system else text))
+    if isinstance(prompt, str) and any(
+        mark in prompt for mark in tokenizer.all_special_tokens if len(mark) > 2
+    ):
+        return list(tokenizer.encode(prompt, add_special_tokens=False))  # It has been through a template.
+
+    # Some templates refuse a system message, or roles that don't alternate.
+    merged = [{"role": "user", "content": "\n\n".join(message["content"] for message in messages)}]
+    opening = [{"role": "system", "content": system}] if system else []
+    for attempt in (opening + messages, merged):
+        with suppress(TemplateError):
+            chat = tokenizer.apply_chat_template(attempt, add_generation_prompt=True, tokenize=False)
+            return list(tokenizer.encode(str(chat), add_special_tokens=False))
+    return list(tokenizer.encode(merged[0]["content"]))
+
+
+def shorten(ids: list[int], limit: int) -> list[int]:
+    """The middle goes, since the template's opening and its cue to answer are at the ends."""
+    return ids if len(ids) <= limit else ids[: limit // 2] + ids[limit // 2 - limit :]

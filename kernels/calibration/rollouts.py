@@ -1,6 +1,7 @@
 """The tokens to measure on: how many follow each prompt, and sampling them."""
 
 import math
+import random
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -9,22 +10,27 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList, PreTrainedModel
 
 COMPLETION_TOKENS = 128
-# Telling a gradient's bias from its variance takes several independent sequences.
-MIN_SEQUENCES = 4
-MAX_SEQUENCES_PER_BATCH = 16
+# Confidence intervals come from the spread between sequences.
+MIN_SEQUENCES = 8
+MAX_TOKENS_PER_BATCH = 2048
+MAX_POSITIONS_PER_BATCH = 4096
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Prompts, and how many tokens to sample after them in all."""
+    """Prompts, and how many tokens to sample after each."""
 
     prompts: list[list[int]]
-    tokens: int
+    tokens: list[int]
+
+    @property
+    def positions(self) -> int:
+        return len(self.prompts) * (max(map(len, self.prompts)) + max(self.tokens))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rollouts:
-    """Sequences of one length, so that nothing is padding. A shorter prompt has a longer completion."""
+    """Sequences that all start at position 0. Short ones are filled up with tokens that are never scored."""
 
     ids: Tensor
     is_sampled: Tensor
@@ -42,49 +48,77 @@ class Rollouts:
     def sampled_ids(self) -> Tensor:
         return self.ids[self.is_sampled]
 
-    def crop(self, sequences: int, tokens: int) -> "Rollouts":
-        """The first sequences, up to `tokens` past their longest prompt."""
-        end = int(self.is_sampled[:sequences].int().argmax(1).max()) + tokens
-        return Rollouts(self.ids[:sequences, :end], self.is_sampled[:sequences, :end])
+    @property
+    def decode_steps(self) -> Tensor:
+        """For each input, the call in which a sampler meets it: 0 for prompts, then one for each position."""
+        is_decoded = self.is_sampled[:, :-1]
+        steps = is_decoded.cumsum(1)
+        return steps.masked_fill((steps > 0) & ~is_decoded, self.ids.shape[1])
+
+    def crop(self, sequences: slice, tokens: int) -> "Rollouts":
+        """Some sequences, up to `tokens` past their longest prompt."""
+        end = int(self.is_sampled[sequences].int().argmax(1).max()) + tokens
+        return Rollouts(self.ids[sequences, :end], self.is_sampled[sequences, :end])
+
+    def sum_by_sequence(self, values: Tensor) -> Tensor:
+        """From one value for each scored token."""
+        return torch.stack([part.sum() for part in torch.split(values.double().cpu(), self.lengths)])
+
+    @property
+    def lengths(self) -> list[int]:
+        return self.is_sampled.sum(1).tolist()
+
+
+def count_sequences(tokens: int) -> int:
+    return max(MIN_SEQUENCES, math.ceil(tokens / COMPLETION_TOKENS))
+
+
+def draw_prompts(available: int, tokens: int) -> list[int]:
+    """Which prompts to use. They are drawn at random, since files are often sorted by topic."""
+    return sorted(random.Random(0).sample(range(available), min(available, count_sequences(tokens))))
 
 
 def plan_batches(prompts: list[list[int]], tokens: int) -> list[Batch]:
-    """Spread `tokens` evenly over batches that each fit in memory."""
-    batches = math.ceil(tokens / (COMPLETION_TOKENS * MAX_SEQUENCES_PER_BATCH))
-    sequences = max(MIN_SEQUENCES, math.ceil(tokens / (COMPLETION_TOKENS * batches)))
-    supply = cycle(prompts)
-    return [Batch(list(islice(supply, sequences)), (tokens + index) // batches) for index in range(batches)]
+    """Spread `tokens` evenly over sequences, and those over batches that each fit in memory."""
+    sequences = count_sequences(tokens)
+    batches = [Batch([], [])]
+    for index, prompt in enumerate(sorted(islice(cycle(prompts), sequences), key=len)):
+        length, rows = (tokens + index) // sequences, len(batches[-1].prompts) + 1
+        if rows * length > MAX_TOKENS_PER_BATCH or rows * (len(prompt) + length) > MAX_POSITIONS_PER_BATCH:
+            batches.append(Batch([], []))
+        batches[-1].prompts.append(prompt)
+        batches[-1].tokens.append(length)
+    return batches
 
 
-def sample(model: PreTrainedModel, batch: Batch, seed: int) -> Rollouts:
+def sample(model: PreTrainedModel, batch: Batch, seed: int, device: torch.device) -> Rollouts:
     """Sample at temperature 1 from the whole vocabulary, except for the tokens that end a completion."""
-    lengths = torch.tensor([len(prompt) for prompt in batch.prompts])
-    after_prompt = torch.arange(int(lengths.max()) + batch.tokens) >= lengths[:, None]
-    # Take positions in the order of decoding until there are enough.
-    rank = after_prompt.T.flatten().cumsum(0).view(-1, len(lengths)).T
-    is_sampled = after_prompt & (rank <= batch.tokens)
-    length = int(is_sampled.nonzero()[:, 1].max()) + 1
+    longest, steps = max(map(len, batch.prompts)), max(batch.tokens)
+    start = torch.tensor([[0] * (longest - len(prompt)) + prompt for prompt in batch.prompts], device=device)
+    lengths = torch.tensor([[len(prompt)] for prompt in batch.prompts], device=device)
+    mask = torch.arange(longest, device=device) >= longest - lengths
 
-    shortest = int(lengths.min())
-    start = torch.tensor([prompt[:shortest] for prompt in batch.prompts], device=model.device)
     shipped = model.generation_config
-    choose = _Chooser(batch.prompts, shipped.eos_token_id, seed)
+    choose = LogitsProcessorList([_Chooser(shipped.eos_token_id, seed)])
     # The checkpoint's own settings would add penalties, and stop sequences early.
-    model.generation_config = GenerationConfig(max_new_tokens=length - shortest, do_sample=False)  # type: ignore[no-untyped-call]
+    model.generation_config = GenerationConfig(max_new_tokens=steps, do_sample=False)  # type: ignore[no-untyped-call]
     try:
-        ids = model.generate(  # type: ignore[operator]
-            start, attention_mask=torch.ones_like(start), logits_processor=LogitsProcessorList([choose])
-        )
+        ids = model.generate(start, attention_mask=mask.long(), logits_processor=choose)  # type: ignore[operator]
     finally:
         model.generation_config = shipped
-    return Rollouts(ids, is_sampled[:, :length].to(model.device))
+
+    # Repeating the completion as filler keeps activations at their usual size, which a pad token may not.
+    completions = zip(batch.prompts, ids[:, -steps:].tolist(), strict=True)
+    rows = [prompt + list(islice(cycle(new), longest + steps - len(prompt))) for prompt, new in completions]
+    after_prompt = torch.arange(longest + steps, device=device) - lengths
+    is_sampled = (after_prompt >= 0) & (after_prompt < torch.tensor(batch.tokens, device=device)[:, None])
+    return Rollouts(torch.tensor(rows, device=device), is_sampled)
 
 
 class _Chooser(LogitsProcessor):
-    """Leaves greedy decoding one choice in each row: the prompt's next token, or else a sampled one."""
+    """Leaves greedy decoding one choice in each row, sampled with a generator of our own."""
 
-    def __init__(self, prompts: list[list[int]], end_ids: int | list[int] | None, seed: int) -> None:
-        self.prompts = prompts
+    def __init__(self, end_ids: int | list[int] | None, seed: int) -> None:
         self.end_ids = [end_ids] if isinstance(end_ids, int) else end_ids or []
         self.generator = torch.Generator().manual_seed(seed)
 
@@ -94,8 +128,4 @@ class _Chooser(LogitsProcessor):
             raise FloatingPointError("The logits are not finite.")
         logits[:, [end for end in self.end_ids if 0 <= end < logits.shape[1]]] = -math.inf
         chosen = torch.multinomial(logits.softmax(-1), 1, generator=self.generator)
-        position = input_ids.shape[1]
-        for row, prompt in enumerate(self.prompts):
-            if position < len(prompt):
-                chosen[row] = prompt[position]
         return torch.full_like(scores, -math.inf).scatter_(1, chosen.to(scores.device), 0.0)

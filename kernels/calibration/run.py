@@ -1,55 +1,73 @@
 """A calibration from start to finish."""
 
-import math
+import warnings
 from collections.abc import Callable, Sequence
-from itertools import count
+from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
-from ..formats.table import FORMATS
 from . import loading
 from .anatomy import dissect
+from .card import check_and_measure_card
+from .checkpoint import cache_folder, open_checkpoint
 from .errors import CalibrationError
-from .gradients import measure_gradients, plan_backwards
 from .harness import Harness
-from .mismatch import Mismatch, plan_comparisons
-from .profile import build_profile
-from .prompts import encode_prompts
-from .rollouts import plan_batches
+from .placement import Place, available_bytes, plan_places
+from .profile import build_profile, check_writable, describe_machine, describe_model, write_profile
+from .prompt_files import Prompt, read_prompts
+from .prompts import MAX_PROMPT_TOKENS, PROMPTS, SYSTEM_MESSAGE, encode_prompt, shorten
+from .request import DEFAULT_MODEL, Request, check_request
+from .rollouts import COMPLETION_TOKENS, draw_prompts, plan_batches
+from .stages import Progress, Stages
+from .support import check_support
 
-DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
-DEFAULT_TOKENS = 1024
-MIN_TOKENS, MAX_TOKENS = 64, 2**20
-MEASURED_FORMATS = tuple(name for name in FORMATS if name != "bf16")
-
-Progress = Callable[[int, int, str], None]
+Warn = Callable[[str], None]
 
 
 def calibrate(
     model: str = DEFAULT_MODEL,
     formats: Sequence[str] | None = None,
-    tokens: int = DEFAULT_TOKENS,
-    progress: Progress | None = None,
+    tokens: int | None = None,
+    *,
+    full: bool = False,
+    prompts: Path | None = None,
+    max_memory_gb: float | None = None,
+    out: Path | None = None,
+    progress: Progress = lambda done, total, label: None,
+    warn: Warn = warnings.warn,
 ) -> dict[str, Any]:
-    """Measure a model on the current CUDA device, or else on the CPU, and return its profile.
+    """Measure a model on the visible GPUs, or else on the CPU, and return its profile.
+
+    After an interruption, a call with the same arguments goes on where the last one stopped.
 
     Args:
         model: A name on the Hugging Face Hub, or a folder.
-        formats: Those to measure; all, if left out. BF16 is always measured, as the floor.
+        formats: Those to measure. BF16 is always measured, as the floor.
         tokens: How many tokens to sample and score.
+        full: Also measure the corrections, and by default every format, on more tokens.
+        prompts: A text or JSONL file, in place of the built-in prompts.
+        max_memory_gb: The most to plan for on each GPU, or in main memory if there is none.
+        out: Where to write the profile, whole or not at all.
         progress: Called as each stage begins, and at the end, with the stages done, their total and a label.
+        warn: Told of what was left out or cut short.
 
     Raises:
         CalibrationError: With the cause and a way out.
     """
-    formats = _check_formats(formats)
-    if not isinstance(tokens, int) or not MIN_TOKENS <= tokens <= MAX_TOKENS:
+    request = check_request(model, formats, tokens, full)
+    if max_memory_gb is not None and not 0 < max_memory_gb < 1e6:
         raise CalibrationError(
-            f"Cannot measure {tokens!r} tokens. Choose a whole number from {MIN_TOKENS} to {MAX_TOKENS}."
+            f"--max-memory {max_memory_gb} is no amount of memory. Give it in GB, such as 20."
         )
+    if out is not None:
+        check_writable(out)
+        if prompts is not None and out.resolve() == prompts.resolve():
+            raise CalibrationError(f"--out {out} would overwrite the prompts. Choose another name.")
+    own_prompts = None if prompts is None else read_prompts(prompts, warn)
     try:
-        return _calibrate(model, formats, tokens, progress or (lambda done, total, label: None))
+        return _calibrate(request, own_prompts, max_memory_gb, out, progress, warn)
     except FloatingPointError as error:
         raise CalibrationError(
             f"{model} gives NaN or infinity in BF16. Check that the checkpoint is intact, or choose another."
@@ -58,49 +76,85 @@ def calibrate(
         if not loading.is_out_of_memory(error):
             raise
         raise CalibrationError(
-            f"Ran out of memory while measuring {model}. Free some, ask for fewer tokens (512 or less makes "
-            "the smallest batch), or choose a smaller model."
+            f"Ran out of memory while measuring {model}. Free some, or give a lower --max-memory so that more "
+            "layers are offloaded, or ask for fewer tokens, or choose a smaller model."
         ) from error
 
 
-def _check_formats(formats: Sequence[str] | None) -> list[str]:
-    if formats is None:
-        return list(MEASURED_FORMATS)
-    names = [formats] if isinstance(formats, str) else formats
-    choices = f"Choose from {', '.join(MEASURED_FORMATS)}."
-    for name in names:
-        if name not in FORMATS:
-            raise CalibrationError(f"Unknown format {name!r}. {choices}")
-    if not (measured := [name for name in MEASURED_FORMATS if name in names]):
-        raise CalibrationError(f"No quantized format was named, so there is nothing to measure. {choices}")
-    return measured
-
-
-def _calibrate(name: str, formats: list[str], tokens: int, progress: Progress) -> dict[str, Any]:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def _calibrate(
+    request: Request,
+    own_prompts: list[Prompt] | None,
+    max_memory_gb: float | None,
+    out: Path | None,
+    progress: Progress,
+    warn: Warn,
+) -> dict[str, Any]:
+    name = request.model
     skeleton = loading.load_skeleton(name)
-    loading.check_memory(name, skeleton, device)
-    prompts = encode_prompts(loading.load_tokenizer(name))
+    prompts, described = _encode_prompts(request, own_prompts, skeleton, warn)
+    batches = plan_batches(prompts, request.tokens)
+    source = (
+        describe_model(name, skeleton) | {"prompts": described, "tokens": request.tokens} | describe_machine()
+    )
 
-    batches = plan_batches(prompts, tokens)
-    mismatch = Mismatch(plan_comparisons(formats, is_mixture=bool(dissect(skeleton).routed)))
-    backwards = plan_backwards(formats)
-    # Loading; sampling and comparing, for each batch; the unquantized gradient and the others.
-    stages, done = 1 + len(batches) * (1 + len(mismatch.plan)) + 1 + len(backwards), count()
+    with open_checkpoint([request, loading.fingerprint(name, skeleton), prompts, source]) as checkpoint:
+        places = plan_places(name, skeleton, batches, available_bytes(max_memory_gb), cache_folder())
+        stages = Stages(request, dissect(skeleton), batches, checkpoint, progress)
+        card = None
+        if torch.cuda.is_available():
+            stages.report("Checking the kernels and timing the GPU")
+            card = check_and_measure_card()
+        stages.report(_describe_loading(places, resumes=not checkpoint.is_empty))
+        harness = Harness(loading.load_model(name, places, checkpoint.scratch))
+        check_support(harness, min(prompts, key=len))
+        profile = build_profile(source, *stages.measure(harness), card)
+        if out is not None:
+            _write(profile, out)
+        stages.report("Done")
+    return profile
 
-    def begin(label: str) -> None:
-        progress(next(done), stages, label)
 
-    begin("Loading the model")
-    harness = Harness(loading.load_model(name, device))
-    for seed, batch in enumerate(batches):
-        begin(f"Sampling {batch.tokens} tokens")
-        rollouts = harness.sample(batch, seed)
-        mismatch.add(harness, rollouts, begin)
-    terms = mismatch.terms() | measure_gradients(harness, rollouts, backwards, begin)
-    if not all(map(math.isfinite, terms.values())):
-        raise FloatingPointError("A term is not finite.")
-    begin("Done")
+def _encode_prompts(
+    request: Request, own: list[Prompt] | None, skeleton: PreTrainedModel, warn: Warn
+) -> tuple[list[list[int]], str]:
+    """The prompts that are needed, and how the profile describes them."""
+    tokenizer, texts = loading.load_tokenizer(request.model), own or PROMPTS
+    system = None if own else SYSTEM_MESSAGE
+    drawn = (
+        encode_prompt(tokenizer, texts[index], system) for index in draw_prompts(len(texts), request.tokens)
+    )
+    if not (prompts := [ids for ids in drawn if ids]):
+        raise CalibrationError(f"{request.model}'s tokenizer makes no tokens of the prompts. Choose others.")
 
-    prompts_used = min(len(prompts), sum(len(batch.prompts) for batch in batches))
-    return build_profile(name, harness, prompts_used, mismatch.tokens, terms)
+    context = getattr(skeleton.config.get_text_config(), "max_position_embeddings", None) or 0
+    limit = (
+        min(MAX_PROMPT_TOKENS, context - COMPLETION_TOKENS)
+        if context > COMPLETION_TOKENS
+        else MAX_PROMPT_TOKENS
+    )
+    if long := sum(len(ids) > limit for ids in prompts):
+        warn(f"{long} of the {len(prompts)} prompts in use were cut to {limit} tokens, in the middle.")
+    described = (
+        f"{len(prompts)} of {len(own)} own prompts" if own else f"{len(prompts)} built-in maths prompts"
+    )
+    return [shorten(ids, limit) for ids in prompts], described
+
+
+def _describe_loading(places: dict[str, Place], resumes: bool) -> str:
+    main = next(iter(places.values()))
+    offloaded = sum(place in ("cpu", "disk") and place != main for place in places.values())
+    return (
+        "Loading the model"
+        + f", with {offloaded} of its layers offloaded" * bool(offloaded)
+        + ", to resume" * resumes
+    )
+
+
+def _write(profile: dict[str, Any], out: Path) -> None:
+    try:
+        write_profile(profile, out)
+    except OSError as error:
+        raise CalibrationError(
+            f"Can't write {out}: {error.strerror}. The measurements are kept: make room or choose another --out, "
+            "and run the command again."
+        ) from error

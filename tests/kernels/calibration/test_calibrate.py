@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,39 +13,32 @@ import pytest
 import torch
 from transformers import T5Config
 
-from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts, write_profile
+from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts, run
 from halfbyte.kernels.calibration.harness import Harness
 from tests.kernels.tiny_models import VOCABULARY, save, tiny_model
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SHIPPED = json.loads((ROOT / "simulator/data/profile.json").read_text())
 
 
-@pytest.fixture(scope="module")
-def dense(tmp_path_factory):
-    return save(tiny_model("llama"), tmp_path_factory.mktemp("models") / "tiny-llama")
-
-
-@pytest.fixture(scope="module")
-def mixture_run(tmp_path_factory):
-    folder = save(
-        tiny_model("qwen2_moe", num_hidden_layers=4), tmp_path_factory.mktemp("models") / "tiny-moe"
-    )
+def test_a_full_run_on_a_mixture(mixture):
+    """One test, so that parallel workers don't each repeat the run."""
     stages = []
-    return calibrate(f"{folder}/", tokens=201, progress=lambda *stage: stages.append(stage)), stages
-
-
-def test_a_mixture_gives_every_term_of_the_shipped_profile(mixture_run):
-    profile, _ = mixture_run
+    profile = calibrate(f"{mixture}/", tokens=201, full=True, progress=lambda *stage: stages.append(stage))
     assert profile["version"] == SHIPPED["version"]
     assert profile["terms"].keys() == SHIPPED["terms"].keys()
     assert all(
         0 <= value < math.inf and value == float(f"{value:.4g}") for value in profile["terms"].values()
     )
+    check_source(profile["source"])
+    check_orderings(profile["terms"])
+    check_details(profile["details"], profile["terms"])
+    done, totals, labels = zip(*(stage for stage in stages if "GPU" not in stage[2]), strict=True)
+    assert set(totals) == {len(done) - 1} and list(done) == list(range(len(done)))
+    assert len(set(labels)) == len(labels)
 
 
-def test_the_source_describes_the_run(mixture_run):
-    source = mixture_run[0]["source"]
+def check_source(source):
     assert source.keys() == SHIPPED["source"].keys()
     expected = {
         "model": "tiny-moe",
@@ -53,16 +47,15 @@ def test_the_source_describes_the_run(mixture_run):
         "vocabulary": len(VOCABULARY),
         "routed_experts": 4,
         "shared_experts": True,
-        "prompts": "4 built-in maths prompts",
+        "prompts": "8 built-in maths prompts",
         "tokens": 201,
     }
     assert {key: source[key] for key in expected} == expected
     assert source["libraries"]["torch"] == torch.__version__
 
 
-def test_the_terms_order_as_the_formats_do(mixture_run):
-    terms = mixture_run[0]["terms"]
-    assert 0 < terms["floor.replay_kl"] <= terms["floor.kl"] < terms["nvfp4.weights_kl"]
+def check_orderings(terms):
+    assert 0 < terms["fp16.floor_kl"] < terms["floor.replay_kl"] <= terms["floor.kl"] < terms["kv_fp8.kl"]
     for term in ("weights_kl", "activations_kl", "sampler_only_kl", "backward_quantized.error"):
         assert 0 < terms[f"mxfp8.{term}"] < terms[f"nvfp4.{term}"]
     assert terms["nvfp4.same_weights_kl"] < terms["nvfp4.weights_kl"] / 4
@@ -70,57 +63,99 @@ def test_the_terms_order_as_the_formats_do(mixture_run):
     assert terms["nvfp4.bf16_last_60.sampler_only_kl"] < terms["nvfp4.sampler_only_kl"]
     assert terms["nvfp4.sampler_only_replay_kl"] < terms["nvfp4.sampler_only_kl"]
     assert terms["floor.routing_flips"] < terms["nvfp4.routing_flips"] < 1
+    for correction in ("quads", "resq", "outlier_fallback"):
+        assert terms[f"mxfp4.{correction}.activations_kl"] < terms["mxfp4.activations_kl"]
     errors = [terms[f"nvfp4.backward_{mode}.error"] for mode in ("dequantized", "bf16", "quantized")]
     assert 0 == errors[0] < errors[1] < errors[2]
+    # A random model's weights are normal, for which the parts are known.
+    parts = [
+        terms[f"mxfp4.split.weights.{part}"] for part in ("scale_bias", "deadzone", "grid_noise", "total")
+    ]
+    assert parts == pytest.approx([0.0234, 0.0003, 0.0100, 0.0132], rel=0.15)
 
 
-def test_progress_counts_up_to_its_total(mixture_run):
-    done, totals, labels = zip(*mixture_run[1], strict=True)
-    assert set(totals) == {len(done) - 1} and list(done) == list(range(len(done)))
-    assert len(set(labels)) == len(labels)
+def check_details(details, terms):
+    assert details["intervals"].keys() == {term for term in terms if ".split." not in term}
+    assert all(low <= terms[term] <= high for term, (low, high) in details["intervals"].items())
+    by_layer = details["by_layer"]
+    assert {len(values) for values in by_layer.values()} == {4}
+    assert sum(by_layer["nvfp4.routing_flips"]) / 4 == pytest.approx(terms["nvfp4.routing_flips"], rel=1e-3)
+    assert all(
+        low < high for low, high in zip(by_layer["mxfp8.weights"], by_layer["nvfp4.weights"], strict=True)
+    )
+    assert max(details["leak"]["per_token"]) == 0 < max(details["leak"]["per_tensor"])
+    first = details["orderings"][0]
+    assert sum(first["difference"]) / 2 == pytest.approx(
+        terms[first["higher"]] - terms[first["lower"]], rel=0.01
+    )
 
 
 def test_a_dense_model_has_no_routing_terms_and_nothing_is_printed(dense, capfd):
-    profile = calibrate(dense, ["mxfp8"], tokens=64)
+    profile = calibrate(dense, tokens=64)
     assert capfd.readouterr().out == ""
     assert (profile["source"]["routed_experts"], profile["source"]["shared_experts"]) == (0, False)
-    unmeasured = ("nvfp4", "replay", "routing")
-    assert profile["terms"].keys() == {t for t in SHIPPED["terms"] if not any(w in t for w in unmeasured)}
+    quick = r"(floor|noise|kv_fp8|mxfp8|nvfp4|nvfp4_w4a16|mxfp4\.split)\.(?!.*(replay|routing|quads|resq|outlier))"
+    assert profile["terms"].keys() == {term for term in SHIPPED["terms"] if re.match(quick, term)}
 
 
-def test_weights_only_nvfp4_measures_the_weight_terms_that_it_shares(dense):
-    alone = calibrate(dense, ["nvfp4_w4a16"], tokens=64)["terms"]
-    assert {term for term in alone if term.startswith("nvfp4.")} == {
-        "nvfp4.weights_kl",
-        "nvfp4.same_weights_kl",
-        "nvfp4.all_linear.weights_kl",
-        "nvfp4.four_over_six.weights_kl",
+def test_composed_formats_measure_the_terms_that_they_share(dense):
+    alone = calibrate(dense, "w4a8", tokens=64)["terms"]
+    assert {term for term in alone if re.fullmatch(r"mxfp.*_kl", term)} == {
+        "mxfp4.weights_kl",
+        "mxfp4.all_linear.weights_kl",
+        "mxfp8.activations_kl",
+        "mxfp8.all_linear.activations_kl",
     }
-    assert alone.items() <= calibrate(dense, ["nvfp4", "nvfp4_w4a16"], tokens=64)["terms"].items()
+    assert alone.items() <= calibrate(dense, "MXFP4, w4a8,mxfp8", tokens=64)["terms"].items()
 
 
 def test_several_batches_are_pooled(dense, monkeypatch):
-    monkeypatch.setattr(rollouts, "COMPLETION_TOKENS", 4)
-    first, both = (calibrate(dense, ["mxfp8"], tokens) for tokens in (64, 128))
-    assert both["source"]["tokens"] == 128
-    assert both["terms"]["noise.weights_kl"] != first["terms"]["noise.weights_kl"]
-    assert both["terms"]["noise.weights_kl"] == pytest.approx(first["terms"]["noise.weights_kl"], rel=0.4)
+    monkeypatch.setattr(rollouts, "COMPLETION_TOKENS", 8)
+    monkeypatch.setattr(rollouts, "MAX_TOKENS_PER_BATCH", 64)
+    one, three = (calibrate(dense, ["fp16"], tokens) for tokens in (64, 192))
+    assert three["terms"]["noise.weights_kl"] == pytest.approx(one["terms"]["noise.weights_kl"], rel=0.4)
+    widths = [
+        high - low for low, high in (p["details"]["intervals"]["noise.weights_kl"] for p in (one, three))
+    ]
+    assert widths[1] < widths[0]
+
+
+def test_own_prompts_are_used_and_long_ones_cut(dense, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "MAX_PROMPT_TOKENS", 16)
+    path, warnings, seen, sample = tmp_path / "mine.txt", [], [], Harness.sample
+    monkeypatch.setattr(Harness, "sample", lambda *call, seed: seen.append(call[1]) or sample(*call, seed))
+    path.write_text("a\n" + "b " * 100)
+    source = calibrate(dense, ["fp16"], 64, prompts=path, warn=warnings.append)["source"]
+    assert {tuple(prompt) for prompt in seen[-1].prompts} == {(2,), (3,) * 16}
+    assert source["prompts"] == "2 of 2 own prompts"
+    assert warnings == ["1 of the 2 prompts in use were cut to 16 tokens, in the middle."]
 
 
 def test_replay_is_left_out_when_the_router_ignores_it(tmp_path):
-    terms = calibrate(save(tiny_model("phimoe"), tmp_path), ["nvfp4"], tokens=64)["terms"]
-    assert "nvfp4.routing_flips" in terms
+    terms = calibrate(save(tiny_model("phimoe"), tmp_path), ["mxfp4"], tokens=64)["terms"]
+    assert "mxfp4.routing_flips" in terms
     assert [term for term in terms if "replay" in term] == []
+
+
+def test_fp16_is_left_out_when_it_overflows(tmp_path):
+    model = tiny_model("llama")
+    model.model.layers[0].mlp.down_proj.weight *= 1e6
+    terms = calibrate(save(model, tmp_path), ["fp16"], tokens=64)["terms"]
+    assert "floor.kl" in terms and "fp16.floor_kl" not in terms
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"formats": ["nvfp4", "int3"]}, "Unknown format 'int3'. Choose from mxfp8, nvfp4, nvfp4_w4a16"),
+        ({"formats": ["nvfp4", "int3"]}, "Unknown format 'int3'. Choose from fp16, fp8, mxfp8"),
         ({"formats": []}, "nothing to measure"),
         ({"formats": ["bf16"]}, "nothing to measure"),
         ({"tokens": 0}, "Cannot measure 0 tokens"),
         ({"tokens": 100.5}, "whole number from 64"),
+        ({"max_memory_gb": -1}, "no amount of memory"),
+        ({"out": Path("no/such/folder/p.json")}, "folder is missing"),
+        ({"out": Path("mine.txt"), "prompts": Path("./mine.txt")}, "would overwrite the prompts"),
+        ({"prompts": Path(os.devnull)}, "has no prompts"),
         ({}, "no model folder './no/such/model'"),
     ],
 )
@@ -139,21 +174,17 @@ def configure(folder, **changes):
     [
         (lambda folder: (folder / "config.json").unlink(), "Could not load the configuration"),
         (lambda folder: T5Config().save_pretrained(folder), "not a causal language model"),
-        (lambda folder: tiny_model("mamba").config.save_pretrained(folder), "nothing to quantize"),
-        (lambda folder: tiny_model("llama4_text").config.save_pretrained(folder), "layout"),
         (lambda folder: configure(folder, quantization_config={"quant_method": "fp8"}), "quantized already"),
         (
             lambda folder: configure(folder, model_type="own", auto_map={"AutoConfig": "a.B"}),
             "no remote code",
         ),
-        (lambda folder: configure(folder, intermediate_size=2**36), "GB of memory"),
+        (lambda folder: configure(folder, intermediate_size=2**36), "too large"),
         (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "tokenizer"),
     ],
     ids=[
         "no-config",
         "encoder",
-        "no-mlp",
-        "experts",
         "quantized",
         "remote-code",
         "too-large",
@@ -184,22 +215,9 @@ def test_damaged_checkpoints_are_refused(dense, tmp_path, damage, message):
 
 
 def test_running_out_of_memory_suggests_a_way_out(dense, monkeypatch):
-    monkeypatch.setattr(Harness, "sample", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(Harness, "sample", lambda *_, seed: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(CalibrationError, match="Ran out of memory"):
         calibrate(dense)
-
-
-def test_a_failed_write_leaves_the_old_profile(tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError("No space left on device")
-
-    path = tmp_path / "profile.json"
-    write_profile(SHIPPED, path)
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        write_profile({"version": 1}, path)
-    assert json.loads(path.read_text()) == SHIPPED
-    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_the_script_runs_from_a_bare_checkout(dense, tmp_path):
@@ -210,7 +228,7 @@ def test_the_script_runs_from_a_bare_checkout(dense, tmp_path):
     checkout, packages = tmp_path / "checkout", tmp_path / "packages"
     shutil.copytree(ROOT / "kernels", checkout / "kernels")
     packages.mkdir()
-    unwanted = ("halfbyte", "__editable__", "pydantic", "accelerate", "fastapi", "numba")
+    unwanted = ("halfbyte", "__editable__", "pydantic", "typer", "torchao", "fastapi", "numba")
     for package in Path(torch.__file__).parents[1].iterdir():
         if not package.name.lower().startswith(unwanted):
             (packages / package.name).symlink_to(package)
@@ -224,5 +242,5 @@ def test_the_script_runs_from_a_bare_checkout(dense, tmp_path):
         text=True,
     )
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
-    assert "Measuring mxfp8.weights_kl" in result.stderr
+    assert "Scoring layer 2 of 2" in result.stderr
     assert json.loads((checkout / "mine.json").read_text())["terms"]["mxfp8.weights_kl"] > 0

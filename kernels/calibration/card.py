@@ -1,0 +1,27 @@
+"""The local GPU: whether its kernels can be trusted, and how fast it is."""
+
+from typing import Any
+
+import torch
+
+from ..formats.table import default_backend
+from .errors import CalibrationError
+
+
+def check_and_measure_card() -> dict[str, Any]:
+    """Before the model is loaded, while there is room. Returns the profile's `gpu` section."""
+    from ..selfcheck import failed_kernels, measure_card  # A CPU has no use for it, and may lack Triton.
+
+    for index in range(torch.cuda.device_count()):
+        device = torch.device("cuda", index)
+        with torch.cuda.device(device):
+            failed = failed_kernels(device) if default_backend(device) == "triton" else []
+        if failed:
+            raise CalibrationError(
+                f"On {torch.cuda.get_device_name(device)}, these kernels disagree with their references, so "
+                f"their measurements would be wrong: {', '.join(failed)}. `halfbyte selfcheck` has the details. "
+                "Try another version of Triton, or set CUDA_VISIBLE_DEVICES= to calibrate on the CPU."
+            )
+    card: dict[str, Any] = measure_card(torch.device("cuda", 0))
+    torch.cuda.empty_cache()
+    return card

@@ -1,0 +1,57 @@
+"""A short trial, so that an architecture that calibration would misread is refused before it is measured."""
+
+import torch
+from torch import Tensor
+
+from .errors import CalibrationError
+from .harness import START, Harness, hidden_states
+from .loading import is_out_of_memory
+from .precision import Pass
+from .rollouts import Batch
+from .scoring import log_probabilities
+from .weights import Matrix
+
+TRIAL_TOKENS = 3
+# Both ways run the same operations, but a GPU may sum in another order each time.
+TOLERANCE = 0.02
+
+
+@torch.no_grad()
+def check_support(harness: Harness, prompt: list[int]) -> None:
+    try:
+        fault = _find_fault(harness, prompt)
+    except Exception as error:  # Raised by the model's own code, and so of any type.
+        if is_out_of_memory(error) or isinstance(error, FloatingPointError):
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise _refusal(harness, f"a trial run failed with {type(error).__name__}: {cause}") from error
+    if fault:
+        raise _refusal(harness, fault)
+
+
+def _find_fault(harness: Harness, prompt: list[int]) -> str | None:
+    rollouts, run = harness.sample(Batch([prompt, prompt[-4:]], [TRIAL_TOKENS] * 2), seed=0), Pass("trainer")
+    found: list[str] = []
+
+    def note(matrix: Matrix, x: Tensor) -> None:
+        found.append(matrix.name)
+
+    state = START
+    for index in range(len(harness.anatomy.layers)):
+        with harness.layer(index) as weights:
+            state = harness.step(weights, rollouts, run, state, probe=note)
+    if not found:
+        return "none of its experts' or MLPs' matrix products could be found"
+    if hidden_states(state, rollouts).shape[:2] != rollouts.inputs.shape:
+        return "its layers don't pass on one hidden state for each token"
+    whole, walked = (log_probabilities(harness.logits(rollouts, run, start)) for start in (None, state))
+    if not (whole - walked).abs().mean() <= TOLERANCE:
+        return "its layers give other results when they are run one at a time"
+    return None
+
+
+def _refusal(harness: Harness, fault: str) -> CalibrationError:
+    return CalibrationError(
+        f"Calibration does not support {type(harness.model).__name__}: {fault}. Choose another architecture of "
+        "a similar shape, such as Llama, Qwen or Granite, or try another version of transformers."
+    )

@@ -1,0 +1,77 @@
+"""Spreading a model over devices, and offloading it."""
+
+import shutil
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, Qwen3MoeConfig
+
+from halfbyte.kernels import selfcheck
+from halfbyte.kernels.calibration import CalibrationError, calibrate, card, placement, run
+from halfbyte.kernels.calibration.rollouts import plan_batches
+
+GB = 10**9
+
+
+@pytest.fixture(scope="module")
+def qwen3_30b():
+    config = Qwen3MoeConfig(num_hidden_layers=48, head_dim=128, vocab_size=151_936)
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(config)
+    assert round(model.num_parameters() / 1e8) == 305
+    return model
+
+
+@pytest.fixture
+def place(qwen3_30b, tmp_path, monkeypatch):
+    def place(available, disk=100 * GB):
+        monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=disk))
+        return placement.plan_places("Qwen3", qwen3_30b, plan_batches([[1] * 30], 2048), available, tmp_path)
+
+    return place
+
+
+def test_a_24_gb_card_keeps_the_embeddings_and_some_layers_and_offloads_the_rest(place):
+    places = place({0: 24 * GB, "cpu": 26 * GB})
+    layers = [places.pop(f"model.layers.{index}") for index in range(48)]
+    assert places == dict.fromkeys(["lm_head", "model.embed_tokens", "model.norm", "model.rotary_emb"], 0)
+    assert list(Counter(layers)) == [0, "cpu", "disk"]
+    assert 8 <= layers.count(0) <= 14 and layers.count("cpu") == 20
+
+
+def test_gpus_are_filled_before_anything_is_offloaded(place):
+    assert set(place({0: 48 * GB, 1: 48 * GB, "cpu": 500 * GB}).values()) == {0, 1}
+    assert place({0: 80 * GB, 1: 80 * GB, "cpu": 500 * GB}) == {"": 0}
+
+
+def test_a_model_that_cannot_fit_is_refused(place):
+    with pytest.raises(CalibrationError, match=r"too large: even with every layer offloaded.* 4.0 GB is"):
+        place({0: 4 * GB, "cpu": 500 * GB})
+    with pytest.raises(CalibrationError, match=r"too large: its 61 GB .* Set HALFBYTE_CACHE"):
+        place({0: 24 * GB, "cpu": 8 * GB}, disk=10 * GB)
+
+
+def test_offloading_changes_no_figure(mixture, monkeypatch):
+    whole = calibrate(mixture, "nvfp4_w4a16", 64)
+    harnesses, labels, make = [], [], run.Harness
+    main = next(iter(placement.available_bytes()))
+    outside = dict.fromkeys(["lm_head", "model.embed_tokens", "model.norm", "model.rotary_emb"], main)
+    layers = {f"model.layers.{index}": where for index, where in enumerate([main, "cpu", "disk", "disk"])}
+    monkeypatch.setattr(run, "plan_places", lambda *_: outside | layers)
+    monkeypatch.setattr(run, "Harness", lambda model: harnesses.append(make(model)) or harnesses[0])
+
+    assert calibrate(mixture, "nvfp4_w4a16", 64, progress=lambda *stage: labels.append(stage[2])) == whole
+    assert any("layers offloaded" in label for label in labels)
+    assert all(parameter.is_meta for parameter in harnesses[0].model.model.layers[2:].parameters())
+
+
+def test_a_kernel_that_fails_its_check_is_refused(monkeypatch):
+    monkeypatch.setattr(card, "default_backend", lambda device: "triton")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd Card")
+    monkeypatch.setattr(selfcheck, "failed_kernels", lambda device: ["hif4"])
+    with pytest.raises(CalibrationError, match=r"On Odd Card, these kernels disagree .*: hif4"):
+        card.check_and_measure_card()
