@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from .findings import LARGE_DIFFERENCE, Finding, finding
+from .findings import Finding, finding
 from .metrics import PLAIN
-from .run import Run
+from .run import Run, Values
 from .targets import seems_synchronous, settled, typical
 
 LENGTH_NOISE = 1.05
+LARGE_DIFFERENCE = 1.12
 
 
 class Adopted(NamedTuple):
@@ -37,23 +38,18 @@ def adopt(run: Run, config: Config) -> list[Adopted]:
 
 def about_length(run: Run, config: Config) -> Iterator[Finding]:
     length, given = _first_step_tokens(run, config), config.mean_response_tokens
-    if (
-        length
-        and 1 <= length <= config.horizon
-        and max(length / given, given / length) > LARGE_DIFFERENCE**0.5
-    ):
+    if length and 1 <= length <= config.horizon and max(length / given, given / length) > LARGE_DIFFERENCE:
         text = f"The log's responses average {length:,.0f} tokens, but mean_response_tokens is {given:,.0f}."
         yield finding("knobs", text, mean_response_tokens=round(length))
 
 
-def grown_by(run: Run, config: Config) -> float:
-    """How much longer than at the first step `length_growth` makes responses, over the steps that are fitted."""
+def grown_by(run: Run, config: Config) -> Values:
+    """How much longer than at the first step `length_growth` makes responses, at each step that is fitted."""
     steps = run.steps[settled(run, config)] * float(config.sync_interval if run.counts_pushes else 1)
-    progress = np.clip((steps - 1) / max(1, config.steps - 1), 0, 1).mean()
-    return 1 + (config.length_growth - 1) * float(progress)
+    return 1 + (config.length_growth - 1) * np.clip((steps - 1) / max(1, config.steps - 1), 0, 1)
 
 
 def _first_step_tokens(run: Run, config: Config) -> float | None:
     lengths = run.series.get("mean_response_tokens")
-    logged = None if lengths is None else typical(lengths[settled(run, config)])
-    return logged and logged.value / grown_by(run, config)
+    logged = None if lengths is None else typical(lengths[settled(run, config)] / grown_by(run, config))
+    return None if logged is None else logged.value

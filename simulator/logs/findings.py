@@ -10,7 +10,7 @@ from .metrics import NEMO, PLAIN, VERL, VERL_GENERATION
 from .rise import Rise
 from .run import Run
 from .solving import Evidence
-from .targets import Estimate, seems_synchronous
+from .targets import Estimate, mean, seems_synchronous, settled
 
 # Factor -> its subject, the ratio past which it is far from 1, and the knobs that most often explain that.
 FAR = {
@@ -25,7 +25,6 @@ FAR = {
 }
 LARGE_OVERHEAD_SHARE = 0.15
 LARGE_MISS = 0.05
-LARGE_DIFFERENCE = 1.25
 
 
 class Finding(TypedDict):
@@ -67,7 +66,7 @@ def about_knobs(run: Run, config: Config, simulated: Mapping[str, Any]) -> Itera
     elif length and length > config.horizon:
         text = f"The log's responses average {length:,.0f} tokens, but horizon is {config.horizon:,}."
         yield finding("knobs", f"{text} Set horizon to the run's limit, and fit again.")
-    elif longest and _is_cap(run, longest) and longest * LARGE_DIFFERENCE < config.horizon:
+    elif longest and _is_cap(run, longest) and longest < 0.9 * config.horizon:
         text = f"The log's responses stop at {longest:,.0f} tokens, but horizon is {config.horizon:,}."
         yield finding("knobs", text, horizon=math.ceil(longest))
     prompt = run.medians.get("prompt_tokens")
@@ -84,7 +83,10 @@ def _is_cap(run: Run, longest: float) -> bool:
 
 
 def _about_schedule(run: Run, config: Config, simulated: Mapping[str, Any]) -> Iterator[Finding]:
-    staleness = run.medians.get("mean_staleness")
+    logged = (
+        mean(run.series["mean_staleness"][settled(run, config)]) if "mean_staleness" in run.series else None
+    )
+    staleness = None if logged is None else logged.value
     # NeMo RL counts from a rollout's first token.
     expected = simulated["mean_rollout_age" if run.framework == NEMO else "mean_staleness"]
     if config.off_policy > 0 and seems_synchronous(run) and (run.framework != PLAIN or staleness == 0):

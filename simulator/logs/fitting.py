@@ -11,6 +11,7 @@ from ..conflicts import check_conflicts
 from ..factors import Factors
 from ..prediction import predict
 from ..profile import Profile, shipped_profile
+from ..timing import steady_steps
 from .adoption import about_length, adopt, grown_by
 from .findings import about_factors, about_knobs, about_misses, about_rise
 from .rise import Rise, find_rise
@@ -87,10 +88,7 @@ def trial_steps(config: Config) -> int:
 
 def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
     """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
-    trial = config.replace(steps=trial_steps(config))
-    if config.length_growth != 1:  # The log may cover only a part of that growth.
-        tokens = min(max(1, config.mean_response_tokens * grown_by(run, config)), config.horizon)
-        trial = trial.replace(length_growth=1, mean_response_tokens=tokens)
+    trial = _trial_config(run, config)
     solver = Solver(trial, start, time_targets(run, config))
     solver.solve()
     timing = solver.time(solver.factors)
@@ -99,6 +97,18 @@ def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
         solver = Solver(trial, start, targets)
         solver.solve()
     return solver
+
+
+def _trial_config(run: Run, config: Config) -> Config:
+    """A log may cover only a part of `length_growth`. The trial's steady steps go through that same part."""
+    trial = config.replace(steps=trial_steps(config))
+    if config.length_growth == 1:
+        return trial
+    first, last = grown_by(run, config)[[0, -1]].tolist()
+    ramp = steady_steps(trial).start / trial.steps
+    start = min(max(first - (last - first) * ramp / (1 - ramp), last / 10), 10 * last)
+    tokens = min(max(1, config.mean_response_tokens * start), config.horizon)
+    return trial.replace(mean_response_tokens=tokens, length_growth=max(0.1, last / start))
 
 
 def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:

@@ -19,7 +19,7 @@ class Rise(NamedTuple):
     field: str
     start: int  # An index into the run's steps: the last at the old level.
     growth: float  # Of the field itself.
-    doubling_steps: float | None  # None for a jump, or a climb that doesn't accelerate.
+    doubling_steps: float | None  # None for a jump, or a climb at an even pace.
 
 
 def find_rise(run: Run, settled: slice) -> Rise | None:
@@ -50,7 +50,7 @@ def find_rise(run: Run, settled: slice) -> Rise | None:
     at_base = np.flatnonzero(smooth[:top] <= base + min(max(noise, 0.05), 0.15 * height))
     start = int(at_base[-1]) if at_base.size else 0
     climb = slice(start, top + 2)
-    doubling_steps = _doubling_steps(run.steps[places[climb]].astype(float), levels[climb], height)
+    doubling_steps = _doubling_steps(run.steps[places[climb]].astype(float), levels[climb], height, noise)
     growth = math.exp(min((smooth[-1] - base) / power, 100))
     return Rise(field, int(places[start]), growth, doubling_steps and power * doubling_steps)
 
@@ -61,13 +61,15 @@ def _running_median(values: Values, width: int) -> Values:
     return medians
 
 
-def _doubling_steps(steps: Values, levels: Values, height: float) -> float | None:
+def _doubling_steps(steps: Values, levels: Values, height: float, noise: float) -> float | None:
     if len(steps) < 5:
         return None
     early, middle, late = (float(np.median(third)) for third in np.array_split(levels, 3))
     is_gradual = min(middle - early, late - middle) > 0.1 * height
-    accelerates = math.exp(min(late - middle, 100)) - 1 > 1.2 * (1 - math.exp(min(early - middle, 100)))
-    if not is_gradual or not (accelerates or height > math.log(PLAIN_GROWTH)):
+    # On a logarithmic scale an even climb flattens. Where noise leaves that in doubt, it is safer to warn.
+    flattening_error = 1.25 * noise * math.sqrt(18 / len(steps))
+    flattens = (middle - early) - (late - middle) > max(2.5 * flattening_error, 0.06 * height)
+    if not is_gradual or (flattens and height < math.log(PLAIN_GROWTH)):
         return None
     latter = slice(len(steps) // 3, None)  # At first the old level masks the growing part.
     slope = np.polyfit(steps[latter] - steps[0], levels[latter], 1)[0]

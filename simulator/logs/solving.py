@@ -19,7 +19,7 @@ TIMERS = {"sampling": "generation_s", "training": "train_s", "push": "sync_s"}
 TOLERANCE = 0.002
 MAX_ROUNDS = 12
 NUDGE = 0.1  # Large enough that the engine's own roughness doesn't show in a slope.
-LEAST_SLOPE = 0.25  # Seconds of step time for each second of overhead, below which overhead is hidden.
+NO_SLOPE, CLEAR_SLOPE = 0.05, 0.25  # Seconds of step time for each second of overhead.
 NEGLIGIBLE_SHARE = 0.02  # Of a step.
 # So much unexplained time is ordinary overhead, and no reason to think that the bottleneck is elsewhere.
 ORDINARY_REST_SHARE = 0.1
@@ -29,13 +29,16 @@ FASTEST_SCALE = 0.05
 class Evidence(NamedTuple):
     status: str  # "fitted", "at most" or "left alone".
     basis: str
-    error: float = math.nan  # The standard error, from the log's noise alone.
+    error: float = math.nan  # The standard error, given that the configuration and the model are right.
 
 
 class Solver:
     def __init__(self, config: Config, start: Factors, targets: dict[str, Estimate]) -> None:
         self.config, self.layout, self.targets = config, plan_layout(config), targets
         self.factors = start
+        self.sampling_doubt = (
+            0.0  # What the doubt about overhead adds to sampling's: it changes how batches fill.
+        )
         self.timings: dict[Factors, Timing] = {}
         self.own_overhead_s = estimate_costs(config, self.layout).overhead_s
         self.timed = [name for name, field in TIMERS.items() if field in targets]
@@ -55,7 +58,11 @@ class Solver:
                 self._take_overhead_from_step_time()
         for name in self.timed:
             field = TIMERS[name]
-            self.evidence[name] = Evidence("fitted", f"from {field}", self._error([name], field))
+            self.evidence[name] = Evidence(
+                "fitted",
+                f"from {field}",
+                math.hypot(self._error([name], field), self.sampling_doubt * (name == "sampling")),
+            )
 
     def time(self, factors: Factors) -> Timing:
         if factors not in self.timings:
@@ -98,19 +105,35 @@ class Solver:
             more_s = NUDGE * goal.value
             return (self._step_s(with_total(total_s + more_s)) - self._step_s(with_total(total_s))) / more_s
 
-        is_near = self._step_s(self.factors) > (1 - ORDINARY_REST_SHARE) * goal.value
-        if is_near and slope(max(0.0, self.own_overhead_s + self.factors.overhead_s)) < LEAST_SLOPE:
+        noise_s = math.hypot(
+            *(
+                self.targets[field].error
+                for field in (*TIMERS.values(), "step_time_s")
+                if field in self.targets
+            )
+        )
+        start_s = max(0.0, self.own_overhead_s + self.factors.overhead_s)
+        rest_s, start_slope = goal.value - self._step_s(self.factors), slope(start_s)
+        # Where the step hardly responds, noise or a slightly different schedule would pass for much overhead.
+        doubtful_s = (
+            max(TOLERANCE * goal.value, 2 * noise_s)
+            if start_slope > NO_SLOPE
+            else ORDINARY_REST_SHARE * goal.value
+        )
+        if start_slope < CLEAR_SLOPE and rest_s < doubtful_s:
             self.evidence["overhead_s"] = Evidence(
                 "left alone", "it hides in the trainer's wait for the samplers"
             )
+            self.sampling_doubt = abs(
+                with_total(start_s + NUDGE * goal.value).sampling - self.factors.sampling
+            )
             return
         total_s = find_root(lambda total_s: self._step_s(with_total(total_s)) / goal.value - 1, 0, goal.value)
-        errors = [
-            target.error
-            for field, target in self.targets.items()
-            if field in (*TIMERS.values(), "step_time_s")
-        ]
-        error = math.hypot(*errors) / max(slope(total_s), LEAST_SLOPE)
+        error = noise_s / max(slope(total_s), NO_SLOPE)
+        self.sampling_doubt = abs(
+            with_total(total_s + min(error, goal.value) if error > 0 else total_s).sampling
+            - with_total(total_s).sampling
+        )
         self.factors = with_total(total_s)
         self.evidence["overhead_s"] = Evidence(
             "fitted", "from step_time_s, less what the timers explain", error

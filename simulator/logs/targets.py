@@ -71,18 +71,20 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
     targets = {
         field: typical(parts[field]) for field in ("generation_s", "train_s", "sync_s") if field in parts
     }
-    steps_s = parts.get("step_time_s", _implied_step_time(config, parts))
+    steps_s, waits_s = (
+        parts.get("step_time_s", _implied_step_time(config, parts)),
+        _waits(run, config, series),
+    )
+    if steps_s is not None and waits_s is not None and "train_s" in series:
+        accounted_s = waits_s + series["train_s"]
+        rest = typical(_by_push(steps_s - accounted_s, 1 if run.counts_pushes else config.sync_interval))
+        if rest:  # The timers show exactly which steps saved a checkpoint or ran a validation.
+            targets["unexplained_s"], targets["waiting_s"] = rest, mean(waits_s)
+            steps_s = np.where(accounted_s + rest.value > 0, accounted_s + rest.value, np.nan)
     if steps_s is not None and not np.isnan(steps_s).all():
         if simulated_steps_s is not None:
             steps_s = np.where(steps_s <= _longest_ordinary(steps_s, simulated_steps_s), steps_s, np.nan)
         targets["step_time_s"] = mean(steps_s)
-        waits_s = _waits(run, config, series)
-        if waits_s is not None and "train_s" in series:
-            targets["waiting_s"] = mean(np.where(np.isnan(steps_s), np.nan, waits_s))
-            rest_s = parts.get("step_time_s", steps_s) - waits_s - series["train_s"]
-            targets["unexplained_s"] = typical(
-                _by_push(rest_s, 1 if run.counts_pushes else config.sync_interval)
-            )
     return {field: target for field, target in targets.items() if target}
 
 
