@@ -100,7 +100,7 @@ def _compare(profile: Profile, out: Path) -> dict[str, Any]:
             for term, value in profile.terms.items()
             if term in shipped.terms
         ],
-        "link": make_link(Config(**NVFP4_RECIPE), profile),
+        "link": make_link(Config.model_validate(NVFP4_RECIPE), profile),
     }
 
 

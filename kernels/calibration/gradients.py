@@ -123,7 +123,7 @@ def _differentiate(harness: Harness, rollouts: Rollouts, probes: dict[Pass, _Pro
                 for run, path in states.items():
                     path.append(harness.step(weights, rollouts, run, path[-1], probe=probe_of[run]))
 
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         at_top = {}
         for run, path in states.items():
             last = _with_leaves(path[-1])

@@ -109,7 +109,7 @@ class Harness:
 
     def logits(self, rollouts: Rollouts, run: Pass, state: State | None) -> Tensor:
         """(scored tokens, vocabulary), from the state after the last layer, or else from one whole call."""
-        products = Products(precision=run.precision, exact=run.exact)
+        products = Products(precision=run.precision)
         logits = self._forward(rollouts, run, products, Routing(), state, len(self.anatomy.layers))
         return logits[rollouts.is_scored] if logits.shape[:2] == rollouts.inputs.shape else logits[0]
 

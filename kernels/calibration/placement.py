@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import get_max_memory
+from accelerate.utils import get_max_memory  # type: ignore[import-untyped]
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -79,6 +79,7 @@ def working_bytes(model: PreTrainedModel, batches: Sequence[Batch]) -> int:
     vocabulary, hidden = embedding_shape(model)
     values = WORKING_HIDDEN_STATES * max(batch.positions for batch in batches) * hidden
     values += WORKING_LOGITS * max(sum(batch.tokens) for batch in batches) * vocabulary
+    values += vocabulary * hidden  # The head in FP16.
     largest = max(_bytes(layer.module) for layer in dissect(model).layers)
     return WORKING_BYTES + WORKING_LAYERS * largest + BF16_BYTES * values
 

@@ -36,6 +36,8 @@ MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 BINARY_STARTS = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b", b"ARROW1", b"%PDF")
+# Commas, comments and Markdown fences.
+BETWEEN_RECORDS = re.compile(r"(?:[\s,]+|(?:#|//|```).*)*")
 RECORD_START = re.compile(r'\{\s*"|\[\s*[{"\]]')
 
 
@@ -51,6 +53,8 @@ def read_prompts(path: Path, warn: Callable[[str], None]) -> list[Prompt]:
     text = re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json") or RECORD_START.match(text.lstrip()):
         prompts = [_prompt(record, f"{place} of {path}") for place, record in _records(text, path, warn)]
+        if any(prompts) and (empty := prompts.count("")):
+            warn(f"{empty} of the {len(prompts)} records in {path} have an empty prompt, and were left out.")
     elif path.suffix.lower() in (".csv", ".tsv"):
         raise CalibrationError(
             f"{path} is a table, and it is unclear which column holds the prompts. {WAY_OUT}"
@@ -80,21 +84,26 @@ def _decode(data: bytes, path: Path) -> str:
 
 def _records(text: str, path: Path, warn: Callable[[str], None]) -> list[tuple[str, Any]]:
     """JSON values one after another, on one line or many each. A list of records counts as its items."""
-    decoder, between = json.JSONDecoder(strict=False), re.compile(r"(?:[\s,]|(?:#|//)[^\n]*)*")
+    decoder = json.JSONDecoder(strict=False)
     records: list[tuple[str, Any]] = []
     position, line = 0, 1
-    while (gap := between.match(text, position)) and gap.end() < len(text):
+    while (gap := BETWEEN_RECORDS.match(text, position)) and gap.end() < len(text):
         line += text.count("\n", position, gap.end())
         try:
             value, position = decoder.raw_decode(text, gap.end())
         except (ValueError, RecursionError) as error:
             if records and "\n" not in text[gap.end() :].strip():
-                warn(f"Line {line} of {path} is cut off, and was left out.")
+                warn(f"Line {line} of {path} is cut off or damaged, and was left out.")
                 break
-            cause = f": {error.msg}" if isinstance(error, json.JSONDecodeError) else ""
+            cause = ""
+            if isinstance(error, json.JSONDecodeError):
+                spans_lines = text[gap.end() + 1 : gap.end() + 2] == "\n"
+                line, cause = error.lineno if spans_lines else line, f": {error.msg}"
             raise CalibrationError(f"Line {line} of {path} is not valid JSON{cause}. {WAY_OUT}") from None
         if isinstance(value, dict) and len(value) == 1 and _field(value, *PROMPT_KEYS) is None:
-            (value,) = value.values() if isinstance(*value.values(), list) else (value,)  # {"data": [...]}
+            value = next(
+                (inner for inner in value.values() if isinstance(inner, list)), value
+            )  # {"data": [...]}
         if isinstance(value, list) and not _is_conversation(value):
             records += ((f"Item {number}", item) for number, item in enumerate(value, start=1))
         else:
@@ -133,7 +142,10 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _message(message: dict[str, Any]) -> dict[str, str]:
-    role, content = str(_field(message, "role", "from")).lower(), _field(message, "content", "value") or ""
+    role, content = (
+        str(_field(message, "role", "from")).strip().lower(),
+        _field(message, "content", "value") or "",
+    )
     if isinstance(content, list):  # Parts, of which only the text can be used.
         content = "\n".join(
             str(part.get("text") or "" if isinstance(part, dict) else part) for part in content

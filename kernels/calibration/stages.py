@@ -88,7 +88,7 @@ class Stages:
             return {term: tuple(estimate) for term, estimate in estimates.items()}
 
         reference: Gradient = self._once("gradient", "Taking the unquantized gradient", unquantized)
-        figures = {}
+        figures: dict[str, tuple[float, float, float]] = {}
         for index, recipes in enumerate(self.backwards):
             names = (f"{r.format}'s pretraining recipe" if r.pretraining else r.format for r in recipes)
             label = f"Taking gradients under {' and '.join(dict.fromkeys(names))}"

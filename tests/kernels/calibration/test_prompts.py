@@ -48,15 +48,15 @@ def test_encodings_line_ends_and_blank_lines_change_nothing(read, text, encoding
     ],
 )
 def test_records_as_datasets_have_them(read, record, prompt):
-    assert read(json.dumps(record, ensure_ascii=False) + '\n{"prompt": null}\n', "a.jsonl") == [prompt]
+    assert read(json.dumps(record, ensure_ascii=False), "a.jsonl") == [prompt]
     for whole in ([record] * 2, {"data": [record] * 2}):
         assert read(json.dumps(whole, indent=2), "a.json") == [prompt] * 2
 
 
-def test_a_cut_off_last_line_is_left_out_with_a_warning(read):
+def test_a_cut_off_last_line_and_empty_records_are_left_out_with_a_warning(read):
     warnings = []
-    assert read(f'{JSONL}{{"prompt": "é'.encode()[:-1], warn=warnings.append) == TEXTS
-    assert len(warnings) == 1 and "Line 3" in warnings[0]
+    assert read(f'{JSONL}{{"prompt": null}}\n{{"prompt": "é'.encode()[:-1], warn=warnings.append) == TEXTS
+    assert [warning[:10] for warning in warnings] == ["Line 4 of ", "1 of the 3"]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def test_a_cut_off_last_line_is_left_out_with_a_warning(read):
         ('{"prompt": ""}', "has no prompts"),
         (f'{JSONL}\n{{"prompt" 1}}\n{JSONL}', "Line 4 of .* is not valid JSON"),
         ('{"title": "a", "body": "b"}', "Line 1 of .* has no prompt, only 'title', 'body'"),
+        ('[\n "a",\n "b" "c"\n]', "Line 3 of .* is not valid JSON"),
         ('{"prompt": 5}', "neither text nor a list of messages"),
         (b"PAR1\x15\x04\x15", "not a text file"),
     ],
@@ -94,6 +95,11 @@ def test_chat_templates_get_a_system_message_if_they_take_one(refusal, letters):
 def test_a_prompt_that_has_been_through_a_template_is_left_alone():
     ids = encode_prompt(tiny_tokenizer("template {{ messages[0].content }}"), "user How many<end>")
     assert [VOCABULARY[i] for i in ids] == ["u", "H", "m", "<end>"]
+
+
+def test_half_an_emoji_does_no_harm(read):
+    (prompt,) = read('{"prompt": "a \\ud83d b"}')
+    assert [VOCABULARY[i] for i in encode_prompt(tiny_tokenizer(), prompt)] == ["a", "b"]
 
 
 def test_a_long_prompt_keeps_its_ends():
