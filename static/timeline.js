@@ -1,161 +1,172 @@
 /** A few steps of the run on one time axis: rollouts, samplers, pushes and trainer. */
 
-import { byId, fontFamily, palette } from "./dom.js";
-import { figure, percent, roundUp, timeUnit } from "./format.js";
+import { call } from "./api.js";
+import { byId, element } from "./dom.js";
+import { download, fileName } from "./download.js";
+import { figure, percent } from "./format.js";
+import { figureButtons } from "./plot.js";
+import { Camera, LABELS_PX } from "./timeline-camera.js";
+import { KEYS, listen, ZOOM_STEP } from "./timeline-input.js";
+import { paintCanvas, paintSvg } from "./timeline-paint.js";
+import { buildScene } from "./timeline-scene.js";
 
-const LABELS_PX = 60;
-const AXIS_PX = 18;
-const LANE_PX = 16;
-const GAP_PX = 4;
-const VERSION_COLOURS = 4;
+const TIP_GAP_PX = 12;
+const COLUMNS = {
+  step: "step",
+  "step time, s": "step_time_s",
+  "mean length, tokens": "mean_response_tokens",
+  "mean staleness, steps": "mean_staleness",
+  "max staleness, steps": "max_staleness",
+};
 
-export function drawTimeline({ timeline, summary }) {
-  const canvas = byId("timeline");
-  const pen = new Pen(canvas, timeline.start_s, timeline.end_s);
-  const laneTop = (fromBottom) => canvas.clientHeight - AXIS_PX - fromBottom * (LANE_PX + GAP_PX);
-  const [samplersY, pushesY, trainerY] = [3, 2, 1].map(laneTop);
-  const periods = colouredPeriods(timeline);
+let timeline;
 
-  pen.axis(canvas.clientHeight - AXIS_PX);
-  pen.label("Rollouts", samplersY / 2 - LANE_PX / 2);
-  drawRollouts(pen, timeline.rollouts, periods, samplersY - 2 * GAP_PX);
-  pen.label("Samplers", samplersY);
-  drawSamplers(pen, periods, samplersY);
-  pen.label("Pushes", pushesY);
-  for (const push of timeline.pushes) pen.bar(push.start_s, push.end_s, pushesY, LANE_PX, "push", 2);
-  for (const step of timeline.steps) pen.bar(step.end_s, step.packed_s, pushesY, LANE_PX, "push");
-  pen.label("Trainer", trainerY);
-  drawTrainer(pen, timeline, trainerY);
+export function drawTimeline(result) {
+  timeline ??= new Timeline(byId("timeline"));
+  timeline.show(result);
+}
 
-  const oneIn = timeline.rollouts_shown_one_in;
-  const waits = timeline.rollouts.some((rollout) => rollout.spans_s.length > 1);
-  byId("timeline-caption").textContent =
-    `${oneIn > 1 ? `One rollout in ${figure(oneIn)}` : "Every rollout"}, coloured by weight version` +
-    (waits ? ", thin while it waits. " : ". ") +
+class Timeline {
+  camera = new Camera();
+  /** A row and an index in it. */
+  selected = null;
+  #hovered = null;
+  #wantsDetail = false;
+  #result;
+  #request;
+  #frame;
+
+  constructor(canvas) {
+    const button = (text, label, onclick) => element("button", { class: "quiet", "aria-label": label, title: label, onclick }, text);
+    const zoom = (factor) => () => (this.camera.zoom(factor), this.moved());
+    this.canvas = canvas;
+    this.outline = element("div", { class: "outline", hidden: "" });
+    this.tip = element("div", { id: "timeline-tip", class: "tip", hidden: "" });
+    this.spoken = element("p", { class: "unseen", role: "status" });
+    this.problem = element("p", { class: "problem", role: "alert" });
+    this.keys = element("dl", { id: "timeline-keys", class: "tip", hidden: "" });
+    for (const [keys, what] of KEYS) this.keys.append(element("dt", {}, keys), element("dd", {}, what));
+    this.more = element("button", { class: "quiet more", onclick: () => this.#toggleDetail() });
+    const zooms = [button("−", "Zoom out", zoom(1 / ZOOM_STEP)), button("+", "Zoom in", zoom(ZOOM_STEP))];
+    const saves = figureButtons("Timeline", { svg: () => paintSvg(canvas, this.camera), table: () => this.#table() });
+    saves.prepend(button("Keys", "Timeline keys", () => this.showKeys()), button("Trace", "Timeline as a Chrome trace, for Perfetto", () => this.#saveTrace()));
+
+    canvas.parentNode.append(this.outline, this.more, element("span", { class: "zooms" }, ...zooms), this.tip, this.keys, this.spoken);
+    canvas.closest("figure").append(this.problem);
+    byId("timeline-caption").after(saves);
+    listen(canvas, this.camera, this);
+  }
+
+  show(result) {
+    if (result === this.#result) return this.#paint();
+    this.#result = result;
+    return this.#load();
+  }
+
+  /** Events come faster than frames. */
+  moved() {
+    this.#hovered = null;
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = undefined;
+      this.#paint();
+    });
+  }
+
+  hover(place, point) {
+    this.#hovered = place && { ...place, point };
+    this.#showTip();
+  }
+
+  select(place) {
+    this.selected = place;
+    if (place) this.camera.reveal(place);
+    this.spoken.textContent = place ? this.camera.sliceAt(place).explain().join("\n") : "";
+    this.moved();
+  }
+
+  showKeys(shown = this.keys.hidden) {
+    this.keys.hidden = !shown;
+  }
+
+  #toggleDetail() {
+    this.#wantsDetail = !this.#wantsDetail;
+    this.#load();
+  }
+
+  /** The result's own sample shows at once, and the detail replaces it when it comes. */
+  async #load() {
+    this.#request?.abort();
+    this.#request = new AbortController();
+    const wantsDetail = this.#wantsDetail;
+    this.more.textContent = wantsDetail ? "Fewer" : "More";
+    this.more.ariaLabel = `${this.more.textContent} rollouts`;
+    this.canvas.classList.toggle("tall", wantsDetail);
+    this.#use(this.#result.timeline, false);
+    const detail = wantsDetail && (await this.#ask("timeline", this.#request.signal));
+    if (detail) this.#use(detail, true);
+  }
+
+  async #saveTrace() {
+    const trace = await this.#ask("trace");
+    if (trace) download(fileName("trace", "json"), JSON.stringify(trace), "application/json");
+  }
+
+  /** About the result on screen, whatever the knobs have become since. */
+  #ask(path, signal) {
+    return call(path, { ...this.#result.config, profile: this.#result.profile.custom }, signal).catch((error) => {
+      if (!signal?.aborted) this.problem.textContent = error.message;
+    });
+  }
+
+  #use(data, isDetail) {
+    Object.assign(this, { scene: buildScene(data), isDetail, selected: null });
+    this.#hovered = null;
+    this.problem.textContent = "";
+    byId("timeline-caption").textContent = caption(data, this.#result.summary);
+    this.#paint();
+  }
+
+  #paint() {
+    const { canvas, camera } = this;
+    camera.aim(this.scene, canvas.clientWidth || camera.widthPx, canvas.clientHeight || camera.heightPx, this.isDetail);
+    paintCanvas(canvas, camera);
+    canvas.classList.toggle("zoomed", camera.isZoomed);
+    this.more.style.top = `${camera.lanesPx / 2 + 6}px`;
+    this.#showTip();
+  }
+
+  #showTip() {
+    const { camera, tip, outline } = this;
+    const place = this.#hovered ?? this.selected;
+    const slice = place && camera.sliceAt(place);
+    const [left, right] = slice ? [Math.max(LABELS_PX, camera.x(slice.startS)), Math.min(camera.widthPx, camera.x(slice.endS))] : [];
+    const { y, heightPx } = slice ? camera.band(place.row) : {};
+    const isInView = right >= left && (place.row < camera.tracks || (y + heightPx > 0 && y < camera.lanesPx));
+    tip.hidden = outline.hidden = !isInView;
+    if (!isInView) return;
+
+    const [title, ...lines] = slice.explain();
+    tip.replaceChildren(element("b", {}, title), ...lines.map((line) => element("p", {}, line)));
+    Object.assign(outline.style, { left: `${left}px`, top: `${y}px`, width: `${right - left}px`, height: `${heightPx}px` });
+    const x = (place.point?.x ?? (left + right) / 2) - tip.offsetWidth / 2;
+    const aboveY = y - TIP_GAP_PX - tip.offsetHeight;
+    tip.style.left = `${Math.max(0, Math.min(x, camera.widthPx - tip.offsetWidth))}px`;
+    tip.style.top = `${aboveY >= 0 ? aboveY : y + heightPx + 2 * TIP_GAP_PX}px`;
+  }
+
+  #table() {
+    const { series } = this.#result;
+    return [Object.keys(COLUMNS), ...series.step.map((_, index) => Object.values(COLUMNS).map((name) => series[name][index]))];
+  }
+}
+
+function caption({ rollouts, rollouts_shown_one_in: oneIn }, summary) {
+  const has = (ending) => rollouts.some((rollout) => rollout.endings.includes(ending));
+  const waits = has("tool_wait") || has("preempted") ? ", thin while it waits" : "";
+  const discards = rollouts.some(({ fate }) => fate === "dropped" || fate === "filtered") ? ", grey if discarded" : "";
+  return (
+    `${oneIn > 1 ? `One rollout in ${oneIn.toLocaleString("en-US")}` : "Every rollout"}, coloured by weight version${waits}${discards}. ` +
     `Samplers are ${percent(summary.sampler_utilization)} busy and the trainer ${percent(summary.trainer_utilization)}. ` +
-    `Tokens are ${figure(summary.mean_staleness)} steps stale on average.`;
-}
-
-/** The times at which the samplers could run, each with the version that they held. */
-function samplingPeriods(timeline) {
-  const colocatedSteps = timeline.steps.filter((step) => step.pauses_samplers);
-  const pauses = [...timeline.pushes, ...colocatedSteps.map((step) => ({ ...step, end_s: step.packed_s }))];
-  const found = [];
-  let [startS, version] = [timeline.start_s, timeline.first_version];
-  for (const pause of pauses.sort((a, b) => a.start_s - b.start_s)) {
-    const nextPush = timeline.pushes.find((push) => push.start_s >= pause.start_s);
-    const idleS = Math.min(pause.start_s, nextPush?.samplers_idle_from_s ?? Infinity);
-    if (pause.start_s > startS) found.push({ startS, endS: pause.start_s, idleS: Math.max(startS, idleS), version });
-    [startS, version] = [Math.max(startS, pause.end_s), pause.version ?? version];
-  }
-  return [...found, { startS, endS: timeline.end_s, idleS: timeline.end_s, version }];
-}
-
-/** Consecutive versions get consecutive colours, however many steps lie between two pushes. */
-function colouredPeriods(timeline) {
-  const all = samplingPeriods(timeline);
-  const versions = [...new Set(all.map((period) => period.version))];
-  return all.map((period) => ({ ...period, colour: `version-${versions.indexOf(period.version) % VERSION_COLOURS}` }));
-}
-
-function drawRollouts(pen, rollouts, periods, heightPx) {
-  const lanes = rollouts.reduce((most, rollout) => Math.max(most, rollout.lane + 1), 1);
-  const pitchPx = Math.min(10, heightPx / lanes);
-  const thickPx = pitchPx >= 2.5 ? pitchPx - 1 : 0.7 * pitchPx;
-  for (const { lane, spans_s: spans } of rollouts) {
-    const y = heightPx - (lane + 1) * pitchPx;
-    // A thread joins a rollout's spans across its waits.
-    if (spans.length > 1) pen.bar(spans[0][0], spans.at(-1)[1], y + thickPx / 2 - 0.5, 1, "edge");
-    for (const [startS, endS] of spans) {
-      for (const period of periods) {
-        pen.bar(Math.max(startS, period.startS), Math.min(endS, period.endS), y, thickPx, period.colour);
-      }
-    }
-    pen.gap(spans.at(-1)[1], y, thickPx);
-  }
-}
-
-function drawSamplers(pen, periods, y) {
-  for (const { startS, idleS, endS, version, colour } of periods) {
-    pen.bar(startS, idleS, y, LANE_PX, colour);
-    pen.caption([`weights v${version}`, `v${version}`], startS, idleS, y, pen.inkOn(colour));
-    pen.caption(["idle"], idleS, endS, y, pen.colour("muted"));
-  }
-}
-
-function drawTrainer(pen, timeline, y) {
-  let freeS = timeline.start_s;
-  for (const step of timeline.steps) {
-    pen.caption(["idle"], freeS, step.start_s, y, pen.colour("muted"));
-    pen.bar(step.start_s, step.end_s, y, LANE_PX, "training", 1);
-    pen.caption([`step ${step.step}`, `${step.step}`], step.start_s, step.end_s, y, pen.inkOn("training"));
-    pen.gap(step.end_s, y, LANE_PX);
-    freeS = step.end_s;
-  }
-}
-
-/** Draws on a canvas whose horizontal axis is time. */
-class Pen {
-  constructor(canvas, startS, endS) {
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
-    Object.assign(this, { startS, endS, widthPx: canvas.clientWidth - LABELS_PX, context: canvas.getContext("2d") });
-    const read = palette();
-    const known = {};
-    this.colour = (name) => (known[name] ??= read(name));
-    this.context.scale(devicePixelRatio, devicePixelRatio);
-    this.context.font = `11px ${fontFamily()}`;
-    this.context.textBaseline = "middle";
-  }
-
-  x(timeS) {
-    const share = (timeS - this.startS) / (this.endS - this.startS);
-    return LABELS_PX + this.widthPx * Math.min(1, Math.max(0, share));
-  }
-
-  bar(startS, endS, y, heightPx, colour, leastPx = 0) {
-    if (endS <= Math.max(startS, this.startS) || startS >= this.endS) return;
-    const widthPx = Math.max(leastPx, this.x(endS) - this.x(startS));
-    this.context.fillStyle = this.colour(colour);
-    this.context.fillRect(Math.min(this.x(startS), LABELS_PX + this.widthPx - widthPx), y, widthPx, heightPx);
-  }
-
-  /** Parts a bar from the next one in its lane. */
-  gap(timeS, y, heightPx) {
-    if (timeS < this.endS) this.context.clearRect(this.x(timeS) - 1, y, 2, heightPx);
-  }
-
-  text(text, x, y, align, ink) {
-    Object.assign(this.context, { textAlign: align, fillStyle: ink });
-    this.context.fillText(text, x, y);
-  }
-
-  label(text, y) {
-    this.text(text, 0, y + LANE_PX / 2, "left", this.colour("muted"));
-  }
-
-  /** Centres the first of the texts that fits. */
-  caption(texts, startS, endS, y, ink) {
-    const [left, right] = [this.x(startS), this.x(endS)];
-    const text = texts.find((candidate) => this.context.measureText(candidate).width + 6 < right - left);
-    if (text) this.text(text, (left + right) / 2, y + LANE_PX / 2 + 0.5, "center", ink);
-  }
-
-  inkOn(colour) {
-    const green = parseInt(this.colour(colour).slice(3, 5), 16); // Most of a colour's brightness.
-    return green > 128 ? "#000000" : "#ffffff";
-  }
-
-  axis(y) {
-    const unit = timeUnit(this.endS - this.startS);
-    const span = (this.endS - this.startS) / unit.seconds;
-    const interval = roundUp(span / Math.max(2, this.widthPx / 72));
-    for (let tick = 0; tick * interval < span; tick++) {
-      const x = Math.round(this.x(this.startS + tick * interval * unit.seconds));
-      this.context.fillStyle = this.colour("line");
-      this.context.fillRect(x, 0, 1, y + GAP_PX);
-      const fits = x < LABELS_PX + this.widthPx - 24;
-      if (fits) this.text(`${figure(tick * interval)} ${unit.name}`, x, y + 12, "center", this.colour("muted"));
-    }
-  }
+    `Tokens are ${figure(summary.mean_staleness)} steps stale on average.`
+  );
 }

@@ -1,13 +1,11 @@
 """Where time goes, on schedules worked out by hand. In the toy cluster a token takes 1 s, a step 3 s and a push 1 s."""
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings
 from pytest import approx
 
 from halfbyte.simulator.engine.state import CAUSES, DRAIN, RECOMPUTE, columns
-from tests.simulator.test_properties import thorough, toy_clusters
-from tests.simulator.toy import finished_state, inputs
+from tests.simulator.toy import finished_state, inputs, toy_clusters
 
 
 def last_step(lengths, steps=1, **changes):
@@ -89,11 +87,10 @@ def test_draining_and_recomputing_are_costs_of_the_push():
     assert last_step([2, 20, 50], steps=2, **changes)[0] == {"sampling": 15, "training": 3, "pushes": 2.5 + 1}
 
 
-@thorough
-@given(toy_clusters(), st.floats(0, 5), st.floats(0, 5))
-def test_each_side_adds_up_to_the_wall_time_of_every_step(cluster, pack_s, overhead_s):
-    rules, costs, workload = cluster
-    state = finished_state(rules, costs._replace(pack_s=pack_s, overhead_s=overhead_s), workload)
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(toy_clusters())
+def test_each_side_adds_up_to_the_wall_time_of_every_step(cluster):
+    state = finished_state(*cluster)
     wall_s = np.diff(columns(state.steps)["end_s"], prepend=0)
     np.testing.assert_allclose(state.ledger.trainer_s.sum(axis=1), wall_s, rtol=1e-9)
     np.testing.assert_allclose(state.ledger.sampler_s.sum(axis=(1, 2)), wall_s, rtol=1e-9)

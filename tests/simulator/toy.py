@@ -1,10 +1,11 @@
 """A cluster small enough to work out on paper: a token takes 1 s, a trainer step 3 s and a push 1 s."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 from halfbyte.simulator.costs import Costs
 from halfbyte.simulator.engine import run_engine
-from halfbyte.simulator.engine.state import ADMIT, FINISHED, IN_FLIGHT, Rules, Watch, columns
+from halfbyte.simulator.engine.state import ADMIT, DROP, FINISHED, IN_FLIGHT, QUEUE, Rules, Watch, columns
 from halfbyte.simulator.workload import Workload
 
 RULES = Rules(
@@ -51,3 +52,33 @@ def finished_state(rules, costs, workload, **watch):
 def steps_of(lengths, **changes):
     steps = columns(finished_state(*inputs(lengths, **changes)).steps)
     return {name: steps[name].tolist() for name in steps.dtype.names}
+
+
+@st.composite
+def toy_clusters(draw):
+    rule = draw(st.sampled_from([ADMIT, DROP, QUEUE]))
+    off_policy = draw(st.integers(int(rule == QUEUE), 5))
+    prompt_tokens = draw(st.integers(0, 10))
+    return inputs(
+        draw(st.lists(st.integers(1, 120), min_size=1, max_size=30)),
+        waits_s=draw(st.lists(st.floats(0, 50), min_size=1, max_size=5)),
+        steps=draw(st.integers(1, 12)),
+        batch_groups=draw(st.integers(1, 4)),
+        group_size=draw(st.integers(1, 4)),
+        oversampling_permille=draw(st.sampled_from([1000, 1300, 3000])),
+        prompt_tokens=prompt_tokens,
+        turns=draw(st.integers(1, 4)),
+        replicas=draw(st.integers(1, 5)),
+        max_concurrent=draw(st.integers(1, 8)),
+        kv_capacity_tokens=prompt_tokens + draw(st.integers(100, 500)),
+        colocated=draw(st.booleans()),
+        off_policy=off_policy,
+        staleness_rule=rule,
+        sync_interval=draw(st.integers(1, 6 if rule == QUEUE else off_policy + 1)),
+        sync_mode=draw(st.integers(0, 2)),
+        train_fixed_s=draw(st.floats(0.1, 300)),
+        overhead_s=draw(st.floats(0, 5)),
+        pack_s=draw(st.floats(0, 5)),
+        unpack_s=draw(st.floats(0, 20)),
+        prefill_s_per_token=draw(st.floats(0, 1)),
+    )

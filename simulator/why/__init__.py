@@ -1,0 +1,33 @@
+"""Why a configuration runs as it does, and what would help. docs/why.md explains each part."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..config import Config
+from ..prediction import Prediction, predict
+from ..profile import Profile, shipped_profile
+from .bottleneck import find_bottleneck
+from .changes import rank_changes
+from .dropping import describe_dropping
+from .memory import describe_memory
+from .time_split import split_time
+from .waterfall import build_waterfall
+
+__all__ = ["PARTS", "explain", "rank_changes"]
+
+# Each takes a few runs at most, so that a server can stop between them.
+PARTS: dict[str, Callable[[Prediction, Profile], Any]] = {
+    "bottleneck": find_bottleneck,
+    "time": lambda run, _: split_time(run.timing),
+    "waterfall": build_waterfall,
+    "memory": lambda run, _: describe_memory(run),
+    "dropping": describe_dropping,
+}
+
+
+def explain(config: Config, profile: Profile | None = None) -> dict[str, Any]:
+    """Every part, and the ranked changes, as plain JSON values."""
+    profile = profile or shipped_profile()
+    run = predict(config, profile)
+    *_, changes = rank_changes(config, profile)
+    return {name: part(run, profile) for name, part in PARTS.items()} | {"changes": changes}

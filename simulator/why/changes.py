@@ -1,0 +1,156 @@
+"""The single changes that help most. Each figure comes from a full run of the changed configuration."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from typing import Any, TypedDict
+
+from ..config import Config
+from ..errors import Changes, InputError
+from ..knobs import knob_of
+from ..prediction import Prediction, predict
+from ..profile import Profile
+from ..remarks import LOW_RISK
+from .candidates import candidate_changes
+
+FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")
+MOST_LISTED = 5
+# Smaller effects are within what another seed would change.
+LEAST_THROUGHPUT_RATIO = 1.02
+LEAST_MARGIN_GAIN = 0.01
+# A run that holds is not offered margin at a higher price than this.
+LEAST_SAFER_THROUGHPUT_RATIO = 0.5
+# Work is counted in rollout turns, of which a core simulates 3 to 10 million a second.
+SCREENING_WORK = 6_000_000
+MOST_WORK = 60_000_000
+DRIFT_WORK_PER_STEP = 200
+
+
+class Suggestion(TypedDict):
+    change: Changes
+    label: str
+    followers: Changes  # Knobs that were left out, and move with the change.
+    summary: dict[str, float]  # `FIGURES`, as the result will give them.
+    throughput_ratio: float
+    margin_gain: float
+    at_risk: bool  # Whether `collapse_risk` is above `LOW_RISK`.
+
+
+class Ranking(TypedDict):
+    faster: list[Suggestion]  # By throughput, with those at risk last.
+    safer: list[Suggestion]  # By margin.
+    at_risk: bool  # Of the run as it is.
+    candidates: int
+    tried: int  # Fewer than `candidates` only for a very large run.
+
+
+def rank_changes(config: Config, profile: Profile) -> Iterator[Ranking | None]:
+    """Yields None after each run, so that a caller can stop, and the ranking last.
+
+    A large run screens the candidates on fewer steps, and runs only the best of them in full.
+    """
+    run = predict(config, profile)
+    candidates = candidate_changes(run.config, run.layout)
+    short = config.replace(steps=_screening_steps(config, len(candidates)))
+    if short.steps < config.steps / 2:
+        tried = _affordable(short, candidates)
+        short_run = predict(short, profile)
+        screened = yield from _try_each(short_run, tried, profile)
+        finalists = _affordable(config, _finalists(short_run, screened))
+    else:
+        tried = finalists = _affordable(config, candidates)
+    suggestions = yield from _try_each(run, finalists, profile)
+    yield {
+        "faster": _faster(suggestions),
+        "safer": _safer(run, suggestions),
+        "at_risk": _is_at_risk(run),
+        "candidates": len(candidates),
+        "tried": len(tried),
+    }
+
+
+def _work_per_step(config: Config) -> float:
+    return config.batch_size * config.group_size * config.oversampling * config.turns + DRIFT_WORK_PER_STEP
+
+
+def _screening_steps(config: Config, runs: int) -> int:
+    """Never so few that the ramp is most of the run."""
+    steps = max(int(SCREENING_WORK / _work_per_step(config) / runs), 8 * (config.off_policy + 2))
+    return min(config.steps, steps)
+
+
+def _affordable(config: Config, changes: list[Changes]) -> list[Changes]:
+    return changes[: max(2, int(MOST_WORK / _work_per_step(config) / config.steps))]
+
+
+def _is_at_risk(run: Prediction) -> bool:
+    return bool(run.summary["collapse_risk"] > LOW_RISK)
+
+
+def _finalists(run: Prediction, screened: list[Suggestion]) -> list[Changes]:
+    """The two lists in turn, so that a cut leaves the best of each."""
+    ranked = sorted(
+        [*enumerate(_faster(screened)), *enumerate(_safer(run, screened))], key=lambda pair: pair[0]
+    )
+    return list({each["label"]: each["change"] for _, each in ranked}.values())
+
+
+def _try_each(
+    run: Prediction, changes: list[Changes], profile: Profile
+) -> Generator[None, None, list[Suggestion]]:
+    found = []
+    for change in changes:
+        with suppress(InputError):  # Past the size limit, which shows only as it runs.
+            found.append(_suggest(run, change, predict(run.config.replace(**change), profile)))
+        yield None
+    return found
+
+
+def _suggest(run: Prediction, change: Changes, changed: Prediction) -> Suggestion:
+    before, after = (each.config.model_dump() | {"sampler_tp": each.layout.tp} for each in (run, changed))
+    return {
+        "change": change,
+        "label": _describe(change, before),
+        "followers": {
+            name: value for name, value in after.items() if value != before[name] and name not in change
+        },
+        "summary": {name: changed.summary[name] for name in FIGURES},
+        "throughput_ratio": changed.summary["tokens_per_s"] / run.summary["tokens_per_s"],
+        "margin_gain": changed.summary["stability_margin"] - run.summary["stability_margin"],
+        "at_risk": _is_at_risk(changed),
+    }
+
+
+def _describe(change: Changes, before: dict[str, Any]) -> str:
+    name, value = next(iter(change.items()))
+    knob = knob_of(Config.model_fields[name])
+    if isinstance(value, bool):
+        return f"{knob.label} {'on' if value else 'off'}"
+    old, new = (knob.choices[str(each)] if knob.choices else f"{each:g}" for each in (before[name], value))
+    return f"{new} on both sides" if len(change) > 1 else f"{knob.label}: {old} → {new}"
+
+
+def _faster(suggestions: list[Suggestion]) -> list[Suggestion]:
+    helpful = [each for each in suggestions if each["throughput_ratio"] >= LEAST_THROUGHPUT_RATIO]
+    return _best_per_knob(helpful, lambda each: (not each["at_risk"], each["throughput_ratio"]))
+
+
+def _safer(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:
+    """Margins that differ by less than is worth listing count as equal, and the faster change wins."""
+    least_ratio = 0 if _is_at_risk(run) else LEAST_SAFER_THROUGHPUT_RATIO
+    helpful = [
+        each
+        for each in suggestions
+        if each["margin_gain"] >= LEAST_MARGIN_GAIN and each["throughput_ratio"] >= least_ratio
+    ]
+    return _best_per_knob(
+        helpful, lambda each: (each["margin_gain"] // LEAST_MARGIN_GAIN, each["throughput_ratio"])
+    )
+
+
+def _best_per_knob(
+    suggestions: list[Suggestion], merit: Callable[[Suggestion], tuple[float, float]]
+) -> list[Suggestion]:
+    best: dict[str, Suggestion] = {}
+    for each in sorted(suggestions, key=merit, reverse=True):
+        best.setdefault(next(iter(each["change"])), each)
+    return list(best.values())[:MOST_LISTED]

@@ -1,0 +1,47 @@
+"""What fills one GPU of each side."""
+
+from typing import TypedDict
+
+from ..constants import SAMPLER
+from ..coverage import weight_bytes
+from ..formats import BF16_BYTES, FORMATS
+from ..gpus import GIB
+from ..layout import kv_bytes_per_token, trainer_bytes_per_gpu
+from ..prediction import Prediction
+
+
+class Memory(TypedDict):
+    gpu_gib: float
+    sampler_gib: dict[str, float]  # Within `kv_memory_fraction` of the GPU.
+    trainer_gib: dict[str, float]  # Without activations, which are not modelled.
+    replicas: int
+    replica_gpus: int
+    trainer_gpus: int
+    kv_capacity_tokens: int  # Of one replica, like the next.
+    kv_peak_tokens: int
+
+
+def describe_memory(run: Prediction) -> Memory:
+    config, layout, peak_tokens = run.config, run.layout, run.timing.usage.peak_cached_tokens
+    token_bytes = kv_bytes_per_token(config, layout.tp)
+    sampler_bytes = {
+        "weights": weight_bytes(config, FORMATS[config.rollout_format]) / layout.tp,
+        "workspace": SAMPLER.workspace_bytes,
+        "kv_peak": peak_tokens * token_bytes,
+        "kv_spare": (layout.kv_capacity_tokens - peak_tokens) * token_bytes,
+    }
+    weights_bytes = config.model_shape.parameters * BF16_BYTES / layout.trainer_gpus
+    trainer_bytes = {
+        "weights": weights_bytes,
+        "optimizer": trainer_bytes_per_gpu(config, layout) - weights_bytes,
+    }
+    return {
+        "gpu_gib": config.gpu_figures.memory_gib,
+        "sampler_gib": {name: size / GIB for name, size in sampler_bytes.items()},
+        "trainer_gib": {name: size / GIB for name, size in trainer_bytes.items()},
+        "replicas": layout.replicas,
+        "replica_gpus": layout.tp,
+        "trainer_gpus": layout.trainer_gpus,
+        "kv_capacity_tokens": layout.kv_capacity_tokens,
+        "kv_peak_tokens": peak_tokens,
+    }

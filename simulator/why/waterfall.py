@@ -1,0 +1,122 @@
+"""From a format's peak speed-up over BF16 to the one that a run realises.
+
+Each level is a speed-up worked out by itself, under one more fact of the run than the level before. The first few
+compare one side's work (see `side_levels`); the others compare whole runs. A step is the ratio of two levels.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TypedDict
+
+from ..config import Config
+from ..costs import Costs, estimate_costs
+from ..errors import Changes, InputError
+from ..factors import Factors
+from ..formats import FORMATS
+from ..layout import Layout, plan_layout
+from ..prediction import Prediction
+from ..profile import Profile
+from ..timing import time_run
+from .side_levels import peak_speedup, sampler_levels, trainer_levels
+from .what_if import throughput, with_work
+
+BF16: Changes = {"rollout_format": "bf16", "train_format": "bf16"}
+
+STEPS = {
+    "reading": ("Reading the weights", "At this batch, decoding waits on memory and not only on arithmetic."),
+    "coverage": ("Layers left in BF16", "The format covers only the quantized layers."),
+    "backward": ("Backward in BF16", "Only the forward passes use the format."),
+    "fixed_work": ("Work around the products", "Latency, moving activations, and quantizing itself."),
+    "correction": ("Rollout correction", "A second product on the rounding residual."),
+    "attention": ("Attention and prefill", "Reading the KV cache takes as long as it did."),
+    "trainer_attention": ("Attention and updates", "They take as long as they did."),
+    "rest_of_step": ("The rest of the step", "Only this side is faster so far, and it waits for the other."),
+    "layout": ("Freed memory", "Smaller weights leave room for more KV cache, or for smaller replicas."),
+    "training": ("The trainer's format", "Faster products, less the cost of quantizing for them."),
+    "pushes": ("Weight pushes", "Packing the weights, against the bytes that it saves."),
+}
+
+
+class Step(TypedDict):
+    name: str
+    label: str
+    help: str
+    factor: float
+    speedup: float  # With this step and those before it.
+
+
+class Waterfall(TypedDict):
+    sentence: str
+    format: str
+    what_if: Changes  # For a run in 16 bits, the formats that stand in. Otherwise empty.
+    peak: float | None  # This and the next are None where BF16 doesn't fit.
+    realised: float | None
+    steps: list[Step]
+
+
+def build_waterfall(run: Prediction, profile: Profile) -> Waterfall:
+    config = run.config
+    what_if: Changes = {}
+    if not FORMATS[config.rollout_format].weights and not FORMATS[config.train_format].weights:
+        name = "mxfp8" if FORMATS["mxfp8"].native_tflops(config.gpu_figures) else "fp8"
+        what_if = {"rollout_format": name, "train_format": name}
+        config = config.replace(**what_if)
+    decodes = FORMATS[config.rollout_format].weights is not None
+    format_ = FORMATS[config.rollout_format if decodes else config.train_format]
+    peak, reason = peak_speedup(config.gpu_figures, format_, decodes)
+    try:
+        levels = [("peak", peak), *_levels(config, profile.factors)]
+    except InputError as error:
+        sentence = f"{format_.label} can't be compared with BF16 here. {error}"
+        return Waterfall(
+            sentence=sentence, format=format_.label, what_if={}, peak=None, realised=None, steps=[]
+        )
+
+    steps = [
+        Step(name=name, label=STEPS[name][0], help=STEPS[name][1], factor=after / before, speedup=after)
+        for (_, before), (name, after) in pairwise(levels)
+        if not math.isclose(after, before, rel_tol=1e-12)
+    ]
+    realised = levels[-1][1]
+    sentence = (
+        f"{format_.label} peaks at {peak:.3g} times the speed of BF16, {reason}. "
+        f"{'Switched to it, this run would realise' if what_if else 'This run realises'} {realised:.3g}."
+    )
+    return Waterfall(
+        sentence=sentence, format=format_.label, what_if=what_if, peak=peak, realised=realised, steps=steps
+    )
+
+
+def _levels(config: Config, factors: Factors) -> Iterator[tuple[str, float]]:
+    bf16 = _in_bf16(config)
+    bf16_layout, bf16_timing = plan_layout(bf16), time_run(bf16, factors)
+    bf16_costs = estimate_costs(bf16, bf16_layout, factors)
+    costs = estimate_costs(config, bf16_layout, factors)
+
+    def run_speedup(layout: Layout, mixed: Costs) -> float:
+        return throughput(config, layout, mixed) / bf16_timing.summary["tokens_per_s"]
+
+    layout = plan_layout(config)
+    own_costs = estimate_costs(config, layout, factors)
+    if FORMATS[config.rollout_format].weights:
+        uncorrected = estimate_costs(config.replace(rollout_correction="none"), bf16_layout, factors)
+        yield from sampler_levels(config, bf16_timing, bf16_costs, uncorrected, costs)
+        yield "rest_of_step", run_speedup(bf16_layout, with_work(bf16_costs, "sampling", costs))
+        costs = with_work(bf16_costs, "sampling", own_costs)
+        yield "layout", run_speedup(layout, costs)
+        yield "training", run_speedup(layout, with_work(costs, "training", own_costs))
+    else:
+        yield from trainer_levels(config, bf16_timing, bf16_costs, costs)
+        yield "rest_of_step", run_speedup(layout, with_work(bf16_costs, "training", costs))
+    yield "pushes", run_speedup(layout, own_costs)
+
+
+def _in_bf16(config: Config) -> Config:
+    """The same knobs otherwise, but for a replica size that is too small for BF16."""
+    bf16 = config.replace(**BF16)
+    try:
+        plan_layout(bf16)
+    except InputError:
+        return bf16.replace(sampler_tp=None)
+    return bf16
