@@ -31,7 +31,8 @@ export function enableSharing(open) {
   });
 }
 
-async function copy(text) {
+/** @param {string} text @returns {Promise<boolean>} Whether it worked. */
+export async function copy(text) {
   try {
     await navigator.clipboard.writeText(text);
     return true;
