@@ -34,7 +34,7 @@ class TimeConstants:
     sequence_overhead_s: float = fitted(
         40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
     )
-    all_reduce_hop_s: float = fitted(5e-6, 2, "Latency of an all-reduce per doubling of the replica")
+    all_reduce_hop_s: float = fitted(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
     quantize_launch_s: float = fitted(5e-6, 3, "Time to quantize one product's input while decoding")
     traffic_bytes: float = fitted(
         40, 3, "Memory traffic per pass and product input, for all work outside the products"
@@ -95,7 +95,9 @@ class MismatchConstants:
     noise_kl: float = fitted(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
     large_parameters: float = constant(30e9, "assumed", "Size from which a model counts as large")
     size_exponent: float = constant(
-        0.4, "assumed", "Growth of sensitivity below that size, as between SmolLM2-135M and Granite-1B"
+        0.4,
+        "assumed",
+        "Growth of sensitivity and gain below that size, as between SmolLM2-135M and Granite-1B",
     )
     kl_per_squared_gap: float = constant(
         2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0"
@@ -113,6 +115,9 @@ class MismatchConstants:
     stale_exponent: float = constant(
         1.5, "assumed", "Growth of stale KL with lag: 2 if updates point one way, 1 if they are random"
     )
+    step_updates_limit: float = constant(
+        6, "assumed", "Most that clipping lets a step move, in such updates; AReaL holds at a nominal 80"
+    )
     stale_cache_share: float = constant(
         0.25, "assumed", "Share of a rollout's earlier lag that stays in a KV cache that is not rebuilt"
     )
@@ -126,22 +131,20 @@ class MismatchConstants:
 class DriftConstants:
     routing_harm: float = fitted(2, 3, "Harm of KL from flipped routes, where the engine floor's is 1")
     weights_harm: float = fitted(2, 3, "Harm of the sampler's weight error, a bias that every push restores")
-    activations_harm: float = fitted(0.5, 3, "Harm of activation error, which is mostly fresh noise")
-    trainer_harm: float = fitted(
-        0.1, 3, "Harm of error in the trainer alone, which a clean sampler pulls back"
-    )
+    activations_harm: float = fitted(0.5, 3, "Harm of its activation error, which is mostly fresh noise")
     staleness_harm: float = fitted(4, 3, "Harm of stale KL, which feeds back on itself")
-    unused_lag_share: float = fitted(0.5, 2, "Share of the harm of lag that is allowed but not reached")
+    trainer_harm: float = constant(
+        0.03, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
+    )
     gradient_harm: float = constant(
-        0.02, "assumed", "Mismatch that a relative squared gradient error of 1 counts as, under Adam"
+        1.2, "assumed", "Share by which a relative gradient error of 1 adds to the other causes, under Adam"
     )
     sgd_exposure: float = constant(
         3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam"
     )
     muon_exposure: float = constant(1.25, "assumed", "The same under Muon, which amplifies weak directions")
-    batch_exponent: float = fitted(0.5, 1.5, "How fast a larger batch averages out all harm but the bias")
-    gain: float = fitted(2, 3, "Drift per step and unit of mismatch")
-    capacity: float = fitted(0.05, 3, "Most drift corrected in a step")
+    gain: float = fitted(1, 3, "Drift per step and unit of mismatch")
+    capacity: float = fitted(0.02, 3, "Most drift corrected in a step")
     uncorrected_gain: float = fitted(
         1.5, 1.5, "Gain with no importance correction, over that under truncation"
     )
@@ -149,24 +152,35 @@ class DriftConstants:
         0.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
     )
     decoupled_gain: float = constant(0.7, "assumed", "The same under the decoupled objective")
-    rate_exponent: float = fitted(1, 1.3, "Growth of the gain with the learning rate")
+    rate_exponent: float = fitted(
+        1.3, 1.3, "Growth of the gain with the learning rate: 1 for a steady pull, 2 for a random walk"
+    )
     updates_exponent: float = fitted(0.7, 1.5, "Growth of the gain with the updates in a step")
-    pace_limit: float = fitted(20, 3, "Pace at which clipping halves a step's movement")
-    length_exponent: float = fitted(0.3, 2, "Growth of the gain with mean length, over 4,096 tokens")
+    pace_limit: float = fitted(10, 3, "Most that rate and updates can multiply the gain by, given clipping")
+    length_exponent: float = constant(
+        0.25, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
+    )
     run_spread: float = constant(0.15, "assumed", "Log-normal sigma of gain and learning speed between runs")
     step_noise: float = constant(
         1.5, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
     )
     spike_chance: float = constant(0.01, "assumed", "Chance of a gradient spike in a step")
     spike_size: float = constant(
-        20, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
+        10, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
     )
     runaway_drift: float = constant(6, "assumed", "Drift at which half of the reward is lost")
+
+
+@dataclass(frozen=True)
+class RewardConstants:
     first_reward: float = constant(0.3, "assumed", "Reward before training")
-    reward_ceiling: float = constant(0.8, "assumed", "Reward that a BF16 sampler approaches")
-    sampler_damage: float = fitted(5, 3, "Relative loss of that gain in reward per unit of the sampler's KL")
+    reward_ceiling: float = constant(0.8, "assumed", "Reward that a fresh BF16 sampler approaches")
+    sampler_damage: float = fitted(5, 3, "Relative loss of that rise per unit of the sampler's KL")
     noise_relief: float = fitted(0.15, 2, "Share of that loss that adaptive noise wins back")
-    clipping_damage: float = fitted(10, 3, "The same loss per unit of stale KL, when nothing reweights it")
+    clipping_damage: float = fitted(10, 3, "The same loss per unit of the stale KL that off_policy allows")
+    reweighted_share: float = constant(
+        0.2, "assumed", "Share of that loss left under an importance correction"
+    )
     learning_speed: float = constant(
         0.008, "assumed", "Share of the way to the ceiling made in a step, at the reference settings"
     )
@@ -181,9 +195,10 @@ class DriftConstants:
 
 
 class Constants(NamedTuple):
-    time: TimeConstants
-    mismatch: MismatchConstants
-    drift: DriftConstants
+    time: TimeConstants = TimeConstants()
+    mismatch: MismatchConstants = MismatchConstants()
+    drift: DriftConstants = DriftConstants()
+    reward: RewardConstants = RewardConstants()
 
 
 def fitted_names(group: Any) -> list[str]:
@@ -201,4 +216,5 @@ SAMPLER = SamplerConstants()
 TIME: TimeConstants = _with_fit(TimeConstants)
 MISMATCH: MismatchConstants = _with_fit(MismatchConstants)
 DRIFT: DriftConstants = _with_fit(DriftConstants)
-CONSTANTS = Constants(TIME, MISMATCH, DRIFT)
+REWARD: RewardConstants = _with_fit(RewardConstants)
+CONSTANTS = Constants(TIME, MISMATCH, DRIFT, REWARD)

@@ -49,7 +49,7 @@ def estimate_costs(
         *(cost * factors.training for cost in roofline.train()),
         *(cost * factors.push for cost in roofline.push()),
     )
-    return Costs._make((*parts, roofline.switch_s() + factors.overhead_s))
+    return Costs._make((*parts, max(0.0, roofline.switch_s() + factors.overhead_s)))
 
 
 class Roofline:

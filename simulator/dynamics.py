@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .config import Config
-from .constants import MISMATCH, DriftConstants
-from .harm import Harm, felt_stale_kl, optimizer_exposure, relative_batch
-from .mismatch import Mismatch
+from .constants import Constants, DriftConstants, RewardConstants
+from .harm import Harm, optimizer_exposure, relative_batch
+from .mismatch import Mismatch, fragility, soft_minimum
 
 RUNS = 128
 REFERENCE_TOKENS = 4096
@@ -31,37 +31,34 @@ class Dynamics(NamedTuple):
 
 
 def typical_run(
-    config: Config,
-    mismatch: Mismatch,
-    harm: Harm,
-    length_tokens: NDArray[np.float64],
-    constants: DriftConstants,
+    config: Config, mismatch: Mismatch, harm: Harm, length_tokens: NDArray[np.float64], constants: Constants
 ) -> Dynamics:
     """One run, with each random quantity at its mean."""
+    drift, reward = constants.drift, constants.reward
     correction, kept_samples = {
-        "none": (constants.uncorrected_gain, 1.0),
-        "truncated": (1.0, constants.truncated_samples),
-        "masked": (constants.masked_gain, constants.masked_samples),
-        "decoupled": (constants.decoupled_gain, constants.decoupled_samples),
+        "none": (drift.uncorrected_gain, 1.0),
+        "truncated": (1.0, reward.truncated_samples),
+        "masked": (drift.masked_gain, reward.masked_samples),
+        "decoupled": (drift.decoupled_gain, reward.decoupled_samples),
     }[config.importance_correction]
-    rate = config.learning_rate / MISMATCH.reference_learning_rate
-    pace = rate**constants.rate_exponent * config.minibatches**constants.updates_exponent
-    pace /= 1 + pace / constants.pace_limit
-    length_factor = (length_tokens / REFERENCE_TOKENS) ** constants.length_exponent
-    samples = (
-        relative_batch(config) * kept_samples * np.exp(-2 * constants.weight_window_tokens * mismatch.kl)
+    rate = config.learning_rate / constants.mismatch.reference_learning_rate
+    pace = soft_minimum(
+        rate**drift.rate_exponent * config.minibatches**drift.updates_exponent, drift.pace_limit
     )
-    mean_noise = constants.spike_chance * _spike(mismatch, constants) * optimizer_exposure(config, constants)
+    length_factor = (length_tokens / REFERENCE_TOKENS) ** drift.length_exponent
+    gain = drift.gain * correction * pace * length_factor * fragility(config, constants.mismatch)
+    samples = relative_batch(config) * kept_samples * np.exp(-2 * reward.weight_window_tokens * mismatch.kl)
+    mean_noise = drift.spike_chance * _spike(mismatch, drift) * optimizer_exposure(config, drift)
     return Dynamics(
-        gain=constants.gain * correction * pace * length_factor * sum(harm.values()),
-        speed=constants.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
+        gain=gain * sum(harm.values()),
+        speed=reward.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
         run_gain=np.ones(1),
         run_speed=np.ones(1),
         noise=np.full((config.steps, 1), mean_noise, np.float32),
-        capacity=float(constants.capacity),
-        runaway_drift=float(constants.runaway_drift),
-        first_reward=constants.first_reward,
-        reward_ceiling=_reward_ceiling(config, mismatch, constants),
+        capacity=float(drift.capacity),
+        runaway_drift=float(drift.runaway_drift),
+        first_reward=reward.first_reward,
+        reward_ceiling=_reward_ceiling(config, mismatch, reward),
     )
 
 
@@ -81,11 +78,13 @@ def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
     return constants.spike_size * math.sqrt(mismatch.gradient_variance)
 
 
-def _reward_ceiling(config: Config, mismatch: Mismatch, constants: DriftConstants) -> float:
-    """Worse samples teach less, and so do stale ones that are clipped for want of importance weights."""
-    loss = constants.sampler_damage * mismatch.sampler_kl
-    if config.adaptive_noise:
-        loss *= 1 - constants.noise_relief
-    if config.importance_correction == "none":
-        loss += constants.clipping_damage * float(felt_stale_kl(mismatch, constants).mean())
+def _reward_ceiling(config: Config, mismatch: Mismatch, constants: RewardConstants) -> float:
+    """Worse samples teach less, and so do stale ones, which get clipped.
+
+    The allowed lag counts, not the reached one: AReaL's scores go on falling after its throughput has flattened.
+    """
+    rounding = constants.sampler_damage * mismatch.sampler_kl
+    clipping = constants.clipping_damage * float(mismatch.allowed_stale_kl.mean())
+    loss = rounding * (1 - constants.noise_relief if config.adaptive_noise else 1)
+    loss += clipping * (1 if config.importance_correction == "none" else constants.reweighted_share)
     return constants.first_reward + (constants.reward_ceiling - constants.first_reward) * math.exp(-loss)

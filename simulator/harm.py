@@ -1,5 +1,7 @@
 """The causes of mismatch are not equally harmful: this weighs each by the drift that it makes."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,23 +16,19 @@ Harm = dict[str, NDArray[np.float64]]  # By cause and step.
 
 def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = DRIFT) -> Harm:
     # A larger batch averages out what differs from token to token. It does nothing for a bias.
-    averaged = relative_batch(config) ** -constants.batch_exponent
+    averaged = 2 / (1 + relative_batch(config))
     noise = {
         "floor": mismatch.engine_kl + constants.routing_harm * mismatch.routing_kl,
         "weights": constants.trainer_harm * mismatch.trainer_weights_kl,
         "activations": constants.activations_harm * mismatch.sampler_activations_kl
         + constants.trainer_harm * mismatch.trainer_activations_kl,
-        "gradient": constants.gradient_harm * mismatch.gradient_error * optimizer_exposure(config, constants),
-        "staleness": constants.staleness_harm * felt_stale_kl(mismatch, constants),
+        "staleness": constants.staleness_harm * mismatch.stale_kl,
     }
     harm = {cause: np.full_like(mismatch.stale_kl, averaged * value) for cause, value in noise.items()}
     harm["weights"] += constants.weights_harm * mismatch.sampler_weights_kl
-    return harm
-
-
-def felt_stale_kl(mismatch: Mismatch, constants: DriftConstants) -> NDArray[np.float64]:
-    """Published runs get worse with a looser bound even once it has stopped adding throughput."""
-    return mismatch.stale_kl + constants.unused_lag_share * (mismatch.allowed_stale_kl - mismatch.stale_kl)
+    # A wrong gradient makes no mismatch of its own. It corrects less of the rest.
+    wrong_share = math.sqrt(mismatch.gradient_error) * optimizer_exposure(config, constants)
+    return harm | {"gradient": constants.gradient_harm * wrong_share * np.sum(list(harm.values()), axis=0)}
 
 
 def relative_batch(config: Config) -> float:

@@ -1,5 +1,6 @@
 """How far the sampled policy lies from the trained one, by cause, as KL per token."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,16 @@ def estimate_mismatch(
     return Mismatch._make(
         (*steady, stale, allowed, sum(steady) + stale, causes.sampler_kl(), *gradient, causes.terms.borrowed)
     )
+
+
+def fragility(config: Config, constants: MismatchConstants) -> float:
+    """A small model has less redundancy, so the same error moves it further."""
+    smallness = max(1.0, constants.large_parameters / config.model_shape.parameters)
+    return math.pow(smallness, constants.size_exponent)
+
+
+def soft_minimum(value: float, limit: float) -> float:
+    return value / math.hypot(1, value / limit)
 
 
 class Causes:
@@ -102,8 +113,9 @@ class Causes:
         config, constants = self.config, self.constants
         if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
             staleness = staleness + constants.stale_cache_share * np.maximum(age - staleness, 0)
-        updates = staleness * config.minibatches + (config.minibatches - 1) / 2
-        distance = updates * config.learning_rate / constants.reference_learning_rate
+        steps = staleness + (config.minibatches - 1) / 2 / config.minibatches
+        updates = config.minibatches * config.learning_rate / constants.reference_learning_rate
+        distance = steps * soft_minimum(updates, constants.step_updates_limit)
         kl = constants.stale_kl * distance**constants.stale_exponent
         if self.flips_routes:
             kl *= 1 + constants.routing_kl / constants.engine_kl
@@ -137,9 +149,8 @@ class Causes:
 
     def _scaled_kl(self, term: str, noise: str) -> float:
         """The model's sensitivity to noise, times the profile's error relative to that noise."""
-        constants = self.constants
-        smallness = max(1.0, constants.large_parameters / self.model.parameters) ** constants.size_exponent
-        sensitivity_kl = self.terms.value(noise) if self.measured else constants.noise_kl * smallness
+        fitted_kl = self.constants.noise_kl * fragility(self.config, self.constants)
+        sensitivity_kl = self.terms.value(noise) if self.measured else fitted_kl
         return sensitivity_kl * self.terms.ratio(term, noise)
 
     def _recipe_factor(self, name: str, operand: str) -> float:

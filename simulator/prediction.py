@@ -33,15 +33,14 @@ def predict(
     constants: Constants = CONSTANTS,
 ) -> Prediction:
     """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
+    config = config.with_card(profile)
     profile = profile or shipped_profile()
     check_conflicts(config)
     layout = plan_layout(config)
     timing = timing or time_run(config, profile.factors)
     mismatch = estimate_mismatch(config, profile, timing, constants.mismatch)
     harm_by_step = weigh_harm(config, mismatch, constants.drift)
-    typical = typical_run(
-        config, mismatch, harm_by_step, timing.series["mean_response_tokens"], constants.drift
-    )
+    typical = typical_run(config, mismatch, harm_by_step, timing.series["mean_response_tokens"], constants)
     stability = simulate_drift(many_runs(typical, config, mismatch, constants.drift))
 
     harm = {cause: float(values[timing.steady].mean()) for cause, values in harm_by_step.items()}

@@ -26,6 +26,12 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
             entry = found.setdefault(knob, {"reason": reason, "fix": {}})
             entry["fix"] = entry["fix"] | fix
 
+    mark(
+        config.response_lengths is not None,
+        "length_spread",
+        "The measured lengths set the spread.",
+        {"response_lengths": None},
+    )
     mark(config.turns == 1, "turn_wait_s", "One turn has no waits.", {"turns": 4})
     mark(
         config.placement == "colocated", "sampler_gpus", "Colocated GPUs all sample.", {"placement": "split"}

@@ -3,9 +3,11 @@
 from typing import Any
 
 from .config import Config
+from .evidence.ranges import coverage_warnings
 from .formats import FORMATS
 from .gpus import GIB
 from .layout import Layout, trainer_bytes_per_gpu
+from .own.remarks import own_warnings
 from .profile import Profile, shipped_profile
 
 CAUSES = {
@@ -26,7 +28,9 @@ def list_warnings(
     return [
         *_about_hardware(config, layout),
         *_about_the_run(config, summary),
-        *_about_the_model(config, borrowed_terms),
+        *own_warnings(config),
+        *coverage_warnings(config),
+        *_about_the_profile(borrowed_terms),
     ]
 
 
@@ -86,13 +90,10 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
     return found
 
 
-def _about_the_model(config: Config, borrowed_terms: list[str]) -> list[str]:
-    found = []
-    if borrowed_terms:
-        found.append(
-            f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."
-        )
-    return found
+def _about_the_profile(borrowed_terms: list[str]) -> list[str]:
+    if not borrowed_terms:
+        return []
+    return [f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."]
 
 
 def rate_outlook(summary: dict[str, Any]) -> str:
@@ -130,6 +131,12 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     if profile.source.tokens < shipped_profile().source.tokens:
         notes.append(
             f"With only {profile.source.tokens} tokens, its noise can outweigh a stabilizer's effect."
+        )
+    if fit := profile.fit:
+        notes.append(
+            f"Fitted to a log: sampling takes {fit.sampling:.2f} times the usual, training {fit.training:.2f} and "
+            f"pushes {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is {fit.mismatch:.2f} "
+            "times the usual."
         )
     if model.has_shared_experts:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")

@@ -7,6 +7,8 @@ import numpy as np
 from .config import Config
 from .constants import MODEL_REVISION
 from .errors import InputError
+from .evidence.nearest import nearest_runs
+from .evidence.ranges import estimate_ranges
 from .knobs import knob_of
 from .prediction import predict
 from .profile import Profile, shipped_profile
@@ -24,10 +26,12 @@ class Result(TypedDict):
 
     config: dict[str, Any]
     summary: dict[str, Any]
+    ranges: dict[str, list[float]]
     series: dict[str, list[float]]
     warnings: list[str]
     verdict: str
     outlook: str
+    nearest_runs: list[dict[str, Any]]
     timeline: dict[str, Any]
     profile: dict[str, Any]
     inactive_knobs: dict[str, Inactive]
@@ -55,10 +59,12 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     return {
         "config": config.model_dump() | {"sampler_tp": layout.tp},
         "summary": summary,
+        "ranges": estimate_ranges(summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
         "verdict": state_verdict(config, summary, harm),
         "outlook": rate_outlook(summary),
+        "nearest_runs": nearest_runs(config.replace(sampler_tp=layout.tp)),
         "timeline": timing.timeline,
         "profile": describe_profile(config, profile),
         "inactive_knobs": inactive_knobs(config),

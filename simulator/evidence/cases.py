@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError, closest, quote
-from ..files import parse_json, read_bytes
+from ..files import read_bytes
+from ..syntaxes import parse_json
 from ..text import decode
 
 SHIPPED_FILES = ("throughput.json", "stability.json")
@@ -28,11 +29,15 @@ class Case(BaseModel):
     ratios_only: bool = False
     note: str = ""
 
+    @property
+    def is_timed(self) -> bool:
+        return any(map(self.has, TIME_FIELDS))
+
     def has(self, name: str) -> bool:
         return self.measured.get(name) is not None
 
     def value(self, name: str) -> float:
-        return float(self.measured[name] or 0)
+        return float(self.measured.get(name) or 0)
 
 
 @cache

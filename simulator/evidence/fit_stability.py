@@ -1,17 +1,14 @@
-"""Fitting the stability constants: mismatch to the published gaps, and then drift to the outcomes and scores."""
+"""Fitting the stability constants: mismatch to the gaps, then drift to the collapses, then reward to the scores."""
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import log_ndtr
 
 from ..config import Config
-from ..constants import DriftConstants, MismatchConstants
+from ..constants import Constants, DriftConstants, MismatchConstants, RewardConstants
 from ..drift import empty_ensemble, evolve
 from ..dynamics import Dynamics, typical_run
 from ..harm import weigh_harm
@@ -20,11 +17,16 @@ from ..profile import shipped_profile
 from ..timing import Timing
 from .cases import Case
 from .solver import Vector, solve
+from .survival import excess_gain, survival_errors
 
 # How far published runs scatter around any model, in logarithms.
 GAP_SIGMA = 0.05
-GAIN_SIGMA = 0.35
 SCORE_SIGMA = 0.02
+
+# Runs that hold are rarely published, and alone the cases would have the defaults collapse near step 500.
+# So the fit takes it as given that BF16 with truncated weights has these margins, by lag. This is our assumption.
+ASSUMED_MARGINS = {1: 0.45, 4: 0.15}
+ASSUMPTION_SIGMA = 0.02
 
 
 class Run(NamedTuple):
@@ -33,7 +35,20 @@ class Run(NamedTuple):
     timing: Timing
 
 
-def fit_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConstants:
+def assumed_cases() -> list[Case]:
+    return [
+        Case(id=f"assumed-lag-{lag}", config={"off_policy": lag}, measured={"stability_margin": margin})
+        for lag, margin in ASSUMED_MARGINS.items()
+    ]
+
+
+def fit_stability(runs: Sequence[Run], start: Constants) -> Constants:
+    constants = start._replace(mismatch=_fit_mismatch(runs, start.mismatch))
+    constants = constants._replace(drift=_fit_drift(runs, constants))
+    return constants._replace(reward=_fit_reward(runs, constants))
+
+
+def _fit_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConstants:
     logged = [run for run in runs if run.case.has("logprob_gap") or run.case.has("kl")]
 
     def error(run: Run, constants: MismatchConstants) -> float:
@@ -45,78 +60,57 @@ def fit_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConst
     return solve(start, lambda constants: np.array([error(run, constants) for run in logged]))
 
 
-def fit_drift(runs: Sequence[Run], mismatch: MismatchConstants, start: DriftConstants) -> DriftConstants:
-    runs = [run for run in runs if run.case.has("collapsed") or run.case.has("score")]
-    cases, mismatches = [run.case for run in runs], [_mismatch(run, mismatch) for run in runs]
+def _fit_drift(runs: Sequence[Run], constants: Constants) -> DriftConstants:
+    known = [run for run in runs if run.case.has("collapsed") or run.case.has("score")]
+    published = [(run, _mismatch(run, constants.mismatch)) for run in known]
+    assumed = [(run, _mismatch(run, constants.mismatch)) for run in runs if run.case.has("stability_margin")]
 
-    def residuals(constants: DriftConstants) -> Vector:
-        typical = [_typical(run, each, constants) for run, each in zip(runs, mismatches, strict=True)]
-        return np.array(_survival_errors(cases, typical) + _score_errors(cases, typical))
+    def residuals(drift: DriftConstants) -> Vector:
+        trial = constants._replace(drift=drift)
+        errors = survival_errors([(run.case, _typical(run, mismatch, trial)) for run, mismatch in published])
+        for run, mismatch in assumed:
+            excess = excess_gain(_typical(run, mismatch, trial), run.config.steps)
+            shortfall = excess - math.log(1 - run.case.value("stability_margin"))
+            errors.append(max(0.0, shortfall) / ASSUMPTION_SIGMA)
+        return np.array(errors)
 
-    return solve(start, residuals)
+    return solve(constants.drift, residuals)
+
+
+def _fit_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
+    """Within a study, rewards should differ as scores do."""
+    studies: dict[str, list[tuple[Run, Mismatch]]] = {}
+    for run in runs:
+        if run.case.has("score"):
+            studies.setdefault(run.case.study, []).append((run, _mismatch(run, constants.mismatch)))
+
+    def lead(a: float, b: float) -> float:
+        return math.asinh(2 * (a - b) / (a + b) / SCORE_SIGMA)  # So that order counts for more than size.
+
+    def residuals(reward: RewardConstants) -> Vector:
+        trial, errors = constants._replace(reward=reward), []
+        for study in studies.values():
+            points = [(_final_reward(_typical(*each, trial)), each[0].case.value("score")) for each in study]
+            # A study of n runs has n (n - 1) / 2 pairs, but only n runs' worth of evidence.
+            errors += [
+                (lead(a[0], b[0]) - lead(a[1], b[1])) / math.sqrt(len(study))
+                for a, b in combinations(points, 2)
+            ]
+        return np.array(errors)
+
+    return solve(constants.reward, residuals)
 
 
 def _mismatch(run: Run, constants: MismatchConstants) -> Mismatch:
     return estimate_mismatch(run.config, shipped_profile(), run.timing, constants)
 
 
-def _typical(run: Run, mismatch: Mismatch, constants: DriftConstants) -> Dynamics:
-    harm = weigh_harm(run.config, mismatch, constants)
+def _typical(run: Run, mismatch: Mismatch, constants: Constants) -> Dynamics:
+    harm = weigh_harm(run.config, mismatch, constants.drift)
     return typical_run(run.config, mismatch, harm, run.timing.series["mean_response_tokens"], constants)
 
 
-def _survival_errors(cases: list[Case], typical: list[Dynamics]) -> list[float]:
-    """A run's true gain is log-normal around the model's. One that held says only that its gain was low enough."""
-    outcomes = [bool(case.measured["collapsed"]) for case in cases if case.has("collapsed")]
-    errors = []
-    for case, run in zip(cases, typical, strict=True):
-        if not case.has("collapsed"):
-            continue
-        collapsed = bool(case.measured["collapsed"])
-        balance = len(outcomes) / 2 / outcomes.count(collapsed)  # Collapses are rare, and matter as much.
-        excess = _excess_gain(run, len(run.gain))
-        errors.append(math.sqrt(-2 * balance * log_ndtr(excess if collapsed else -excess)))
-        if case.has("collapse_step"):
-            errors.append(_excess_gain(run, int(case.value("collapse_step"))))
-    return errors
-
-
-def _excess_gain(run: Dynamics, steps: int) -> float:
-    """By how many deviations the gain exceeds the one that collapses just at `steps`."""
-    critical = _critical_gain(steps, run.capacity, run.runaway_drift, round(float(run.noise[0, 0]), 2))
-    return math.log(run.gain[:steps].mean() / critical) / GAIN_SIGMA
-
-
-@lru_cache(maxsize=256)
-def _critical_gain(steps: int, capacity: float, runaway_drift: float, noise: float) -> float:
-    ones, flat = np.ones(1), np.ones(steps)
-    run = Dynamics(
-        flat, flat, ones, ones, np.full((steps, 1), noise, np.float32), capacity, runaway_drift, 1.0, 1.0
-    )
+def _final_reward(run: Dynamics) -> float:
     ensemble = empty_ensemble(run)
-
-    def overshoot(log_gain: float) -> float:
-        evolve(run, math.exp(log_gain), ensemble)
-        return math.log(ensemble.latest[0, 0] / runaway_drift)
-
-    return math.exp(brentq(overshoot, -20, 5, xtol=1e-6))
-
-
-def _score_errors(cases: list[Case], typical: list[Dynamics]) -> list[float]:
-    """Within a study, rewards should differ as scores do. The squashing makes order count more than size."""
-    studies: dict[str, list[tuple[float, float]]] = {}
-    for case, run in zip(cases, typical, strict=True):
-        if case.has("score"):
-            ensemble = empty_ensemble(run)
-            evolve(run, 1.0, ensemble)
-            studies.setdefault(case.study, []).append((case.value("score"), float(ensemble.reward[-1, 0])))
-
-    def lead(a: float, b: float) -> float:
-        return math.asinh(2 * (a - b) / (a + b) / SCORE_SIGMA)
-
-    # A study of n runs has n (n - 1) / 2 pairs, but only n runs' worth of evidence.
-    return [
-        (lead(a[1], b[1]) - lead(a[0], b[0])) / math.sqrt(len(study))
-        for study in studies.values()
-        for a, b in combinations(study, 2)
-    ]
+    evolve(run, 1.0, ensemble)
+    return float(ensemble.reward[-1, 0])

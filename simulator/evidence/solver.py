@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from ..constants import DriftConstants, MismatchConstants, TimeConstants, fitted_names
+from ..constants import DriftConstants, MismatchConstants, RewardConstants, TimeConstants, fitted_names
 
-Group = TypeVar("Group", TimeConstants, MismatchConstants, DriftConstants)
+Group = TypeVar("Group", TimeConstants, MismatchConstants, DriftConstants, RewardConstants)
 Vector = NDArray[np.float64]
 
 
 def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
-    """`residuals` are in standard deviations. Past one they count linearly, so no single run rules the fit."""
+    """`residuals` are in standard deviations. Past two they count less and less: the sources contradict each other."""
     free = [item for item in fields(start) if item.name in fitted_names(start)]
     priors = as_vector(type(start)())
     doubts = np.array([math.log(item.metadata["doubt"]) for item in free])
@@ -26,8 +26,8 @@ def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
 
     def objective(deviations: Vector) -> Vector:
         errors = residuals(constants_at(deviations))
-        # The soft L1 loss, applied here so that it spares the priors.
-        return np.concatenate([errors * np.sqrt(2 / (1 + np.sqrt(1 + errors**2))), deviations])
+        # The Cauchy loss, applied here so that it spares the priors.
+        return np.concatenate([np.sign(errors) * 2 * np.sqrt(np.log1p(errors**2 / 4)), deviations])
 
     first = np.log(as_vector(start) / priors) / doubts
     # Shifted away from 0, since SciPy's finite-difference step is relative.

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.drift import Dynamics, Ensemble, evolve, simulate_drift
-from halfbyte.simulator.mismatch import Mismatch
+from halfbyte.simulator.constants import CONSTANTS
+from halfbyte.simulator.drift import empty_ensemble, evolve, simulate_drift
+from halfbyte.simulator.dynamics import Dynamics, many_runs, typical_run
+from halfbyte.simulator.prediction import predict
 
 
 def one_quiet_run(gain, steps=20_000):
@@ -11,17 +13,15 @@ def one_quiet_run(gain, steps=20_000):
     dynamics = Dynamics(
         gain * flat, 0.01 * flat, one, one, np.zeros((steps, 1), np.float32), 0.1, 6.0, 0.3, 0.8
     )
-    ensemble = Ensemble(
-        np.empty((steps, 1), np.float32), np.empty((steps, 1), np.float32), np.empty(1), np.empty((3, 1))
-    )
+    ensemble = empty_ensemble(dynamics)
     return evolve(dynamics, 1.0, ensemble), ensemble
 
 
 def stability(level, steps=400):
-    flat = np.ones(steps)
-    return simulate_drift(
-        Config(steps=steps), Mismatch(level * flat, {"floor": level * flat}, 0, 0, []), 4096 * flat
-    )
+    prediction = predict(Config(steps=4))
+    config, mismatch = Config(steps=steps), prediction.mismatch._replace(kl=np.full(steps, level))
+    typical = typical_run(config, mismatch, {"floor": mismatch.kl}, np.full(steps, 4096), CONSTANTS)
+    return simulate_drift(many_runs(typical, config, mismatch, CONSTANTS.drift))
 
 
 def test_drift_rests_where_growth_equals_correction():

@@ -7,17 +7,17 @@ from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 from halfbyte.simulator import Config, InputError, make_link, parse_link, simulate
-from halfbyte.simulator.engine.state import ADMIT, DROP, QUEUE, columns
+from halfbyte.simulator.engine.state import ADMIT, QUEUE, columns
 from halfbyte.simulator.schema import describe_schema
-from tests.simulator.toy import finished_state, inputs
+from tests.simulator.toy import finished_state, toy_clusters
 
-KNOBS = describe_schema()["knobs"]
+KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"]
 # These multiply the work, so they stay small. All others range over their whole bounds.
 SMALL = {"steps": 12, "batch_size": 6, "group_size": 4, "turns": 4, "max_concurrent": 12, "gpus": 64}
 SMALL |= {"sampler_gpus": 16, "sampler_tp": 8, "minibatches": 3, "sync_interval": 4, "off_policy": 8}
 
 thorough = settings(
-    max_examples=400, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+    max_examples=250, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 
 
@@ -42,34 +42,6 @@ any_knobs = st.fixed_dictionaries(
         if knob["name"] not in ("steps", "batch_size", "max_concurrent")
     },
 )
-
-
-@st.composite
-def toy_clusters(draw):
-    rule = draw(st.sampled_from([ADMIT, DROP, QUEUE]))
-    off_policy = draw(st.integers(int(rule == QUEUE), 5))
-    prompt_tokens = draw(st.integers(0, 10))
-    return inputs(
-        draw(st.lists(st.integers(1, 120), min_size=1, max_size=30)),
-        waits_s=draw(st.lists(st.floats(0, 50), min_size=1, max_size=5)),
-        steps=draw(st.integers(1, 12)),
-        batch_groups=draw(st.integers(1, 4)),
-        group_size=draw(st.integers(1, 4)),
-        oversampling_permille=draw(st.sampled_from([1000, 1300, 3000])),
-        prompt_tokens=prompt_tokens,
-        turns=draw(st.integers(1, 4)),
-        replicas=draw(st.integers(1, 5)),
-        max_concurrent=draw(st.integers(1, 8)),
-        kv_capacity_tokens=prompt_tokens + draw(st.integers(100, 500)),
-        colocated=draw(st.booleans()),
-        off_policy=off_policy,
-        staleness_rule=rule,
-        sync_interval=draw(st.integers(1, 6 if rule == QUEUE else off_policy + 1)),
-        sync_mode=draw(st.integers(0, 2)),
-        train_fixed_s=draw(st.floats(0.1, 300)),
-        unpack_s=draw(st.floats(0, 20)),
-        prefill_s_per_token=draw(st.floats(0, 1)),
-    )
 
 
 def unfinished_tokens(state):

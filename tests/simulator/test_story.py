@@ -79,6 +79,7 @@ def test_the_recipe_holds_and_beats_bf16():
         ({"backward": "dequantized"}, "train_s"),
         ({"four_over_six": True}, "generation_s"),
         ({"bf16_last_fraction": 0.15}, "generation_s"),
+        ({"rollout_correction": "quads"}, "generation_s"),
         ({"routing_replay": True}, "generation_s"),
         ({"train_format": "nvfp4", "importance_correction": "masked"}, None),
         ({"importance_correction": "decoupled"}, None),
@@ -104,6 +105,7 @@ def test_each_stabilizer_raises_the_margin_at_a_cost(stabilizer, slows):
         {"optimizer": "sgd"},
         {"minibatches": 4},
         {"batch_size": 2},
+        {"kv_format": "fp8"},
         {"steps": 2000},
     ],
 )
@@ -167,7 +169,7 @@ def test_the_scenarios_tell_the_story():
     assert "staleness" in results["Too stale"]["verdict"]
     assert results["Synchronous BF16"]["summary"]["speedup"] == 1
     assert results["Long multi-turn"]["summary"]["mean_rollout_age"] > 24
-    assert not any(result["warnings"] for result in results.values())
+    assert [name for name, result in results.items() if result["warnings"]] == ["Long multi-turn"]
 
 
 def test_speedup_is_against_the_synchronous_bf16_run():
@@ -179,3 +181,32 @@ def test_speedup_is_against_the_synchronous_bf16_run():
         fast["tokens_per_s"] / summary(off_policy=0)["tokens_per_s"], rel=0.02
     )
     assert summary(model="qwen3-235b-a22b", gpus=8, sampler_gpus=2, steps=8, **PLAIN_NVFP4)["speedup"] is None
+
+
+def test_the_formats_mismatch_in_the_measured_order():
+    def kl(name):
+        return summary(rollout_format=name, off_policy=0, steps=4)["kl"]
+
+    assert kl("fp16") < kl("bf16") < kl("mxfp8") < kl("nvfp4_w4a16") < kl("nvfp4") < kl("mxfp4")
+    assert kl("hif4") < kl("mxfp4")
+    assert kl("w4a8") < kl("mxfp4")
+
+
+@pytest.mark.parametrize(
+    "correction",
+    [
+        {"macro_block_scaling": True},
+        *({"rollout_correction": name} for name in ("quads", "resq", "outlier_fallback")),
+    ],
+)
+def test_each_correction_of_mxfp4_lowers_the_mismatch_and_slows_the_sampler(correction):
+    knobs = {"rollout_format": "mxfp4", "train_format": "mxfp4", "off_policy": 0, "steps": 8}
+    plain, corrected = summary(**knobs), summary(**knobs | correction)
+    assert corrected["kl"] < plain["kl"]
+    assert corrected["generation_s"] > plain["generation_s"]
+
+
+def test_adaptive_noise_raises_the_reward_and_leaves_the_gap():
+    plain, noisy = (summary(adaptive_noise=noise, **NVFP4_RECIPE) for noise in (False, True))
+    assert noisy["final_reward"] > plain["final_reward"]
+    assert noisy["kl"] == plain["kl"]
