@@ -1,6 +1,6 @@
 """Low-precision number formats: Triton kernels on CUDA, and PyTorch twins with the same bits elsewhere."""
 
 from .base import Quantized
-from .table import quantize
+from .table import fake_quantize, quantize
 
-__all__ = ["Quantized", "quantize"]
+__all__ = ["Quantized", "fake_quantize", "quantize"]

@@ -3,22 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
+import torch
 from torch import Size, Tensor
 
 Backend = Literal["torch", "triton"]
 Scale = Literal["per_token", "per_tensor"]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `quantize`, checked and with defaults filled in."""
-
-    backend: Backend
-    scale: Scale
-    four_over_six: bool
-    amax: Tensor | None
+ScaleRule = Literal["floor", "round_up"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +25,27 @@ class Quantized(ABC):
     @abstractmethod
     def dequantize(self) -> Tensor:
         """The stored values in float32, in the input's shape."""
+
+
+@dataclass(frozen=True)
+class Codec(ABC):
+    """One way to store numbers. A field named like a keyword of `quantize` is an option that it takes."""
+
+    block: ClassVar[int]  # How many neighbours share a scale.
+
+    @abstractmethod
+    def quantize(self, x: Tensor, backend: Backend) -> Quantized: ...
+
+    @abstractmethod
+    def round(self, x: Tensor, out: Tensor) -> None:
+        """Write the twin's dequantized values to the contiguous `out`, without packing them on the way."""
+
+    def fake_quantize(self, x: Tensor, backend: Backend, dtype: torch.dtype) -> Tensor:
+        if backend == "triton":
+            return self.quantize(x, backend).dequantize().to(dtype)
+        out = x.new_empty(x.shape, dtype=dtype)
+        self.round(x, out)
+        return out
 
 
 def as_rows(x: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
-"""The element types of the OCP Microscaling Formats specification v1.0, section 5.3, in PyTorch."""
+"""The element types, in PyTorch. E2M1, E4M3 and E8M0 are from the OCP Microscaling Formats v1.0, section 5."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,26 +17,60 @@ E8M0_NAN = 0xFF
 
 
 @dataclass(frozen=True)
-class Minifloat:
+class Element(ABC):
+    """A small number type. `round` and `encode` take float32 magnitudes, saturate, and overwrite them."""
+
+    bits: int
+    largest: float
+
+    @abstractmethod
+    def round(self, magnitude: Tensor) -> Tensor:
+        """The nearest value of this type."""
+
+    @abstractmethod
+    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
+        """The code of the nearest value, one to a byte."""
+
+    @abstractmethod
+    def value(self, code: int) -> float: ...
+
+    def signed(self, rounded: Tensor, sign_of: Tensor) -> Tensor:
+        return rounded.copysign_(sign_of)
+
+    def decode(self, packed: Tensor) -> Tensor:
+        """The float32 values in bytes of packed codes. The low bits of a byte come first."""
+        values = _values_by_byte(self, packed.device).index_select(0, packed.flatten().int())
+        return values.view(torch.float32).view(*packed.shape[:-1], packed.shape[-1] * 8 // self.bits)
+
+    def _with_sign_bit(self, codes: Tensor, sign_of: Tensor) -> Tensor:
+        sign = (sign_of.view(torch.int32) >> 31).to(torch.uint8)
+        return codes.bitwise_or_(sign.bitwise_and_(1 << (self.bits - 1)))
+
+
+@dataclass(frozen=True)
+class Minifloat(Element):
     """A sign, an exponent and a mantissa, with subnormals and no infinity.
 
     Rounding uses the float32 adder. Adding a power of two whose last place is this type's step rounds a
     magnitude to that step, ties to even, and leaves the number of steps in the sum's low bits.
     """
 
-    bits: int
     mantissa_bits: int
     min_exponent: int
-    largest: float
 
     def round(self, magnitude: Tensor) -> Tensor:
-        """The nearest value of this type, saturating. Overwrites `magnitude`."""
         magnitude = magnitude.clamp_(max=self.largest)
         carrier = self._carrier(magnitude).view(torch.float32)
         return magnitude.add_(carrier).sub_(carrier)
 
+    def round_stochastically(self, magnitude: Tensor, noise: Tensor) -> Tensor:
+        """One of the two neighbours, such that the mean over uniform `noise` in [0, 1) is the magnitude."""
+        magnitude = magnitude.clamp_(max=self.largest)
+        step = self._carrier(magnitude).view(torch.float32).mul_(2.0**-FLOAT32_MANTISSA_BITS)
+        below = magnitude.div_(step).floor()
+        return magnitude.sub_(below).gt_(noise).add_(below).mul_(step)
+
     def encode(self, magnitude: Tensor, sign_of: Tensor | None = None) -> Tensor:
-        """The code of the nearest value, saturating, one to a byte. Overwrites `magnitude`."""
         magnitude = magnitude.clamp_(max=self.largest)
         carrier = self._carrier(magnitude)
         steps = magnitude.add_(carrier.view(torch.float32)).view(torch.int32)
@@ -43,15 +78,7 @@ class Minifloat:
         carrier -= self._smallest_carrier
         carrier >>= FLOAT32_MANTISSA_BITS - self.mantissa_bits
         codes = steps.add_(carrier).to(torch.uint8)
-        if sign_of is not None:
-            sign = torch.bitwise_right_shift(sign_of.view(torch.int32), 31, out=carrier).to(torch.uint8)
-            codes |= sign.bitwise_and_(1 << (self.bits - 1))
-        return codes
-
-    def decode(self, packed: Tensor) -> Tensor:
-        """The float32 values in bytes of packed codes. The low bits of a byte come first."""
-        values = _values_by_byte(self, packed.device).index_select(0, packed.flatten().int())
-        return values.view(torch.float32).view(*packed.shape[:-1], packed.shape[-1] * 8 // self.bits)
+        return codes if sign_of is None else self._with_sign_bit(codes, sign_of)
 
     def value(self, code: int) -> float:
         negative, rest = divmod(code, 1 << (self.bits - 1))
@@ -74,12 +101,44 @@ class Minifloat:
         return (exponent + FLOAT32_BIAS) << FLOAT32_MANTISSA_BITS
 
 
-E2M1 = Minifloat(bits=4, mantissa_bits=1, min_exponent=0, largest=6.0)
-E4M3 = Minifloat(bits=8, mantissa_bits=3, min_exponent=-6, largest=448.0)
+class OffsetInteger(Element):
+    """An integer, rounded with ties to even, and stored with half of the codes' range added."""
+
+    def round(self, magnitude: Tensor) -> Tensor:
+        return magnitude.clamp_(max=self.largest).round_()
+
+    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
+        return self.round(magnitude).copysign_(sign_of).sub_(self.value(0)).int().to(torch.uint8)
+
+    def value(self, code: int) -> float:
+        return code - (1 << (self.bits - 1))
+
+    def signed(self, rounded: Tensor, sign_of: Tensor) -> Tensor:
+        return rounded.copysign_(sign_of).add_(0.0)  # There is no code for -0.
+
+
+class SignedMagnitude(Element):
+    """A sign and an integer, rounded with ties away from zero."""
+
+    def round(self, magnitude: Tensor) -> Tensor:
+        return magnitude.clamp_(max=self.largest).add_(0.5).floor_()
+
+    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
+        return self._with_sign_bit(self.round(magnitude).int().to(torch.uint8), sign_of)
+
+    def value(self, code: int) -> float:
+        negative, magnitude = divmod(code, 1 << (self.bits - 1))
+        return -float(magnitude) if negative else magnitude
+
+
+E2M1 = Minifloat(bits=4, largest=6.0, mantissa_bits=1, min_exponent=0)
+E4M3 = Minifloat(bits=8, largest=448.0, mantissa_bits=3, min_exponent=-6)
+INT4 = OffsetInteger(bits=4, largest=7.0)
+S1P2 = SignedMagnitude(bits=4, largest=7.0)  # HiF4's element, counted in quarters.
 
 
 @cache
-def _values_by_byte(element: Minifloat, device: torch.device) -> Tensor:
+def _values_by_byte(element: Element, device: torch.device) -> Tensor:
     """Each byte's values as one integer, since a flat gather is several times faster than one of rows."""
     shifts = range(0, 8, element.bits)
     values = [element.value((byte >> shift) % (1 << element.bits)) for byte in range(256) for shift in shifts]
@@ -93,14 +152,7 @@ def pack_nibbles(codes: Tensor) -> Tensor:
     return (pairs >> 4).bitwise_or_(pairs).to(torch.uint8)
 
 
-def e8m0_round_up(x: Tensor) -> Tensor:
-    """The code, in int32, of the smallest power of two that is at least `x`."""
-    bits = x.view(torch.int32)
-    codes = ((bits - 1) >> FLOAT32_MANTISSA_BITS) + 1
-    # Code 0 means 2^-127, which is subnormal in float32 and so has a mantissa bit set.
-    return codes.masked_fill_(x <= 2.0**-127, 0)
-
-
 def e8m0_decode(codes: Tensor) -> Tensor:
+    # Code 0 means 2^-127, which is subnormal in float32 and so has a mantissa bit set.
     bits = (codes.int() << FLOAT32_MANTISSA_BITS).clamp_(min=1 << (FLOAT32_MANTISSA_BITS - 1))
     return bits.view(torch.float32).masked_fill_(codes == E8M0_NAN, math.nan)

@@ -5,12 +5,10 @@ interpreter.
 """
 
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
-import triton
-import triton.language as tl
+# mypy: allow-untyped-defs, allow-incomplete-defs
 
 from . import elements
+from .jit import jit, tl
 
 FLOAT32_MAX = tl.constexpr(elements.FLOAT32_MAX)
 FLOAT32_EXPONENT_MASK = tl.constexpr(elements.FLOAT32_EXPONENT_MASK)
@@ -21,68 +19,95 @@ E4M3_NAN = tl.constexpr(elements.E4M3_NAN)
 E8M0_NAN = tl.constexpr(elements.E8M0_NAN)
 
 
-@triton.jit
+@jit
 def as_bits(x):
     return x.to(tl.int32, bitcast=True)
 
 
-@triton.jit
+@jit
 def as_float(bits):
     return bits.to(tl.float32, bitcast=True)
 
 
-@triton.jit
+@jit
 def magnitude_bits(x):
     """Magnitudes order as their bits do, with NaN on top, whereas a float maximum would drop NaN."""
     return as_bits(x) & 0x7FFFFFFF
 
 
-@triton.jit
+@jit
 def is_finite(x):
     return magnitude_bits(x) < FLOAT32_EXPONENT_MASK
 
 
-@triton.jit
+@jit
 def round_e2m1(magnitude):
     """The nearest value and its code."""
     return _round(tl.minimum(magnitude, E2M1_MAX), MANTISSA_BITS=1, MIN_EXPONENT=0)
 
 
-@triton.jit
+@jit
 def round_e4m3(magnitude):
     """The nearest value and its code."""
     return _round(tl.minimum(magnitude, E4M3_MAX), MANTISSA_BITS=3, MIN_EXPONENT=-6)
 
 
-@triton.jit
+@jit
 def with_sign(codes, sign_of, BITS: tl.constexpr):
     return codes | ((as_bits(sign_of) >> 31) & (1 << (BITS - 1)))
 
 
-@triton.jit
+@jit
+def encode_e2m1(magnitude, sign_of):
+    _, codes = round_e2m1(magnitude)
+    return with_sign(codes, sign_of, BITS=4)
+
+
+@jit
+def encode_e4m3(magnitude, sign_of):
+    _, codes = round_e4m3(magnitude)
+    return with_sign(codes, sign_of, BITS=8)
+
+
+@jit
+def encode_int4(magnitude, sign_of):
+    # The last place of 2^23 is 1, so the sum's low bits hold the nearest integer, ties to even.
+    steps = as_bits(tl.minimum(magnitude, 7.0) + 2.0**23) & 0xF
+    return tl.where(as_bits(sign_of) < 0, 8 - steps, 8 + steps)
+
+
+@jit
+def encode_s1p2(magnitude, sign_of):
+    return with_sign((tl.minimum(magnitude, 7.0) + 0.5).to(tl.int32), sign_of, BITS=4)
+
+
+@jit
+def decode_int4(codes):
+    return (codes - 8).to(tl.float32)
+
+
+@jit
+def decode_s1p2(codes):
+    return as_float(as_bits((codes & 7).to(tl.float32)) | ((codes >> 3) << 31))
+
+
+@jit
 def decode_e2m1(codes):
     return _decode(codes, BITS=4, MANTISSA_BITS=1, MIN_EXPONENT=0)
 
 
-@triton.jit
+@jit
 def decode_e4m3(codes):
     values = _decode(codes, BITS=8, MANTISSA_BITS=3, MIN_EXPONENT=-6)
     return as_float(tl.where((codes & 0x7F) == E4M3_NAN, FLOAT32_NAN_BITS, as_bits(values)))
 
 
-@triton.jit
-def e8m0_round_up(x):
-    """The code of the smallest power of two that is at least `x`. Code 0 is 2^-127, bit 22 in float32."""
-    bits = as_bits(x)
-    return tl.where(bits <= (1 << 22), 0, ((bits - 1) >> 23) + 1)
-
-
-@triton.jit
+@jit
 def decode_e8m0(codes):
     return as_float(tl.where(codes == E8M0_NAN, FLOAT32_NAN_BITS, tl.maximum(codes << 23, 1 << 22)))
 
 
-@triton.jit
+@jit
 def _round(magnitude, MANTISSA_BITS: tl.constexpr, MIN_EXPONENT: tl.constexpr):
     """See `Minifloat`: adding the carrier rounds to the type's step, and counts the steps."""
     dropped_bits: tl.constexpr = 23 - MANTISSA_BITS
@@ -94,10 +119,24 @@ def _round(magnitude, MANTISSA_BITS: tl.constexpr, MIN_EXPONENT: tl.constexpr):
     return total - as_float(carrier), codes
 
 
-@triton.jit
+@jit
 def _decode(codes, BITS: tl.constexpr, MANTISSA_BITS: tl.constexpr, MIN_EXPONENT: tl.constexpr):
     unsigned = codes & ((1 << (BITS - 1)) - 1)
     normal = (unsigned << (23 - MANTISSA_BITS)) + ((MIN_EXPONENT + 126) << 23)
     subnormal = as_bits(unsigned.to(tl.float32) * (2.0 ** (MIN_EXPONENT - MANTISSA_BITS)))
     bits = tl.where(unsigned < (1 << MANTISSA_BITS), subnormal, normal)
     return as_float(bits | ((codes >> (BITS - 1)) << 31))
+
+
+ENCODERS = {
+    elements.E2M1: encode_e2m1,
+    elements.E4M3: encode_e4m3,
+    elements.INT4: encode_int4,
+    elements.S1P2: encode_s1p2,
+}
+DECODERS = {
+    elements.E2M1: decode_e2m1,
+    elements.E4M3: decode_e4m3,
+    elements.INT4: decode_int4,
+    elements.S1P2: decode_s1p2,
+}

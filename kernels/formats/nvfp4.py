@@ -11,9 +11,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .base import Options, Quantized, as_rows
-from .blocks import chunks, clear_blocks, divide, largest, scale_blocks, tensor_amax, to_blocks
-from .elements import E2M1, E4M3, E4M3_NAN, FLOAT32_MAX, pack_nibbles
+from .base import Backend, Codec, Quantized, Scale
+from .blocks import (
+    Blocks,
+    chunks,
+    divide,
+    empty_stored_form,
+    largest,
+    matrices,
+    over_tiles,
+    scale_blocks,
+    tensor_amax,
+    to_blocks,
+)
+from .elements import E2M1, E4M3, E4M3_NAN, FLOAT32_MAX
 
 BLOCK = 16
 
@@ -32,71 +43,133 @@ class NVFP4(Quantized):
 
     def dequantize(self) -> Tensor:
         out = self.data.new_empty(self.shape, dtype=torch.float32)
-        tensors = as_rows(out), as_rows(self.data), as_rows(self.scales), self.amax.view(-1, 1)
+        tensors = out, self.data, self.scales, self.amax[..., None]
         if self.backend == "triton":
             from . import nvfp4_triton
 
-            nvfp4_triton.decode(*tensors, four_over_six=self.four_over_six)
+            for matrix in matrices(*tensors):
+                nvfp4_triton.decode(*matrix, four_over_six=self.four_over_six)
         else:
             for values, data, scales, amax in chunks(*tensors):
-                step = (E4M3.decode(scales) * amax) * (1 / full_range(self.four_over_six))
-                scale_blocks(E2M1.decode(data), step, out=values)
+                scale_blocks(E2M1.decode(data), _steps(E4M3.decode(scales), amax, self.four_over_six), values)
         return out
 
 
-def quantize(x: Tensor, options: Options) -> NVFP4:
-    rows, blocks = as_rows(x), math.ceil(x.shape[-1] / BLOCK)
-    data = x.new_empty((*x.shape[:-1], blocks * BLOCK // 2), dtype=torch.uint8)
-    scales = x.new_empty((*x.shape[:-1], blocks), dtype=torch.uint8)
-    amax = x.new_empty(x.shape[:-1], dtype=torch.float32)
-    find_amax = options.amax is None and options.scale == "per_token" and blocks > 0
-    if not find_amax:
-        amax.copy_(tensor_amax(rows) if options.amax is None else options.amax)
+@dataclass(frozen=True)
+class NVFP4Codec(Codec):
+    scale: Scale
+    four_over_six: bool = False
+    tiled: bool = False
+    stochastic: bool = False
+    amax: Tensor | None = None
 
-    tensors = rows, as_rows(data), as_rows(scales), amax.view(-1, 1)
-    if options.backend == "triton":
+    block = BLOCK
+
+    def __post_init__(self) -> None:
+        if self.tiled and self.scale == "per_token":
+            raise ValueError(
+                "The rows of a 16x16 tile share their scales. Pass scale='per_tensor' with tiled."
+            )
+        if self.stochastic and self.four_over_six:
+            raise ValueError(
+                "Four Over Six compares errors of rounding to nearest. Leave it or stochastic out."
+            )
+
+    @property
+    def tile_rows(self) -> int:
+        return BLOCK if self.tiled else 1
+
+    def quantize(self, x: Tensor, backend: Backend) -> NVFP4:
+        data, scales = empty_stored_form(x, E2M1, BLOCK, torch.uint8)
+        amax, noise = self._outer_amax(x), self._noise(x)
+        tensors = x, data, scales, amax[..., None], noise
+        if backend == "triton":
+            for matrix in matrices(*tensors, tile_rows=self.tile_rows):
+                self._launch(*matrix)
+        else:
+            for values, data_rows, scale_rows, *per_row in chunks(*tensors, tile_rows=self.tile_rows):
+                blocks, scale = self._fit(values, *per_row)
+                scale_rows.copy_(E4M3.encode(scale).masked_fill_(blocks.not_finite, E4M3_NAN))
+                blocks.pack(E2M1, data_rows)
+        return NVFP4(data, scales, x.shape, backend, amax, self.four_over_six)
+
+    def round(self, x: Tensor, out: Tensor) -> None:
+        tensors = x, out, self._outer_amax(x)[..., None], self._noise(x)
+        for values, out_rows, amax, noise in chunks(*tensors, tile_rows=self.tile_rows):
+            blocks, scale = self._fit(values, amax, noise)
+            steps = _steps(scale.masked_fill_(blocks.not_finite, math.nan), amax, self.four_over_six)
+            blocks.restore(E2M1, steps, out_rows)
+
+    @property
+    def _finds_amax(self) -> bool:
+        """A row's own amax is found while the row is in the cache anyway."""
+        return self.amax is None and self.scale == "per_token"
+
+    def _outer_amax(self, x: Tensor) -> Tensor:
+        amax = x.new_empty(x.shape[:-1], dtype=torch.float32)
+        if not self._finds_amax or x.numel() == 0:
+            amax.copy_(tensor_amax(x) if self.amax is None else self.amax)
+        return amax
+
+    def _noise(self, x: Tensor) -> Tensor:
+        """Drawn here, so that a seed gives the same codes on both backends."""
+        width = x.shape[-1] if self.stochastic else 0
+        return torch.rand((*x.shape[:-1], width), dtype=torch.float32, device=x.device)
+
+    def _launch(self, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, noise: Tensor) -> None:
         from . import nvfp4_triton
 
-        nvfp4_triton.encode(*tensors, find_amax=find_amax, four_over_six=options.four_over_six)
-    else:
-        for chunk in chunks(*tensors):
-            _encode(*chunk, find_amax=find_amax, four_over_six=options.four_over_six)
-    return NVFP4(data, scales, x.shape, options.backend, amax, options.four_over_six)
+        if self.tiled or self.stochastic:
+            from . import nvfp4_training_triton
+
+            if self._finds_amax:
+                amax.copy_(x.abs().amax(1, keepdim=True))
+            nvfp4_training_triton.encode(self, x, data, scales, amax, noise)
+        else:
+            nvfp4_triton.encode(
+                x, data, scales, amax, find_amax=self._finds_amax, four_over_six=self.four_over_six
+            )
+
+    def _fit(self, x: Tensor, amax: Tensor, noise: Tensor) -> tuple[Blocks, Tensor]:
+        """The blocks of `x`, divided by their steps, and their scales in float32."""
+        blocks = Blocks(x, BLOCK, self.tile_rows)
+        if self._finds_amax:
+            amax.copy_(largest(blocks.amax)[:, None])
+        gain = divide(full_range(self.four_over_six), amax).clamp_(max=FLOAT32_MAX).masked_fill_(amax == 0, 1)
+
+        if self.four_over_six:
+            ideal = divide(blocks.amax, E2M1.largest) * gain
+            four, six = E4M3.round(ideal * 1.5), E4M3.round(ideal)
+            error_four, error_six = (self._squared_error(blocks, scale, gain, amax) for scale in (four, six))
+            scale = torch.where(error_four < error_six, four, six)
+        else:
+            scale = E4M3.round(blocks.amax * (gain * (1 / E2M1.largest)))
+        blocks.magnitude *= _reciprocal_step(scale, gain)
+        if self.stochastic:
+            E2M1.round_stochastically(blocks.magnitude, to_blocks(noise, BLOCK))
+        blocks.amax = torch.maximum(blocks.amax, amax)  # A row's NaN spoils all of its blocks.
+        return blocks, scale
+
+    def _squared_error(self, blocks: Blocks, scale: Tensor, gain: Tensor, amax: Tensor) -> Tensor:
+        """Each block's or tile's error under a Four Over Six candidate."""
+        rounded = E2M1.round(blocks.magnitude * _reciprocal_step(scale, gain))
+        restored = divide(
+            rounded.mul_(scale[..., None]).mul_(amax[..., None]), full_range(four_over_six=True)
+        )
+        return over_tiles(
+            _add_in_order, _add_in_order(restored.sub_(blocks.magnitude).square_()), self.tile_rows
+        )
 
 
-def _encode(
-    x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, *, find_amax: bool, four_over_six: bool
-) -> None:
-    x = to_blocks(x, BLOCK)
-    magnitude = x.abs()
-    block_amax = largest(magnitude)
-    if find_amax:
-        amax.copy_(largest(block_amax)[:, None])
-    gain = divide(full_range(four_over_six), amax).clamp_(max=FLOAT32_MAX).masked_fill_(amax == 0, 1)
-
-    if four_over_six:
-        ideal = divide(block_amax, E2M1.largest) * gain
-        four, six = E4M3.round(ideal * 1.5), E4M3.round(ideal)
-        error_four, error_six = (_squared_error(magnitude, scale, gain, amax) for scale in (four, six))
-        scale = torch.where(error_four < error_six, four, six)
-    else:
-        scale = E4M3.round(block_amax * (gain * (1 / E2M1.largest)))
-    magnitude *= _reciprocal_step(scale, gain)
-
-    not_finite = ~(torch.maximum(block_amax, amax) < math.inf)
-    data.copy_(pack_nibbles(E2M1.encode(magnitude, sign_of=x).flatten(1)))
-    clear_blocks(data, not_finite)
-    scales.copy_(E4M3.encode(scale).masked_fill_(not_finite, E4M3_NAN))
+def _steps(scale: Tensor, amax: Tensor, four_over_six: bool) -> Tensor:
+    return (scale * amax) * (1 / full_range(four_over_six))
 
 
 def _reciprocal_step(scale: Tensor, gain: Tensor) -> Tensor:
     return divide(1, scale * divide(1, gain)).clamp_(max=FLOAT32_MAX)[..., None]
 
 
-def _squared_error(magnitude: Tensor, scale: Tensor, gain: Tensor, amax: Tensor) -> Tensor:
-    """Each block's error under a Four Over Six candidate."""
-    rounded = E2M1.round(magnitude * _reciprocal_step(scale, gain))
-    restored = divide(rounded.mul_(scale[..., None]).mul_(amax[..., None]), full_range(four_over_six=True))
-    first, *rest = restored.sub_(magnitude).square_().unbind(-1)
-    # From left to right: `Tensor.sum` has an order of its own, and would decide near-ties differently.
+def _add_in_order(terms: Tensor) -> Tensor:
+    """From left to right: `Tensor.sum` has an order of its own, and would decide near-ties differently."""
+    first, *rest = terms.unbind(-1)
     return sum(rest, start=first)

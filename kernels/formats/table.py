@@ -1,104 +1,156 @@
 """The table of formats, and `quantize`, which checks its arguments and looks one up."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
-from typing import get_args
+from dataclasses import dataclass, replace
+from typing import TypedDict, Unpack, get_args
 
 import torch
 from torch import Tensor
 
-from . import bf16, mxfp8, nvfp4
-from .base import Backend, Options, Quantized, Scale
+from .base import Backend, Codec, Quantized, Scale, ScaleRule
+from .cast import Cast
+from .elements import E2M1, E4M3, INT4, S1P2
+from .float_scaled import FP8, Int4
+from .hif4 import HiF4
+from .jit import HAS_TRITON
+from .mx import MX
+from .nvfp4 import NVFP4Codec
 
 
 @dataclass(frozen=True)
 class Format:
-    quantize: Callable[[Tensor, Options], Quantized]
-    outer_scale: Scale | None = None  # The default, for a format with a scale above its block scales.
-    weights_only: bool = False
+    codec: Codec  # What `quantize` does by default, and what a layer does to its weights.
+    activations: str | None  # The format of a layer's inputs, or None where they stay as they are.
+
+    @property
+    def weights_only(self) -> bool:
+        return self.activations is None
+
+    def takes(self, option: str) -> bool:
+        return hasattr(self.codec, option)
 
 
 FORMATS = {
-    "bf16": Format(bf16.quantize),
-    "mxfp8": Format(mxfp8.quantize),
-    "nvfp4": Format(nvfp4.quantize, outer_scale="per_token"),
-    "nvfp4_w4a16": Format(nvfp4.quantize, outer_scale="per_tensor", weights_only=True),
+    "bf16": Format(Cast(torch.bfloat16), activations="bf16"),
+    "fp16": Format(Cast(torch.float16), activations="fp16"),
+    "fp8": Format(FP8(E4M3), activations="fp8"),
+    "mxfp8": Format(MX(E4M3, "round_up"), activations="mxfp8"),
+    "nvfp4": Format(NVFP4Codec("per_token"), activations="nvfp4"),
+    "mxfp4": Format(MX(E2M1, "floor"), activations="mxfp4"),
+    "hif4": Format(HiF4(S1P2), activations="hif4"),
+    "nvfp4_w4a16": Format(NVFP4Codec("per_tensor"), activations=None),
+    "int4_w4a16": Format(Int4(INT4), activations=None),
+    "w4a8": Format(MX(E2M1, "floor"), activations="mxfp8"),
 }
 
 INPUT_DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
+class Options(TypedDict, total=False):
+    """The keywords that `quantize` describes. None or False leaves one out."""
+
+    scale: Scale | None
+    four_over_six: bool
+    amax: Tensor | None
+    tiled: bool
+    stochastic: bool
+    scale_rule: ScaleRule | None
+
+
 def quantize(
-    x: Tensor,
-    format: str,
-    *,
-    scale: Scale | None = None,
-    four_over_six: bool = False,
-    amax: Tensor | None = None,
-    backend: Backend | None = None,
+    x: Tensor, format: str, *, backend: Backend | None = None, **options: Unpack[Options]
 ) -> Quantized:
     """Quantize `x` in blocks along its last dimension. The result carries no gradient.
 
     Args:
-        format: `bf16`, `mxfp8`, `nvfp4` or `nvfp4_w4a16`.
+        format: A key of `FORMATS`, such as `nvfp4`. `w4a8` stands for its weight format, MXFP4.
+        backend: `triton` or `torch`. Left out, it is Triton for CUDA tensors. The bits are the same.
         scale: Whether NVFP4's outer scale comes from each row (`per_token`, the default for `nvfp4`) or
             from all of `x` (`per_tensor`, the default for `nvfp4_w4a16`).
         four_over_six: Map each NVFP4 block's largest value to 4 or to 6, whichever errs less.
         amax: The largest magnitude behind NVFP4's outer scale, when it is shared with other tensors or
             fixed in advance. It broadcasts to `x.shape[:-1]`, and takes the place of `scale`.
-        backend: `triton` or `torch`. Left out, it is Triton for CUDA tensors. The bits are the same.
+        tiled: Share scales over square tiles of the last two dimensions: 128x128 in FP8, 16x16 in NVFP4.
+        stochastic: Round NVFP4's elements up or down at random, without bias. `torch.manual_seed` fixes
+            the draws.
+        scale_rule: How an MX scale becomes a power of two: `floor` (the default for `mxfp4`) or `round_up`
+            (the default for `mxfp8`).
     """
-    entry = look_up(format, scale, four_over_six)
+    x, codec = _prepare(x, format, options)
+    return codec.quantize(x, _choose_backend(backend, x.device))
+
+
+def fake_quantize(
+    x: Tensor,
+    format: str,
+    *,
+    dtype: torch.dtype | None = None,
+    backend: Backend | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`quantize(...).dequantize()` in `dtype`, or in the type of `x`: the same bits, and sooner on a CPU."""
+    values, codec = _prepare(x, format, options)
+    return codec.fake_quantize(values, _choose_backend(backend, x.device), dtype or x.dtype)
+
+
+def look_up(format: str, **options: Unpack[Options]) -> Codec:
+    """The format's codec with these options, provided that it has them."""
+    if format not in FORMATS:
+        raise ValueError(f"Unknown format {format!r}. Choose from {', '.join(FORMATS)}.")
+    entry = FORMATS[format]
+    given: dict[str, object] = {}
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(f"Unknown option {name!r}. Choose from {', '.join(Options.__annotations__)}.")
+        if value is None or value is False:
+            continue
+        if choices := {"scale": Scale, "scale_rule": ScaleRule}.get(name):
+            check_choice(name, value, choices)
+        if entry.takes(name):
+            given[name] = value
+        # Without an outer scale, rows are independent anyway.
+        elif not (name == "scale" and value == "per_token"):
+            option = "per_tensor scale" if name == "scale" else f"{name} option"
+            others = " or ".join(other for other in FORMATS if FORMATS[other].takes(name))
+            raise ValueError(f"{format} has no {option}. Leave it out, or use {others}.")
+    return replace(entry.codec, **given) if given else entry.codec
+
+
+def check_choice(name: str, value: object, literal: object) -> None:
+    if value not in get_args(literal):
+        raise ValueError(f"Unknown {name} {value!r}. Choose from {', '.join(get_args(literal))}.")
+
+
+def check_input(x: Tensor) -> Tensor:
+    """`x` without its gradient, in 32 bits at most."""
     if not isinstance(x, Tensor) or x.dtype not in INPUT_DTYPES:
         found = x.dtype if isinstance(x, Tensor) else type(x).__name__
         raise TypeError(f"x must be a tensor of bfloat16, float16, float32 or float64, not {found}.")
     if x.ndim == 0:
         raise ValueError("x has no dimension for blocks to run along. Pass x.reshape(1).")
-    if amax is not None:
-        if entry.outer_scale is None:
-            raise ValueError(f"{format} has no outer scale for amax to set. Leave it out, or use nvfp4.")
-        amax = _amax_per_row(amax, x)
-    options = Options(
-        backend=_choose_backend(backend, x.device),
-        scale=scale or entry.outer_scale or "per_token",
-        four_over_six=four_over_six,
-        amax=amax,
-    )
-    return entry.quantize(x.detach().float() if x.dtype == torch.float64 else x.detach(), options)
-
-
-def look_up(format: str, scale: Scale | None = None, four_over_six: bool = False) -> Format:
-    """The format's row of the table, provided that it has these options."""
-    if format not in FORMATS:
-        raise ValueError(f"Unknown format {format!r}. Choose from {', '.join(FORMATS)}.")
-    if scale is not None and scale not in get_args(Scale):
-        raise ValueError(f"Unknown scale {scale!r}. Choose per_token or per_tensor.")
-    entry = FORMATS[format]
-    if entry.outer_scale is None and (scale == "per_tensor" or four_over_six):
-        option = "four_over_six" if four_over_six else "per_tensor scale"
-        raise ValueError(f"{format} has no {option}. Leave it out, or use nvfp4.")
-    return entry
+    return x.detach().float() if x.dtype == torch.float64 else x.detach()
 
 
 def default_backend(device: torch.device) -> Backend:
-    return "triton" if device.type == "cuda" and _has_triton() else "torch"
+    return "triton" if device.type == "cuda" and HAS_TRITON else "torch"
+
+
+def _prepare(x: Tensor, format: str, options: Options) -> tuple[Tensor, Codec]:
+    x = check_input(x)
+    if (amax := options.get("amax")) is not None:
+        options["amax"] = _amax_per_row(amax, x)
+    codec = look_up(format, **options)
+    if options.get("tiled") and x.ndim < 2:
+        raise ValueError("Tiles span two dimensions, and x has one. Pass a matrix, or leave tiled out.")
+    return x, codec
 
 
 def _choose_backend(backend: Backend | None, device: torch.device) -> Backend:
     if backend is None:
         return default_backend(device)
-    if backend not in get_args(Backend):
-        raise ValueError(f"Unknown backend {backend!r}. Choose torch or triton.")
-    if backend == "triton" and not _has_triton():
+    check_choice("backend", backend, Backend)
+    if backend == "triton" and not HAS_TRITON:
         raise ValueError("Triton is not installed. Install it, or use backend='torch' for the same bits.")
     return backend
-
-
-@cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
 
 
 def _amax_per_row(amax: Tensor, x: Tensor) -> Tensor:

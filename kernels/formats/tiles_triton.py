@@ -15,17 +15,22 @@ INTERPRETED = triton.knobs.runtime.interpret
 WARPS = 4
 # 16 values to a thread. The interpreter pays for each program instead, so it gets far larger tiles.
 TILE_VALUES = 2**15 if INTERPRETED else 16 * 32 * WARPS
-MIN_COLUMNS, MAX_COLUMNS = 64, 2048
+MIN_COLUMNS, MAX_COLUMNS = 128, 2048
 # A fused multiply-add skips a rounding, and so would change the bits.
 COMPILER_OPTIONS = {"num_warps": WARPS, "enable_fp_fusion": False}
 
 
-def tile_shape(width: int) -> dict[str, int]:
+def tile_shape(width: int, tile_rows: int = 1) -> dict[str, int]:
+    """Where rows share scales, a program owns exactly those that do."""
+    if tile_rows > 1:
+        return {"ROWS": tile_rows, "COLUMNS": max(TILE_VALUES // tile_rows, MIN_COLUMNS)}
     columns = min(max(triton.next_power_of_2(width), MIN_COLUMNS), MAX_COLUMNS)
     return {"ROWS": TILE_VALUES // columns, "COLUMNS": columns}
 
 
-def launch(kernel: Any, values: Tensor, *packed: Tensor, **constants: object) -> None:
+def launch(
+    kernel: Any, values: Tensor, *packed: Tensor | None, tile_rows: int = 1, **constants: object
+) -> None:
     """Run a kernel between a matrix with dense rows and the contiguous tensors of its stored form."""
     if not (values.is_cuda or INTERPRETED):
         raise ValueError(
@@ -35,7 +40,7 @@ def launch(kernel: Any, values: Tensor, *packed: Tensor, **constants: object) ->
     if values.numel() == 0:
         return
     height, width = values.shape
-    tile = tile_shape(width)
+    tile = tile_shape(width, tile_rows)
     grid = (triton.cdiv(height, tile["ROWS"]),)
     # Triton launches on the current device, wherever the tensors are.
     with torch.cuda.device(values.device) if values.is_cuda else nullcontext():
@@ -90,3 +95,33 @@ def load_bytes(matrix, rows, start, height, width, COLUMNS: tl.constexpr):
 @triton.jit
 def store_bytes(matrix, tile, rows, start, height, width):
     store_values(matrix, tile.to(tl.uint8), rows, start, height, width, width)
+
+
+@triton.jit
+def store_codes(data, codes, rows, start, height, padded_width, BITS: tl.constexpr):
+    """Pack a tile of codes, of shape (rows, blocks, block). `start` and `padded_width` count codes."""
+    if BITS == 4:
+        low, high = tl.split(tl.reshape(codes, (codes.shape[0], codes.shape[1] * codes.shape[2] // 2, 2)))
+        store_bytes(data, low | (high << 4), rows, start // 2, height, padded_width // 2)
+    else:
+        flat = tl.reshape(codes, (codes.shape[0], codes.shape[1] * codes.shape[2]))
+        store_bytes(data, flat, rows, start, height, padded_width)
+
+
+@triton.jit
+def load_codes(data, rows, start, height, padded_width, COLUMNS: tl.constexpr, BITS: tl.constexpr):
+    if BITS == 4:
+        pairs = load_bytes(data, rows, start // 2, height, padded_width // 2, COLUMNS // 2)
+        codes = tl.interleave(pairs & 0xF, pairs >> 4)
+    else:
+        codes = load_bytes(data, rows, start, height, padded_width, COLUMNS)
+    return codes
+
+
+@triton.jit
+def block_amax(x, TILED: tl.constexpr):
+    """Each block's largest magnitude, or that of its tile. The bits order NaN on top."""
+    bits = tl.max(x.to(tl.int32, bitcast=True) & 0x7FFFFFFF, axis=2)
+    if TILED:
+        bits = tl.broadcast_to(tl.max(bits, axis=0, keep_dims=True), bits.shape)
+    return bits.to(tl.float32, bitcast=True)

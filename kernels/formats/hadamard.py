@@ -1,0 +1,28 @@
+"""The random Hadamard transform of TransformerEngine's NVFP4 pretraining recipe."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from .blocks import to_blocks
+
+# "Random" once: TransformerEngine uses these signs for every layer and step.
+SIGNS = (1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1)
+
+
+def hadamard(x: Tensor) -> Tensor:
+    """Rotate each 16 neighbours along the last dimension, which spreads an outlier over all of them.
+
+    The rotation cancels in a product whose operands both get it along the summed axis. The result is in
+    float32, and padded to a multiple of 16.
+    """
+    return (to_blocks(x, len(SIGNS)) @ _matrix(x.device)).flatten(-2)
+
+
+@cache
+def _matrix(device: torch.device) -> Tensor:
+    rows = [
+        [sign * (-1) ** (i & j).bit_count() / 4 for j in range(len(SIGNS))] for i, sign in enumerate(SIGNS)
+    ]
+    return torch.tensor(rows, dtype=torch.float32, device=device)
