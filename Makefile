@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SPEC := pyproject.toml constraints.txt
 
-.PHONY: run calibrate test lint bench docs
+.PHONY: run calibrate test lint bench bench-gpu fit docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -13,7 +13,7 @@ calibrate: .venv/calibrate.stamp
 
 test: lint
 	$(BIN)/python -m tests.browser.chromium
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/test.stamp build/mypy/halfbyte
 	$(BIN)/ruff check .
@@ -22,7 +22,13 @@ lint: .venv/test.stamp build/mypy/halfbyte
 
 bench: .venv/test.stamp
 	$(BIN)/python -m tests.browser.chromium
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/test.stamp
+	$(BIN)/python -m benchmarks.gpu
+
+fit: .venv/base.stamp
+	$(BIN)/python -m halfbyte.simulator.evidence.refit
 
 docs: .venv/base.stamp
 	$(BIN)/python -m docs.tables

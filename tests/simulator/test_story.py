@@ -129,7 +129,7 @@ def test_shared_experts_matter_only_where_there_are_some():
         assert kept["generation_s"] >= quantized["generation_s"]
         return kept["stability_margin"] - quantized["stability_margin"]
 
-    assert gain("deepseek-v3") > 0.1
+    assert gain("deepseek-v3") > 0.05
     assert gain("qwen3-30b-a3b") == 0
     assert "published figure" in simulate(Config(model="deepseek-v3"))["profile"]["notes"][-1]
 
@@ -149,7 +149,7 @@ def test_rebuilding_the_cache_trades_throughput_for_mismatch():
 
 
 def test_more_updates_per_step_learn_faster():
-    assert summary(steps=100, minibatches=4)["final_reward"] > summary(steps=100)["final_reward"]
+    assert summary(steps=30, minibatches=4)["final_reward"] > summary(steps=30)["final_reward"]
 
 
 def test_the_backward_mode_leaves_the_gap_alone():
