@@ -1,6 +1,7 @@
 """A command's configuration and profile, from a file or a link, `--set` and `--profile`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,13 @@ def gather_inputs(
     linked_profile = None
     # os.path, because Path.exists raises on a name as long as a link.
     if source is not None and not os.path.exists(source):  # noqa: PTH110
-        if is_link(source):
+        if re.match(r"(?!v=)[\w.-]+=", source):  # The second pair of `--set a=1 b=2` arrives as the argument.
+            settings, source = [*settings, source], None
+        elif is_link(source):
             link = parse_link(source)
             knobs, linked_profile, source = link.config.explicit, link.profile, None
             if link.notice:
                 stderr.print(link.notice, style="yellow")
-        elif "=" in source:  # The second pair of `--set a=1 b=2` arrives as the argument.
-            settings, source = [*settings, source], None
     if source is not None:
         knobs = read_knobs(Path(source))
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, RedirectResponse, Response
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from halfbyte.simulator import Config, InputError, Profile, make_link, simulate
@@ -58,6 +59,7 @@ def create_app(
     app.add_middleware(Guard, allowed_hosts=allowed_hosts)
     app.exception_handler(InputError)(_refused)
     app.exception_handler(RequestValidationError)(_bad_parameter)
+    app.exception_handler(HTTPException)(_declined)
     app.exception_handler(ClientDisconnect)(_abandoned)
     complete_document(app)
     for _, name, _ in pkgutil.iter_modules(api.__path__):
@@ -115,6 +117,10 @@ async def _bad_parameter(_: Request, error: RequestValidationError) -> Response:
     return _refusal(
         InputError(f"{first['loc'][-1]} is not valid: {first['msg']}. /openapi.json describes it.")
     )
+
+
+async def _declined(_: Request, error: HTTPException) -> Response:
+    return JSONResponse(InputError(error.detail).as_json(), error.status_code, error.headers)
 
 
 async def _abandoned(_: Request, __: ClientDisconnect) -> Response:

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from halfbyte.simulator.constants import DRIFT, MISMATCH, SAMPLER, TIME
+from halfbyte.simulator.constants import DRIFT, MISMATCH, REWARD, SAMPLER, TIME
 from halfbyte.simulator.errors import spell
 from halfbyte.simulator.schema import describe_schema
 
@@ -18,19 +18,31 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
-def knobs_page() -> str:
-    def row(knob: dict[str, Any]) -> list[str]:
-        if "choices" in knob:
-            values = ", ".join(f"`{choice}`" for choice in knob["choices"])
-        elif knob["type"] == "boolean":
-            values = "`true`, `false`"
-        else:
-            values = f"{spell(knob['minimum'])} to {spell(knob['maximum'])}"
-        return [f"`{knob['name']}`", knob["follows"] or f"`{spell(knob['default'])}`", values, knob["help"]]
+def knob_row(knob: dict[str, Any]) -> list[str]:
+    if "choices" in knob:
+        values = ", ".join(f"`{choice}`" for choice in [*knob["choices"], *knob.get("own_choices", ())])
+    elif "minimum" in knob:
+        values = f"{spell(knob['minimum'])} to {spell(knob['maximum'])} {knob['unit']}".strip()
+    elif "fields" in knob:
+        values = f"[A table](#{knob['name']})"
+    else:
+        values = {"boolean": "`true`, `false`", "string": "Text", "array": "A list"}[knob["type"]]
+    absent = "Needed" if knob.get("required") else "None"
+    default = knob["follows"] or (absent if knob["default"] is None else f"`{spell(knob['default'])}`")
+    return [f"`{knob['name']}`", default, values, knob["help"]]
 
-    parts = ["# Knobs", "`make docs` writes this page from `simulator/config.py`."]
-    for group, knobs in groupby(describe_schema()["knobs"], key=lambda knob: knob["group"]):
-        parts += [f"## {group}", table(["Knob", "Default", "Values", "Meaning"], map(row, knobs))]
+
+def knobs_page() -> str:
+    knobs = describe_schema()["knobs"]
+    sections = {group: list(members) for group, members in groupby(knobs, key=lambda knob: knob["group"])}
+    sections |= {f"`{knob['name']}`": knob["fields"] for knob in knobs if "fields" in knob}
+    parts = [
+        "# Knobs",
+        "`make docs` writes this page from `simulator/config.py`. [Input](input.md) has the spellings that work,\n"
+        "and the files from which the three tables at the end can be read.",
+    ]
+    for title, members in sections.items():
+        parts += [f"## {title}", table(["Knob", "Default", "Values", "Meaning"], map(knob_row, members))]
     return "\n\n".join(parts) + "\n"
 
 
@@ -48,7 +60,8 @@ def constants_page() -> str:
         "Time": TIME,
         "Samplers": SAMPLER,
         "Mismatch": MISMATCH,
-        "Drift and reward": DRIFT,
+        "Drift": DRIFT,
+        "Reward": REWARD,
     }.items():
         rows = (
             [

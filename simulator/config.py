@@ -337,15 +337,13 @@ class Config(Knobs):
     @classmethod
     def arrange(cls, knobs: dict[str, Any]) -> dict[str, Any]:
         """Also, `custom_gpu.name` goes into its table, and a table under `model` or `gpu` becomes the custom one."""
-        if knobs.keys() <= KNOB_NAMES and not any(
-            isinstance(knobs.get(name), dict) for name in ("model", "gpu")
-        ):
+        if knobs.keys() <= KNOB_NAMES and not (_is_table(knobs.get("model")) or _is_table(knobs.get("gpu"))):
             return knobs
         entries = []
         for typed, value in knobs.items():
             head, _, field = typed.partition(".")
             name = cls.name_of(head)
-            if name in ("model", "gpu") and (field or isinstance(value, dict)):
+            if name in ("model", "gpu") and (field or _is_table(value)):
                 entries.append((name, "custom"))
                 name = f"custom_{name}"
             if field:
@@ -400,6 +398,10 @@ class Config(Knobs):
 
 
 KNOB_NAMES = Config.model_fields.keys()
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, dict | OwnTable)
 
 
 def _no_card() -> InputError:

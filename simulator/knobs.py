@@ -1,5 +1,6 @@
 """How a knob is declared, how a value for it is read, and how a bad one is explained."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -64,9 +65,7 @@ class Knob:
             if switch is None:
                 raise _refusal(name, value, "Give true or false.")
             return switch
-        if not (isinstance(value, str) and value.isprintable() and len(value) <= MAX_NAME_CHARACTERS):
-            raise _refusal(name, value, f"Give one line of at most {MAX_NAME_CHARACTERS} characters.")
-        return value.strip() or None
+        return _read_name(name, value)
 
     def _read_choice(self, name: str, value: object, choices: Mapping[str, str]) -> str:
         if choice := read_choice(value, choices):
@@ -95,6 +94,15 @@ class Knob:
         if self.is_share and readings and high < readings[0] <= 100:
             way_out += f" Did you mean {spell(readings[0])}%?"
         raise _refusal(name, value, way_out)
+
+
+def _read_name(name: str, value: object) -> str | None:
+    """A name reaches terminals and exported commands, so it holds no control character."""
+    if isinstance(value, str | int):  # YAML takes 4090 for a number.
+        text = unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
+        if text.replace("\N{ZERO WIDTH JOINER}", "").isprintable() and len(text) <= MAX_NAME_CHARACTERS:
+            return text or None
+    raise _refusal(name, value, f"Give one line of at most {MAX_NAME_CHARACTERS} characters.")
 
 
 def _refusal(name: str, value: object, way_out: str) -> InputError:

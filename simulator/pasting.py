@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, unquote
 
 ESCAPED_AMPERSAND = re.compile(r"&(?:amp(?:;|%3B)|#0*38;|#x0*26;)+|\\u0026", re.IGNORECASE)
 # Mail filters and search engines put the whole link into a parameter of their own.
-WRAPPED = re.compile(r"[?&](?:url|q|u|target)=(https?(?:%3A|:)[^&]*%3F[^&]*)", re.IGNORECASE)
+WRAPPED = re.compile(r"[?&](?:url|q|u|target)=(https?(?:%3A|:)[^&?]*?%3F[^&]*)", re.IGNORECASE)
 TRACKING = re.compile(
     r"(utm|mtm|pk|mc|hsa|gad|vero|oly)_\w*|_\w+|\w*clid|[gw]braid|igsh(id)?|mkt_tok|si|ref(_\w+)?|trk\w*|usp|spm",
     re.IGNORECASE,
@@ -29,7 +29,7 @@ def pasted_pairs(text: str) -> list[tuple[str, str]]:
     query = re.split(r'[>|"#]|\]\(', query, maxsplit=1)[0]
     # A link that we made ends in one of these, so what follows it is the rest of a sentence.
     if ending := re.search(
-        r"&(rev=\d+|profile=[-\w]+|(view|tour|pin)[\w.]*=[^\s&]*)(?![^&=]*[&=])", query, re.ASCII
+        r"&(rev=\d++|profile=[-\w]++|(view|tour|pin)[\w.]*=[^\s&]*+)(?![^&=]*[&=])", query, re.ASCII
     ):
         query = query[: ending.end()]
     query = re.sub(r"\s*([&=])\s*", r"\1", " ".join(query.split())).rstrip(

@@ -91,9 +91,9 @@ def read_number(text: str, measure: Measure) -> list[float]:
         readings = [english] if english and "," not in digits else [english, continental]
     # Rounded, so that 7% is 0.07 and not 0.07000000000000001.
     numbers = {
-        float(plain + exponent) if scale == 1 else float(f"{float(plain + exponent) * scale:.15g}")
-        for plain in readings
-        if plain
+        float(reading + exponent) if scale == 1 else float(f"{float(reading + exponent) * scale:.15g}")
+        for reading in readings
+        if reading
         for scale in scales
     }
     return sorted(numbers)

@@ -64,14 +64,18 @@ class Loader(yaml.SafeLoader):
 
 Loader.add_constructor("tag:yaml.org,2002:int", Loader.construct_number)
 Loader.add_constructor("tag:yaml.org,2002:float", Loader.construct_number)
-Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^\d+(\.\d*)?[eE][-+]?\d+$"), list("0123456789")
 )
 
 
 def parse_yaml(text: str) -> Any:
-    documents = [item for item in yaml.load_all(text.expandtabs(4), Loader) if item is not None]
+    # YAML forbids tabs, so one stands for the indent of the file's other lines.
+    indent = min(map(len, re.findall(r"^ +(?=[^\s#])", text, re.MULTILINE)), default=2)
+    documents = [
+        item for item in yaml.load_all(text.replace("\t", " " * min(indent, 8)), Loader) if item is not None
+    ]
     if len(documents) > 1:
         raise ValueError(f"it has {len(documents)} documents, where one is needed")
     return documents[0] if documents else None
@@ -92,7 +96,8 @@ def parse_toml(text: str) -> Any:
 def parse_table(text: str, name: str, syntaxes: list[str], way_out: str) -> dict[str, Any]:
     """The table that the first fitting syntax gives. `name` opens any message about it."""
     problem = "is empty"
-    # Text copied from a web page or a chat often has no-break spaces and curled quotes.
+    # Text copied from a web page or a chat often has a code fence, no-break spaces and curled quotes.
+    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
     straightened = text.translate({0xA0: " ", 0x201C: '"', 0x201D: '"'})
     for syntax in syntaxes if text.strip() else ():
         for attempt in dict.fromkeys([straightened, text]):

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def serving(*arguments, command=(sys.executable, "-m", "halfbyte.app"), **options):
+def serving(*arguments, port=0, command=(sys.executable, "-m", "halfbyte.app"), **options):
     """Yields the process and its URL."""
-    line = [*command, "serve", "--port", "0", "--json", *arguments]
+    line = [*command, "serve", "--port", str(port), "--json", *arguments]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process, json.loads(process.stdout.readline())["url"]

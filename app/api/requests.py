@@ -18,6 +18,7 @@ from halfbyte.simulator.text import decode
 from ..capacity import Ticket
 
 MAX_BODY_BYTES = 2**20
+MAX_LISTED_LENGTHS = 50_000
 MAX_UPLOAD_S = 60
 SMALL_BODY_BYTES = 2**14  # Parsed in less time than it takes to hand it to a thread.
 
@@ -63,6 +64,11 @@ def _parse_object(content: bytes) -> dict[str, Any]:
 
 def config_from(request: Request, body: dict[str, Any]) -> tuple[Config, Profile | None]:
     """Knobs with an optional `profile`. Left out, that is the server's; null is the shipped one."""
+    # This runs on the event loop, and such a list is the only knob that takes time to read.
+    if any(isinstance(value, list) and len(value) > MAX_LISTED_LENGTHS for value in body.values()):
+        raise TooLargeError(
+            f"A list has over {MAX_LISTED_LENGTHS:,} entries. Send lengths to /api/lengths first."
+        )
     config, profile = parse_config(body)
     profile = profile if "profile" in body else request.app.state.start_profile
     return config.with_card(profile), profile

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from ..constants import TIME
 from ..gpus import GPUS, Gpu
-from ..knobs import Knob
+from ..knobs import MAX_NAME_CHARACTERS, Knob
 from .table import OwnTable
 
 if TYPE_CHECKING:
@@ -56,10 +56,9 @@ class CustomGpu(OwnTable):
         """One card can't measure its links, so they are those of the preset of its name, or else PCIe's."""
         preset = preset_named(card.name)
         links = {name: getattr(preset, name) for name in PCIE_LINKS} if preset else PCIE_LINKS
-        name = "".join(filter(str.isprintable, card.name))[:80]
-        return cls(
-            **card.model_dump(include=set(cls.model_fields)) | links | {"name": name, "measured": True}
-        )
+        name = "".join(filter(str.isprintable, card.name))[:MAX_NAME_CHARACTERS]
+        rates = card.model_dump(include=set(cls.model_fields))
+        return cls.read(rates | links | {"name": name, "measured": True})
 
     @property
     def figures(self) -> Gpu:

@@ -4,6 +4,7 @@ import re
 from typing import Any, TypeGuard
 
 from ..errors import InputError, quote
+from ..knobs import MAX_NAME_CHARACTERS
 
 NESTS = ("thinker_config", "text_config", "language_config", "llm_config")
 PART_KEYS = ("kv_n_heads", "ffn_hidden_size", "moe_num_experts", "moe_top_k", "kda_layers")
@@ -243,7 +244,12 @@ def _name(file: dict[str, Any], family: str) -> str | None:
     """From the content alone, so that a file gives the same result wherever it lies. Folders stay private."""
     origin = file.get("_name_or_path")
     name = re.split(r"[/\\]", origin.rstrip("/\\"))[-1] if isinstance(origin, str) else ""
-    return "".join(filter(str.isprintable, name.strip(".") or (family and f"Custom {family}")))[:80] or None
+    return (
+        "".join(filter(str.isprintable, name.strip(".") or (family and f"Custom {family}")))[
+            :MAX_NAME_CHARACTERS
+        ]
+        or None
+    )
 
 
 def _refusal(cause: str, way_out: str) -> InputError:

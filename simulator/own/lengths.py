@@ -19,7 +19,10 @@ SHARES = np.array(PERCENTS) / 100
 
 def _read_percentiles(value: object) -> tuple[int, ...]:
     if isinstance(value, str):  # As a link writes them.
-        value = [int(item) if item.isdecimal() and len(item) < 8 else None for item in value.split(",")]
+        value = [
+            int(item) if item.isdecimal() and len(item) < 8 else None
+            for item in value.split(",", len(PERCENTS))
+        ]
     if (
         isinstance(value, list | tuple)
         and len(value) == len(PERCENTS)

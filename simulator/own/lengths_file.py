@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 
@@ -12,8 +13,12 @@ from ..errors import InputError, quote
 from ..spelling import plain_digits, tidy
 from .lengths import MAX_TOKENS, ResponseLengths
 
+MAX_DISTINCT_VALUES = 250_000  # Each costs time, however often it appears.
 ONE_A_LINE = "Give one length a line, in tokens."
 NUMBER = re.compile(r"([-+]?[.,]?[0-9][0-9.,_' \u2019]{0,24}?)([eE][-+]?[0-9]{1,2})?( ?tokens)?")
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?])|```")  # But #DIV/0! is a cell.
+# A length gone wrong, and no title, wherever it stands: 12O4, ~900, about 900, inf or a spreadsheet's error.
+SPOILT = re.compile(r"(about|approx\.?|ca\.?|[~<>=]+)? ?[0-9]\S{0,7}|-?inf(inity)?|#\S+", re.IGNORECASE)
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 # From the surest name of a column to the vaguest.
 COLUMN_NAMES = (r"(response|completion|output|gen).*(len|tok)", r"^(?!.*(prompt|input)).*(len|tok)", r"\w")
@@ -35,10 +40,9 @@ def _parse(text: str) -> ResponseLengths:
         except (ValueError, RecursionError):
             raise InputError(f"is not a whole JSON list of lengths. {ONE_A_LINE}") from None
 
+    text = re.sub(r"\A(,?)0\n", r"\1length\n", text)  # pandas calls a column without a name 0.
     lines = Counter(line.strip(" \n") for line in io.StringIO(text))
-    lines = Counter(
-        {line: count for line, count in lines.items() if _bare(line) and not line.startswith("#")}
-    )
+    lines = Counter({line: count for line, count in lines.items() if _bare(line) and not COMMENT.match(line)})
     cells = _numbers_among(_column(lines), text)
     values = _read_together(list(cells))
     for cell, value in zip(cells, values, strict=True):
@@ -51,7 +55,11 @@ def _parse(text: str) -> ResponseLengths:
 
 def _bare(cell: str) -> str:
     """A spreadsheet pads a row with the separators of its empty columns."""
-    return cell if cell.isascii() and cell.isdecimal() else tidy(tidy(cell).strip(',;\t "')).lstrip("'")
+    return (
+        cell
+        if cell.isascii() and cell.replace(".", "").isdecimal()
+        else tidy(tidy(cell).strip(',;\t "')).lstrip("'")
+    )
 
 
 def _column(lines: Lines) -> Lines:
@@ -62,15 +70,21 @@ def _column(lines: Lines) -> Lines:
         if not widths or widths.total() < len(sample) / 2:
             continue
         width = widths.most_common(1)[0][0]
-        first = next((row for row, line in enumerate(sample) if _is_data(line, separator, width)), 0)
-        header = _split(sample[first - 1], separator) if first else []
-        if len(header) == width:
-            column, cells = _named_column(header), Counter[str]()
-            for line, count in list(lines.items())[first - 1 :]:
+        first = next((row for row, line in enumerate(sample) if _is_data(line, separator, width)), None)
+        if first is None:
+            continue
+        above = [_split(line, separator) for line in sample[:first]]
+        if headers := [row for row in above if len(row) == width]:
+            # A title may stand above the header, and a row of units below it.
+            named = (row for pattern in COLUMN_NAMES for row in headers if _columns_like(pattern, row))
+            column, cells = _named_column(next(named, headers[-1])), Counter[str]()
+            for line, count in islice(lines.items(), first, None):
                 if len(row := _split(line, separator)) == width:  # A last line that was cut off has fewer.
                     cells[_bare(row[column])] += count
             return cells
-        if separator != "," or not _commas_are_in_numbers(sample, has_header=len(header) == 1):
+        if separator != "," or not _commas_are_in_numbers(
+            sample, has_header=bool(above) and len(above[-1]) == 1
+        ):
             raise InputError(
                 f"seems to have {width} columns, as in {quote(sample[first])}. "
                 "Keep only the lengths, or add a header that calls them response_length."
@@ -101,10 +115,13 @@ def _commas_are_in_numbers(lines: list[str], *, has_header: bool) -> bool:
     return len(numbers) >= len(lines) / 2 and (has_header or grouped or whole)
 
 
+def _columns_like(pattern: str, header: list[str]) -> list[int]:
+    return [column for column, name in enumerate(header) if re.search(pattern, name[:100].lower())]
+
+
 def _named_column(header: list[str]) -> int:
     for pattern in COLUMN_NAMES:
-        found = [column for column, name in enumerate(header) if re.search(pattern, name[:100].lower())]
-        if len(found) == 1:
+        if len(found := _columns_like(pattern, header)) == 1:
             return found[0]
     names = ", ".join(map(quote, header[:8]))
     raise InputError(f"has the columns {names}. Keep only the lengths, or call them response_length.")
@@ -112,15 +129,14 @@ def _named_column(header: list[str]) -> int:
 
 def _numbers_among(cells: Lines, text: str) -> Lines:
     """Text above and below the numbers is a title or a footer. Text among them is a mistake."""
+    if len(cells) > MAX_DISTINCT_VALUES:
+        raise InputError(f"has over {MAX_DISTINCT_VALUES:,} different values. Round them to whole tokens.")
     filled = [cell for cell in cells if cell.lower() not in MISSING]
     numeric = [row for row, cell in enumerate(filled) if NUMBER.fullmatch(cell)]
     if not numeric:
         raise InputError(f"has no line that is a number. {ONE_A_LINE}")
     for row, cell in enumerate(filled):
-        # A short word that starts with a digit, such as 12O4, is a length gone wrong wherever it stands.
-        if not NUMBER.fullmatch(cell) and (
-            numeric[0] < row < numeric[-1] or re.fullmatch(r"[0-9]\S{0,7}", cell)
-        ):
+        if not NUMBER.fullmatch(cell) and (numeric[0] < row < numeric[-1] or SPOILT.fullmatch(cell)):
             raise InputError(f"has {quote(cell)}{_place(cell, text)}, which is not a number. {ONE_A_LINE}")
     return Counter({filled[row]: cells[filled[row]] for row in numeric})
 

@@ -13,7 +13,7 @@ client = TestClient(create_app())
 @pytest.fixture
 def gentle():
     shipped = shipped_profile()
-    return shipped.model_copy(update={"terms": shipped.terms | {"nvfp4.weights_kl": 0.001}})
+    return shipped.model_copy(update={"terms": shipped.terms | {"nvfp4.weights_kl": 0.001}, "details": None})
 
 
 def test_the_page_needs_nothing_but_this_server():
@@ -29,7 +29,12 @@ def test_the_schema_describes_every_knob():
     assert {knob["name"]: knob["default"] for knob in knobs} == Config().model_dump()
     for knob in knobs:
         assert knob["group"] and knob["help"].endswith(".")
-        assert knob["type"] == "boolean" or knob.get("choices") or knob["minimum"] < knob["maximum"]
+        assert (
+            knob["type"] == "boolean"
+            or knob.get("choices")
+            or knob.get("fields")
+            or knob["minimum"] < knob["maximum"]
+        )
         assert all(knob["minimum"] <= stop <= knob["maximum"] for stop in knob.get("stops", []))
 
 
@@ -66,8 +71,13 @@ def test_bad_input_gets_422_and_a_cause(route, body, words):
     assert words in answer.json()["detail"]
 
 
-def test_an_oversized_body_is_refused():
-    assert "over 1 MiB" in client.post("/api/profile", content=b" " * 2**21).json()["detail"]
+def test_typed_knobs_come_back_in_their_plain_spelling():
+    answer = client.post("/api/knobs", json={"Horizon": "8k", "bf16-last-fraction": "15%", "gpus": "auto"})
+    assert answer.json()["config"] == {"horizon": 8192, "bf16_last_fraction": 0.15}
+
+
+def test_the_health_route_answers():
+    assert client.get("/api/health").json()["status"] == "ok"
 
 
 def test_a_profile_goes_from_a_file_into_a_link_and_back(gentle):

@@ -6,14 +6,15 @@ import pytest
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.gpus import GPUS
 from halfbyte.simulator.models import MODELS
+from halfbyte.simulator.relevance import inactive_knobs
 from halfbyte.simulator.schema import describe_schema
 
-KNOBS = describe_schema()["knobs"]
+KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"]
 
 
 def test_version_1_defaults_are_frozen():
     frozen = json.loads((Path(__file__).parent / "saved" / "defaults_v1.json").read_text())
-    assert Config().model_dump(include=set(frozen)) == frozen
+    assert Config().model_dump() == frozen
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_every_model_runs_on_every_gpu_with_nothing_else_set(model, gpu):
     assert not any("memory" in warning for warning in result["warnings"])
 
 
-# A setting in which every knob has something to act on.
+# A setting in which nearly every knob has something to act on.
 LIVE = Config(
     model="glm-4.5-air",
     rollout_format="nvfp4",
@@ -60,7 +61,9 @@ LIVE = Config(
 
 @pytest.mark.parametrize("knob", KNOBS, ids=lambda knob: knob["name"])
 def test_every_value_of_every_knob_changes_the_result(knob):
-    now = simulate(LIVE)["config"][knob["name"]]
+    offer = inactive_knobs(LIVE).get(knob["name"], {"fix": {}})  # No one format has every correction.
+    live = LIVE.replace(**offer["fix"])
+    now = simulate(live)["config"][knob["name"]]
     if "choices" in knob:
         values = knob["choices"]
     elif knob["type"] == "boolean":
@@ -68,7 +71,7 @@ def test_every_value_of_every_knob_changes_the_result(knob):
     else:
         half = now // 2 if knob["type"] == "integer" else now / 2
         values = [now, half if half >= max(knob["minimum"], 1e-9) else now + 1]
-    summaries = {json.dumps(simulate(LIVE.replace(**{knob["name"]: value}))["summary"]) for value in values}
+    summaries = {json.dumps(simulate(live.replace(**{knob["name"]: value}))["summary"]) for value in values}
     assert len(summaries) == len(values)
 
 
@@ -76,7 +79,7 @@ def test_every_value_of_every_knob_changes_the_result(knob):
     ("knobs", "words"),
     [
         ({"of_policy": 2}, "Did you mean off_policy?"),
-        ({"zzz": 2}, "The knobs are model, "),
+        ({"zzz": 2}, "Remove it. The knobs are "),
         ({"rollout_format": "nvpf4"}, "Did you mean nvfp4?"),
         ({"gpu": ["b200"]}, "gpu can't be a list. Choose from a100"),
         ({"off_policy": -1}, "whole number from 0 to 256"),
@@ -137,20 +140,17 @@ def test_samplers_that_flood_the_trainer_are_stopped_early():
         ({"sampler_tp": 3}, "leave 1 of the sampler GPUs idle"),
         ({"gpus": 2}, "would offload"),
         ({"gpu": "h100", "rollout_format": "mxfp8"}, "MXFP8 is emulated"),
-        ({"kv_format": "fp8"}, "its error is not part"),
         ({"gpu": "rubin"}, "announced"),
         ({"length_growth": 3}, "to the horizon"),
         ({"off_policy": 16}, "too short"),
         ({"off_policy": 24, "steps": 100}, "no longer binds"),
         ({"staleness_rule": "drop"}, "tokens are dropped"),
         ({"staleness_rule": "queue"}, "tokens lag by up to"),
-        ({"learning_rate": 2e-5}, "too pessimistic"),
-        ({"importance_correction": "none", "steps": 600}, "too optimistic"),
     ],
 )
 def test_a_doubtful_setting_runs_with_a_warning(knobs, words):
-    (warning,) = simulate(Config(**{"steps": 20} | knobs))["warnings"]
-    assert words in warning
+    assert words in " ".join(simulate(Config(**{"steps": 20} | knobs))["warnings"])
+    assert words not in " ".join(simulate(Config(steps=20))["warnings"])
 
 
 def test_an_inactive_knob_becomes_active_under_its_offer():

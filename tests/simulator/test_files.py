@@ -13,12 +13,37 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("syntax", TEXTS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("ending", ["{}", "{}.txt"])
 def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, syntax, encoding, ending):
     path = tmp_path / f"run.{ending.format(syntax)}"
     path.write_text(TEXTS[syntax], encoding=encoding, newline="\r\n")
     assert load_config(path).explicit == {"off_policy": 4, "learning_rate": 2e-6, "four_over_six": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{\n// longer\n"horizon": "16k", /* and */ "learning-rate": 2e-6,\n}'),
+        ("a.json", "```json\n{\u201chorizon\u201d: 16384, \u201clearning_rate\u201d: 0.000002}\n```"),
+        ("a.yaml", "---\nHorizon:\t16,384\n\nlearning-rate: 2E-6\ngpus:\n...\n"),
+        ("a.yaml", "horizon: 016384\nlearning_rate: 2,0e-6"),
+        ("a.toml", "horizon = 16k  # longer\nlearning_rate = 2e-6"),
+        ("a.txt", "--set horizon=16_384\n--set learning_rate=2e-6"),
+    ],
+)
+def test_a_configuration_reads_as_people_write_it(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    assert load_config(tmp_path / name).explicit == {"horizon": 16384, "learning_rate": 2e-6}
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [("steps: 1.000", "could mean 1 or 1000"), ("turn_wait_s: 1:30", "can't be '1:30'")]
+)
+def test_yaml_makes_no_guess_of_its_own(tmp_path, line, words):
+    (tmp_path / "a.yaml").write_text(line)
+    with pytest.raises(InputError, match=words):
+        load_config(tmp_path / "a.yaml")
 
 
 def test_a_saved_result_is_a_configuration(tmp_path):
@@ -41,9 +66,11 @@ def test_a_profile_saved_by_powershell_reads(tmp_path):
         ("a.yaml", b"steps: 4\nsteps: 5", "given twice"),
         ("a.yaml", b"steps: [4", "not valid YAML: .* line 1"),
         ("a.yaml", b"- steps", "no table of knobs"),
+        ("a.yaml", b"steps: 4\n---\nsteps: 5", "2 documents"),
+        ("a.yaml", b"steps: 4\noff_pol", "not valid YAML"),
         ("a.toml", b"", "is empty"),
         ("a.toml", b"steps = ", "not valid TOML"),
-        ("a.png", b"\x89PNG\0\0", "not a text file"),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
     ],
     ids=lambda value: str(value)[:24],
 )
