@@ -59,7 +59,7 @@ const page = {
 };
 
 const updatePanel = buildPanel(byId("knobs"), schema.knobs, page.change);
-const markScenario = buildScenarios(byId("scenarios"), schema.scenarios, (knobs) => commit({ knobs, tour: null }));
+const markScenario = buildScenarios(byId("scenarios"), schema, (knobs) => commit({ knobs, tour: null }));
 const tabs = buildTabs(page);
 const tour = buildTour(schema.scenarios, (changes) => addressOf(schema, { ...state, ...changes }), commit);
 const request = simulator({ onResult, onRefusal, onLost: showLost, onBusy: showBusy });
@@ -162,7 +162,7 @@ function onRefusal(error) {
   if (!result) byId("verdict").textContent = "No result yet.";
   showProblem(error.message, wayOut(error));
   showState();
-  if (state.view === "compare") tabs.update(); // Its pins have results of their own.
+  tabs.update({ afterRefusal: true });
 }
 
 function wayOut({ knob, fix, status }) {
@@ -218,8 +218,8 @@ enableSharing(openLink);
 enableProfiles(useProfile);
 enableDrops(takeFiles);
 enableUndo((earlier) => (earlier ? commit(earlier, { amend: true }) : openAddress()));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", tabs.update);
-addEventListener("resize", tabs.update);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => tabs.update());
+addEventListener("resize", () => tabs.update());
 // A view that stops its own request has nothing left to handle.
 addEventListener("unhandledrejection", (event) => event.reason?.name === "AbortError" && event.preventDefault());
 showState();

@@ -21,6 +21,7 @@ export const VIEWS = new Map([
 /**
  * @typedef {object} View What `mount(root, page)` in views/NAME.js returns.
  * @property {(result: object) => any} update While visible: on opening, and after a new result, theme, width or pin.
+ * @property {boolean} [needsNoResult] It is also updated while the present knobs are refused.
  * @property {() => void} [hide]
  * @property {(files: File[]) => void} [drop]
  */
@@ -64,9 +65,10 @@ export function buildTabs(page) {
   }
 
   /** Only the first screen's drawing is waited for, since other views may start long work. */
-  function update() {
+  function update({ afterRefusal = false } = {}) {
     const name = open;
-    const updated = mounted.get(name)?.then((view) => name === open && page.result && view?.update(page.result));
+    const isDue = (view) => view && name === open && ((page.result && !afterRefusal) || (view.needsNoResult && page.refusal));
+    const updated = mounted.get(name)?.then((view) => isDue(view) && view.update(page.result));
     return name === FIRST ? updated : null;
   }
 

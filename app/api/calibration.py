@@ -10,11 +10,17 @@ from halfbyte.simulator.errors import BusyError, quote
 from halfbyte.simulator.profile import shipped_profile
 
 from ..calibration_job import CalibrationJob
+from .openapi import json_body
 from .requests import read_object
 
 LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host")
 ELSEWHERE = "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
+START_BODY = {
+    "type": "object",
+    "properties": {"model": {"type": ["string", "null"]}, "full": {"type": "boolean"}},
+    "additionalProperties": False,
+}
 
 router = APIRouter(prefix="/api/calibration")
 
@@ -39,7 +45,7 @@ async def shipped() -> Profile:
     return shipped_profile()
 
 
-@router.post("/start")
+@router.post("/start", openapi_extra=json_body(START_BODY))
 async def start(request: Request) -> dict[str, Any]:
     """The body may name a `model` on offer, and set `full`. The answer is the status."""
     _require_own_page(request)

@@ -63,5 +63,5 @@ export function mount(root, page) {
     source.textContent = `${model}: ${tokens.toLocaleString("en-US")} tokens after ${prompts}, on ${device}`;
     draw();
   }
-  return { update, hide: job.hide };
+  return { update, hide: job.hide, needsNoResult: true };
 }

@@ -78,7 +78,7 @@ function heading({ name, knobs, pin, isPresent }, page) {
 function describe(knob, value) {
   if (value === undefined || value === null) return "–";
   if (typeof value === "boolean") return value ? "on" : "off";
-  if (typeof value === "object") return value.name ?? "your own";
+  if (typeof value === "object") return value.name ?? (value.count ? `${value.count.toLocaleString("en-US")} measured` : "your own");
   if (typeof value === "number") return Math.abs(value) < 1e-3 ? spell(value) : value.toLocaleString("en-US");
   return knob.choice_labels?.[value] ?? knob.own_choices?.[value] ?? value;
 }

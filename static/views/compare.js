@@ -113,7 +113,7 @@ export function mount(root, page) {
     if (hadFocus) differences.querySelector(".scroll").focus({ preventScroll: true });
     drawCurves(charts, entries.filter((entry) => entry.result));
   }
-  return { update };
+  return { update, needsNoResult: true };
 }
 
 function drawCurves(charts, entries) {

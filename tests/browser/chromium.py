@@ -18,6 +18,11 @@ OFFLINE = [
     "--disable-quic",
     "--disable-sync",
 ]
+# Each window would spend over a second of CPU time on an address bar that nobody sees.
+NO_TOOLBAR = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "InitialWebUI,PreloadTopChromeWebUI,PaintHolding"
+)
 
 
 def installed():
@@ -27,7 +32,9 @@ def installed():
 
 
 def launch(playwright):
-    return playwright.chromium.launch(executable_path=installed(), args=[*OFFLINE, "--disable-gpu"])
+    return playwright.chromium.launch(
+        executable_path=installed(), args=[*OFFLINE, NO_TOOLBAR, "--disable-gpu"]
+    )
 
 
 def provide():

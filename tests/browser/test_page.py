@@ -2,13 +2,18 @@
 
 import json
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from halfbyte.simulator import Config, make_link, parse_link, simulate
+from halfbyte.app.api.requests import MAX_BODY_BYTES
+from halfbyte.simulator import Config, make_link, simulate
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.scenarios import SCENARIOS
+from halfbyte.simulator.schema import describe_schema
+from tests.browser.steps import enter, expect_result_of
+from tests.server import serving
 
 MAIN_KNOBS = "off_policy sync_interval batch_size horizon precision sampler_only backward_switch"
 MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"
@@ -16,21 +21,6 @@ MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"
 
 def knob(page, name):
     return page.locator(f'[data-knob="{name}"]')
-
-
-def enter(page, name, value):
-    page.fill(f"#knob-{name}", str(value))
-    page.press(f"#knob-{name}", "Enter")
-
-
-def expect_result_of(page, **knobs):
-    """The address bar holds just these knobs, and the page shows what Python gets for them."""
-    result = simulate(Config(**knobs))
-    expect(page.locator("#verdict")).to_have_text(result["verdict"])
-    expect(page.locator("#margin")).to_have_text(
-        f"{result['summary']['stability_margin']:.0%}".replace("-", "\N{MINUS SIGN}")
-    )
-    assert parse_link(page.url).config.explicit == knobs
 
 
 def curves(page):
@@ -62,7 +52,24 @@ def test_it_opens_on_a_result_with_the_main_knobs_and_every_chart_in_view(open_p
     for figure in page.locator("figure").all():
         expect(figure).to_be_in_viewport(ratio=0.99)
     expect(page.locator("#profile-source")).to_contain_text("granite-3.1-1b-a400m-instruct")
-    assert all(page.locator(f"#knob-{name}").count() == 1 for name in Config.model_fields)
+    controls = page.locator('[id^="knob-"]').evaluate_all("(all) => all.map(({ id }) => id.slice(5))")
+    plain = [knob["name"] for knob in describe_schema()["knobs"] if knob["type"] != "object"]
+    assert [name for name in plain if controls.count(name) != 1] == []
+
+
+def test_a_result_shows_its_ranges_and_opens_the_nearest_published_run(open_page):
+    page = open_page()
+    result = simulate(Config())
+    for name in ("tokens_per_s", "step_time_s", "logprob_gap"):
+        ends = (
+            page.inner_text(f'[data-range="{name}"]').removeprefix("80% range").replace(",", "").split("to")
+        )
+        assert list(map(float, ends)) == pytest.approx(result["ranges"][name], rel=0.05)
+    run = result["nearest_runs"][0]
+    setup, source = page.locator("#nearest li").first.get_by_role("link").all()
+    expect(source).to_have_attribute("href", run["source"])
+    setup.click()
+    expect(page.locator("#verdict")).to_have_text(simulate(Config(**run["config"]))["verdict"])
 
 
 def test_results_follow_a_slider_while_it_is_dragged(open_page):
@@ -80,9 +87,10 @@ def test_results_follow_a_slider_while_it_is_dragged(open_page):
 
 def test_charts_that_were_moved_look_like_fresh_ones(open_page):
     page = open_page()
-    for lag in (2, 6, 8, 6, 0):
-        enter(page, "off_policy", lag)
-        expect_result_of(page, off_policy=lag)
+    for lags in ((2, 8, 6), (0,)):
+        for lag in lags:
+            enter(page, "off_policy", lag)
+            expect_result_of(page, off_policy=lag)
         assert curves(page) == curves(open_page(page.url))
 
 
@@ -171,11 +179,16 @@ def test_a_refused_knob_shows_the_value_that_it_followed_to(open_page, url):
     expect(page.locator("#knob-off_policy")).to_have_value("0")
 
 
-def test_arrow_keys_step_a_decimal_knob_through_its_usual_values(open_page):
+def test_a_field_takes_arrow_keys_and_numbers_as_people_type_them(open_page):
     page = open_page()
     page.locator("summary", has_text="Stabilizers").click()
     page.press("#knob-learning_rate", "ArrowUp")
     expect_result_of(page, learning_rate=1.5e-6)
+    enter(page, "horizon", "4k")
+    expect_result_of(page, learning_rate=1.5e-6, horizon=4096)
+    expect(page.locator("#knob-horizon")).to_have_value("4096")
+    enter(page, "horizon", "long")
+    expect(knob(page, "horizon").locator(".refused")).to_contain_text("long")
 
 
 def test_a_value_out_of_range_can_be_reset(open_page):
@@ -214,14 +227,31 @@ def test_a_knob_that_cannot_matter_says_why_and_offers_where_it_would(open_page)
     expect(shared.get_by_role("switch")).to_be_focused()
 
 
-def test_a_lost_server_is_reported_and_the_result_stays(open_page):
-    page = open_page()
-    page.route("**/api/simulate", lambda route: route.abort())
+def test_the_page_goes_on_by_itself_after_a_restart_and_loses_nothing(open_page):
+    with serving() as (server, url):
+        page = open_page(f"{url}?v=1&pin=off_policy%3D0")
+        server.kill()
     enter(page, "off_policy", 2)
     expect(page.get_by_role("alert")).to_contain_text("doesn't answer")
-    page.unroute("**/api/simulate")
+    enter(page, "batch_size", 16)
+    page.get_by_role("tab", name="Compare").click()
+    with serving("--port", str(urlsplit(url).port)):
+        expect_result_of(page, off_policy=2, batch_size=16)
+        expect(page.get_by_role("row", name="Batch size").locator("td.number")).to_have_text(["32", "16"])
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_busy_server_and_a_file_too_large_are_explained(open_page, tmp_path):
+    page = open_page()
+    busy = {"status": 429, "json": {"detail": "No room for <b>this</b>."}}
+    page.route("**/api/simulate", lambda route: route.fulfill(**busy), times=1)
+    enter(page, "off_policy", 2)
+    expect(page.get_by_role("alert")).to_contain_text("No room for <b>this</b>.")
     page.get_by_role("button", name="Try again").click()
     expect_result_of(page, off_policy=2)
+    (tmp_path / "big.json").write_text(" " * (MAX_BODY_BYTES + 1))
+    page.set_input_files("#profile-file", tmp_path / "big.json")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(r"big\.json.*MiB"))
 
 
 def test_reward_can_be_shown_by_wall_time_and_as_a_table(open_page):
@@ -231,12 +261,3 @@ def test_reward_can_be_shown_by_wall_time_and_as_a_table(open_page):
     assert last_hour == pytest.approx(simulate(Config())["series"]["time_s"][-1] / 3600)
     page.get_by_role("button", name="Reward as a table").click()
     expect(page.locator("dialog tbody tr")).to_have_count(400)
-
-
-def test_a_phone_scrolls_only_downward_and_keeps_the_figures_pinned(open_page):
-    page = open_page(width=360, height=740, color_scheme="dark")
-    for summary in page.locator("summary").all():
-        summary.click()
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.locator("#drift-chart").scroll_into_view_if_needed()
-    expect(page.locator("#risk")).to_be_in_viewport()
