@@ -90,19 +90,24 @@ function paintLanes(camera, pen) {
   for (let row = camera.tracks; row < camera.rows.length; row += camera.laneStride) {
     const { y, heightPx } = camera.band(row);
     if (y + heightPx < 0 || y + heightPx > camera.lanesPx) continue;
-    let at = 0; // A lane's spans come in order, so the search for their periods goes on from the last.
+    const threadPx = Math.min(1, heightPx / 2);
+    let at = 0; // A lane's bars come in order, so the search for their periods goes on from the last.
+    /** Blank where the samplers pause. */
+    function whileSampling(left, right, top, thickPx, colour) {
+      while (periods[at]?.right <= left) at++;
+      for (let next = at; periods[next]?.left < right; next++) {
+        const period = periods[next];
+        pen.bar(Math.max(left, period.left), Math.min(right, period.right), top, thickPx, colour ?? period.colour);
+      }
+    }
     for (const { startS, endS, spans, colour } of camera.rows[row]) {
       const lastPx = camera.x(endS) - Math.min(1.5, (camera.x(endS) - camera.x(startS)) / 4); // Parts it from the next.
       if (lastPx < LABELS_PX || camera.x(startS) > camera.widthPx) continue;
-      // A thread joins a rollout's spans across its waits.
-      if (spans[0][1] < endS) pen.bar(camera.x(startS), lastPx, y + heightPx / 2 - 0.5, Math.min(1, heightPx), "edge");
-      for (const span of spans) {
-        const [left, right] = [camera.x(span[0]), Math.min(lastPx, camera.x(span[1]))];
-        while (periods[at]?.right <= left) at++;
-        for (let next = at; periods[next]?.left < right; next++) {
-          const period = periods[next];
-          pen.bar(Math.max(left, period.left), Math.min(right, period.right), y, heightPx, colour ?? period.colour);
-        }
+      for (const [index, [fromS, toS]] of spans.entries()) {
+        whileSampling(camera.x(fromS), Math.min(lastPx, camera.x(toS)), y, heightPx, colour);
+        // A thread leads through its wait, to the next span.
+        const backS = spans[index + 1]?.[0] ?? endS;
+        if (backS > toS) whileSampling(camera.x(toS), camera.x(backS), y + heightPx / 2 - threadPx / 2, threadPx, "edge");
       }
     }
   }

@@ -46,6 +46,8 @@ def why(
         print_json(answer)
         return
     stdout.print(answer["bottleneck"]["sentence"], style="bold")
+    if answer["fewer_samplers"]:
+        stdout.print(answer["fewer_samplers"]["sentence"])
     _print_time(answer["time"])
     _print_waterfall(answer["waterfall"])
     _print_memory(answer["memory"])

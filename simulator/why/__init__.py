@@ -9,6 +9,7 @@ from ..profile import Profile, shipped_profile
 from .bottleneck import find_bottleneck
 from .changes import rank_changes
 from .dropping import describe_dropping
+from .fewer_samplers import halve_samplers
 from .memory import describe_memory
 from .time_split import split_time
 from .waterfall import build_waterfall
@@ -18,6 +19,7 @@ __all__ = ["PARTS", "explain", "rank_changes"]
 # Each takes a few runs at most, so that a server can stop between them.
 PARTS: dict[str, Callable[[Prediction, Profile], Any]] = {
     "bottleneck": find_bottleneck,
+    "fewer_samplers": halve_samplers,
     "time": lambda run, _: split_time(run.timing),
     "waterfall": build_waterfall,
     "memory": lambda run, _: describe_memory(run),

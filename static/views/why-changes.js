@@ -66,7 +66,7 @@ function row({ change, label, followers, summary, throughput_ratio: ratio, margi
   ].filter(Boolean);
   const both = (value, difference) => element("span", {}, element("span", { class: "value" }, value), " ", element("span", { class: "detail" }, difference));
   return [
-    element("span", {}, label, " ", element("span", { class: "detail" }, notes.join("; "))),
+    element("span", {}, label, element("span", { class: "detail notes" }, notes.join("; "))),
     both(figure(summary.tokens_per_s), signedPercent(ratio - 1)),
     both(percent(summary.stability_margin), signedPercent(gain).replace("%", " pt")),
     element("span", isAtRisk ? { class: "at-risk" } : {}, percent(summary.collapse_risk)),

@@ -17,20 +17,20 @@ export function mount(root, page) {
   /** The body that was last asked about, and the answers to it or to the one before. */
   let asked, request, why, ranking;
 
-  const lead = element("p", { id: "bottleneck", class: "lead", role: "status" }, "Looking for the bottleneck…");
-  const halved = element("p", { class: "detail" });
+  const lead = element("p", { id: "bottleneck", class: "lead", role: "status", tabindex: -1 }, "Looking for the bottleneck…");
   const problem = element("p", { class: "problem", role: "alert" });
-  const [timeNote, waterfallNote, memoryText, droppingNote] = ["time", "waterfall", "memory", "dropping"].map((name) =>
+  const [halved, fewer, timeNote, waterfallNote, memoryText, droppingNote] = ["halved", "fewer", "time", "waterfall", "memory", "dropping"].map((name) =>
     element("p", { id: `why-${name}`, class: "detail" }),
   );
+  const memoryLegend = element("ul", { class: "legend detail" });
   const time = chart("Where a step goes", { height: 216, note: timeNote, table: () => timeRows(why.time) });
   const waterfall = chart("From peak to realised", { height: 216, note: waterfallNote, table: () => waterfallRows(why.waterfall) });
-  const memory = chart("Memory of one GPU", { height: 176, note: memoryText });
+  const memory = chart("Memory of one GPU", { height: 144, note: element("div", { class: "stack" }, memoryLegend, memoryText) });
   const dropping = chart("What dropping does to lengths", { height: 176, note: droppingNote, table: () => lengthRows(why.dropping.lengths) });
   const changes = changeLists(page);
   const saveJson = () => download(fileName("why", "json"), JSON.stringify({ ...why, changes: ranking }), "application/json");
   const saves = element("span", { class: "saves" }, element("button", { class: "quiet", "aria-label": "Why as JSON", onclick: saveJson }, "JSON"));
-  const words = element("div", { class: "stack result" }, element("div", { class: "words" }, lead, saves), halved);
+  const words = element("div", { class: "result" }, element("div", { class: "words" }, lead, saves), halved, fewer);
   const rows = [[time, waterfall], [memory, dropping]].map((pair) =>
     element("div", { class: "columns ruled result", hidden: "" }, ...pair.map(({ node }) => node)),
   );
@@ -41,24 +41,30 @@ export function mount(root, page) {
     const gains = why.bottleneck.if_halved.map(({ label, throughput_ratio: ratio }) => `${label} ${signedPercent(ratio - 1)}`);
     lead.textContent = why.bottleneck.sentence;
     halved.textContent = `Throughput if each took half the time: ${gains.join(", ")}.`;
+    fewer.replaceChildren(...(why.fewer_samplers ? supposing(why.fewer_samplers, "Halve the samplers") : []));
     timeNote.textContent =
-      `Each side adds up to the step's ${figure(why.time.step_time_s)} s. Hatched: busy, but on the empty part of a batch. ` +
+      `Each side adds up to the step's ${figure(why.time.step_time_s)} s. Hatched: busy, but with that share of the batch empty, which filling it would win back only in part. ` +
       `A replica decodes ${figure(Math.round(why.time.mean_batch_sequences))} sequences at a time.`;
-    waterfallNote.replaceChildren(why.waterfall.sentence, ...offer(why.waterfall.what_if));
-    droppingNote.replaceChildren(why.dropping.sentence, ...offer(why.dropping.what_if));
+    waterfallNote.replaceChildren(...supposing(why.waterfall, `Try ${why.waterfall.format}`));
+    droppingNote.replaceChildren(...supposing(why.dropping, "Try drop"));
     memoryText.textContent = memoryNote(why.memory);
     for (const row of rows) row.hidden = false;
     time.draw(...timeChart(why.time, colour));
-    memory.draw(...memoryChart(why.memory, colour));
+    const [parts, layout] = memoryChart(why.memory, colour);
+    memory.draw(parts, layout);
+    memoryLegend.replaceChildren(...parts.map(legendItem));
     drawIf(waterfall, why.waterfall.peak && waterfallChart(why.waterfall, colour));
     drawIf(dropping, why.dropping.lengths && lengthChart(why.dropping.lengths, colour));
   }
 
-  /** A button for the setting that a chart supposes. */
-  function offer(whatIf) {
-    const labels = new Set(Object.entries(whatIf).map(([name, value]) => page.labelOf(name, value)));
-    const button = element("button", { class: "quiet", onclick: () => page.change(whatIf) }, `Try ${[...labels].join(", ")}`);
-    return labels.size ? [" ", button] : [];
+  /** A sentence, and a button for the setting that it supposes, if any. */
+  function supposing({ sentence, what_if: whatIf }, label) {
+    function onclick() {
+      if (words.ariaBusy === "true" || page.refusal) return;
+      lead.focus({ preventScroll: true }); // The button is about to go.
+      page.change(whatIf);
+    }
+    return Object.keys(whatIf).length ? [sentence, " ", element("button", { class: "quiet", onclick }, label)] : [sentence];
   }
 
   function showBusy(isBusy) {
@@ -100,6 +106,13 @@ export function mount(root, page) {
     if (!ranking) asked = undefined;
   }
   return { update, hide: stop };
+}
+
+/** Plotly's own legend would cover the bars on a narrow screen. */
+function legendItem({ name, marker }) {
+  const swatch = element("i");
+  swatch.style.background = marker.color;
+  return element("li", {}, swatch, name);
 }
 
 /** Without data, only the figure's title and note stay. */

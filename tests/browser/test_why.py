@@ -22,7 +22,7 @@ def test_it_explains_the_run_and_a_change_gives_what_it_promised(open_page):
     expect(page.locator("#bottleneck")).to_have_text(why["bottleneck"]["sentence"])
     expect(page.locator("#view-why .chart").nth(0)).to_contain_text("Stragglers")
     expect(page.locator("#view-why .chart").nth(1)).to_contain_text(f"{why['waterfall']['realised']:.2f}")
-    expect(page.locator("#view-why .chart").nth(2)).to_contain_text("KV cache, peak")
+    expect(page.locator("#view-why .chart").nth(2)).to_contain_text("GiB, of 180")
     expect(page.locator("#why-dropping")).to_contain_text(why["dropping"]["sentence"])
     assert json.loads(saved(page, "Why as JSON")) == why
 

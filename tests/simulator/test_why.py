@@ -119,6 +119,14 @@ def test_slow_tools_become_the_bottleneck():
     )
 
 
+def test_halving_the_samplers_costs_only_where_they_are_the_bottleneck():
+    fewer = part("fewer_samplers", sampler_gpus=6)
+    assert fewer["what_if"] == {"gpus": 13, "sampler_gpus": 3}
+    assert fewer["throughput_ratio"] == throughput(**fewer["what_if"]) / throughput(sampler_gpus=6) < 0.95
+    assert part("fewer_samplers", with_factors(training=100))["throughput_ratio"] == approx(1, abs=0.01)
+    assert part("fewer_samplers", placement="colocated") is part("fewer_samplers", sampler_tp=4) is None
+
+
 @pytest.mark.parametrize(
     ("formats", "others", "peak"),
     [

@@ -1,0 +1,35 @@
+"""What giving back half of the sampler GPUs would cost."""
+
+from typing import TypedDict
+
+from ..errors import Changes, InputError
+from ..prediction import Prediction
+from ..profile import Profile
+from ..timing import time_run
+
+
+class FewerSamplers(TypedDict):
+    sentence: str
+    what_if: Changes  # The same trainer, in a smaller cluster.
+    throughput_ratio: float
+
+
+def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
+    """None where there are no samplers to spare: colocated, or too few for the model."""
+    config = run.config
+    if config.placement == "colocated" or config.sampler_gpus == 1:
+        return None
+    kept = config.sampler_gpus // 2
+    what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}
+    try:
+        ratio = (
+            time_run(config.replace(**what_if), profile.factors).summary["tokens_per_s"]
+            / run.summary["tokens_per_s"]
+        )
+    except InputError:
+        return None
+    sentence = (
+        f"With {kept} of the {config.sampler_gpus} sampler GPUs and the same trainer, throughput would change by "
+        f"{ratio - 1:+.0%}, and that per GPU by {ratio * config.gpus / (run.layout.trainer_gpus + kept) - 1:+.0%}."
+    )
+    return {"sentence": sentence, "what_if": what_if, "throughput_ratio": ratio}
