@@ -1,5 +1,6 @@
 """Loading a model from the Hugging Face Hub or a folder, and refusing early what cannot work."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
@@ -20,6 +22,8 @@ from .anatomy import dissect
 from .errors import CalibrationError
 from .placement import Place
 
+MODEL_FILE = re.compile(r"\.(safetensors|bin)$|^(tokenizer|chat_template)")
+
 
 def load_skeleton(name: str) -> PreTrainedModel:
     """The model on the meta device, from its configuration alone."""
@@ -27,7 +31,8 @@ def load_skeleton(name: str) -> PreTrainedModel:
         raise CalibrationError(f"There is no model folder {name!r}. Check the path, or give a Hub name.")
     with _reading("configuration", name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder:
+    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or is_encoder:
         raise CalibrationError(
             f"{name} is a {config.model_type} model, not a causal language model. Choose a decoder-only one."
         )
@@ -42,11 +47,8 @@ def load_skeleton(name: str) -> PreTrainedModel:
 def fingerprint(name: str, skeleton: PreTrainedModel) -> object:
     """Changes when the checkpoint does, as a folder's does in the course of training."""
     files = sorted(Path(name).iterdir()) if Path(name).is_dir() else []
-    stamps = [
-        (f.name, f.stat().st_size, f.stat().st_mtime_ns)
-        for f in files
-        if f.suffix in (".safetensors", ".bin") and f.exists()
-    ]
+    stats = {file.name: file.stat() for file in files if MODEL_FILE.search(file.name) and file.exists()}
+    stamps = {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
     return name, getattr(skeleton.config, "_commit_hash", None), skeleton.config.to_json_string(), stamps
 
 

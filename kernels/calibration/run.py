@@ -97,7 +97,15 @@ def _calibrate(
         describe_model(name, skeleton) | {"prompts": described, "tokens": request.tokens} | describe_machine()
     )
 
-    with open_checkpoint([request, loading.fingerprint(name, skeleton), prompts, source]) as checkpoint:
+    # The prompts as text, since some chat templates hold today's date.
+    identity = [
+        request,
+        loading.fingerprint(name, skeleton),
+        own_prompts,
+        [b.tokens for b in batches],
+        source,
+    ]
+    with open_checkpoint(identity) as checkpoint:
         places = plan_places(name, skeleton, batches, available_bytes(max_memory_gb), cache_folder())
         stages = Stages(request, dissect(skeleton), batches, checkpoint, progress)
         card = None
@@ -127,11 +135,8 @@ def _encode_prompts(
         raise CalibrationError(f"{request.model}'s tokenizer makes no tokens of the prompts. Choose others.")
 
     context = getattr(skeleton.config.get_text_config(), "max_position_embeddings", None) or 0
-    limit = (
-        min(MAX_PROMPT_TOKENS, context - COMPLETION_TOKENS)
-        if context > COMPLETION_TOKENS
-        else MAX_PROMPT_TOKENS
-    )
+    room = context - COMPLETION_TOKENS
+    limit = room if 0 < room < MAX_PROMPT_TOKENS else MAX_PROMPT_TOKENS
     if long := sum(len(ids) > limit for ids in prompts):
         warn(f"{long} of the {len(prompts)} prompts in use were cut to {limit} tokens, in the middle.")
     described = (
@@ -143,11 +148,10 @@ def _encode_prompts(
 def _describe_loading(places: dict[str, Place], resumes: bool) -> str:
     main = next(iter(places.values()))
     offloaded = sum(place in ("cpu", "disk") and place != main for place in places.values())
-    return (
-        "Loading the model"
-        + f", with {offloaded} of its layers offloaded" * bool(offloaded)
-        + ", to resume" * resumes
+    label = (
+        f"Loading the model, with {offloaded} of its layers offloaded" if offloaded else "Loading the model"
     )
+    return f"{label}, to resume" if resumes else label
 
 
 def _write(profile: dict[str, Any], out: Path) -> None:

@@ -49,11 +49,8 @@ class Stages:
         split = self._once("split", "Splitting MXFP4's error", partial(measure_split, harness, rollouts))
         leak = self._once("leak", "Changing later tokens", partial(measure_leak, harness, rollouts))
         estimates = mismatch.estimates() | self._gradients(harness, rollouts)
-        return (
-            estimates,
-            split,
-            {"by_layer": mismatch.by_layer(), "leak": leak, "orderings": mismatch.orderings()},
-        )
+        details = {"by_layer": mismatch.by_layer(), "leak": leak, "orderings": mismatch.orderings()}
+        return estimates, split, details
 
     def _score(self, harness: Harness, index: int) -> tuple[Rollouts, Tally]:
         batch, walk = self.batches[index], f"walk-{index}"
@@ -63,16 +60,11 @@ class Stages:
             return vars(harness.sample(batch, seed=index))
 
         def begin(layer: int) -> None:
-            what = (
-                f"Scoring layer {layer + 1} of {self.layers}"
-                if layer < self.layers
-                else "Comparing the logits"
-            )
-            self.report(what + which, ahead=layer)
+            scoring = f"Scoring layer {layer + 1} of {self.layers}"
+            self.report((scoring if layer < self.layers else "Comparing the logits") + which, ahead=layer)
 
-        rollouts = Rollouts(
-            **self._once(f"rollouts-{index}", f"Sampling {sum(batch.tokens)} tokens{which}", sample)
-        )
+        sampling = f"Sampling {sum(batch.tokens)} tokens{which}"
+        rollouts = Rollouts(**self._once(f"rollouts-{index}", sampling, sample))
         score = partial(score_batch, harness, rollouts, self.plan, self.checkpoint, walk, begin)
         tally = self.checkpoint.remember(f"tally-{index}", score)
         self.checkpoint.forget(walk)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import T5Config
+from transformers import BertConfig, T5Config
 
 from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts, run
 from halfbyte.kernels.calibration.harness import Harness
@@ -173,6 +173,7 @@ def configure(folder, **changes):
     ("damage", "message"),
     [
         (lambda folder: (folder / "config.json").unlink(), "Could not load the configuration"),
+        (lambda folder: BertConfig().save_pretrained(folder), "not a causal language model"),
         (lambda folder: T5Config().save_pretrained(folder), "not a causal language model"),
         (lambda folder: configure(folder, quantization_config={"quant_method": "fp8"}), "quantized already"),
         (
@@ -185,6 +186,7 @@ def configure(folder, **changes):
     ids=[
         "no-config",
         "encoder",
+        "encoder-decoder",
         "quantized",
         "remote-code",
         "too-large",
