@@ -47,6 +47,16 @@ def round_e2m1(magnitude):
 
 
 @jit
+def round_e2m1_stochastically(magnitude, noise):
+    """One of the two neighbours, such that the mean over uniform `noise` in [0, 1) is the magnitude."""
+    magnitude = tl.minimum(magnitude, E2M1_MAX)
+    steps = magnitude * tl.where(magnitude < 2, 2.0, tl.where(magnitude < 4, 1.0, 0.5))
+    below = steps.to(tl.int32).to(tl.float32)
+    chosen = tl.where(steps - below > noise, below + 1, below)
+    return chosen * tl.where(magnitude < 2, 0.5, tl.where(magnitude < 4, 1.0, 2.0))
+
+
+@jit
 def round_e4m3(magnitude):
     """The nearest value and its code."""
     return _round(tl.minimum(magnitude, E4M3_MAX), MANTISSA_BITS=3, MIN_EXPONENT=-6)

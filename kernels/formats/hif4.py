@@ -65,8 +65,8 @@ def _fit(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[
 
     scaled = magnitude * gain[:, :, None]
     nested = tl.reshape(scaled, (scaled.shape[0], scaled.shape[1], 8, 2, 4))
-    four_amax = tl.max(nested, axis=4)
-    by_eight = tl.max(four_amax, axis=3, keep_dims=True) >= 4
+    four_amax = as_float(tl.max(as_bits(nested), axis=4))
+    by_eight = as_float(tl.max(as_bits(four_amax), axis=3, keep_dims=True)) >= 4
     by_four = four_amax >= tl.where(by_eight, 4.0, 2.0)
     in_quarters = tl.where(by_eight, 2.0, 4.0) * tl.where(by_four, 0.5, 1.0)
 

@@ -3,7 +3,7 @@
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -22,28 +22,32 @@ COMPILER_OPTIONS = {"num_warps": WARPS, "enable_fp_fusion": False}
 
 def tile_shape(width: int, tile_rows: int = 1) -> dict[str, int]:
     """Where rows share scales, a program owns exactly those that do."""
-    if tile_rows > 1:
-        return {"ROWS": tile_rows, "COLUMNS": max(TILE_VALUES // tile_rows, MIN_COLUMNS)}
     columns = min(max(triton.next_power_of_2(width), MIN_COLUMNS), MAX_COLUMNS)
+    if tile_rows > 1:
+        return {"ROWS": tile_rows, "COLUMNS": min(columns, max(TILE_VALUES // tile_rows, MIN_COLUMNS))}
     return {"ROWS": TILE_VALUES // columns, "COLUMNS": columns}
+
+
+def on_device_of(x: Tensor) -> AbstractContextManager[object]:
+    """Triton launches on the current device, wherever the tensors are."""
+    if not (x.is_cuda or INTERPRETED):
+        raise ValueError(
+            f"The Triton kernels need a CUDA tensor, and this one is on {x.device}. Use "
+            "backend='torch', or set TRITON_INTERPRET=1 before Triton is imported."
+        )
+    return torch.cuda.device(x.device) if x.is_cuda else nullcontext()
 
 
 def launch(
     kernel: Any, values: Tensor, *packed: Tensor | None, tile_rows: int = 1, **constants: object
 ) -> None:
     """Run a kernel between a matrix with dense rows and the contiguous tensors of its stored form."""
-    if not (values.is_cuda or INTERPRETED):
-        raise ValueError(
-            f"The Triton kernels need a CUDA tensor, and this one is on {values.device}. Use "
-            "backend='torch', or set TRITON_INTERPRET=1 before Triton is imported."
-        )
     if values.numel() == 0:
         return
     height, width = values.shape
     tile = tile_shape(width, tile_rows)
     grid = (triton.cdiv(height, tile["ROWS"]),)
-    # Triton launches on the current device, wherever the tensors are.
-    with torch.cuda.device(values.device) if values.is_cuda else nullcontext():
+    with on_device_of(values):
         kernel[grid](
             values, *packed, height, width, values.stride(0), **tile, **constants, **COMPILER_OPTIONS
         )
@@ -72,7 +76,11 @@ def locate(matrix, rows, start, height, width, stride, COLUMNS: tl.constexpr):
 def load_values(matrix, rows, start, height, width, stride, COLUMNS: tl.constexpr):
     """A tile in float32, padded with zeros."""
     pointers, inside = locate(matrix, rows, start, height, width, stride, COLUMNS)
-    x = tl.load(pointers, inside, other=0.0)
+    return widen(tl.load(pointers, inside, other=0.0))
+
+
+@triton.jit
+def widen(x):
     if x.dtype == tl.bfloat16:
         # By hand, because the interpreter's cast gets subnormals wrong.
         x = (x.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)

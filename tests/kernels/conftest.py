@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import torch
 
-from halfbyte.kernels.formats import Quantized, quantize
+from halfbyte.kernels.formats import Quantized, fake_quantize, quantize
+from tests.kernels.quantizers import bits
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
@@ -25,6 +26,8 @@ class Path:
         return f"{self.backend}-{self.device}"
 
     def quantize(self, x: object, format: str, **options: object) -> Quantized:
+        if options.get("stochastic"):
+            torch.manual_seed(1)
         # The interpreter computes with NumPy, which warns of the overflows that the kernels clamp.
         with np.errstate(all="ignore"):
             return quantize(torch.as_tensor(x, device=self.device), format, backend=self.backend, **options)
@@ -34,7 +37,15 @@ class Path:
             return quantized.dequantize().cpu()
 
     def round(self, x: object, format: str, **options: object) -> torch.Tensor:
-        return self.dequantize(self.quantize(x, format, **options))
+        """Also holds the twins' path that skips packing to the same bits."""
+        x = torch.as_tensor(x, device=self.device)
+        result = self.dequantize(self.quantize(x, format, **options))
+        if self.backend == "torch":
+            if options.get("stochastic"):
+                torch.manual_seed(1)
+            direct = fake_quantize(x, format, backend="torch", **options)
+            assert direct.dtype == x.dtype and torch.equal(bits(direct), bits(result.to(x.dtype)))
+        return result
 
 
 NEEDS_TRITON = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")

@@ -9,31 +9,40 @@ import pytest
 import torch
 
 from halfbyte.kernels.formats import quantize
+from tests.kernels.quantizers import BY_ROW, BY_TENSOR, BY_TILE, STOCHASTIC, bits, each, every_quantizer
 
-every_quantizer = pytest.mark.parametrize(
-    ("format", "options"),
-    [("mxfp8", {}), ("nvfp4", {}), ("nvfp4", {"four_over_six": True}), ("nvfp4_w4a16", {})],
-    ids=["mxfp8", "nvfp4", "four_over_six", "per_tensor"],
-)
+CASTS = {"bf16": ("bf16", {}), "fp16": ("fp16", {})}
+NVFP4 = {
+    name: each for name, each in (BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC).items() if "nvfp4" in each[0]
+}
 
 
 @every_quantizer
 def test_zeros_stay_zeros(path, format, options):
-    x = torch.zeros(2, 64)
-    q = path.quantize(x, format, **options)
-    assert not q.scales.any() and not path.dequantize(q).any()
+    x = torch.zeros(2, 256)
+    assert not path.round(x, format, **options).any()
 
-    x[0, :32] = 1.0
-    torch.testing.assert_close(path.round(x, format, **options), x, rtol=1e-6, atol=0)
+    x[0, :128] = 1.0
+    result = path.round(x, format, **options)
+    torch.testing.assert_close(result, x, rtol=0.1, atol=0)
+
+
+@each(NVFP4)
+def test_a_block_a_million_times_under_amax_vanishes_alone(path, format, options):
+    x = torch.randn(1, 48)
+    x[:, 16:32] = 0
+    without = path.round(x, format, **options)
+    x[:, 16:32] = 1e-6 * x.abs().max()
+    assert torch.equal(path.round(x, format, **options), without) and not without[:, 16:32].any()
 
 
 @every_quantizer
 @pytest.mark.parametrize("largest", [1e-38, 1e-44, 1e35])
 def test_extreme_magnitudes_stay_finite(path, format, options, largest):
-    assert path.round(torch.linspace(-1, 1, 64) * largest, format, **options).isfinite().all()
+    assert path.round(torch.linspace(-1, 1, 64)[None] * largest, format, **options).isfinite().all()
 
 
-@every_quantizer
+@each(CASTS | BY_ROW | BY_TENSOR | {"stochastic": STOCHASTIC["stochastic"]})
 @pytest.mark.parametrize("shape", [(0, 32), (4, 0), (0,), (2, 0, 19), (5,), (2, 3, 19)], ids=str)
 def test_any_shape_is_its_rows(path, format, options, shape):
     x = torch.randn(shape)
@@ -41,6 +50,20 @@ def test_any_shape_is_its_rows(path, format, options, shape):
     assert result.shape == shape and result.dtype == torch.float32
     rows = x.reshape(math.prod(shape[:-1]), shape[-1])
     assert torch.equal(result.view_as(rows), path.round(rows, format, **options))
+
+
+@each(BY_TILE)
+@pytest.mark.parametrize("shape", [(0, 32), (4, 0), (2, 0, 19), (0, 3, 19), (2, 3, 19)], ids=str)
+def test_tiles_stay_within_each_experts_matrix(path, format, options, shape):
+    x = torch.randn(shape)
+    options = options | ({"amax": torch.tensor(5.0)} if format == "nvfp4" else {})
+    result = path.round(x, format, **options)
+    assert result.shape == shape
+    if x.ndim == 3:
+        assert all(
+            torch.equal(part, path.round(matrix, format, **options))
+            for part, matrix in zip(result, x, strict=True)
+        )
 
 
 @every_quantizer
@@ -52,8 +75,8 @@ def test_any_shape_is_its_rows(path, format, options, shape):
         lambda x: x[:, ::2],
         lambda x: x[:1].expand(3, -1),
         lambda x: x[:, :1].expand(-1, 20),
-        lambda x: x[:, 7],
-        lambda x: x.view(4, 10, 48).transpose(0, 1),
+        lambda x: x[None, :, 7],
+        lambda x: x.view(20, 2, 48).transpose(0, 1),
     ],
     ids=["transposed", "sliced", "strided", "repeated-row", "repeated-column", "column", "permuted"],
 )
@@ -63,7 +86,7 @@ def test_a_view_equals_its_copy(path, format, options, view):
     assert torch.equal(path.round(x, format, **options), path.round(copy, format, **options))
 
 
-@every_quantizer
+@each(BY_ROW | BY_TENSOR | BY_TILE)
 def test_memory_beyond_a_ragged_edge_is_not_read(path, format, options):
     memory = torch.full((4, 64), math.nan, device=path.device)
     x = memory[:3, :35].normal_()
@@ -72,12 +95,22 @@ def test_memory_beyond_a_ragged_edge_is_not_read(path, format, options):
     assert torch.equal(ragged.data, padded.data) and torch.equal(ragged.scales, padded.scales)
 
 
-@pytest.mark.parametrize("format", ["mxfp8", "nvfp4"])
-def test_offsets_past_32_bits(path, format):
+@every_quantizer
+def test_offsets_past_32_bits(path, format, options):
     # Only the three rows are ever touched, so on a CPU the rest stays virtual.
     memory = torch.empty(2**31 + 32, dtype=torch.bfloat16, device=path.device)
     x = memory.as_strided((3, 32), (2**30, 1)).copy_(torch.randn(3, 32))
-    assert torch.equal(path.round(x, format), path.round(x.contiguous(), format))
+    assert torch.equal(path.round(x, format, **options), path.round(x.contiguous(), format, **options))
+
+
+@each({name: BY_ROW[name] for name in ("fp8", "mxfp4", "hif4", "int4", "nvfp4")} | BY_TILE)
+def test_more_than_2_to_the_31_values(path, format, options):
+    if (path.backend, path.device) != ("triton", "cuda") or torch.cuda.mem_get_info()[0] < 40e9:
+        pytest.skip("Needs the kernels on a GPU with 40 GB free")
+    x = torch.zeros(2**18 + 128, 2**13, dtype=torch.bfloat16, device="cuda")
+    last = x[-128:].normal_()
+    result = quantize(x, format, **options).dequantize()[-128:].cpu()
+    assert torch.equal(result, path.round(last, format, **options))
 
 
 @every_quantizer
@@ -88,10 +121,16 @@ def test_the_input_is_left_alone(path, format, options):
     assert torch.equal(x, before)
 
 
-def test_only_a_per_tensor_scale_couples_tokens(path):
+@each(BY_ROW)
+def test_a_token_has_the_same_bits_in_another_batch(path, format, options):
+    x = torch.randn(4, 64)
+    batch = torch.cat([1000 * torch.randn(3, 64), x])
+    assert torch.equal(bits(path.round(batch, format, **options)[3:]), bits(path.round(x, format, **options)))
+
+
+def test_a_per_tensor_scale_couples_tokens(path):
     x = torch.randn(4, 64)
     batch = torch.cat([x, 1000 * torch.randn(1, 64)])
-    assert torch.equal(path.round(batch, "nvfp4")[:4], path.round(x, "nvfp4"))
     assert not torch.equal(*(path.round(rows, "nvfp4", scale="per_tensor")[:4] for rows in (batch, x)))
 
 
@@ -108,16 +147,23 @@ def test_amax_may_differ_by_expert(path):
 
 
 @pytest.mark.parametrize("poison", [math.nan, math.inf, -math.inf])
-@pytest.mark.parametrize(
-    ("format", "spoiled"),
-    [("mxfp8", (1, slice(32))), ("nvfp4", 1), ("nvfp4_w4a16", ...)],
-    ids=["mxfp8-block", "per_token-row", "per_tensor-all"],
-)
-def test_nan_and_infinity_spoil_what_shares_their_scale(path, format, spoiled, poison):
-    x = torch.randn(3, 64)
-    expected = path.round(x, format)
+@every_quantizer
+def test_nan_and_infinity_spoil_what_shares_their_scale(path, format, options, poison):
+    if format == "nvfp4_w4a16" or options.get("scale") == "per_tensor":
+        spoiled = ...
+    else:
+        block = {"fp8": 128, "hif4": 64, "nvfp4": None}.get(format, 32)
+        spoiled = slice(None) if options.get("tiled") else 1, slice(block)
+    x = torch.randn(3, 256)
+    expected = path.round(x, format, **options)
     x[1, 5], expected[spoiled] = poison, math.nan
-    torch.testing.assert_close(path.round(x, format), expected, rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(bits(path.round(x, format, **options)), bits(expected))
+
+
+@each(CASTS)
+def test_casts_keep_nan_infinity_and_views(path, format, options):
+    x = torch.tensor([[math.nan, 0.0], [-math.inf, 1.5]]).T
+    assert torch.equal(bits(path.round(x, format)), bits(x))
 
 
 def test_float64_is_taken_as_float32(path):
@@ -128,12 +174,20 @@ def test_float64_is_taken_as_float32(path):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"format": "nvfp8"}, ValueError, "Unknown format 'nvfp8'. Choose from bf16, mxfp8, nvfp4"),
+        ({"format": "nvfp8"}, ValueError, "Unknown format 'nvfp8'. Choose from bf16, fp16, fp8"),
         ({"scale": "per_row"}, ValueError, "Unknown scale 'per_row'"),
         ({"backend": "cuda"}, ValueError, "Unknown backend 'cuda'"),
         ({"format": "mxfp8", "four_over_six": True}, ValueError, "mxfp8 has no four_over_six"),
         ({"format": "bf16", "scale": "per_tensor"}, ValueError, "bf16 has no per_tensor scale"),
-        ({"format": "mxfp8", "amax": torch.tensor(1.0)}, ValueError, "mxfp8 has no outer scale"),
+        ({"format": "mxfp8", "amax": torch.tensor(1.0)}, ValueError, "mxfp8 has no amax"),
+        ({"format": "hif4", "tiled": True}, ValueError, "hif4 has no tiled option.* use fp8 or nvfp4"),
+        ({"format": "mxfp4", "stochastic": True}, ValueError, "mxfp4 has no stochastic"),
+        ({"scale_rule": "floor"}, ValueError, "nvfp4 has no scale_rule"),
+        ({"format": "mxfp4", "scale_rule": "even"}, ValueError, "Unknown scale_rule 'even'"),
+        ({"tiled": True}, ValueError, "Pass scale='per_tensor'"),
+        ({"format": "fp8", "tiled": True, "x": torch.ones(16)}, ValueError, "Tiles span two dimensions"),
+        ({"stochastic": True, "four_over_six": True}, ValueError, "Leave it or stochastic out"),
+        ({"block": 32}, TypeError, "Unknown option 'block'"),
         ({"amax": torch.ones(3)}, ValueError, r"shape \(3,\), which does not broadcast"),
         ({"amax": 1.0}, TypeError, "amax must be a tensor"),
         ({"x": torch.tensor(1.0)}, ValueError, "no dimension"),

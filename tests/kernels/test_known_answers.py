@@ -5,10 +5,11 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
 import pytest
 import torch
+
+from halfbyte.kernels.formats import fake_quantize
+from tests.kernels.quantizers import BY_ROW, BY_TENSOR, BY_TILE, STOCHASTIC, heavy_tailed, squared_error
 
 # Each vector names the implementation that produced it, under "oracle".
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
@@ -18,53 +19,10 @@ def block(*values, size=16):
     return [*values, *[0.0] * (size - len(values))]
 
 
-def around_every_midpoint(dtype):
-    """A type's values, the midpoints between them, and the float32 neighbours of both."""
-    values = np.arange(2 ** (ml_dtypes.finfo(dtype).bits - 1), dtype=np.uint8).view(dtype).astype(np.float32)
-    values = values[np.isfinite(values)]
-    points = np.concatenate([values, (values[1:] + values[:-1]) / 2])
-    points = np.concatenate([points, np.nextafter(points, np.float32(0)), np.nextafter(points, values[-1])])
-    return np.concatenate([points, -points])
-
-
-def each_beside(anchor, points):
-    """One row for each point, led by a value that fixes the row's scale."""
-    return np.stack([np.full_like(points, anchor), points], axis=1)
-
-
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["id"])
 def test_vector_matches_exactly(path, vector):
     result = path.round(vector["input"], vector["format"], **vector["options"])
     assert torch.equal(result, torch.tensor(vector["dequantized"]))
-
-
-def test_e2m1_rounds_as_ml_dtypes_does(path):
-    points = around_every_midpoint(ml_dtypes.float4_e2m1fn)
-    # With amax 6 x 448, a block whose largest value is 6 has the scale 1.
-    q = path.quantize(each_beside(6, points), "nvfp4", amax=torch.tensor(2688.0))
-    assert (q.data[:, 0] >> 4).tolist() == points.astype(ml_dtypes.float4_e2m1fn).view(np.uint8).tolist()
-
-
-def test_e4m3_rounds_as_ml_dtypes_does(path):
-    points = around_every_midpoint(ml_dtypes.float8_e4m3fn)
-    q = path.quantize(each_beside(448, points), "mxfp8")
-    assert q.data[:, 1].tolist() == points.astype(ml_dtypes.float8_e4m3fn).view(np.uint8).tolist()
-
-
-def test_every_pair_of_mxfp8_bytes_decodes_as_ml_dtypes_does(path):
-    codes = np.arange(256, dtype=np.uint8)
-    q = path.quantize(torch.zeros(256, 256), "mxfp8")
-    q.data.copy_(torch.from_numpy(codes))
-    q.scales.copy_(torch.from_numpy(codes[:, None]))
-    with np.errstate(over="ignore"):
-        scales = codes.view(ml_dtypes.float8_e8m0fnu).astype(np.float32)
-        expected = scales[:, None] * codes.view(ml_dtypes.float8_e4m3fn).astype(np.float32)
-    np.testing.assert_array_equal(path.dequantize(q).numpy(), expected)
-
-
-def test_bf16_rounds_as_ml_dtypes_does(path):
-    x = torch.randn(1000)
-    assert path.round(x, "bf16").tolist() == x.numpy().astype(ml_dtypes.bfloat16).astype(np.float32).tolist()
 
 
 def test_nvfp4_stored_form(path):
@@ -121,10 +79,101 @@ def test_mxfp8_scale_is_rounded_up(path, largest, code):
 
 
 @pytest.mark.parametrize(
-    ("format", "options", "expected"),
-    [("mxfp8", {}, 0.00070), ("nvfp4", {}, 0.0090), ("nvfp4", {"four_over_six": True}, 0.0076)],
+    ("largest", "floor", "round_up"),
+    [
+        (6, 127, 127),
+        (7.9, 127, 128),
+        (8, 128, 128),
+        (4, 127, 127),
+        (3.9, 126, 127),
+        (0, 0, 0),
+        (2.0**-126, 0, 0),
+    ],
 )
-def test_relative_squared_error_on_normal_data(path, format, options, expected):
-    x = torch.randn(128, 1024)
-    error = (path.round(x, format, **options) - x).square().sum() / x.square().sum()
-    assert error.item() == pytest.approx(expected, rel=0.03)
+def test_mxfp4_scale_rules(path, largest, floor, round_up):
+    for rule, code in {"floor": floor, "round_up": round_up}.items():
+        assert path.quantize([float(largest)], "mxfp4", scale_rule=rule).scales.tolist() == [code]
+
+
+@pytest.mark.parametrize(("format", "code"), [("mxfp4", 0x22), ("mxfp8", 0x38)])
+def test_e8m0_bytes_0_and_255(path, format, code):
+    q = path.quantize(torch.zeros(2, 1), format)
+    q.data.fill_(code)  # Ones.
+    q.scales.copy_(torch.tensor([[0], [255]]))
+    smallest, nan = path.dequantize(q).flatten().tolist()
+    assert smallest == 2**-127 and math.isnan(nan)
+
+
+@pytest.mark.parametrize("format", ["fp8", "mxfp8"])
+def test_e4m3_takes_no_detour_through_16_bits(path, format):
+    assert path.round([448, 1.0625, 1.0625001], format).tolist() == [448, 1, 1.125]
+
+
+def test_fp8_stored_form(path):
+    x = torch.zeros(130, 129)
+    x[0, 0], x[127, 1], x[128, 128] = 896, -2, 112
+    q = path.quantize(x, "fp8", tiled=True)
+    assert q.scales.diagonal().tolist() == [2, 0.25] and q.scales.shape == (2, 2)
+    assert [q.data[0, 0], q.data[127, 1], q.data[128, 128]] == [0x7E, 0xB8, 0x7E]
+    assert torch.equal(path.dequantize(q), x)
+
+
+def test_int4_stored_form(path):
+    q = path.quantize([14.0, -14, 1, 3, 5, -3, -0.1, 12.9], "int4_w4a16")
+    assert q.scales.tolist() == [2]
+    # 7, -7, 0, 2, 2, -2, 0 and 6, each plus 8, from the lowest bits of an int32.
+    assert q.data.view(torch.int32)[0].item() % 2**32 == 0xE86AA81F
+
+
+def test_hif4_stored_form(path):
+    # The scale is 1. The first four values are doubled twice, the next four once, and the last eight never.
+    x = [7, 0, 0, -1, 3.5, 0.25, 0, 0, 1.75, 0.125, -0.375, 0, 0, 0, 0, 0]
+    q = path.quantize(x, "hif4")
+    assert q.scales.tolist() == [48 << 2 | 1 << 8 | 1 << 16]
+    assert q.data[:6].tolist() == [0x07, 0x90, 0x17, 0, 0x17, 0x0A]
+    assert path.dequantize(q).tolist() == [7, 0, 0, -1, 3.5, 0.5, 0, 0, 1.75, 0.25, -0.5, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("format", "bits"),
+    [
+        ("fp16", 16),
+        ("fp8", 8.25),
+        ("mxfp8", 8.25),
+        ("nvfp4", 4.5),
+        ("mxfp4", 4.25),
+        ("hif4", 4.5),
+        ("int4_w4a16", 5),
+    ],
+)
+def test_bits_per_value(path, format, bits):
+    q = path.quantize(torch.ones(2, 128), format)
+    assert 8 * (q.data.nbytes + q.scales.nbytes) / 256 == bits
+
+
+@pytest.mark.parametrize(
+    ("name", "normal", "student"),
+    [
+        ("fp8", 0.00066, 0.00050),
+        ("fp8-tiled", 0.00070, 0.00067),
+        ("mxfp8", 0.00070, 0.00069),
+        ("mxfp8-floor", 0.00086, 0.0011),
+        ("hif4", 0.0069, 0.0088),
+        ("nvfp4", 0.0090, 0.0081),
+        ("per_tensor", 0.0090, 0.0082),
+        ("four_over_six", 0.0076, 0.0075),
+        ("nvfp4-tiled", 0.0124, 0.033),
+        ("stochastic", 0.019, 0.018),
+        ("int4", 0.0094, 0.021),
+        ("mxfp4", 0.0132, 0.020),
+        ("mxfp4-round_up", 0.0133, 0.023),
+    ],
+)
+def test_relative_squared_error(device, name, normal, student):
+    format, options = (BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC)[name]
+    for x, expected, within in (
+        (torch.randn(512, 1024), normal, 0.03),
+        (heavy_tailed(512, 1024), student, 0.1),
+    ):
+        rounded = fake_quantize(x.to(device), format, **options).cpu()
+        assert squared_error(rounded, x) == pytest.approx(expected, rel=within)

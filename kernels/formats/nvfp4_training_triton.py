@@ -1,0 +1,90 @@
+"""The NVFP4 kernel of the pretraining recipe, with 16x16 tiles and stochastic rounding.
+
+It stands apart so that the sampler's kernel in `nvfp4_triton.py` stays lean. `nvfp4.py` has its twin.
+"""
+
+# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .elements_triton import (
+    E2M1_MAX,
+    E4M3_NAN,
+    FLOAT32_MAX,
+    encode_e2m1,
+    is_finite,
+    round_e2m1_stochastically,
+    round_e4m3,
+)
+from .nvfp4 import NVFP4Codec, full_range
+from .nvfp4_triton import BLOCK, HALF, _add_in_order, _reciprocal_step, _squared_error
+from .tiles_triton import block_amax, first_column, launch, load_values, own_rows, store_bytes, store_codes
+
+
+def encode(codec: NVFP4Codec, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, noise: Tensor) -> None:
+    launch(
+        encode_kernel,
+        *(x, data, scales, amax, noise if codec.stochastic else None),
+        tile_rows=codec.tile_rows,
+        FULL_RANGE=full_range(codec.four_over_six),
+        FOUR_OVER_SIX=codec.four_over_six,
+        TILED=codec.tiled,
+    )
+
+
+@triton.jit
+def encode_kernel(
+    values,
+    data,
+    scales,
+    amaxes,
+    noise,
+    height,
+    width,
+    stride,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    FULL_RANGE: tl.constexpr,
+    FOUR_OVER_SIX: tl.constexpr,
+    TILED: tl.constexpr,
+):
+    rows, blocks = own_rows(ROWS), tl.cdiv(width, BLOCK)
+    amax = tl.load(amaxes + rows, rows < height, other=0.0)
+    gain = tl.where(amax == 0, 1.0, tl.minimum(tl.div_rn(FULL_RANGE, amax), FLOAT32_MAX))
+
+    start = first_column()
+    while start < width:
+        x = load_values(values, rows, start, height, width, stride, COLUMNS)
+        x = tl.reshape(x, (ROWS, COLUMNS // BLOCK, BLOCK))
+        largest = block_amax(x, TILED)
+        if FOUR_OVER_SIX:
+            six = tl.div_rn(largest, E2M1_MAX) * gain
+            error_four = _tile_error(x, six * 1.5, gain, amax, FULL_RANGE)
+            ideal = tl.where(error_four < _tile_error(x, six, gain, amax, FULL_RANGE), six * 1.5, six)
+        else:
+            ideal = largest * (gain * (1 / E2M1_MAX))
+        scale, scale_codes = round_e4m3(ideal)
+        magnitude = tl.abs(x) * _reciprocal_step(scale, gain)[:, :, None]
+        if noise is not None:
+            draws = load_values(noise, rows, start, height, width, width, COLUMNS)
+            magnitude = round_e2m1_stochastically(magnitude, tl.reshape(draws, x.shape))
+
+        finite = is_finite(largest) & is_finite(amax)
+        codes = tl.where(finite[:, :, None], encode_e2m1(magnitude, x), 0)
+        store_codes(data, codes, rows, start, height, blocks * BLOCK, BITS=4)
+        store_bytes(scales, tl.where(finite, scale_codes, E4M3_NAN), rows, start // BLOCK, height, blocks)
+        start += COLUMNS
+
+
+@triton.jit
+def _tile_error(x, ideal, gain, amax, FULL_RANGE: tl.constexpr):
+    """Each tile's error under a Four Over Six candidate: along its blocks, then down its rows."""
+    halves = tl.reshape(x, (ideal.shape[0] * ideal.shape[1], 2, HALF))
+    left, right = tl.split(tl.permute(halves, (0, 2, 1)))
+    gains, amaxes = tl.broadcast_to(gain, ideal.shape), tl.broadcast_to(amax, ideal.shape)
+    errors = _squared_error(left, right, tl.ravel(ideal), tl.ravel(gains), tl.ravel(amaxes), FULL_RANGE)
+    by_tile = tl.trans(tl.reshape(errors, ideal.shape))
+    return _add_in_order(tl.zeros((ideal.shape[1],), tl.float32), by_tile)[None, :]
