@@ -21,29 +21,55 @@ def browser():
         yield launch(playwright)
 
 
-@pytest.fixture
-def open_page(browser, url):
-    """Opens a link or a query in a fresh context. A script error or a request to another host fails the test."""
-    contexts, faults = [], []
+@pytest.fixture(scope="session")
+def idle_tabs():
+    """A tab that has compiled Plotly loads the page in a third of the time, and the page stores nothing."""
+    return []
 
-    def open_(link=url, width=1440, height=900, **options):
+
+@pytest.fixture
+def open_page(browser, url, idle_tabs):
+    """Opens a link or a query. A script error, a breach of the page's policy or a request elsewhere fails the test.
+
+    `fresh`, or any option of Playwright's for a context, gives a context that no other test has used.
+    """
+    opened, faults = [], []
+
+    def open_(link=url, width=1440, height=900, color_scheme="light", fresh=False, **options):
         link = urljoin(url, link)
-        viewport = {"width": width, "height": height}
-        contexts.append(
-            browser.new_context(
-                viewport=viewport, permissions=["clipboard-read", "clipboard-write"], **options
-            )
-        )
         allowed = (urljoin(link, "/"), "blob:", "data:")
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(allowed) or faults.append(request.url))
+        is_reusable = not (fresh or options)
+        if is_reusable and idle_tabs:
+            page = idle_tabs.pop()
+        else:
+            page = browser.new_context(
+                permissions=["clipboard-read", "clipboard-write"], **options
+            ).new_page()
+        listeners = {
+            "pageerror": lambda error: faults.append(str(error)),
+            "console": lambda message: (
+                "Content Security Policy" in message.text and faults.append(message.text)
+            ),
+            "request": lambda request: request.url.startswith(allowed) or faults.append(request.url),
+        }
+        for event, listener in listeners.items():
+            page.on(event, listener)
+        opened.append((page, listeners, is_reusable))
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=color_scheme)
         page.goto(link)
         page.wait_for_selector('main[aria-busy="false"]', state="attached")
         page.wait_for_selector('.view[aria-busy="true"]', state="detached")
         return page
 
     yield open_
-    for context in contexts:
-        context.close()
+    for page, listeners, is_reusable in opened:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        if is_reusable and not page.is_closed():
+            page.unroute_all(behavior="ignoreErrors")
+            page.goto("about:blank")
+            idle_tabs.append(page)
+        else:
+            page.context.close()
     assert faults == []

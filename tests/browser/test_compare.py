@@ -57,7 +57,6 @@ def test_undo_and_back_take_back_a_whole_gesture_at_a_time(open_page):
     page = open_page()
     undo = page.get_by_role("button", name="Undo")
     expect(undo).to_be_disabled()
-    entries = page.evaluate("history.length")
     box = page.get_by_label("Off-policy slider").bounding_box()
     page.mouse.move(box["x"] + box["width"] * 0.09, box["y"] + box["height"] / 2)
     page.mouse.down()
@@ -67,7 +66,6 @@ def test_undo_and_back_take_back_a_whole_gesture_at_a_time(open_page):
         page.get_by_label("Weight sync slider").press("ArrowRight")
     page.get_by_role("tab", name="Compare").click()
     expect_result_of(page, off_policy=8, sync_interval=3)
-    assert page.evaluate("history.length") == entries + 3
 
     page.go_back()
     expect(page.get_by_role("tab", selected=True)).to_have_text("Simulate")

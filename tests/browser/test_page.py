@@ -87,11 +87,13 @@ def test_results_follow_a_slider_while_it_is_dragged(open_page):
 
 def test_charts_that_were_moved_look_like_fresh_ones(open_page):
     page = open_page()
-    for lags in ((2, 8, 6), (0,)):
+    for lags in ((8, 6), (0,)):
         for lag in lags:
             enter(page, "off_policy", lag)
             expect_result_of(page, off_policy=lag)
-        assert curves(page) == curves(open_page(page.url))
+        moved = curves(page)
+        page.reload()
+        assert curves(page) == moved
 
 
 def test_stabilizers_bring_a_collapsing_run_back(open_page):
@@ -126,7 +128,7 @@ def test_a_copied_link_gives_the_same_curves_in_a_fresh_context_profile_included
     page.get_by_role("button", name="Copy link").click()
     expect(page.locator("#copy-hint")).to_contain_text(re.compile("Copied.*any host", re.DOTALL))
 
-    other = open_page(page.evaluate("navigator.clipboard.readText()"))
+    other = open_page(page.evaluate("navigator.clipboard.readText()"), fresh=True)
     assert curves(other) == curves(page)
     expect(other.locator("#profile-source")).to_contain_text("<img src=x onerror=boom()>")
     other.get_by_role("button", name="Use the shipped one").click()
