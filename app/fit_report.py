@@ -18,7 +18,7 @@ def print_fit(report: dict[str, Any]) -> None:
         stdout.print(f"{entry['knob']} was not set, and is taken as {entry['value']:,}: {entry['why']}.")
 
     steps = report["observed"]["steps"]
-    stdout.print(f"\nMedians over {steps:,} step{'s' * (steps != 1)}, against the model:", style="bold")
+    stdout.print(f"\nThe log's {steps:,} step{'s' * (steps != 1)}, against the model:", style="bold")
     stdout.print(_figures(report))
     stdout.print("\nFactors, where above 1 is slower or worse:", style="bold")
     stdout.print(_factors(report["factors"]))
@@ -53,8 +53,8 @@ def _print_file(file: dict[str, Any]) -> None:
 
 
 def _figures(report: dict[str, Any]) -> Table:
-    columns = ("observed", "unfitted", "predicted")
-    headings = (Column(name, justify="right") for name in ("logged", "unfitted", "fitted"))
+    columns = ("observed", "steady", "predicted", "unfitted")
+    headings = (Column(name, justify="right") for name in ("median", "steady", "fitted", "unfitted"))
     table = Table(Column(no_wrap=True), *headings, Column("from", overflow="fold"), box=None)
     for field, source in report["found"].items():
         table.add_row(

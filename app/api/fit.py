@@ -66,7 +66,10 @@ async def fit(request: Request) -> Response:
 
 
 def _fit(sent: Any, config: Config, profile: Profile | None) -> Response:
-    return json_response(fit_run(observe(unpack_readings(sent)), config, profile).report)
+    _, fitted, report = fit_run(observe(unpack_readings(sent)), config, profile)
+    return json_response(
+        report | {"profile": fitted.model_dump(exclude_none=True)}
+    )  # With its details, for plots.
 
 
 def _check_size(size_bytes: int) -> None:

@@ -14,8 +14,10 @@ from .metrics import SIGNS, recognise
 from .numerals import NUMBER, looks_cut_short, read_printed
 from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
 
-# The escape character as itself, as tools spell it, or lost.
-COLOUR = re.compile(r"(?:\x1b|\^\[|\\x1b|\\u001b|\\033|#033)\[[\d;?]{0,30}[A-Za-z]|\[\d[\d;]{0,30}m")
+SPELLINGS = {"^[[": "\x1b[", "\\x1b": "\x1b", "\\u001b": "\x1b", "\\033": "\x1b", "#033": "\x1b", "^M": "\r"}
+# Two patterns, since one that begins with a fixed character is found many times faster.
+ESCAPE = re.compile(r"\x1b\[[\d;?]{0,30}[A-Za-z]")
+BARE_COLOUR = re.compile(r"\[\d[\d;]{0,30}m")  # Pasting loses the escape character.
 
 
 class LineReader:
@@ -30,8 +32,7 @@ class LineReader:
         for start, end in sorted({span for marker in self.markers for span in _lines_with(block, marker)}):
             number += block.count("\n", counted_to, start)
             counted_to = start
-            line = block[start:end]
-            for part in (COLOUR.sub("", line) if "[" in line else line).replace("^M", "\r").split("\r"):
+            for part in _without_colours(block[start:end]).split("\r"):
                 self.read(part, number)
 
     def read(self, line: str, number: int) -> None:
@@ -50,6 +51,13 @@ class LineReader:
                 else:
                     values[name] = value
         self.collector.add(self.kind, number, step, values)
+
+
+def _without_colours(line: str) -> str:
+    if "^" in line or "\\" in line or "#" in line:
+        for spelling, character in SPELLINGS.items():
+            line = line.replace(spelling, character)
+    return BARE_COLOUR.sub("", ESCAPE.sub("", line)) if "[" in line else line
 
 
 def _lines_with(block: str, marker: str) -> Iterator[tuple[int, int]]:
@@ -118,15 +126,23 @@ class VerlJsonLines(LineReader):
 
     kind, markers = "JSON lines", ('"step"',)
     START = re.compile(r'\{\s*"step"\s*:')
+    MAX_FAULTS = 4  # In one line. Each costs a pass over it.
 
     def read(self, line: str, number: int) -> None:
-        if (first := line.find("{")) < 0:
-            return
-        record = _decode(line, first)
-        if record is None and (starts := [match.start() for match in self.START.finditer(line)]):
+        """A line may hold several: an array does, and so does a cut line with the next copy after it."""
+        start = line.find("{")
+        for _ in range(self.MAX_FAULTS):
+            while start >= 0 and (decoded := _decode(line, start)):
+                self._read_record(decoded[0], number)
+                start = line.find("{", decoded[1])
+            if start < 0 or not self.START.search(line, start):
+                return
             self.collector.skip(number, CUT_OFF)
-            record = _decode(line, starts[-1])  # The next copy may follow on the same line.
-        if record is None or "step" not in record:
+            following = self.START.search(line, start + 1)
+            start = following.start() if following else -1
+
+    def _read_record(self, record: dict[str, Any], number: int) -> None:
+        if "step" not in record:
             return
         data = record["data"] if isinstance(record.get("data"), dict) else record
         step = read_printed(str(record["step"]))
@@ -136,12 +152,12 @@ class VerlJsonLines(LineReader):
             self.collector.skip(number, NO_STEP)
 
 
-def _decode(line: str, start: int) -> dict[str, Any] | None:
+def _decode(line: str, start: int) -> tuple[dict[str, Any], int] | None:
+    """The object that starts there, and where it ends."""
     try:
-        record: dict[str, Any] = json.JSONDecoder().raw_decode(line, start)[0]
+        return json.JSONDecoder().raw_decode(line, start)
     except (ValueError, RecursionError):
         return None
-    return record
 
 
 class MilesConsole(LineReader):
@@ -149,7 +165,7 @@ class MilesConsole(LineReader):
 
     kind, markers = "Miles or slime console", (": {",)
     START = re.compile(r"(?<![\w-])(?:perf|rollout|step) (\d{1,10}): \{")
-    PAIR = re.compile(r"""['"]([^'"]{1,200})['"]: ([^,}]*[,}])""")
+    PAIR = re.compile(r"""['"]([^'"]{1,200})['"]: ([^,}]{0,64}[,}])""")
 
     def read(self, line: str, number: int) -> None:
         starts = [

@@ -9,7 +9,7 @@ from ..errors import Changes, spell
 from .metrics import NEMO, PLAIN, VERL, VERL_GENERATION
 from .rise import Rise
 from .run import Run
-from .solving import Evidence
+from .solving import AT_MOST, FITTED, LEFT_ALONE, Evidence
 from .targets import Estimate, mean, seems_synchronous, settled
 
 # Factor -> its subject, the ratio past which it is far from 1, and the knobs that most often explain that.
@@ -28,7 +28,7 @@ LARGE_MISS = 0.05
 
 
 class Finding(TypedDict):
-    topic: str  # rise, knobs, factor or miss.
+    topic: str  # rise, shift, knobs, factor or miss.
     text: str
     fix: Changes  # Knob values that would agree with the log.
 
@@ -115,9 +115,9 @@ def about_factors(
 ) -> Iterator[Finding]:
     for name, (subject, far, knobs) in FAR.items():
         value, status = values[name], evidence[name].status
-        if status == "left alone" or 1 / far <= value <= far:
+        if status == LEFT_ALONE or 1 / far <= value <= far:
             continue
-        size = _times(value) if value > 1 else f"{'at most ' * (status == 'at most')}{value:.0%} of"
+        size = _times(value) if value > 1 else f"{'at most ' * (status == AT_MOST)}{value:.0%} of"
         doubt = (
             "Either that is real, or" if far**-3 < value < far**3 else "That is so far out that most likely"
         )
@@ -125,10 +125,7 @@ def about_factors(
             "factor",
             f"Your {subject} {size} the usual. {doubt} the configuration doesn't describe the run: check {knobs}.",
         )
-    if (
-        evidence["overhead_s"].status == "fitted"
-        and values["overhead_s"] > LARGE_OVERHEAD_SHARE * step_time_s
-    ):
+    if evidence["overhead_s"].status == FITTED and values["overhead_s"] > LARGE_OVERHEAD_SHARE * step_time_s:
         yield finding(
             "factor",
             f"{values['overhead_s']:,.3g} s of each step, or {values['overhead_s'] / step_time_s:.0%}, is neither "

@@ -15,9 +15,10 @@ from ..timing import steady_steps
 from .adoption import about_length, adopt, grown_by
 from .findings import about_factors, about_knobs, about_misses, about_rise
 from .rise import Rise, find_rise
-from .run import Run
-from .solving import Evidence, Solver, scaled
-from .targets import Estimate, settled, time_targets, typical
+from .run import Run, Values
+from .solving import FITTED, LEFT_ALONE, Evidence, Solver
+from .targets import TIME_FIELDS, Estimate, settled, time_targets, typical
+from .trials import scaled
 
 # A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
 TRIAL_ROLLOUTS = 150_000
@@ -47,7 +48,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
     factors, level_evidence = _fit_mismatch(run, rise, config, _with_fit(profile, factors))
     evidence = solver.evidence | {"mismatch": level_evidence}
     fitted = _with_fit(profile, factors)
-    predicted, trial = predict(config, fitted).summary, solver.time(solver.factors).summary
+    predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 
     findings = [
         *about_rise(run, rise),
@@ -58,10 +59,11 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
     ]
     report = {
         "observed": {"steps": run.step_count, **run.medians},
+        "steady": _values(solver.targets),
         "predicted": predicted,
         "unfitted": predict(config, _with_fit(profile, None)).summary,
         "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
-        "undetermined": [name for name, _ in factors if evidence[name].status == "left alone"],
+        "undetermined": [name for name, _ in factors if evidence[name].status == LEFT_ALONE],
         "adopted": [entry._asdict() for entry in adopted],
         "findings": findings,
         "warnings": [finding["text"] for finding in findings],
@@ -90,12 +92,10 @@ def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
     """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
     trial = _trial_config(run, config)
     solver = Solver(trial, start, time_targets(run, config))
-    solver.solve()
-    timing = solver.time(solver.factors)
+    timing = solver.trials.time(solver.factors)
     targets = time_targets(run, config, timing.series["step_time_s"][timing.steady])
     if _values(targets) != _values(solver.targets):
         solver = Solver(trial, start, targets)
-        solver.solve()
     return solver
 
 
@@ -112,7 +112,7 @@ def _trial_config(run: Run, config: Config) -> Config:
 
 
 def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
-    return {field: target.value for field, target in targets.items()}
+    return {field: targets[field].value for field in TIME_FIELDS if field in targets}
 
 
 def _fit_mismatch(run: Run, rise: Rise | None, config: Config, profile: Profile) -> tuple[Factors, Evidence]:
@@ -124,10 +124,10 @@ def _fit_mismatch(run: Run, rise: Rise | None, config: Config, profile: Profile)
             ratio = logged.value / predict(config, profile).summary[field]
             factors = _rounded(scaled(profile.factors, ["mismatch"], ratio**power))
             error = factors.mismatch * power * logged.error / logged.value
-            return factors, Evidence("fitted", f"from {field}", error)
+            return factors, Evidence(FITTED, f"from {field}", error)
     has_either = "kl" in run.series or "logprob_gap" in run.series
     why = "the logged mismatch is not above zero" if has_either else "the log has no kl or logprob_gap"
-    return profile.factors, Evidence("left alone", why)
+    return profile.factors, Evidence(LEFT_ALONE, why)
 
 
 def _with_fit(profile: Profile, factors: Factors | None) -> Profile:
@@ -144,10 +144,15 @@ def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
 
 
 def _curves(run: Run, config: Config) -> dict[str, list[float | None]]:
-    """Thinned from the end, so that the latest step is always among them."""
-    kept = np.arange(len(run.steps))[:: -math.ceil(len(run.steps) / MAX_POINTS)][::-1]
-    steps = [step * (config.sync_interval if run.counts_pushes else 1) for step in run.steps[kept].tolist()]
-    return {"step": steps} | {
-        field: [None if math.isnan(value) else value for value in values[kept].tolist()]
+    """A long log's points are means of runs of steps, since picking steps would alias long and short ones."""
+    points = min(len(run.steps), MAX_POINTS)
+    scale = config.sync_interval if run.counts_pushes else 1
+    return {"step": [int(steps[-1]) * scale for steps in np.array_split(run.steps, points)]} | {
+        field: [_mean_or_none(part) for part in np.array_split(values, points)]
         for field, values in run.series.items()
     }
+
+
+def _mean_or_none(values: Values) -> float | None:
+    known = [value for value in values.tolist() if not math.isnan(value)]
+    return sum(known) / len(known) if known else None

@@ -1,7 +1,6 @@
 """What each framework calls the figures that we read. docs/fit.md names the commits that these come from."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -109,17 +108,27 @@ LOOK_ALIKES = {
 # Only their presence matters, so their values aren't kept.
 SIGNS = frozenset({*LOOK_ALIKES, VERL_FULLY_ASYNC, MILES_FULLY_ASYNC})
 MAX_KEY_CHARACTERS = 200
+MAX_KEYS_REMEMBERED = 4096
 
 
-def recognise(key: str) -> str | None:
-    """The metric or the sign that a logged key stands for."""
-    return _recognise(key) if len(key) <= MAX_KEY_CHARACTERS else None
+class Recognised(dict[str, str | None]):
+    """The metric or the sign that each logged key stands for. A long log asks for tens of millions."""
+
+    def __missing__(self, key: str) -> str | None:
+        if len(key) > MAX_KEY_CHARACTERS:
+            return None
+        if len(self) >= MAX_KEYS_REMEMBERED:
+            self.clear()
+        name = self[key] = _recognise(key)
+        return name
 
 
-@lru_cache(maxsize=4096)
+recognise = Recognised().__getitem__
+
+
 def _recognise(key: str) -> str | None:
     key = key.strip().lower()
-    for name in (key, re.sub(r"[\s-]+", "_", key)):
+    for name in (key, re.sub(r"[\s()-]+", "_", key).strip("_")):
         if name in FRAMEWORK_OF or name in SIGNS:
             return name
     if key.endswith(("param_sync", "sync_rollout_weights")):

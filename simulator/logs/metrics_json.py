@@ -11,7 +11,8 @@ from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
 
 KIND = "metrics JSON"
-OPENING = re.compile(r'\s*\{\s*"[^"]{1,200}"\s*:\s*\{\s*(?:"\d+"\s*:|\})')
+# After a few lines of title, comment or code fence, if any.
+OPENING = re.compile(r'(?:[^{]{0,200}\n)?\s*\{\s*"[^"]{1,200}"\s*:\s*\{\s*(?:"\d+"\s*:|\})')
 ENTRY = re.compile(r'"([^"\n]{1,200})"\s{0,99}:\s{0,99}(?:\{|"?([\w.+-]{1,64})"?(?=[\s,}]))')
 
 
@@ -35,6 +36,6 @@ def read_metrics_json(blocks: Iterable[str], collector: Collector) -> None:
                 else:
                     collector.add(KIND, line, int(key), {metric: value})
         line += block.count("\n", counted_to)
-        ending = block.rstrip()[-1:] or ending
+        ending = block.rstrip("` \n")[-1:] or ending
     if ending != "}":
         collector.skip(line, CUT_OFF)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf))"
@@ -75,7 +76,7 @@ def looks_cut_short(last: str, shortest_earlier: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    text = SPACES.sub("", text).replace("\N{MINUS SIGN}", "-")
+    text = SPACES.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
     return text[:-1] if text.endswith("s") and text[-2:-1].isdigit() else text
 
 

@@ -1,6 +1,7 @@
 """Whether logged mismatch has left its level. Before a collapse it lies flat, and then grows exponentially."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,17 @@ from .run import Run, Values
 from .targets import spread
 
 LEAST_STEPS = 8
-LEAST_GROWTH = 2.5  # Of KL. Healthy runs wander by up to a factor of 2 as their responses change.
+LEAST_GROWTH = 2.5  # Of KL. A healthy run's also wanders as its responses change.
 LEAST_SIGMAS = 3.5
-PLAIN_GROWTH = 10  # Past this, a steady climb is alarming whether or not it is seen to accelerate.
+LEAST_NOISE = 0.02
+PLAIN_GROWTH = 10  # Past this, a climb is alarming even at an even pace.
+MAX_POINTS = 120
+# By how much, in squared standard deviations, a milder shape must fit better. In doubt it is safer to warn.
+CLEARLY_BETTER = 8
+
+Shape = Callable[
+    [Values, float], Values
+]  # Log-level above the base, by progress from 0 to 1 and final height.
 
 
 class Rise(NamedTuple):
@@ -22,55 +31,69 @@ class Rise(NamedTuple):
     doubling_steps: float | None  # None for a jump, or a climb at an even pace.
 
 
+class Match(NamedTuple):
+    loss: float
+    start_step: float
+    height: float
+
+
 def find_rise(run: Run, settled: slice) -> Rise | None:
-    field = "kl" if "kl" in run.series else "logprob_gap"
+    field, power = ("kl", 1) if "kl" in run.series else ("logprob_gap", 2)  # KL goes as the gap's square.
     if field not in run.series:
         return None
-    places = np.arange(len(run.steps))[settled]
-    places = places[~np.isnan(run.series[field][places])]
-    values = run.series[field][places]
+    values, steps = run.series[field][settled], run.steps[settled].astype(float)
+    values, steps = values[~np.isnan(values)], steps[~np.isnan(values)]
     if len(values) < LEAST_STEPS or not (values > 0).any():
         return None
+    first = slice(max(4, len(values) // 5))
     # Rounding gives zeros, and a signed estimate negative values. Neither says more than "low".
-    first = values[: max(4, len(values) // 5)]
-    least = (
-        values[values > 0].min() if first.min() > 0 else max(np.abs(first).mean(), values[values > 0].min())
-    )
-    power = 1 if field == "kl" else 2  # KL goes as the gap's square.
+    least = max(values[values > 0].min(), np.abs(values[first]).mean() * (values[first].min() <= 0))
     levels = power * np.log(np.maximum(values, least))
+    levels = (levels - np.median(levels[first])).clip(-30, 30)
 
-    base = float(np.median(levels[: len(first)]))
-    noise = max(spread(levels[: len(first)]), spread(np.diff(levels)) / math.sqrt(2))
+    noise = max(spread(np.diff(levels)) / math.sqrt(2), LEAST_NOISE)
     smooth = _running_median(levels, 3 if len(levels) < 40 else 5)
-    if smooth[-1] - base < max(math.log(LEAST_GROWTH), LEAST_SIGMAS * noise):
+    if smooth[-1] < max(math.log(LEAST_GROWTH), LEAST_SIGMAS * max(noise, spread(levels[first]))):
         return None
 
-    height = smooth.max() - base
-    top = int(np.argmax(smooth >= base + 0.9 * height))  # After a collapse, the level stays up there.
-    at_base = np.flatnonzero(smooth[:top] <= base + min(max(noise, 0.05), 0.15 * height))
-    start = int(at_base[-1]) if at_base.size else 0
-    climb = slice(start, top + 2)
-    doubling_steps = _doubling_steps(run.steps[places[climb]].astype(float), levels[climb], height, noise)
-    growth = math.exp(min((smooth[-1] - base) / power, 100))
-    return Rise(field, int(places[start]), growth, doubling_steps and power * doubling_steps)
+    climb = slice(int(np.argmax(smooth >= 0.9 * smooth.max())) + 4)  # After a collapse, the level stays up.
+    start_step, doubling_steps = _describe_climb(steps[climb], levels[climb], noise)
+    start = int(np.searchsorted(run.steps, start_step, side="right")) - 1
+    return Rise(field, start, math.exp(smooth[-1] / power), doubling_steps and power * doubling_steps)
 
 
 def _running_median(values: Values, width: int) -> Values:
-    """Centred. At each end it repeats the nearest whole window, so that no last spike can pass for a trend."""
+    """Centred. Each end repeats the nearest whole window, so that no last spike can pass for a trend."""
     medians: Values = np.pad(np.median(sliding_window_view(values, width), axis=1), width // 2, mode="edge")
     return medians
 
 
-def _doubling_steps(steps: Values, levels: Values, height: float, noise: float) -> float | None:
-    if len(steps) < 5:
-        return None
-    early, middle, late = (float(np.median(third)) for third in np.array_split(levels, 3))
-    is_gradual = min(middle - early, late - middle) > 0.1 * height
-    # On a logarithmic scale an even climb flattens. Where noise leaves that in doubt, it is safer to warn.
-    flattening_error = 1.25 * noise * math.sqrt(18 / len(steps))
-    flattens = (middle - early) - (late - middle) > max(2.5 * flattening_error, 0.06 * height)
-    if not is_gradual or (flattens and height < math.log(PLAIN_GROWTH)):
-        return None
-    latter = slice(len(steps) // 3, None)  # At first the old level masks the growing part.
-    slope = np.polyfit(steps[latter] - steps[0], levels[latter], 1)[0]
-    return math.log(2) / float(slope) if slope > 0 else None
+def _describe_climb(steps: Values, levels: Values, noise: float) -> tuple[float, float | None]:
+    """The step at which it starts and, if it is exponential, the steps in which it doubles."""
+    if len(steps) > MAX_POINTS:
+        noise *= 1.25 * math.sqrt(MAX_POINTS / len(steps))
+        steps, levels = (
+            np.array([np.median(part) for part in np.array_split(each, MAX_POINTS)])
+            for each in (steps, levels)
+        )
+    exponential = _match(steps, levels, noise, lambda progress, height: height * progress)
+    jump = _match(steps, levels, noise, lambda progress, height: height * (progress > 0))
+    even = _match(steps, levels, noise, lambda progress, height: np.log1p(math.expm1(height) * progress))
+    milder = jump if exponential.height > math.log(PLAIN_GROWTH) else min(jump, even)
+    if milder.loss < exponential.loss - CLEARLY_BETTER:
+        return milder.start_step, None
+    return exponential.start_step, (steps[-1] - exponential.start_step) * math.log(2) / exponential.height
+
+
+def _match(steps: Values, levels: Values, noise: float, shape: Shape) -> Match:
+    """The start and the height with which a shape fits best. Far points count linearly, so spikes don't rule."""
+    starts = steps[:-1, None]
+    progress = np.maximum(steps - starts, 0) / (steps[-1] - starts)
+    rough_height = max(float(np.median(levels[-3:]) - np.quantile(levels, 0.05)), math.log(LEAST_GROWTH))
+    matches = []
+    for height in (rough_height * np.geomspace(0.6, 1.6, 25)).tolist():
+        misses = levels - shape(progress, height)
+        sigmas = np.abs(misses - np.median(misses, axis=1, keepdims=True)) / noise
+        losses = (sigmas * np.minimum(sigmas, 3)).sum(axis=1)
+        matches.append(Match(float(losses.min()), float(starts[losses.argmin(), 0]), height))
+    return min(matches)

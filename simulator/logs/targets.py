@@ -13,6 +13,7 @@ from ..config import Config
 from .metrics import MILES, PLAIN
 from .run import Run, Values
 
+TIME_FIELDS = ("step_time_s", "generation_s", "waiting_s", "train_s", "sync_s")
 MAD_TO_SIGMA = 1.4826
 OUTLIER_SIGMAS = 4
 ORDINARY_SHARE = 0.25  # A value this near the median is no outlier, however quiet the log.
@@ -85,6 +86,10 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
         if simulated_steps_s is not None:
             steps_s = np.where(steps_s <= _longest_ordinary(steps_s, simulated_steps_s), steps_s, np.nan)
         targets["step_time_s"] = mean(steps_s)
+    if (
+        run.framework == PLAIN and "mean_staleness" in parts
+    ):  # A framework's own counts too differently from ours.
+        targets["mean_staleness"] = mean(parts["mean_staleness"])
     return {field: target for field, target in targets.items() if target}
 
 

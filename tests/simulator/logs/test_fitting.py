@@ -1,5 +1,7 @@
 """Factors hidden in a simulated log come back, and those that a log can't show stay as they were."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -57,8 +59,17 @@ def test_hidden_factors_are_recovered_from_a_frameworks_log(schedule):
 def test_hidden_factors_are_recovered_from_the_summarys_figures(schedule):
     config = Config(**SMALL, **SCHEDULES[schedule])
     hidden = balanced(config, 2, overhead_s=predict(config).summary["generation_s"])
-    outcome = fit(plain_csv(simulated_steps(config, hidden), TIMERS), config)
+    outcome = fit(plain_csv(simulated_steps(config, hidden), [*TIMERS, "mean_staleness"]), config)
     assert_recovered(outcome, hidden, Factors.model_fields)
+
+
+@pytest.mark.parametrize("train_share", [0.8, 1.2, 2])
+def test_without_wait_or_staleness_sampling_is_right_or_the_other_explanation_is_given(train_share):
+    config = Config(**SMALL, off_policy=4)
+    hidden = balanced(config, train_share, overhead_s=predict(config).summary["generation_s"])
+    sampling = fit(plain_csv(simulated_steps(config, hidden), TIMERS), config).report["factors"]["sampling"]
+    other = re.search(r"([\d.]+) would fit as well", sampling["basis"])
+    assert 0.8 * float(other[1] if other else sampling["value"]) < hidden.sampling < 1.1 * sampling["value"]
 
 
 def test_checkpoints_and_a_slow_start_do_not_move_the_fit():

@@ -93,6 +93,11 @@ def test_joined_copies_of_a_jsonl_file_with_a_cut_between_them():
     )
 
 
+def test_records_in_an_array_or_without_a_data_table():
+    records = [{"step": 1, "data": {"timing_s/step": 10}}, {"timing_s/step": 20, "step": 2}]
+    assert observed(json.dumps(records)) == {"steps": 2, "step_time_s": 15}
+
+
 def test_synchronous_nemo_counts_a_step_as_its_epoch_and_number():
     timers = {
         "generation": 40,
@@ -126,7 +131,7 @@ def test_nemos_metrics_json(indent):
     }
     text = json.dumps(metrics, indent=indent)
     expected = {"steps": 2, "step_time_s": 85, "waiting_s": 9, "kl": 0.001}
-    assert observed(text) == expected | {"mean_staleness": 0.5}
+    assert observed(text) == observed(f"```json\n{text}\n```\n") == expected | {"mean_staleness": 0.5}
     assert observed(text[: text.index("avg_traj")]) == expected
 
 
@@ -217,7 +222,7 @@ def test_a_tensorboard_file_with_no_tag_in_its_name_says_what_to_do():
 
 
 def test_a_plain_table_needs_no_step_column():
-    table = "Step time s,logprob-gap,tokens_per_s,notes\n90,0.01,5000,first\n100,0.03,7000,\n"
+    table = "Step time (s),logprob-gap,tokens_per_s,notes\n90,0.01,5000,first\n100,0.03,7000,\n"
     assert observed(table) == {"steps": 2, "step_time_s": 95, "tokens_per_s": 6000, "logprob_gap": 0.02}
 
 

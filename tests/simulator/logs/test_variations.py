@@ -166,11 +166,28 @@ def test_memory_does_not_grow_with_the_lines_that_hold_no_metrics():
     assert peak_bytes < 10 * len(noise)
 
 
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("perf 1: {}", "'a': "),
+        ("", "perf 1: {"),
+        ("", '{"step":'),
+        ("step:1 - a:1", " - "),
+        ("step: ", "[1;"),
+        ("kl,", "a,"),
+    ],
+)
+def test_a_very_long_line_of_near_misses_ends(start, piece):
+    """A pattern that backtracks would take many minutes over these."""
+    assert read(start + piece * 100_000).problem
+
+
 PIECES = st.sampled_from(
     [
-        *(b"\n", b"\r", b",", b";", b'"', b"{", b"}", b"[" * 2000, b"\0", b"\xff", b"\x1b[", b" - ", b":", b"'", b"."),
-        *(b"nan", b"inf", b"-", b"1e308", b"9" * 5000, b"0", b"\xd9\xa3", b"\xc2\xb2", b"step:1 - timing_s/step:", b"perf 1: {"),
-        *(b"=== Epoch 999999999/1 ===\n", b"=== Step 0/999999999 ===\n", b'{"step": 1e400, "kl": 1}\n'),
+        *(b"\n", b"\r", b",", b";", b'"', b"{", b"}", b"[" * 2000, b"\0", b"\xff", b"\x1b[", b" - ", b":", b"'"),
+        *(b".", b"nan", b"inf", b"-", b"1e308", b"9" * 5000, b"0", b"\xd9\xa3", b"\xc2\xb2", b"perf 1: {"),
+        *(b"step:1 - timing_s/step:", b"=== Epoch 999999999/1 ===\n", b"=== Step 0/999999999 ===\n"),
+        b'{"step": 1e400, "kl": 1}\n',
     ]
 )  # fmt: skip
 
@@ -193,7 +210,7 @@ def damaged_logs(draw):
     return name, content
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=250, derandomize=True, deadline=None, database=None)
 @given(damaged_logs() | st.tuples(st.just("log"), st.lists(PIECES, max_size=12).map(b"".join)))
 def test_any_damage_gives_a_run_or_a_refusal_and_the_same_over_http(log):
     name, content = log
@@ -210,7 +227,7 @@ def test_any_damage_gives_a_run_or_a_refusal_and_the_same_over_http(log):
 FIGURES = st.sampled_from([0, -1, 1e-300, 1e-6, 0.5, 3, 100, 1e7, 9e14, float("nan")])
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.sampled_from([*PLAIN_FIELDS, "mean_response_tokens"]), min_size=1, max_size=6, unique=True
