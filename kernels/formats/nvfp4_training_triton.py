@@ -20,7 +20,7 @@ from .elements_triton import (
     round_e4m3,
 )
 from .nvfp4 import NVFP4Codec, full_range
-from .nvfp4_triton import BLOCK, HALF, _add_in_order, _reciprocal_step, _squared_error
+from .nvfp4_triton import BLOCK, HALF, add_in_order, reciprocal_step, squared_error
 from .tiles_triton import block_amax, first_column, launch, load_values, own_rows, store_bytes, store_codes
 
 
@@ -67,7 +67,7 @@ def encode_kernel(
         else:
             ideal = largest * (gain * (1 / E2M1_MAX))
         scale, scale_codes = round_e4m3(ideal)
-        magnitude = tl.abs(x) * _reciprocal_step(scale, gain)[:, :, None]
+        magnitude = tl.abs(x) * reciprocal_step(scale, gain)[:, :, None]
         if noise is not None:
             draws = load_values(noise, rows, start, height, width, width, COLUMNS)
             magnitude = round_e2m1_stochastically(magnitude, tl.reshape(draws, x.shape))
@@ -85,6 +85,6 @@ def _tile_error(x, ideal, gain, amax, FULL_RANGE: tl.constexpr):
     halves = tl.reshape(x, (ideal.shape[0] * ideal.shape[1], 2, HALF))
     left, right = tl.split(tl.permute(halves, (0, 2, 1)))
     gains, amaxes = tl.broadcast_to(gain, ideal.shape), tl.broadcast_to(amax, ideal.shape)
-    errors = _squared_error(left, right, tl.ravel(ideal), tl.ravel(gains), tl.ravel(amaxes), FULL_RANGE)
+    errors = squared_error(left, right, tl.ravel(ideal), tl.ravel(gains), tl.ravel(amaxes), FULL_RANGE)
     by_tile = tl.trans(tl.reshape(errors, ideal.shape))
-    return _add_in_order(tl.zeros((ideal.shape[1],), tl.float32), by_tile)[None, :]
+    return add_in_order(tl.zeros((ideal.shape[1],), tl.float32), by_tile)[None, :]

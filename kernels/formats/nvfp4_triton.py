@@ -9,7 +9,6 @@ words. Every division is `tl.div_rn`, since `/` compiles to an approximation.
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import triton
@@ -30,23 +29,13 @@ from .elements_triton import (
     round_e2m1,
     round_e4m3,
 )
-from .tiles_triton import first_column, launch, load_bytes, own_rows, store_values
+from .tiles_triton import first_column, launch, load_bytes, on_device_of, own_rows, store_values, widen
 
 BLOCK = tl.constexpr(nvfp4.BLOCK)
 HALF = tl.constexpr(nvfp4.BLOCK // 2)  # One 16-byte load of BF16, and one 32-bit word of codes.
 INFINITY = tl.constexpr(math.inf)
 WIDEST_ROW = 2**15  # More would not fit one program's registers.
 BLOCKS_PER_THREAD = 2
-
-
-def on_device_of(x: Tensor) -> AbstractContextManager[object]:
-    """Triton launches on the current device, wherever the tensors are."""
-    if not (x.is_cuda or tiles_triton.INTERPRETED):
-        raise ValueError(
-            f"The Triton kernels need a CUDA tensor, and this one is on {x.device}. Use "
-            "backend='torch', or set TRITON_INTERPRET=1 before Triton is imported."
-        )
-    return torch.cuda.device(x.device) if x.is_cuda else nullcontext()
 
 
 def encode(
@@ -108,7 +97,7 @@ def encode_kernel(
     left = tl.load(pointers, (row < height)[:, None] & (columns < width), other=0.0)
     right = tl.load(pointers + HALF, (row < height)[:, None] & (columns + HALF < width), other=0.0)
     largest = tl.maximum(_largest_bits(left), _largest_bits(right))
-    left, right, block_amax = _widen(left), _widen(right), as_float(largest)
+    left, right, block_amax = widen(left), widen(right), as_float(largest)
 
     if FIND_AMAX:
         by_row = tl.max(tl.reshape(largest, (ROWS, BLOCKS)), axis=1, keep_dims=True)
@@ -118,16 +107,16 @@ def encode_kernel(
         amax = tl.load(amaxes + row, row < height, other=0.0)
     gain = tl.where(amax == 0, 1.0, tl.minimum(tl.div_rn(FULL_RANGE, amax), FLOAT32_MAX))
 
-    # Zeros would send the whole warp down the slow path of a division.
+    # Padding takes `amax` for its own, since zeros would send its warp down the slow path of a division.
     if FOUR_OVER_SIX:
         ideal = tl.div_rn(tl.where(inside, block_amax, amax), E2M1_MAX) * gain
-        error_four = _squared_error(left, right, ideal * 1.5, gain, amax, FULL_RANGE)
-        error_six = _squared_error(left, right, ideal, gain, amax, FULL_RANGE)
+        error_four = squared_error(left, right, ideal * 1.5, gain, amax, FULL_RANGE)
+        error_six = squared_error(left, right, ideal, gain, amax, FULL_RANGE)
         ideal = tl.where(error_four < error_six, ideal * 1.5, ideal)
     else:
         ideal = tl.where(inside, block_amax, amax) * (gain * (1 / E2M1_MAX))
     scale, scale_code = round_e4m3(ideal)
-    factor = _reciprocal_step(scale, gain)
+    factor = reciprocal_step(scale, gain)
 
     finite, at = is_finite(block_amax) & is_finite(amax), row * blocks + block
     packed = tl.where(finite[:, None], tl.join(_pack(left, factor), _pack(right, factor)), 0)
@@ -161,14 +150,6 @@ def decode_kernel(
 
 
 @triton.jit
-def _widen(x):
-    if x.dtype == tl.bfloat16:
-        # By hand, because the interpreter's cast gets subnormals wrong.
-        x = as_float(x.to(tl.int16, bitcast=True).to(tl.int32) << 16)
-    return x.to(tl.float32)
-
-
-@triton.jit
 def _largest_bits(x):
     """The float32 bits of the largest magnitude along the last dimension, with NaN on top."""
     if x.dtype == tl.float32:
@@ -178,7 +159,7 @@ def _largest_bits(x):
         low, high = tl.split(tl.reshape(x.to(tl.int16, bitcast=True) & 0x7FFF, (x.shape[0], HALF // 2, 2)))
         pairs = low.to(tl.uint16).to(tl.int32) | (high.to(tl.int32) << 16)
         top = tl.maximum(tl.max(pairs, axis=1), tl.max(pairs << 16, axis=1)) >> 16
-        bits = magnitude_bits(_widen(top.to(tl.int16).to(x.dtype, bitcast=True)))
+        bits = magnitude_bits(widen(top.to(tl.int16).to(x.dtype, bitcast=True)))
     return bits
 
 
@@ -198,22 +179,22 @@ def _pack(x, factor):
 
 
 @triton.jit
-def _reciprocal_step(scale, gain):
+def reciprocal_step(scale, gain):
     return tl.minimum(tl.div_rn(1.0, scale * tl.div_rn(1.0, gain)), FLOAT32_MAX)
 
 
 @triton.jit
-def _squared_error(left, right, ideal, gain, amax, FULL_RANGE: tl.constexpr):
+def squared_error(left, right, ideal, gain, amax, FULL_RANGE: tl.constexpr):
     """Each block's error under a Four Over Six candidate."""
     tl.static_assert(FULL_RANGE == 3 * 512)
     scale, _ = round_e4m3(ideal)
-    factor, total = _reciprocal_step(scale, gain), tl.zeros_like(scale)
+    factor, total = reciprocal_step(scale, gain), tl.zeros_like(scale)
     for half in tl.static_range(2):
         magnitude = tl.abs(right if half else left)
         rounded, _ = round_e2m1(magnitude * factor[:, None])
         # Unlike one division, this may round a subnormal twice, which is too small to show in a square.
         error = _third((rounded * scale[:, None]) * amax[:, None]) * (1 / 512) - magnitude
-        total = _add_in_order(total, error * error)
+        total = add_in_order(total, error * error)
     return tl.where(total < INFINITY, total, INFINITY)  # `_third` turns an overflow into NaN.
 
 
@@ -225,7 +206,7 @@ def _third(x):
 
 
 @triton.jit
-def _add_in_order(total, terms):
+def add_in_order(total, terms):
     """Add the last dimension from left to right. `tl.sum` is a tree, and would decide near-ties otherwise."""
     if terms.shape[1] == 2:
         left, right = tl.split(terms)
@@ -233,4 +214,4 @@ def _add_in_order(total, terms):
     else:  # noqa: RET505 (Triton would go on to compile the lines after a return)
         halves = tl.reshape(terms, (terms.shape[0], 2, terms.shape[1] // 2))
         left, right = tl.split(tl.permute(halves, (0, 2, 1)))
-        return _add_in_order(_add_in_order(total, left), right)
+        return add_in_order(add_in_order(total, left), right)

@@ -1,32 +1,36 @@
 """Compile the kernels for GPUs that need not be here, and print what came out as JSON.
 
-Calls go through `quantize` and Triton's own dispatch, so each kernel is specialized as it would be on the
-GPU. This needs a process without TRITON_INTERPRET, so `test_compile.py` runs it as a script.
+Each argument is `capability-call-input`. Calls go through the public functions and Triton's own dispatch, so
+each kernel is specialized as it would be on the GPU. This needs a process without TRITON_INTERPRET, so
+`test_compile.py` runs it as a script.
 """
 
 import json
+import math
 import re
+import subprocess
 import sys
-from functools import partial
+import tempfile
+from collections import Counter
+from dataclasses import replace
 
 import torch
+import triton
 from triton.backends.compiler import GPUTarget
-from triton.runtime import driver
 
-from halfbyte.kernels.formats import mxfp8_triton, nvfp4_triton, quantize, tiles_triton
+from halfbyte.kernels.formats import quantize, tiles_triton
+from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, product_triton  # noqa: F401
+from halfbyte.kernels.selfcheck.quantizers import quantizers
 
-# Between them, these take every branch of every kernel.
-QUANTIZERS = {
-    "mxfp8": ("mxfp8", {}),
-    "per_token": ("nvfp4", {}),
-    "per_tensor_four_over_six": ("nvfp4", {"scale": "per_tensor", "four_over_six": True}),
-}
 INPUTS = {
-    "aligned": partial(torch.empty, 48, 7168, dtype=torch.bfloat16),
-    "ragged": partial(torch.empty, 3, 19, dtype=torch.float16),
+    "aligned": ((128, 7168), torch.bfloat16),
+    "few": ((4, 7168), torch.bfloat16),
+    "some": ((48, 7168), torch.bfloat16),
+    "many": ((4096, 7168), torch.bfloat16),
+    "ragged": ((3, 19), torch.float16),
     # Triton turns arguments equal to 1 into constants, and widens those past 2^31.
-    "single": partial(torch.empty, 1, 1),
-    "huge": partial(torch.empty, 2**31 + 64, dtype=torch.bfloat16, device="meta"),
+    "single": ((1, 1), torch.float32),
+    "huge": ((1, 2**31 + 64), torch.bfloat16),
 }
 
 
@@ -46,39 +50,66 @@ class AbsentGPU:
         return GPUTarget("cuda", self.capability, 32)
 
 
-class CompileOnly:
-    def __init__(self, kernel, compiled):
-        self.kernel, self.compiled = kernel, compiled
+def call(name, x):
+    if name not in ("product", "grouped"):
+        format, options = quantizers()[name]
+        quantize(x, format, backend="triton", **options).dequantize()
+        return
+    # The twin makes the operands, and on the meta device that costs nothing.
+    outputs = 4096 if len(x) > 3 else len(x)
+    w = x.new_empty((3, outputs, x.shape[1]) if name == "grouped" else (outputs, x.shape[1]))
+    x, w = (replace(quantize(each, "nvfp4", backend="torch"), backend="triton") for each in (x, w))
+    if name == "grouped":
+        grouped_packed_matmul(x, w, [0, x.shape[0], 0], dtype=torch.bfloat16)
+    else:
+        packed_matmul(x, w, dtype=torch.bfloat16)
 
-    def __getitem__(self, grid):
-        return lambda *args, **kwargs: self.compiled.append(self.kernel.warmup(*args, grid=grid, **kwargs))
+
+def tile_bytes(source, operation):
+    """The type and size of each tile that a program loads, or stores."""
+    tiles = re.findall(rf"tt\.{operation} .* : tensor<([\dx]+)x!tt\.ptr<([a-z]+)(\d+)>", source)
+    return [
+        (kind + bits, math.prod(map(int, shape.split("x"))) * int(bits) // 8) for shape, kind, bits in tiles
+    ]
 
 
 def describe(kernel):
-    ptx = kernel.asm["ptx"]
+    source, ptx = kernel.asm["ttir"], kernel.asm["ptx"]
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+        cubin.write(kernel.asm["cubin"])
+        cubin.flush()
+        usage = subprocess.check_output(
+            [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True
+        )
     return {
+        "name": kernel.name,
         "target": re.search(r"\.target (sm_\d+)", ptx)[1],
-        "cubin_bytes": len(kernel.asm["cubin"]),
-        "instructions": sorted(
-            set(re.findall(r"^\s*(?:@!?%p\d+ )?([a-z]+(?:\.[\w:]+)+)\s", ptx, re.MULTILINE))
+        "stack_bytes": int(re.search(r"STACK:(\d+)", usage)[1]),
+        "shared_bytes": kernel.metadata.shared,
+        "may_fuse": kernel.metadata.enable_fp_fusion,
+        "asks_for_fma": "math.fma" in source,
+        "bytes_read": tile_bytes(source, "load"),
+        "bytes_written": tile_bytes(source, "store"),
+        "loops": len(re.findall(r"scf\.(?:for|while) ", source)),
+        "instructions": Counter(
+            re.findall(r"[\s{;]([a-z][a-z\d]+(?:\.[\w:]+)+)\s", re.sub(r"//.*", "", ptx))
         ),
     }
 
 
 def main(jobs):
-    compiled, report = [], {}
-    tiles_triton.INTERPRETED = True  # Lets CPU tensors through. The tile sizes are fixed by now.
-    for module in (mxfp8_triton, nvfp4_triton):
-        module.encode_kernel = CompileOnly(module.encode_kernel, compiled)
-        module.decode_kernel = CompileOnly(module.decode_kernel, compiled)
+    compiled, report, run = [], {}, triton.JITFunction.run
+    triton.JITFunction.run = lambda *args, **kwargs: compiled.append(run(*args, **kwargs | {"warmup": True}))
+    tiles_triton.INTERPRETED = (
+        True  # Lets other tensors than CUDA's through. The kernels have read it by now.
+    )
     for job in jobs:
-        capability, input_name = job.split("-")
-        driver.set_active(AbsentGPU(int(capability)))
-        report[job] = {}
-        for name, (format, options) in QUANTIZERS.items():
-            compiled.clear()
-            quantize(INPUTS[input_name](), format, backend="triton", **options).dequantize()
-            report[job][name] = [describe(kernel) for kernel in compiled]
+        capability, name, input_name = job.split("-")
+        shape, dtype = INPUTS[input_name]
+        triton.runtime.driver.set_active(AbsentGPU(int(capability)))
+        compiled.clear()
+        call(name, torch.empty(shape, dtype=dtype, device="meta"))
+        report[job] = [describe(kernel) for kernel in compiled]
     print(json.dumps(report))
 
 

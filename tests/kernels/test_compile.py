@@ -1,4 +1,4 @@
-"""The kernels build for real GPUs, into instructions that round as the twins do."""
+"""The kernels build for real GPUs, into instructions that are quick and that round as the twins do."""
 
 import json
 import os
@@ -8,41 +8,100 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+
+from halfbyte.kernels.formats.table import FORMATS
+from halfbyte.kernels.selfcheck.quantizers import quantizers
 
 pytest.importorskip("triton")
 
-ALIGNED = [f"{capability}-aligned" for capability in (80, 89, 90, 100, 120)]
-JOBS = [*ALIGNED, "80-ragged", "90-single", "100-huge"]
+CAPABILITIES = (80, 89, 90, 100, 120)
+# A build takes most of a second, so the formats share the architectures out. Their code is the same on all.
+# HALFBYTE_COMPILE_ALL=1 builds every kernel for each.
+EVERYTHING = os.environ.get("HALFBYTE_COMPILE_ALL") == "1"
+ALIGNED = [
+    f"{capability}-{name}-aligned"
+    for name, (format, _) in quantizers().items()
+    for turn, capability in enumerate(CAPABILITIES)
+    if EVERYTHING or turn == list(FORMATS).index(format) % len(CAPABILITIES)
+]
+AWKWARD = ["80-nvfp4-single", "100-nvfp4-huge", "89-mxfp4-ragged"]
+UNPACKING = ["80-product-many", "89-grouped-few", "90-product-few", "90-product-many"]
+NATIVE = ["100-grouped-few", "120-product-few", "120-grouped-many"]
+if EVERYTHING:
+    calls = [
+        f"{call}-{rows}" for call in ("product", "grouped") for rows in ("few", "some", "many", "ragged")
+    ]
+    UNPACKING = [f"{capability}-{call}" for capability in (80, 89, 90) for call in calls]
+    NATIVE = [f"{capability}-{call}" for capability in (100, 120) for call in calls]
+QUANTIZERS, PRODUCTS = [*ALIGNED, *AWKWARD], [*UNPACKING, *NATIVE]
+SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120.
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    environment["TRITON_CACHE_DIR"] = str(tmp_path_factory.mktemp("triton"))
-    command = [sys.executable, Path(__file__).with_name("compile_for_gpus.py"), *JOBS]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    """Made once, also when xdist spreads these tests over its workers."""
+    folder = tmp_path_factory.getbasetemp()
+    saved = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled.json"
+    with FileLock(saved.with_suffix(".lock")):
+        if not saved.exists():
+            environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+            environment["TRITON_CACHE_DIR"] = str(tmp_path_factory.mktemp("triton"))
+            command = [
+                sys.executable,
+                Path(__file__).with_name("compile_for_gpus.py"),
+                *QUANTIZERS,
+                *PRODUCTS,
+            ]
+            result = subprocess.run(command, env=environment, capture_output=True, text=True)
+            assert result.returncode == 0, result.stderr
+            saved.write_text(result.stdout)
+    return json.loads(saved.read_text())
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_each_direction_is_one_launch_that_compiles(report, job):
-    target = f"sm_{job.split('-')[0]}"
-    for encode, decode in report[job].values():
-        assert encode["target"] == decode["target"] == target
-        assert encode["cubin_bytes"] > 0 and decode["cubin_bytes"] > 0
+def matching(kernel, pattern):
+    return [name for name in kernel["instructions"] if re.match(pattern, name)]
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_no_instruction_fuses_approximates_or_flushes(report, job):
-    inexact = re.compile(r"^fma|^mad.*f32|approx|div\.full|ftz")
-    for encode, decode in report[job].values():
-        assert any(instruction.startswith("div.rn.f32") for instruction in encode["instructions"])
-        assert list(filter(inexact.search, encode["instructions"] + decode["instructions"])) == []
+@pytest.mark.parametrize("job", [*QUANTIZERS, *PRODUCTS])
+def test_each_call_is_one_launch_that_fits_and_does_not_spill(report, job):
+    assert len(report[job]) == (1 if job in PRODUCTS else 2)
+    for kernel in report[job]:
+        assert kernel["target"] == f"sm_{job.split('-')[0]}"
+        assert kernel["shared_bytes"] <= SMALLEST_SHARED_BYTES
+        assert kernel["stack_bytes"] == 0
+
+
+@pytest.mark.parametrize("job", QUANTIZERS)
+def test_no_quantizer_fuses_approximates_or_flushes(report, job):
+    for kernel in report[job]:
+        assert matching(kernel, r".*(approx|div\.full|ftz)") == []
+        # The kernels may ask for a multiply-add whose product is exact. The compiler may add none.
+        assert kernel["asks_for_fma"] or matching(kernel, r"fma|mad.*f32") == []
+        assert not kernel["may_fuse"]
 
 
 @pytest.mark.parametrize("job", ALIGNED)
 def test_aligned_values_move_in_vectors(report, job):
-    for encode, decode in report[job].values():
-        assert any(re.match(r"ld\.global.*\.v[248]\.b(32|64)", name) for name in encode["instructions"])
-        assert any(re.match(r"st\.global.*\.v[248]\.b(32|64)", name) for name in decode["instructions"])
+    encode, decode = report[job]
+    assert matching(encode, r"ld\.global.*\.(v4\.b32|v8\.b32|v[24]\.b64)")
+    assert not matching(encode, r"ld\.global.*\.b16")
+    assert matching(decode, r"st\.global.*\.v[248]\.b(32|64)")
+
+
+@pytest.mark.parametrize("job", ALIGNED)
+def test_the_input_is_read_once(report, job):
+    encode, _ = report[job]
+    values = sum(size for dtype, size in encode["bytes_read"] if dtype == "bf16") // 2
+    code_bytes = max(size for _, size in encode["bytes_written"])
+    assert values == code_bytes * (1 if "fp8" in job else 2)
+    assert encode["loops"] <= 1
+
+
+@pytest.mark.parametrize("job", PRODUCTS)
+def test_products_fetch_ahead_and_use_fp4_instructions_where_there_are_any(report, job):
+    (kernel,) = report[job]
+    assert matching(kernel, r"cp\.async\.cg") or "ragged" in job  # That one always moves 16 bytes.
+    products = matching(kernel, r"(mma\.sync|wgmma\.mma_async|tcgen05\.mma)\.")
+    assert products and all(("mxf4nvf4" if job in NATIVE else "bf16.bf16") in name for name in products)
+    assert bool(matching(kernel, r"fma\.rn\.bf16x2")) == (job in UNPACKING)

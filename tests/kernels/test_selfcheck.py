@@ -62,7 +62,7 @@ def test_right_kernels_pass_and_leave_the_random_state_alone():
 
 def test_a_quantizer_that_errs_in_the_last_bit_is_caught(monkeypatch):
     replace_kernel_part(
-        monkeypatch, nvfp4_triton, "encode_kernel", "_reciprocal_step", reciprocal_in_another_order
+        monkeypatch, nvfp4_triton, "encode_kernel", "reciprocal_step", reciprocal_in_another_order
     )
     assert failed_kernels(DEVICE) == ["nvfp4"]
 
