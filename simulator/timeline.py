@@ -1,6 +1,7 @@
 """A few steady-state steps of a run, laid out for drawing."""
 
 import heapq
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,13 +59,14 @@ def record(state: State, steady: slice) -> Recording:
 def draw_timeline(recording: Recording) -> dict[str, Any]:
     """Steps count from 1, as in `series`: step k trains version k - 1, and its push delivers version k."""
     first, interval = recording.drawn.start, recording.rules.sync_interval
+    first_version = first // interval * interval
     steps = dict(enumerate(recording.steps, start=max(1, first)))
     return {
         "start_s": recording.start_s,
         "end_s": recording.end_s,
-        "first_version": first // interval * interval,
+        "first_version": first_version,
         "rollouts_shown_one_in": recording.stride,
-        "rollouts": _in_lanes(_rollouts(recording)),
+        "rollouts": _in_lanes(_rollouts(recording, first_version)),
         "steps": [_step(steps[index + 1], index + 1, recording) for index in recording.drawn],
         "pushes": [_push(step, number, recording) for number, step in steps.items() if step["push_end_s"]],
     }
@@ -103,7 +105,7 @@ def _push(step: np.void, version: int, recording: Recording) -> dict[str, Any]:
     }
 
 
-def _rollouts(recording: Recording) -> list[dict[str, Any]]:
+def _rollouts(recording: Recording, present_version: int) -> list[dict[str, Any]]:
     """In the order in which they first appear. `step` is the one that trained it, or was due when it was discarded."""
     fates = {group: (FATES[fate], step + 1) for group, fate, step in recording.fates.tolist()}
     by_number: dict[int, dict[str, Any]] = {}
@@ -120,12 +122,16 @@ def _rollouts(recording: Recording) -> list[dict[str, Any]]:
                 "first_version": first_version,
                 "fate": fate,
                 "step": step,
+                # One from older weights that is in no batch as the timeline begins is waiting.
+                "start_s": round(
+                    min(start_s, recording.start_s) if first_version < present_version else start_s, 4
+                ),
                 "spans_s": [],
                 "endings": [],
             }
         by_number[number]["spans_s"].append([round(start_s, 4), round(end_s, 4)])
         by_number[number]["endings"].append(ENDINGS[ending])
-    return list(by_number.values())
+    return sorted(by_number.values(), key=itemgetter("start_s"))
 
 
 def _in_lanes(rollouts: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -133,7 +139,7 @@ def _in_lanes(rollouts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     free_lanes: list[int] = []
     busy_lanes: list[tuple[float, int]] = []
     for rollout in rollouts:
-        while busy_lanes and busy_lanes[0][0] <= rollout["spans_s"][0][0]:
+        while busy_lanes and busy_lanes[0][0] <= rollout["start_s"]:
             heapq.heappush(free_lanes, heapq.heappop(busy_lanes)[1])
         rollout["lane"] = heapq.heappop(free_lanes) if free_lanes else len(busy_lanes)
         free_s = rollout["spans_s"][-1][1] if rollout["endings"][-1] == "finished" else np.inf

@@ -100,15 +100,18 @@ function paintLanes(camera, pen) {
         pen.bar(Math.max(left, period.left), Math.min(right, period.right), top, thickPx, colour ?? period.colour);
       }
     }
+    /** Leads through a wait. */
+    const thread = (fromS, toS) => toS > fromS && whileSampling(camera.x(fromS), camera.x(toS), y + (heightPx - threadPx) / 2, threadPx, "edge");
     for (const { startS, endS, spans, colour } of camera.rows[row]) {
       const lastPx = camera.x(endS) - Math.min(1.5, (camera.x(endS) - camera.x(startS)) / 4); // Parts it from the next.
       if (lastPx < LABELS_PX || camera.x(startS) > camera.widthPx) continue;
-      for (const [index, [fromS, toS]] of spans.entries()) {
+      let leftS = startS;
+      for (const [fromS, toS] of spans) {
+        thread(leftS, fromS);
         whileSampling(camera.x(fromS), Math.min(lastPx, camera.x(toS)), y, heightPx, colour);
-        // A thread leads through its wait, to the next span.
-        const backS = spans[index + 1]?.[0] ?? endS;
-        if (backS > toS) whileSampling(camera.x(toS), camera.x(backS), y + heightPx / 2 - threadPx / 2, threadPx, "edge");
+        leftS = toS;
       }
+      thread(leftS, endS);
     }
   }
   // Where the lanes in view lie among all of them.

@@ -112,7 +112,7 @@ function rolloutSlice(rollout, lastS) {
   const spans = rollout.spans_s;
   const isDiscarded = rollout.fate === "dropped" || rollout.fate === "filtered";
   const endS = rollout.endings.at(-1) === "finished" ? spans.at(-1)[1] : Math.max(lastS, spans.at(-1)[1]);
-  return { startS: spans[0][0], endS, spans, colour: isDiscarded ? "floor" : undefined, explain: () => explainRollout(rollout) };
+  return { startS: rollout.start_s, endS, spans, colour: isDiscarded ? "floor" : undefined, explain: () => explainRollout(rollout) };
 }
 
 function explainRollout({ rollout, group, replica, tokens, first_version: version, fate, step, spans_s: spans, endings }) {

@@ -13,6 +13,7 @@ from .time_split import LABELS, split_time
 from .what_if import WORK, throughput, with_work
 
 NOTABLE_SHARE = 0.1
+CLEAR_RATIO = 1.15  # With a smaller gain, other work is close behind.
 
 
 class Relief(TypedDict):
@@ -33,9 +34,10 @@ def find_bottleneck(run: Prediction, profile: Profile) -> Bottleneck:
     work = max(ratios, key=ratios.__getitem__, default=CAUSES[run.timing.usage.trainer_s.argmax()])
     verb = "are" if work in ("pushes", "tool_waits", "stragglers") else "is"
     subject = LABELS[work][0].upper() + LABELS[work][1:]
+    closely = ", but only just" if ratios.get(work, CLEAR_RATIO) < CLEAR_RATIO else ""
     return {
         "work": work,
-        "sentence": f"{subject} {verb} the bottleneck: {_evidence(run, work)}.",
+        "sentence": f"{subject} {verb} the bottleneck{closely}: {_evidence(run, work)}.",
         "if_halved": [
             {"work": name, "label": LABELS[name], "throughput_ratio": ratio}
             for name, ratio in sorted(ratios.items(), key=lambda item: -item[1])

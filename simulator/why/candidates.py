@@ -64,7 +64,9 @@ def _all_changes(config: Config, layout: Layout) -> Iterator[Changes]:
     for name in formats:
         yield {"rollout_format": name, "train_format": name}
         yield {"rollout_format": name}
-    yield from ({"train_format": name} for name in (config.rollout_format, "bf16") if name in formats)
+    for name in (config.rollout_format, "bf16"):
+        if name in formats:
+            yield {"train_format": name}
 
 
 def _can_run(config: Config, layout: Layout, change: Changes) -> bool:

@@ -43,8 +43,13 @@ class Ranking(TypedDict):
     tried: int  # Fewer than `candidates` only for a very large run.
 
 
-def rank_changes(config: Config, profile: Profile) -> Iterator[Ranking | None]:
-    """Yields None after each run, so that a caller can stop, and the ranking last.
+class Progress(TypedDict):
+    done: int
+    total: int  # Of this round.
+
+
+def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Ranking]:
+    """Yields its progress before each run, so that a caller can stop, and the ranking last.
 
     A large run screens the candidates on fewer steps, and runs only the best of them in full.
     """
@@ -60,7 +65,7 @@ def rank_changes(config: Config, profile: Profile) -> Iterator[Ranking | None]:
         tried = finalists = _affordable(config, candidates)
     suggestions = yield from _try_each(run, finalists, profile)
     yield {
-        "faster": _faster(suggestions),
+        "faster": _faster(run, suggestions),
         "safer": _safer(run, suggestions),
         "at_risk": _is_at_risk(run),
         "candidates": len(candidates),
@@ -89,19 +94,19 @@ def _is_at_risk(run: Prediction) -> bool:
 def _finalists(run: Prediction, screened: list[Suggestion]) -> list[Changes]:
     """The two lists in turn, so that a cut leaves the best of each."""
     ranked = sorted(
-        [*enumerate(_faster(screened)), *enumerate(_safer(run, screened))], key=lambda pair: pair[0]
+        [*enumerate(_faster(run, screened)), *enumerate(_safer(run, screened))], key=lambda pair: pair[0]
     )
     return list({each["label"]: each["change"] for _, each in ranked}.values())
 
 
 def _try_each(
     run: Prediction, changes: list[Changes], profile: Profile
-) -> Generator[None, None, list[Suggestion]]:
+) -> Generator[Progress, None, list[Suggestion]]:
     found = []
-    for change in changes:
+    for done, change in enumerate(changes):
+        yield Progress(done=done, total=len(changes))
         with suppress(InputError):  # Past the size limit, which shows only as it runs.
             found.append(_suggest(run, change, predict(run.config.replace(**change), profile)))
-        yield None
     return found
 
 
@@ -129,8 +134,12 @@ def _describe(change: Changes, before: dict[str, Any]) -> str:
     return f"{new} on both sides" if len(change) > 1 else f"{knob.label}: {old} → {new}"
 
 
-def _faster(suggestions: list[Suggestion]) -> list[Suggestion]:
+def _faster(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:
+    """A run that holds is offered a risky change only if it beats every safe one."""
     helpful = [each for each in suggestions if each["throughput_ratio"] >= LEAST_THROUGHPUT_RATIO]
+    if not _is_at_risk(run):
+        best_safe = max((each["throughput_ratio"] for each in helpful if not each["at_risk"]), default=0)
+        helpful = [each for each in helpful if not each["at_risk"] or each["throughput_ratio"] > best_safe]
     return _best_per_knob(helpful, lambda each: (not each["at_risk"], each["throughput_ratio"]))
 
 

@@ -22,6 +22,7 @@ from .side_levels import peak_speedup, sampler_levels, trainer_levels
 from .what_if import throughput, with_work
 
 BF16: Changes = {"rollout_format": "bf16", "train_format": "bf16"}
+STAND_INS = ("mxfp8", "fp8", "int4_w4a16")  # Every GPU runs the last.
 
 STEPS = {
     "reading": ("Reading the weights", "At this batch, decoding waits on memory and not only on arithmetic."),
@@ -59,7 +60,7 @@ def build_waterfall(run: Prediction, profile: Profile) -> Waterfall:
     config = run.config
     what_if: Changes = {}
     if not FORMATS[config.rollout_format].weights and not FORMATS[config.train_format].weights:
-        name = "mxfp8" if FORMATS["mxfp8"].native_tflops(config.gpu_figures) else "fp8"
+        name = next(name for name in STAND_INS if FORMATS[name].native_tflops(config.gpu_figures))
         what_if = {"rollout_format": name, "train_format": name}
         config = config.replace(**what_if)
     decodes = FORMATS[config.rollout_format].weights is not None

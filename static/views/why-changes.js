@@ -17,7 +17,8 @@ export const signedPercent = (share) => `${Math.round(100 * share) >= 0 ? "+" : 
 /** @param {import("../main.js").Page} page */
 export function changeLists(page) {
   const node = element("div", { id: "why-changes", class: "columns ruled result", tabindex: -1, role: "group", "aria-label": "Single changes" });
-  const say = (text) => node.replaceChildren(element("p", { class: "detail" }, text));
+  const progress = element("progress", { "aria-label": "Changes tried", hidden: "" });
+  const say = (text) => node.replaceChildren(progress, element("p", { class: "detail" }, text));
   let knobs;
 
   /** The figures hold only for the knobs that they were worked out from. */
@@ -42,14 +43,19 @@ export function changeLists(page) {
       node.ariaBusy = "true";
       if (!node.querySelector("section")) say("Trying single changes…");
     },
+    advance({ done, total }) {
+      Object.assign(progress, { hidden: false, max: total, value: done });
+    },
     fail() {
+      progress.hidden = true;
       node.ariaBusy = "false";
       say("No changes were tried.");
     },
     /** @param {object} ranking @param {object} present The summary that they start from. */
     show(ranking, present) {
       const order = ranking.at_risk ? ["safer", "faster"] : ["faster", "safer"];
-      node.replaceChildren(...order.map((name) => list(name, ranking[name], present)));
+      progress.hidden = true;
+      node.replaceChildren(progress, ...order.map((name) => list(name, ranking[name], present)));
       if (ranking.tried < ranking.candidates) {
         node.append(element("p", { class: "warning" }, `The run is so large that only ${ranking.tried} of ${ranking.candidates} changes were tried.`));
       }

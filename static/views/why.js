@@ -1,6 +1,6 @@
 /** Why the run is as fast as it is, and the single changes that help most. */
 
-import { call, patiently } from "../api.js";
+import { call, patiently, stream } from "../api.js";
 import { element, palette } from "../dom.js";
 import { download, fileName } from "../download.js";
 import { figure } from "../format.js";
@@ -43,7 +43,7 @@ export function mount(root, page) {
     halved.textContent = `Throughput if each took half the time: ${gains.join(", ")}.`;
     fewer.replaceChildren(...(why.fewer_samplers ? supposing(why.fewer_samplers, "Halve the samplers") : []));
     timeNote.textContent =
-      `Each side adds up to the step's ${figure(why.time.step_time_s)} s. Hatched: busy, but with that share of the batch empty, which filling it would win back only in part. ` +
+      `Each side adds up to the step's ${figure(why.time.step_time_s)} s. Hatched: busy, but with that share of the batch empty. ` +
       `A replica decodes ${figure(Math.round(why.time.mean_batch_sequences))} sequences at a time.`;
     waterfallNote.replaceChildren(...supposing(why.waterfall, `Try ${why.waterfall.format}`));
     droppingNote.replaceChildren(...supposing(why.dropping, "Try drop"));
@@ -82,8 +82,14 @@ export function mount(root, page) {
     showWhy();
     showBusy(false);
     await settled;
-    ranking = await patiently(() => call("why/changes", body, signal));
+    await patiently(() => stream("why/changes", body, take, signal));
     changes.show(ranking, summary);
+  }
+
+  function take(item) {
+    if (item.error) throw new Error(item.error.detail);
+    if ("done" in item) changes.advance(item);
+    else ranking = item;
   }
 
   function update() {

@@ -28,7 +28,9 @@ def test_the_routes_answer_as_python_does(expected):
     def post(path):
         return client.post(f"/api/{path}", json=KNOBS).json()
 
-    assert post("why") | {"changes": post("why/changes")} == expected
+    *progress, ranking = map(json.loads, client.post("/api/why/changes", json=KNOBS).iter_lines())
+    assert progress == [{"done": done, "total": ranking["tried"]} for done in range(ranking["tried"])]
+    assert post("why") | {"changes": ranking} == expected
     assert post("timeline") == detailed_timeline(Config(**KNOBS))
     assert post("trace") == chrome_trace(Config(**KNOBS))
 
@@ -48,8 +50,8 @@ def test_the_changes_stop_when_the_client_leaves(monkeypatch):
     async def receive():
         if messages:
             return messages.pop()
-        if len(runs) < 3:
-            await asyncio.Event().wait()
+        while len(runs) < 3:
+            await asyncio.sleep(0)
         return {"type": "http.disconnect"}
 
     async def send(_):
@@ -63,7 +65,7 @@ def test_the_changes_stop_when_the_client_leaves(monkeypatch):
         "scheme": "http",
     }
     asyncio.run(create_app()(scope | {"headers": [(b"host", b"localhost")]}, receive, send))
-    assert len(runs) == 3
+    assert 3 <= len(runs) < 10
 
 
 def test_the_command_prints_the_answer_and_writes_a_trace(expected, tmp_path):

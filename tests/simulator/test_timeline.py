@@ -104,3 +104,10 @@ def test_a_trace_has_no_overlap_on_a_thread_and_no_gap_on_the_trainer(knobs):
     assert (trainer[-1]["ts"] + trainer[-1]["dur"]) / 1e6 == approx(ends_s[last_step - 1])
     for wait in (event for event in trainer if event["name"] == "wait for a batch"):
         assert sum(wait["args"].values()) == approx(wait["dur"] / 1e6, abs=1e-3)
+
+
+def test_a_rollout_that_is_waiting_as_the_timeline_begins_has_its_lane_from_the_start():
+    timeline = detailed_timeline(Config(steps=30, batch_size=4, off_policy=4, turns=3, turn_wait_s=100))
+    waiting = [each for each in timeline["rollouts"] if each["start_s"] < each["spans_s"][0][0]]
+    assert len({each["lane"] for each in waiting}) == len(waiting) > 10
+    assert [each["start_s"] for each in waiting] == approx([timeline["start_s"]] * len(waiting))

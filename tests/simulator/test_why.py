@@ -163,7 +163,7 @@ def test_each_step_of_the_waterfall_answers_to_its_own_knob():
 
 
 def test_a_run_in_bf16_is_shown_the_format_that_its_gpu_runs():
-    for gpu, name in (("b200", "mxfp8"), ("h100", "fp8")):
+    for gpu, name in (("b200", "mxfp8"), ("h100", "fp8"), ("a100", "int4_w4a16")):
         waterfall = part("waterfall", gpu=gpu)
         assert waterfall["what_if"] == {"rollout_format": name, "train_format": name}
         assert waterfall["realised"] == approx(
