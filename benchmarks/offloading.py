@@ -23,8 +23,8 @@ def save_random_model(layers: int, folder: str) -> None:
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)  # type: ignore[no-untyped-call]
     model.save_pretrained(folder)
-    # Letters with no merges, and without spaces, make prompts about twice as long as a real tokenizer's.
-    letters = Tokenizer(models.BPE({letter: i for i, letter in enumerate(string.ascii_lowercase)}, []))
+    # Single characters make the prompts two or three times as long as a real tokenizer does.
+    letters = Tokenizer(models.BPE({letter: i for i, letter in enumerate(string.ascii_lowercase + string.digits)}, []))
     PreTrainedTokenizerFast(tokenizer_object=letters).save_pretrained(folder)  # type: ignore[no-untyped-call]
 
 

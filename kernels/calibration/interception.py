@@ -62,10 +62,11 @@ class Interceptor(TorchFunctionMode):
             return self._linear(input, other.T)
         if other.ndim == input.ndim == 3 and len(other) == len(input) and self.products.find(other):
             return torch.stack([self._linear(x, weight.T) for x, weight in zip(input, other, strict=True)])
-        if not self.fuses_attention:
+        is_outer_product = input.shape[-1] == 1  # As for rotary angles.
+        if is_outer_product or not self.fuses_attention:
             return (_widen(input) @ _widen(other)).to(input.dtype)
-        # Within a layer, what is left is attention: queries by keys, or probabilities by values.
-        if self.products.precision.kv_fp8 and self.products.weights:
+        # What is left is attention: queries by keys, or probabilities by values.
+        if self.products.precision.kv_fp8:
             other = round_kv(other)
         return input.float() @ other.float()
 
