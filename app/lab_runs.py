@@ -1,0 +1,54 @@
+"""Where the simulator's configuration and lags meet the lab's trainer: one run, or the study's many."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import fields
+from pathlib import Path
+
+import torch
+
+from halfbyte.kernels.lab import Lag, Settings, run_lab
+from halfbyte.simulator import Config
+from halfbyte.simulator.lab.setup import lab_timing, token_lags
+from halfbyte.simulator.writing import write_atomically
+
+Records = list[dict[str, float]]  # One a step.
+Job = tuple[Settings, list[Lag]]
+
+
+def run_steps(config: Config, device: str) -> Iterator[dict[str, float]]:
+    return _steps(_job(config), device)
+
+
+def run_many(configs: Sequence[Config], folder: Path, progress: Callable[[], None]) -> list[Records]:
+    """On every core. Each finished run is kept in `folder`, so that a second call goes on from there."""
+    jobs = [_job(config) for config in configs]
+    paths = [folder / f"{hashlib.sha256(repr(job).encode()).hexdigest()[:16]}.json" for job in jobs]
+    folder.mkdir(parents=True, exist_ok=True)
+    pool = ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn"))
+    try:
+        for done in as_completed([pool.submit(_run_once, *each) for each in zip(jobs, paths, strict=True)]):
+            done.result()
+            progress()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [json.loads(path.read_text(encoding="utf-8")) for path in paths]
+
+
+def _job(config: Config) -> Job:
+    settings = Settings(**config.model_dump(include={field.name for field in fields(Settings)}))
+    return settings, [Lag(*lag) for lag in token_lags(lab_timing(config))]
+
+
+def _steps(job: Job, device: str) -> Iterator[dict[str, float]]:
+    torch.set_num_threads(1)  # No slower at this size, and the sums then don't depend on the number of cores.
+    return (record._asdict() for record in run_lab(*job, device))
+
+
+def _run_once(job: Job, path: Path) -> None:
+    if not path.exists():
+        write_atomically(path, json.dumps(list(_steps(job, "cpu"))))

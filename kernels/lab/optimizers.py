@@ -1,0 +1,37 @@
+"""Adam, SGD and Muon, each with its learning rate on Adam's scale, as in the simulator."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim import SGD, Adam, Muon, Optimizer
+
+from .model import Policy
+
+MOMENTUM = 0.9
+
+
+def make_optimizers(name: str, policy: Policy, rate: float, gradient_rms: float) -> list[Optimizer]:
+    """`gradient_rms` is the size of a typical gradient entry, which only SGD needs to be told."""
+    if name == "sgd":
+        # Adam with its second moment frozen at one number.
+        return [SGD(policy.parameters(), rate / gradient_rms, MOMENTUM, dampening=MOMENTUM, foreach=True)]
+    matrices, others = split_parameters(policy)
+    if name == "adam":
+        return [Adam([*matrices, *others], rate, fused=True)]
+    muon = Muon(matrices, rate, 0, MOMENTUM, adjust_lr_fn="match_rms_adamw")
+    return [muon, Adam(others, rate, fused=True)]
+
+
+def split_parameters(policy: Policy) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
+    """The layers' matrices, which Muon suits, and the rest: embeddings, norms and the head."""
+    named = list(policy.named_parameters())
+    suits = [name.startswith("layers") and value.ndim == 2 for name, value in named]
+    return (
+        [value for (_, value), is_matrix in zip(named, suits, strict=True) if is_matrix],
+        [value for (_, value), is_matrix in zip(named, suits, strict=True) if not is_matrix],
+    )
+
+
+def gradient_norm(parameters: Sequence[Tensor]) -> float:
+    return float(torch.nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None]))

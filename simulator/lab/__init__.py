@@ -1,0 +1,1 @@
+"""The lab as the simulator sees it: its configuration and lags, its results, and the study's comparison."""

@@ -1,0 +1,86 @@
+"""The study's settings. Each differs from another in one thing, and leaves the rest at the lab's defaults."""
+
+from typing import NamedTuple
+
+from ..errors import Changes
+
+SEEDS = 5
+
+
+class Setting(NamedTuple):
+    group: str
+    name: str
+    knobs: Changes
+
+
+UNCORRECTED: Changes = {"off_policy": 0, "importance_correction": "none"}
+ALL_LINEAR = UNCORRECTED | {"quantized_layers": "all_linear"}
+# Formats get a higher rate, since at the default none of them does much harm.
+PRESSED = ALL_LINEAR | {"learning_rate": 5e-4}
+NVFP4_BOTH = ALL_LINEAR | {"rollout_format": "nvfp4", "train_format": "nvfp4"}
+
+
+def _lags() -> list[Setting]:
+    grid = [(lag, rate) for rate in (1e-4, 3e-4, 5e-4) for lag in (0, 4, 16)] + [(8, 3e-4), (32, 3e-4)]
+    return [
+        Setting("Lag and learning rate", f"lag {lag}, rate {rate:.0e}".replace("e-0", "e-"), knobs)
+        for lag, rate in grid
+        for knobs in [UNCORRECTED | {"off_policy": lag, "learning_rate": rate}]
+    ]
+
+
+def _corrections() -> list[Setting]:
+    found = [
+        Setting(
+            "Importance corrections", f"lag {lag}, {name}", {"off_policy": lag, "importance_correction": name}
+        )
+        for lag in (16, 32)
+        for name in ("truncated", "masked", "decoupled")
+    ]
+    replay = UNCORRECTED | {"off_policy": 16, "routing_replay": True}
+    return [*found, Setting("Importance corrections", "lag 16, routing replay alone", replay)]
+
+
+def _formats() -> list[Setting]:
+    pairs = [(name, "bf16") for name in ("mxfp8", "nvfp4", "hif4", "mxfp4")]
+    pairs += [(name, name) for name in ("nvfp4", "mxfp4")] + [("bf16", "nvfp4"), ("bf16", "mxfp4")]
+    return [
+        Setting("Formats", f"{sampler} sampler, {trainer} trainer", knobs)
+        for sampler, trainer in pairs
+        for knobs in [PRESSED | {"rollout_format": sampler, "train_format": trainer}]
+    ]
+
+
+def _backward_modes() -> list[Setting]:
+    group = "Backward modes and optimizers"
+    modes = [(name, mode) for name in ("adam", "sgd") for mode in ("dequantized", "bf16", "quantized")]
+    return [
+        Setting(group, f"nvfp4, {mode} backward, {name}", NVFP4_BOTH | {"optimizer": name, "backward": mode})
+        for name, mode in [*modes, ("muon", "bf16")]
+    ] + [Setting(group, f"bf16, {name}", UNCORRECTED | {"optimizer": name}) for name in ("sgd", "muon")]
+
+
+def _stabilizers() -> list[Setting]:
+    on_mxfp4: dict[str, Changes] = {
+        "truncated weights": {"importance_correction": "truncated"},
+        "routing replay": {"routing_replay": True},
+        "QUADS's residual": {"rollout_correction": "quads"},
+        "ResQ": {"rollout_correction": "resq"},
+        "outlier fallback": {"rollout_correction": "outlier_fallback"},
+        "macro-block scaling": {"macro_block_scaling": True},
+        "adaptive noise": {"adaptive_noise": True},
+        "last layer in BF16": {"bf16_last_fraction": 0.5},
+        "shared experts in BF16": {"bf16_shared_experts": True},
+        "experts only": {"quantized_layers": "experts"},
+    }
+    return [
+        Setting("Stabilizers", f"{format_} sampler, {name}", PRESSED | {"rollout_format": format_} | change)
+        for format_, changes in {
+            "mxfp4": on_mxfp4,
+            "nvfp4": {"Four Over Six": {"four_over_six": True}},
+        }.items()
+        for name, change in changes.items()
+    ]
+
+
+SETTINGS = [*_lags(), *_corrections(), *_formats(), *_backward_modes(), *_stabilizers()]
