@@ -346,10 +346,10 @@ class Config(Knobs):
             if name in ("model", "gpu") and (field or _is_table(value)):
                 entries.append((name, "custom"))
                 name = f"custom_{name}"
-            if field:
-                name = (
-                    f"{name}.{OWN_TABLES[name].name_of(field)}" if name in OWN_TABLES else cls.name_of(typed)
-                )
+            if field and name in OWN_TABLES:
+                name = f"{name}.{OWN_TABLES[name].name_of(field)}"
+            elif field:
+                name = cls.name_of(typed)  # Which refuses it.
             entries.append((name, value))
         arranged = unique(entries)
         for dotted in [name for name in arranged if "." in name]:

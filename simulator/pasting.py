@@ -10,7 +10,9 @@ TRACKING = re.compile(
     r"(utm|mtm|pk|mc|hsa|gad|vero|oly)_\w*|_\w+|\w*clid|[gw]braid|igsh(id)?|mkt_tok|si|ref(_\w+)?|trk\w*|usp|spm",
     re.IGNORECASE,
 )
-CLOSERS = ".,;:!?)]}>'\"`*~\u2019\u201d\u00bb\u2026\u3002\uff0c\uff09\uff01\uff1f"
+# A link that we made ends in one of these, so what follows it is the rest of a sentence.
+OUR_ENDING = re.compile(r"&(rev=\d++|profile=[-\w]++|(view|tour|pin)[\w.]*=[^\s&]*+)(?![^&=]*[&=])", re.ASCII)
+CLOSERS = " .,;:!?)]}>'\"`*~\u2019\u201d\u00bb\u2026\u3002\uff0c\uff09\uff01\uff1f"
 
 
 def pasted_pairs(text: str) -> list[tuple[str, str]]:
@@ -27,14 +29,12 @@ def pasted_pairs(text: str) -> list[tuple[str, str]]:
         query = unquote(query)
     # The end of <link>, <link|label>, [link](link) or href="link", or a fragment.
     query = re.split(r'[>|"#]|\]\(', query, maxsplit=1)[0]
-    # A link that we made ends in one of these, so what follows it is the rest of a sentence.
-    if ending := re.search(
-        r"&(rev=\d++|profile=[-\w]++|(view|tour|pin)[\w.]*=[^\s&]*+)(?![^&=]*[&=])", query, re.ASCII
-    ):
+    if ending := OUR_ENDING.search(query):
         query = query[: ending.end()]
-    query = re.sub(r"\s*([&=])\s*", r"\1", " ".join(query.split())).rstrip(
-        CLOSERS + " " + "_" * text.startswith("_")
-    )
+    closers = (
+        CLOSERS + "_" if text.startswith("_") else CLOSERS
+    )  # A profile can end in _, and so can italics.
+    query = re.sub(r" ?([&=]) ?", r"\1", " ".join(query.split())).rstrip(closers)
     query = re.sub(r"\?(?=\w+=)", "&", query)  # A tracker that took the link for one without a query.
     pairs = parse_qsl(query, keep_blank_values=True)
     return [(name, value) for name, value in pairs if not TRACKING.fullmatch(name)]

@@ -3,12 +3,9 @@
 import re
 from typing import Any, TypeGuard
 
-from ..errors import InputError, quote
+from ..errors import quote
 from ..knobs import MAX_NAME_CHARACTERS
-
-NESTS = ("thinker_config", "text_config", "language_config", "llm_config")
-PART_KEYS = ("kv_n_heads", "ffn_hidden_size", "moe_num_experts", "moe_top_k", "kda_layers")
-BY_HAND = "Or describe the model by the fields of custom_model."
+from .huggingface_keys import NESTS, Keys, refuse_file
 
 LAYERS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 HIDDEN = ("hidden_size", "n_embd", "d_model", "n_embed")
@@ -52,19 +49,6 @@ ACTIVATION = ("hidden_act", "activation_function", "activation")
 # What a family's code fixes, so that its files needn't say it.
 TIED_FAMILIES = re.compile(r"gemma|gpt2|gpt_bigcode|bloom|opt$|cohere|starcoder2|falcon$|ernie4_5|smollm3")
 GATED_GELU_FAMILIES = re.compile(r"gemma|grok|bitnet")
-IMPLIED: dict[str, dict[str, Any]] = {
-    "bloom": {"activation": "gelu"},
-    "falcon": {"activation": "gelu"},
-    "gemma2": {"sliding_window_pattern": 2},
-    "gemma3_text": {
-        "sliding_window_pattern": 6,
-        "vocab_size": 262_208,
-        "num_attention_heads": 8,
-        "num_key_value_heads": 4,
-        "head_dim": 256,
-    },
-    "llama4_text": {"sliding_window_pattern": 4, "n_shared_experts": 1},
-}
 # Signs of layers that are more than one attention and one MLP, which is all that the costs describe.
 FOREIGN = re.compile(
     r"mamba_|ssm_|state_size|hybrid_override_pattern|block_configs|conv_L_cache|zero_expert_num|compress_rat"
@@ -83,13 +67,13 @@ def read_shape(file: dict[str, Any]) -> dict[str, Any]:
     keys = Keys(file)
     signs = [keys.family, *(str(key) for key, value in keys.values.items() if value)]
     if sign := next(filter(FOREIGN.match, signs), None):
-        raise _refusal(
+        raise refuse_file(
             f"has {quote(sign)}, so its layers are not a decoder's usual attention and MLP",
             "Choose a model of about its size.",
         )
     layers, hidden, heads = keys.needed(*LAYERS), keys.needed(*HIDDEN), keys.needed(*HEADS)
     if layers > 1024:
-        raise _refusal(f"has {quote(layers)} layers", "Check that figure.")
+        raise refuse_file(f"has {quote(layers)} layers", "Check that figure.")
     shape = {
         "layers": layers,
         "hidden": hidden,
@@ -101,48 +85,6 @@ def read_shape(file: dict[str, Any]) -> dict[str, Any]:
         **_mlp(keys, layers, hidden),
     }
     return {"name": _name(file, keys.family), **shape}
-
-
-class Keys:
-    """The language model's keys, wherever the file keeps them."""
-
-    def __init__(self, file: dict[str, Any]) -> None:
-        values = file
-        for nest in NESTS:
-            if isinstance(values.get(nest), dict):
-                values = {"tie_word_embeddings": values.get("tie_word_embeddings"), **values[nest]}
-        for part in ("attn_config", "ffn_config", "linear_attn_config"):
-            if isinstance(values.get(part), dict):
-                values = {key: entry for key, entry in values[part].items() if key in PART_KEYS} | values
-        family = values.get("model_type") or file.get("model_type")
-        self.family = family if isinstance(family, str) else ""
-        stated = {key: value for key, value in values.items() if value is not None}
-        self.values = IMPLIED.get(self.family, {}) | stated
-
-    def count(self, *names: str) -> int:
-        """Under the first name that has one, or else 0."""
-        for name in names:
-            value = self.values.get(name, 0)
-            if isinstance(value, list) and value and all(item == value[0] for item in value[1:]):
-                value = value[0]  # Some families repeat a figure for each layer.
-            if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value.strip()):
-                value = int(value)
-            if not (isinstance(value, int | float) and 0 <= value < 2**31 and value % 1 == 0):
-                raise _refusal(f"has {name} as {quote(value)}", "Give one whole number for all layers.")
-            if value:
-                return int(value)
-        return 0
-
-    def needed(self, *names: str) -> int:
-        if count := self.count(*names):
-            return count
-        raise _refusal(
-            f"has no {names[0]}", "Use the config.json that lies beside the weights, or add that key."
-        )
-
-    def listed(self, name: str) -> list[Any]:
-        value = self.values.get(name)
-        return value if isinstance(value, list) else []
 
 
 def _attention(keys: Keys) -> dict[str, Any]:
@@ -235,7 +177,7 @@ def _refuse_unknown_experts(keys: Keys, experts: int) -> None:
     """Read as dense, such a model would be many times too small."""
     for key, value in keys.values.items():
         if not experts and "expert" in str(key) and isinstance(value, int) and value > 1:
-            raise _refusal(
+            raise refuse_file(
                 f"has {quote(key)}, but no number of experts under a known name", "Add num_experts."
             )
 
@@ -250,7 +192,3 @@ def _name(file: dict[str, Any], family: str) -> str | None:
         ]
         or None
     )
-
-
-def _refusal(cause: str, way_out: str) -> InputError:
-    return InputError(f"The model's config.json {cause}. {way_out} {BY_HAND}", knob="custom_model")

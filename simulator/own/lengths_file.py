@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -55,11 +56,9 @@ def _parse(text: str) -> ResponseLengths:
 
 def _bare(cell: str) -> str:
     """A spreadsheet pads a row with the separators of its empty columns."""
-    return (
-        cell
-        if cell.isascii() and cell.replace(".", "").isdecimal()
-        else tidy(tidy(cell).strip(',;\t "')).lstrip("'")
-    )
+    if cell.isascii() and cell.replace(".", "").isdecimal():
+        return cell
+    return tidy(tidy(cell).strip(',;\t "')).lstrip("'")
 
 
 def _column(lines: Lines) -> Lines:
@@ -77,14 +76,10 @@ def _column(lines: Lines) -> Lines:
         if headers := [row for row in above if len(row) == width]:
             # A title may stand above the header, and a row of units below it.
             named = (row for pattern in COLUMN_NAMES for row in headers if _columns_like(pattern, row))
-            column, cells = _named_column(next(named, headers[-1])), Counter[str]()
-            for line, count in islice(lines.items(), first, None):
-                if len(row := _split(line, separator)) == width:  # A last line that was cut off has fewer.
-                    cells[_bare(row[column])] += count
-            return cells
-        if separator != "," or not _commas_are_in_numbers(
-            sample, has_header=bool(above) and len(above[-1]) == 1
-        ):
+            column = _named_column(next(named, headers[-1]))
+            return _cells_of(islice(lines.items(), first, None), separator, width, column)
+        has_header = bool(above) and len(above[-1]) == 1
+        if separator != "," or not _commas_are_in_numbers(sample, has_header=has_header):
             raise InputError(
                 f"seems to have {width} columns, as in {quote(sample[first])}. "
                 "Keep only the lengths, or add a header that calls them response_length."
@@ -92,6 +87,21 @@ def _column(lines: Lines) -> Lines:
     cells = Counter[str]()
     for line, count in lines.items():
         cells[_bare(line)] += count
+    return cells
+
+
+def _cells_of(lines: Iterable[tuple[str, int]], separator: str, width: int, column: int) -> Lines:
+    """Rows of another width may close the table, as a footer or a line that was cut off does."""
+    cells, misfit = Counter[str](), None
+    for line, count in lines:
+        if len(row := _split(line, separator)) != width:
+            misfit = misfit or line
+        elif misfit:
+            raise InputError(
+                f"has the row {quote(misfit)}, without the header's {width} columns. {ONE_A_LINE}"
+            )
+        else:
+            cells[_bare(row[column])] += count
     return cells
 
 

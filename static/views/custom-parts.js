@@ -11,11 +11,11 @@ const whole = (value) => Math.round(value).toLocaleString("en-US");
 const billions = (count) => (count < 1e9 ? `${figure(count / 1e6)} M` : `${figure(count / 1e9)} B`);
 const knobOf = (page, name) => page.schema.knobs.find((knob) => knob.name === name);
 
-export function modelPart(page, change) {
-  const use = (table) => change({ custom_model: table, model: "custom" });
+export function modelPart(page) {
+  const use = (table) => page.change({ custom_model: table, model: "custom" });
   const file = filePicker("Choose a config.json", "model", (config) => use(config.custom_model));
   const form = tableForm(knobOf(page, "custom_model"), "Use this shape", use);
-  const choice = chooser(page, "model", change, file.button);
+  const choice = chooser(page, "model", file.button);
   const facts = element("dl", { class: "facts" });
   const hint = "A Hugging Face config.json: dense, MoE or MLA. You can also drop it on the page.";
   const byHand = element("details", {}, element("summary", {}, "Shape, field by field"), form.node);
@@ -35,15 +35,15 @@ export function modelPart(page, change) {
   return { knob: "custom_model", node: section("Model", hint, file.node, choice.node, facts, byHand), show, take: file.take };
 }
 
-export function gpuPart(page, change) {
-  const form = tableForm(knobOf(page, "custom_gpu"), "Use this GPU", (table) => change({ custom_gpu: table, gpu: "custom" }));
+export function gpuPart(page) {
+  const form = tableForm(knobOf(page, "custom_gpu"), "Use this GPU", (table) => page.change({ custom_gpu: table, gpu: "custom" }));
   const presets = page.schema.gpu_presets;
   const options = Object.entries(presets).map(([value, { name }]) => element("option", { value }, name));
   const onchange = () => form.fill(start.value ? { ...presets[start.value], name: `Custom ${presets[start.value].name}` } : null);
   const start = element("select", { onchange }, element("option", { value: "" }, "Nothing"), ...options);
-  const choice = chooser(page, "gpu", change, start);
+  const choice = chooser(page, "gpu", start);
   const card = element("p", { class: "detail" });
-  const useCard = element("button", { class: "quiet", onclick: () => change({ gpu: "local" }) }, "Use the profile's card");
+  const useCard = element("button", { class: "quiet", onclick: () => page.change({ gpu: "local" }) }, "Use the profile's card");
 
   function show() {
     const { gpu } = page.state.profile ?? {};
@@ -60,11 +60,11 @@ export function gpuPart(page, change) {
   return { knob: "custom_gpu", node: section("GPU", "The figures of its datasheet.", startFrom, choice.node, form.node, local), show };
 }
 
-export function lengthsPart(page, change) {
+export function lengthsPart(page) {
   // A mean that was set before would rescale them.
-  const use = (config) => change({ ...config, mean_response_tokens: undefined, length_spread: undefined });
+  const use = (config) => page.change({ ...config, mean_response_tokens: undefined, length_spread: undefined });
   const file = filePicker("Choose a file of lengths", "lengths", use);
-  const remove = () => (change({ response_lengths: undefined }), file.button.focus());
+  const remove = () => (page.change({ response_lengths: undefined }), file.button.focus());
   const status = element("div", { class: "toolbar", role: "status" });
   const removal = element("button", { class: "quiet", "aria-label": "Remove your lengths", onclick: remove }, "Remove");
   const name = element("b");
@@ -101,10 +101,10 @@ function showFacts(list, facts) {
 }
 
 /** Says whether the custom model or GPU is the one in use. `nextFocus` takes over from a button that goes away. */
-function chooser(page, knob, change, nextFocus) {
+function chooser(page, knob, nextFocus) {
   const own = `custom_${knob}`;
   const isUsed = () => (page.state.knobs[knob] ?? "custom") === "custom";
-  const act = (knobs) => (change(knobs), nextFocus.focus());
+  const act = (knobs) => (page.change(knobs), nextFocus.focus());
   const [name, state] = [element("b"), element("span", { class: "detail" })];
   const use = element("button", { class: "quiet", onclick: () => act({ [knob]: "custom" }) }, "Use it");
   const onclick = () => act({ [own]: undefined, ...(isUsed() && { [knob]: undefined }) });

@@ -8,9 +8,7 @@ export const styled = true;
 
 /** @param {HTMLElement} root @param {import("../main.js").Page} page @returns {import("../tabs.js").View} */
 export function mount(root, page) {
-  // A change that the simulator refuses brings no new result, and so no update from the page.
-  const change = (knobs) => (page.change(knobs), update());
-  const parts = [modelPart(page, change), gpuPart(page, change), lengthsPart(page, change)];
+  const parts = [modelPart(page), gpuPart(page), lengthsPart(page)];
   const [model, , lengths] = parts;
   const about = "Links carry all three. A file is read once, by the server, and only its figures are kept.";
   root.append(element("p", { class: "detail" }, about), element("div", { class: "own" }, ...parts.map(({ node }) => node)));
@@ -34,7 +32,7 @@ export function mount(root, page) {
     const beside = files.some(({ name }) => /\.(safetensors|bin)$|^tokenizer/.test(name));
     for (const file of config && beside ? [config] : files) await ((await isObject(file)) ? model : lengths).take(file);
   }
-  return { update, drop };
+  return { update, drop, needsNoResult: true };
 }
 
 /** A folder can't be read, and goes to the model's part, which says so. */

@@ -116,6 +116,7 @@ def test_a_configuration_names_the_file_from_its_own_folder(tmp_path):
         ("tokens\n1,234.5\n1.234,5", "no one way of writing numbers"),
         ("200,4312\n180,977", "seems to have 2 columns"),
         ("a,b\n1,2\n3,4", "has the columns 'a', 'b'"),
+        ("step,length\n1,50\n2,6,0\n3,70\n4,80", "has the row '2,6,0'"),
         ("[1, 2", "not a whole JSON list"),
         ("PK\x03\x04", "Save the column as CSV"),
     ],
