@@ -34,7 +34,7 @@ TargetReward = Annotated[
     str | None, typer.Option(metavar="REWARD", help="Minimise the wall time to this reward, from 0 to 1.")
 ]
 TrialCount = Annotated[
-    int | None, typer.Option(help="Points to try. By default 1,200, or fewer for a large workload.")
+    int | None, typer.Option(help="Points to try. By default 900, or fewer for a large workload.")
 ]
 NAMES = re.compile(r"[\w,\-]+")
 

@@ -5,13 +5,11 @@ from typing import Any, TypedDict
 from ..errors import Changes
 from ..simulation import simulate
 from .confirm import Confirmation
-from .frontier import spread_frontier
+from .frontier import MOST_ON_FRONTIER, find_frontier
 from .goal import Figures, Goal
 from .parallel import in_parallel
 from .space import Space
 from .trials import Trial, Trials
-
-MOST_ON_FRONTIER = 10
 
 
 class Found(TypedDict):
@@ -94,8 +92,8 @@ def _frontier_through(pick: Trial, goal: Goal, verified: list[Trial]) -> list[Tr
     safer = [t for t in verified if t.figures.collapse_risk < risk and goal.speed(t.figures) < speed]
     limit = max(risk, goal.max_risk)
     faster = [t for t in verified if t.figures.collapse_risk > limit and goal.speed(t.figures) > speed]
-    below = spread_frontier(goal, safer, MOST_ON_FRONTIER // 3)
-    return [*below, pick, *spread_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
+    below = find_frontier(goal, safer, MOST_ON_FRONTIER // 3)
+    return [*below, pick, *find_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
 
 
 def _success(goal: Goal, winner: Confirmation, start: Figures | None) -> str:

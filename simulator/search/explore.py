@@ -1,132 +1,139 @@
-"""Finding good points: breed from the best so far, then try all around the leader and run the finalists in full."""
+"""Finding good points on short windows: the schedule first, then each format, then the leaders' surroundings."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+import itertools
+import math
+import random
+from collections.abc import Iterable, Iterator
 
-from .frontier import spread_frontier, undominated
-from .moves import Moves
+from ..errors import Changes
+from .moves import format_moves, moves_along, promising_pairs
 from .space import Point, Space
-from .trials import Trial, Trials, turns_to_run
+from .trials import Trial, Trials
+from .walker import GENTLE, STEEP, Walker, best_first, score
 
 # Screening ends at the most trials, or once it has both the fewest and the usual work behind it.
-MOST_TRIALS, FEWEST_TRIALS = 1200, 320
-USUAL_TURNS, MOST_TURNS = 40e6, 400e6
-SURVEY_SHARE, BREEDING_SHARE = 0.08, 0.8
-GENERATION = 12
-ATTEMPTS_PER_POINT = 40  # Most draws may be refused, or tried already.
+MOST_TRIALS, FEWEST_TRIALS = 900, 400
+USUAL_TURNS, MOST_TURNS = 32e6, 400e6
 
-FULL_RUN_TURNS = 8e6
-MOST_FULL_RUNS, FEWEST_FULL_RUNS = 64, 6
-WINDOW_ERROR = 0.015  # A window's throughput is rarely further off than this share.
+# The order of a sweep, with the weightier knobs first in case the budget cuts it short.
+CHEAP_STABILIZERS = ("importance_correction", "routing_replay")
+BALANCE = ("off_policy", "sampler_gpus", "sampler_tp", "sync_interval")
+RECIPE = (
+    *("backward", "quantized_layers", "four_over_six", "macro_block_scaling", "rollout_correction"),
+    *("bf16_shared_experts", "adaptive_noise", "bf16_last_fraction"),
+)
+# A change of one of these shifts the balance, so it can look bad until that has been struck again.
+KIND = ("placement", "staleness_rule", "rollout_format", "backward", "quantized_layers", "kv_format")
+
+FRONTIER_REACHES = (0.8, 1.3, math.inf)  # Safer than the limit, riskier, and at any risk.
+WALKERS = 4
+PAIRS = 16
+MOST_RESTARTS = 20
 
 
 class Explorer:
-    def __init__(self, space: Space, trials: Trials, most_trials: int | None = None) -> None:
-        self.space, self.trials, self.goal = space, trials, trials.goal
-        self.moves = Moves(space, space.start.seed)
-        self.asked_trials = most_trials
-        affordable = int(FULL_RUN_TURNS / turns_to_run(space.start, space.start.steps))
-        self.full_runs = min(max(affordable, FEWEST_FULL_RUNS), MOST_FULL_RUNS)
+    """Each stage ends by the share of the budget given as `until`, so that the later ones get their turn."""
+
+    def __init__(self, space: Space, trials: Trials, asked_trials: int | None = None) -> None:
+        self.space, self.trials, self.asked_trials = space, trials, asked_trials
+        self.every_knob = tuple(dict.fromkeys((*BALANCE, "kv_format", *RECIPE, *space.choices)))
 
     @property
     def spent(self) -> float:
-        """The share of the budget for screening."""
+        """The share of the budget."""
         count, turns = len(self.trials.tried), self.trials.turns
         by_count = count / (self.asked_trials or MOST_TRIALS)
         by_work = 0 if self.asked_trials else min(count / FEWEST_TRIALS, turns / USUAL_TURNS)
         return max(by_count, by_work, turns / MOST_TURNS)
 
     def explore(self) -> Iterator[Trial]:
-        yield from self.trials.screen(filter(None, [self.space.settle({})]))
-        if self.space.size <= (self.asked_trials or MOST_TRIALS):
-            points = list(self.space.every_point())
-            if len(points) <= (self.asked_trials or FEWEST_TRIALS):
-                yield from self._screen_until(1, points)
+        if self.space.size <= (self.asked_trials or FEWEST_TRIALS):
+            yield from self._screen(self.space.every_point())
+            return
+        walkers = self._first_walkers()
+        yield from self._sweep(walkers, (*CHEAP_STABILIZERS, *BALANCE, "kv_format"), GENTLE, until=0.15)
+        if walkers := best_first(walkers):
+            yield from self._try_formats(walkers[0])
+            yield from self._climb(until=0.75)
+            yield from self._scout_the_frontier()
+            for rivals in itertools.chain(self._rivals(), self._restarts()):
+                yield from self._sweep(*rivals, STEEP, until=0.9)
+                yield from self._climb(until=0.9)
+                if self.spent >= 0.9:
+                    break
+            yield from self._climb(until=1)
+
+    def _first_walkers(self) -> list[Walker]:
+        """One for each placement, as near to the user's setting as will run."""
+        placements: list[Changes] = [{"placement": each} for each in self.space.choices.get("placement", ())]
+        points = dict.fromkeys(filter(None, map(self.space.nearest_that_runs, [{}, *placements])))
+        return [self._walker(point.values) for point in points]
+
+    def _try_formats(self, walker: Walker) -> Iterator[Trial]:
+        # A schedule that was tuned for one format has spent the margin that a coarser one needs.
+        choices = self.space.choices
+        room = {name: choices[name][0] for name in ("sync_interval", "sampler_tp") if name in choices}
+        if lags := choices.get("off_policy"):
+            room["off_policy"] = lags[math.ceil(lags.index(walker.wanted["off_policy"]) / 3)]
+        recipes = [self._walker(walker.wanted | move | room) for move in format_moves(self.space)]
+        yield from self._sweep(recipes, RECIPE, GENTLE, until=0.4)
+        recipes = best_first(recipes)[:WALKERS]
+        yield from self._sweep(recipes, (*BALANCE, "kv_format"), GENTLE, until=0.55)
+        yield from self._sweep(best_first([*recipes, walker])[:2], self.every_knob, GENTLE, until=0.65)
+
+    def _scout_the_frontier(self) -> Iterator[Trial]:
+        scouts = [self._walker(self.trials.ranked()[0].point.values, reach) for reach in FRONTIER_REACHES]
+        yield from self._sweep(scouts, (*BALANCE, "kv_format", *RECIPE), STEEP, until=0.85)
+
+    def _rivals(self) -> Iterator[tuple[list[Walker], Iterable[str]]]:
+        """The best of each kind of point, to get a balance of its own."""
+        balanced: set[tuple[object, ...]] = set()
+        while True:
+            rivals = []
+            for trial in sorted(self.trials.ranked(), key=lambda trial: -score(trial, self.trials, GENTLE)):
+                kind = tuple(trial.point.values.get(name) for name in KIND)
+                if kind not in balanced and len(rivals) < WALKERS:
+                    balanced.add(kind)
+                    rivals.append(self._walker(trial.point.values))
+            if not rivals:
                 return
-        yield from self._generations(SURVEY_SHARE, lambda: self._surveyor)
-        if self.trials.by_point:
-            yield from self._generations(BREEDING_SHARE, self._breeder)
+            yield rivals, (*BALANCE, "off_policy")
 
-    def refine(self) -> Iterator[Trial]:
-        """A window errs by a percent or so, which is enough to misplace the leaders."""
-        for _ in range(self.full_runs // 2):
-            yield from self._climb()
-            contenders = self._contenders()
-            if not contenders:
-                break
-            yield from self.trials.verify(trial.point for trial in contenders)
-        frontier = spread_frontier(self.goal, self.trials.ranked(), most=min(self.full_runs, 10) - 2)
-        yield from self.trials.verify(trial.point for trial in frontier)
+    def _restarts(self) -> Iterator[tuple[list[Walker], Iterable[str]]]:
+        """Locks can leave so little to try that there is budget to spare."""
+        chance = random.Random(self.space.start.seed)
+        for _ in range(MOST_RESTARTS):
+            yield [self._walker(self.space.draw(chance)) for _ in range(WALKERS)], self.every_knob
 
-    def _screen_until(self, share: float, points: list[Point]) -> Iterator[Trial]:
-        for first in range(0, len(points), GENERATION):
-            if self.spent < share:
-                yield from self.trials.screen(points[first : first + GENERATION])
+    def _climb(self, until: float) -> Iterator[Trial]:
+        """Under the hard limit: every single move from the leader, then the pairs of them that look best."""
+        space, by_point, leader = self.space, self.trials.by_point, None
+        while self.spent < until and leader is not (leader := self.trials.ranked()[0]):
+            values = leader.point.values
+            moves = [move for name in self.every_knob for move in moves_along(space, leader.point, name)]
+            points = [space.settle(values | move) for move in moves]
+            yield from self._screen(points)
+            found = [
+                (move, by_point[point])
+                for move, point in zip(moves, points, strict=True)
+                if point in by_point
+            ]
+            pairs = (space.settle(values | pair) for pair in promising_pairs(leader, found, self.trials))
+            new = (point for point in pairs if point and point not in self.trials.tried)
+            yield from self._screen(itertools.islice(new, PAIRS))
 
-    def _generations(self, share: float, source: Callable[[], Callable[[], Point | None]]) -> Iterator[Trial]:
-        while self.spent < share:
-            propose = source()
-            drawn = (propose() for _ in range(GENERATION * ATTEMPTS_PER_POINT))
-            new = list(
-                islice((point for point in drawn if point and point not in self.trials.tried), GENERATION)
-            )
-            if not new:
+    def _sweep(
+        self, walkers: list[Walker], names: Iterable[str], steepness: float, until: float
+    ) -> Iterator[Trial]:
+        """In step, so that their points can run side by side."""
+        walks = [walker.sweep(names, steepness) for walker in walkers]
+        for turn, requests in enumerate(itertools.zip_longest(*walks, fillvalue=[])):
+            if turn and self.spent >= until:
                 return
-            yield from self.trials.screen(new)
+            yield from self._screen(itertools.chain(*requests))
 
-    def _surveyor(self) -> Point | None:
-        return self.moves.anywhere(share_moved=self.moves.random.uniform(0.15, 0.6))
+    def _screen(self, points: Iterable[Point | None]) -> Iterator[Trial]:
+        return self.trials.screen(filter(None, points), has_budget=lambda: self.spent < 1)
 
-    def _breeder(self) -> Callable[[], Point | None]:
-        """Parents are the leaders, the best of each kind, and the trade-offs between speed and margin."""
-        ranked, random = self.trials.ranked(), self.moves.random
-        kinds = {_kind(trial.point): trial for trial in reversed(ranked)}
-        trade_offs = undominated(self.goal, ranked, lambda figures: -figures.stability_margin) or ranked
-        edge = ranked[0].figures.stability_margin
-        pools = [
-            ranked[:6],
-            sorted(kinds.values(), key=lambda trial: trial.rank, reverse=True),
-            sorted(trade_offs, key=lambda trial: abs(trial.figures.stability_margin - edge)),
-        ]
-
-        def parent() -> Point:
-            pool = random.choice(pools)
-            return pool[int(len(pool) * random.random() ** 2)].point
-
-        def child() -> Point | None:
-            return (
-                self.moves.cross(parent(), parent())
-                if random.random() < 0.25
-                else self.moves.mutate(parent())
-            )
-
-        return child
-
-    def _climb(self) -> Iterator[Trial]:
-        leader = None
-        while self.spent < 1 and self.trials.by_point and leader != (leader := self.trials.ranked()[0].point):
-            around = [point for point in self.moves.neighbours(leader) if point not in self.trials.tried]
-            around.sort(key=lambda point: len(point.changes))  # Undoing a change comes first.
-            yield from self._screen_until(1, around)
-
-    def _contenders(self) -> list[Trial]:
-        """The best point that a window may have underrated, and the safest that it may have wrongly ruled out."""
-        rough, verified = self.trials.ranked(in_full=False), self.trials.ranked(in_full=True)
-        if not verified or not verified[0].rank.meets_goal:
-            return rough[:2]
-        leader = verified[0]
-        within = [t for t in rough if t.rank.meets_goal and t.rank.merit + WINDOW_ERROR > leader.rank.merit]
-        beyond = [
-            trial
-            for trial in rough
-            if not trial.rank.within_limit
-            and trial.figures.collapse_risk < 1.25 * self.goal.max_risk + 0.03
-            and self.goal.speed(trial.figures) > (1 + WINDOW_ERROR / 3) * self.goal.speed(leader.figures)
-        ]
-        return [*within[:1], *beyond[:1], *within[1:2], *beyond[1:2]][:2]
-
-
-def _kind(point: Point) -> tuple[str, str, bool]:
-    """Between these, no single move leads from one's best to another's."""
-    config = point.config
-    return config.placement, config.rollout_format, config.staleness_rule == "admit"
+    def _walker(self, wanted: Changes, reach: float = 1.0) -> Walker:
+        return Walker(self.space, self.trials, dict(wanted), reach)

@@ -1,25 +1,22 @@
 """The points that no other beats on both speed and risk."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from .goal import Figures, Goal
+from .goal import Goal
 from .trials import Trial
 
-
-def undominated(goal: Goal, trials: Iterable[Trial], danger: Callable[[Figures], float]) -> list[Trial]:
-    """From the safest and slowest to the fastest."""
-    found, fastest = [], 0.0
-    for trial in sorted(trials, key=lambda trial: (danger(trial.figures), -goal.speed(trial.figures))):
-        if (speed := goal.speed(trial.figures)) > fastest:
-            found.append(trial)
-            fastest = speed
-    return found
+MOST_ON_FRONTIER = 10
 
 
-def spread_frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
-    """The frontier of speed against risk, thinned to its ends and the largest gains between them."""
-    frontier = undominated(goal, trials, lambda figures: figures.collapse_risk)
+def find_frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
+    """From the safest to the fastest, thinned to the ends and the largest gains between them."""
+    frontier: list[Trial] = []
+    speeds = [0.0]
+    for trial in sorted(trials, key=lambda trial: (trial.figures.collapse_risk, -goal.speed(trial.figures))):
+        if (speed := goal.speed(trial.figures)) > speeds[-1]:
+            frontier.append(trial)
+            speeds.append(speed)
     while len(frontier) > max(most, 2):
-        speeds = [goal.speed(trial.figures) for trial in frontier]
-        del frontier[min(range(1, len(frontier) - 1), key=lambda at: speeds[at] - speeds[at - 1])]
+        least = min(range(1, len(frontier) - 1), key=lambda at: speeds[at + 1] - speeds[at])
+        del frontier[least], speeds[least + 1]
     return frontier

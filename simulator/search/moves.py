@@ -1,78 +1,80 @@
-"""How a search gets from the points that it has to new ones."""
+"""The steps from one point to the next."""
 
-import random
-from collections.abc import Iterator
+import itertools
 
-from ..errors import Changes
+from ..errors import Changes, Value
 from .space import Point, Space
+from .trials import Trial, Trials
 
 FORMATS = ("rollout_format", "train_format")
-STRIDES = (1, 2, 4, 8)  # Along a numeric knob's values.
-# These set most of the speed and most of the risk, and have the most values.
-WEIGHTS = {"off_policy": 4, "sampler_gpus": 4, "rollout_format": 3, "sampler_tp": 2}
-GROUPS = (
-    ("placement", "sampler_gpus", "sampler_tp"),
-    ("off_policy", "sync_interval", "staleness_rule", "max_concurrent"),
-    (*FORMATS, "backward", "four_over_six", "activation_scale", "macro_block_scaling"),
-)
+# In places along a knob's values. Longer strides cross the flats where a knob doesn't bind.
+STRIDES = {"off_policy": (1, 3), "sampler_gpus": (1, 3), "max_concurrent": (2,), "bf16_last_fraction": (1, 3)}
+MARGIN_SLACK, LEAST_GAIN = 0.02, 1.002  # For a pair of moves to be worth a trial.
 
 
-class Moves:
-    def __init__(self, space: Space, seed: int) -> None:
-        self.space, self.random = space, random.Random(seed)
+def moves_along(space: Space, point: Point, name: str) -> list[Changes]:
+    if name not in space.choices or name in point.inactive:
+        return []
+    choices, now = space.choices[name], point.values[name]
+    if not isinstance(now, str | bool):
+        steps: list[Changes] = [{name: value} for value in _nearby(space, point, name)]
+        return steps + _with_the_lag(space, point, steps) if name == "sync_interval" else steps
 
-    def anywhere(self, share_moved: float = 1.0) -> Point | None:
-        """Each knob takes any of its values, or with the remaining chance stays as the user has it."""
-        choices = self.space.choices
-        moved = [name for name in choices if self.random.random() < share_moved * WEIGHTS.get(name, 1)]
-        return self.space.settle({name: self.random.choice(choices[name]) for name in moved})
+    moves: list[Changes] = [{name: choice} for choice in choices if choice != now]
+    if name == "rollout_format":
+        moves += format_moves(space)
+    if name == "placement" and now == "colocated" and "sampler_gpus" in space.choices:
+        splits = space.choices["sampler_gpus"]
+        moves.append({name: "split", "sampler_gpus": splits[len(splits) // 2]})
+    return moves
 
-    def neighbours(self, point: Point) -> Iterator[Point]:
-        """All that are one move away."""
-        moves = (move for name in self._active(point) for move in self._along(name, point.values))
-        return filter(None, (self.space.settle(point.values | move) for move in moves))
 
-    def mutate(self, point: Point) -> Point | None:
-        """Up to three moves, since a gain in speed often needs a stabilizer or a new split to go with it."""
-        values, names = dict(point.values), self._active(point)
-        count = self.random.choices((1, 2, 3), (5, 4, 2))[0] if names else 0
-        for _ in range(count):
-            name = self.random.choices(names, [WEIGHTS.get(name, 1) for name in names])[0]
-            values |= self.random.choice(self._along(name, values))
-        return self.space.settle(values)
+def format_moves(space: Space) -> list[Changes]:
+    """Each format on both sides, where the errors of its weights cancel. With one side locked, on the other."""
+    free = [name for name in FORMATS if name in space.choices]
+    formats = dict.fromkeys(format_ for name in free for format_ in space.choices[name])
+    return [{name: format_ for name in free if format_ in space.choices[name]} for format_ in formats]
 
-    def cross(self, point: Point, other: Point) -> Point | None:
-        """Knobs that work only together come from the same parent."""
-        grouped = {name for group in GROUPS for name in group}
-        groups = [*GROUPS, *((name,) for name in point.values if name not in grouped)]
-        taken = {name for group in groups if self.random.random() < 0.5 for name in group}
-        return self.space.settle(
-            point.values | {name: other.values[name] for name in taken & {*point.values}}
+
+def promising_pairs(origin: Trial, found: list[tuple[Changes, Trial]], trials: Trials) -> list[Changes]:
+    """From the outcomes of single moves, if effects on speed multiply and those on the margin add. Best first."""
+    speed, promising = trials.goal.speed, []
+    for (move, one), (more, other) in itertools.combinations(found, 2):
+        margin = (
+            one.figures.stability_margin + other.figures.stability_margin - origin.figures.stability_margin
         )
+        product = speed(one.figures) * speed(other.figures)
+        gains = product > LEAST_GAIN * speed(origin.figures) ** 2
+        if gains and margin > trials.least_margin - MARGIN_SLACK and not move.keys() & more.keys():
+            promising.append((product, move | more))
+    return [pair for _, pair in sorted(promising, key=lambda each: -each[0])]
 
-    def _active(self, point: Point) -> list[str]:
-        return [
-            name
-            for name, values in self.space.choices.items()
-            if len(values) > 1 and name not in point.inactive
-        ]
 
-    def _along(self, name: str, values: Changes) -> list[Changes]:
-        choices, now = self.space.choices[name], values[name]
-        if not isinstance(now, str | bool):
-            at = choices.index(now)
-            places = {
-                min(max(at + sign * stride, 0), len(choices) - 1) for stride in STRIDES for sign in (-1, 1)
-            }
-            return [{name: choices[place]} for place in sorted(places - {at})]
+def _with_the_lag(space: Space, point: Point, steps: list[Changes]) -> list[Changes]:
+    """Rarer pushes take up some of the lag, so each new interval is also tried with the lag moved along."""
+    lags = space.choices.get("off_policy", ())
+    if not lags:
+        return []
+    at = lags.index(point.config.off_policy)
+    signs = (1 if int(step["sync_interval"]) > point.config.sync_interval else -1 for step in steps)
+    return [
+        step | {"off_policy": lags[at + sign]}
+        for step, sign in zip(steps, signs, strict=True)
+        if 0 <= at + sign < len(lags)
+    ]
 
-        moves: list[Changes] = [{name: choice} for choice in choices if choice != now]
-        if name == "rollout_format":  # The same weights on both sides cancel their error.
-            shared = [choice for choice in choices if choice in self.space.choices.get("train_format", ())]
-            moves += [dict.fromkeys(FORMATS, choice) for choice in shared if choice != now]
-        if name == "placement" and now == "colocated" and "sampler_gpus" in values:
-            splits = self.space.choices["sampler_gpus"]
-            moves += [
-                {name: "split", "sampler_gpus": splits[len(splits) * eighths // 8]} for eighths in range(3, 7)
-            ]
-        return moves
+
+def _nearby(space: Space, point: Point, name: str) -> list[Value]:
+    now, tp = point.values[name], point.config.sampler_tp or 1
+    values = [
+        value
+        for value in space.choices[name]
+        if name != "sampler_gpus" or value == now or int(value) % tp == 0
+    ]
+    at, last = values.index(now), len(values) - 1
+    strides = {*STRIDES.get(name, (1,)), *([last // 6] if name == "sampler_gpus" and last > 30 else [])}
+    places = {min(max(at + sign * stride, 0), last) for stride in strides for sign in (-1, 1)}
+    # The way back to the user's own value is always open.
+    return list(
+        dict.fromkeys([*(values[place] for place in sorted(places - {at})), *({space.home[name]} - {now})])
+    )

@@ -16,6 +16,7 @@ from .explore import Explorer
 from .goal import Goal
 from .space import Space
 from .trials import Trial, Trials, measure
+from .verify import verify_finalists
 from .window import predict_from_window, window_steps
 
 MAX_ASKED_TRIALS = 10_000
@@ -26,8 +27,8 @@ class Event(TypedDict):
     stage: str  # exploring, refining, confirming or done.
     progress: float
     point: NotRequired[Found]
-    is_leader: NotRequired[bool]  # Whether the point is the best so far.
-    goal: NotRequired[dict[str, object]]
+    leader: NotRequired[Found]  # The best so far, when that has changed.
+    goal: NotRequired[dict[str, object]]  # In the first event, with its target filled in.
     answer: NotRequired[Answer]
 
 
@@ -72,7 +73,7 @@ def stream_search(
     confirmations: list[Confirmation] = []
     stages = {
         "exploring": explorer.explore(),
-        "refining": explorer.refine(),
+        "refining": verify_finalists(config, record),
         "confirming": confirm_finalists(record, confirmations),
     }
 
@@ -83,8 +84,10 @@ def stream_search(
             event: Event = {"stage": stage, "progress": progress, "point": describe_trial(trial)}
             if leader is None:
                 event["goal"] = goal.model_dump()
-            event["is_leader"] = leader is None or trial.rank > leader.rank or trial.point == leader.point
-            leader = trial if event["is_leader"] else leader
+            # A full run can demote the leader that it repeats.
+            if leader is None or trial.rank > leader.rank or trial.point == leader.point:
+                leader = record.ranked()[0]
+                event["leader"] = describe_trial(leader)
             yield event
         if not record.by_point:
             raise _nothing_runs(config)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -57,6 +58,9 @@ class Space:
         points = (self.settle(dict(zip(self.choices, values, strict=True))) for values in combinations)
         return filter(None, dict.fromkeys(points))
 
+    def draw(self, chance: random.Random) -> Changes:
+        return {name: chance.choice(values) for name, values in self.choices.items()}
+
     def settle(self, wanted: Changes) -> Point | None:
         """The nearest point that runs, by way of the knobs that depend on others. None if there is none."""
         values = self.home | wanted
@@ -76,6 +80,15 @@ class Space:
         held = {name: self._value(name, values) for name in FOLLOWING if name not in inactive}
         knobs = {name: value for name, value in held.items() if value is not None} | changes
         return Point(tuple(values.values()), values, changes, knobs, self.start.replace(**knobs), inactive)
+
+    def nearest_that_runs(self, wanted: Changes) -> Point | None:
+        """Like `settle`, but it also tries other splits, formats and lags."""
+        names = [name for name in ("off_policy", "rollout_format", "sampler_gpus") if name in self.choices]
+        orders = [dict.fromkeys((self.home[name], *self.choices[name])) for name in names]
+        if "off_policy" in names:  # Where the user's own conflicts, the longest never does.
+            orders[0] = dict.fromkeys((self.home["off_policy"], self.choices["off_policy"][-1]))
+        options = (dict(zip(names, values, strict=True)) for values in itertools.product(*orders))
+        return next(filter(None, (self.settle(option | wanted) for option in options)), None)
 
     def _value(self, name: str, values: Changes) -> Any:
         return values.get(name, self.own[name])

@@ -1,6 +1,7 @@
 """Running points, and keeping count of the work. It is counted, not timed, so that a search repeats exactly."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .window import predict_from_window, turns_per_step, window_steps
 # Work is in rollout turns, of which the engine simulates about eight million a second.
 DRIFT_TURNS_PER_STEP = 40
 FIXED_TURNS = 6000
+UNKNOWN_MARGIN, MOST_MARGIN_ASKED = 0.15, 0.99
 
 
 class Trial(NamedTuple):
@@ -41,32 +43,47 @@ class Trials:
         self.by_point: dict[Point, Trial] = {}
         self.tried: set[Point] = set()
         self.turns = 0.0
+        # The margins between which the risk crosses the limit. At 0, half of the runs collapse by definition.
+        self._too_little = 0.0 if goal.max_risk < 0.5 else -1.0 if goal.max_risk < 1 else -math.inf
+        self._enough = 1.0
+
+    @property
+    def least_margin(self) -> float:
+        """What the limit asks for, as far as is known. Unlike a risk, a margin moves even far from the edge."""
+        return min(self._enough, self._too_little + UNKNOWN_MARGIN, MOST_MARGIN_ASKED)
 
     def ranked(self, *, in_full: bool | None = None) -> list[Trial]:
         """The best first."""
         chosen = (trial for trial in self.by_point.values() if in_full in (None, trial.in_full))
         return sorted(chosen, key=lambda trial: trial.rank, reverse=True)
 
-    def screen(self, points: Iterable[Point]) -> Iterator[Trial]:
-        """Time a window of each point that is new."""
-        return self._run([point for point in dict.fromkeys(points) if point not in self.tried], in_full=False)
+    def screen(self, points: Iterable[Point], has_budget: Callable[[], bool]) -> Iterator[Trial]:
+        """Time a window of each point that is new, for as long as there is budget."""
+        new = [point for point in dict.fromkeys(points) if point not in self.tried]
+        return self._run(new if has_budget() else [], has_budget, in_full=False)
 
     def verify(self, points: Iterable[Point]) -> Iterator[Trial]:
         """Run in full each screened point that hasn't been."""
         rough = [point for point in dict.fromkeys(points) if not self.by_point[point].in_full]
-        return self._run(rough, in_full=True)
+        return self._run(rough, lambda: True, in_full=True)
 
-    def _run(self, points: list[Point], *, in_full: bool) -> Iterator[Trial]:
+    def _run(self, points: list[Point], has_budget: Callable[[], bool], *, in_full: bool) -> Iterator[Trial]:
         def run(point: Point) -> Measurement:
             return measure(point.config, self.profile, self.goal.target_reward, in_full=in_full)
 
         for point, found in zip(points, in_parallel(run, points), strict=True):
+            if not has_budget():
+                return
             self.tried.add(point)
             self.turns += found.turns
             if found.figures is None:
                 self.by_point.pop(point, None)
                 continue
             rank = self.goal.rank(found.figures, len(point.changes))
+            if rank.within_limit:
+                self._enough = min(self._enough, rank.stability_margin)
+            else:
+                self._too_little = max(self._too_little, rank.stability_margin)
             self.by_point[point] = Trial(point, found.figures, rank, found.in_full)
             yield self.by_point[point]
 

@@ -35,22 +35,20 @@ export function drawing(grid, present, cursor, widthPx) {
   });
   const aside = (side) => [hasNumbers ? 0.37 * side : 0, 0];
   const warning = (symbol) => ({ marker: { symbol, size: 8, color: colour("risk") } });
-  const numbers = { mode: "text", text: runs.map((cell) => compact.format(cell.tokens_per_s)), textfont: { color: colour("text") } };
+  const numbers = { mode: "text", text: runs.map((cell) => compact.format(cell.tokens_per_s).replace("K", "k")), textfont: { color: colour("text") } };
   const dot = { size: 11, color: colour("text"), line: { color: colour("page"), width: 2 } };
   const line = (style) => ({ mode: "lines", hoverinfo: "skip", line: style });
 
   const traces = [
     heatmap(grid, colour, widthPx),
     marks("", hasNumbers ? runs : [], numbers),
-    marks("present setting", present ? [present] : [], { marker: dot }, aside(-1)),
+    marks("present setting", present ? [present] : [], { marker: dot, zorder: 1 }, aside(-1)),
     { name: "critical mismatch", ...boundary(grid), ...line({ color: colour("risk"), width: 3 }), showlegend: true },
     marks("most runs collapse", runs.filter(collapses), warning("triangle-up"), aside(1)),
     marks("risk over 10%", runs.filter((cell) => !collapses(cell) && cell.collapse_risk > NOTABLE_RISK), warning("triangle-up-open"), aside(1)),
     marks("refused", cells.filter((cell) => cell.refusal), { marker: { symbol: "x-thin-open", size: 9, color: colour("muted") } }),
     { ...outline(cursor), ...line({ color: colour("text"), width: 2 }), showlegend: false },
   ];
-  // The dot goes over the other marks, but first in the legend.
-  traces[2].zorder = 1;
   const layout = { xaxis: axisLayout(grid.x), yaxis: axisLayout(grid.y), showlegend: true, hovermode: "closest", margin: { t: 28, r: 0 } };
   return { traces, layout, remarks: remarksOn(grid, runs) };
 }
@@ -77,7 +75,7 @@ function axisLayout({ label, ticks }) {
 }
 
 /** Along the edges between cells, since nothing lies between two formats to interpolate over. */
-export function boundary({ cells }) {
+function boundary({ cells }) {
   const [x, y] = [[], []];
   for (const cell of cells.flat().filter(isRun)) {
     const { column, row } = cell;
@@ -96,8 +94,10 @@ function outline(place) {
   return { x: corners.map(([right]) => place.column + 0.47 * right), y: corners.map(([, up]) => place.row + 0.45 * up) };
 }
 
-function remarksOn({ x, y }, runs) {
+function remarksOn({ x, y, cells }, runs) {
+  const isWhole = cells.flat().length === x.ticks.length * y.ticks.length;
   const remarks = {
+    "No cell is past the critical mismatch.": isWhole && runs.length && !runs.some(collapses),
     "* This GPU lacks the format, so it is emulated.": [...x.ticks, ...y.ticks].some(({ label }) => label.endsWith("*")),
     "Large runs are timed on a short window, so their figures may be off by a few percent.": runs.some((cell) => !cell.in_full),
     "In some cells the trainer is out of memory.": runs.some((cell) => !cell.trainer_fits),

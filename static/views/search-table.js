@@ -60,12 +60,11 @@ function named({ points, pick, best, start }) {
   ];
 }
 
-function remarks({ confirmations, trials, frontier, pick }) {
+function remarks({ best, confirmations, trials, frontier, pick }) {
   const failed = confirmations.filter(({ passed }) => !passed).length;
-  const finalists = confirmations.length
-    ? ` Finalists run again with fresh seeds: ${confirmations.length}, of which ${failed} then missed the goal.`
-    : "";
-  const method = `${trials.toLocaleString("en-US")} points tried.${finalists} A search seeks out the model's blind spots too: try the winner on a short run.`;
+  const finalists = failed ? ` Finalists that failed with fresh seeds: ${failed}.` : "";
+  const flat = best && pick === frontier.length - 1 ? " More risk bought no more speed." : "";
+  const method = `${trials.toLocaleString("en-US")} points tried.${flat}${finalists} A search seeks out the model's blind spots too: try the winner on a short run.`;
   return [...frontier[pick].warnings.map((warning) => element("p", { class: "warning" }, warning)), element("p", { class: "detail" }, method)];
 }
 

@@ -59,9 +59,9 @@ export async function mount(root, page) {
   }
 
   /** The last search stays on the page until this one has something to show. */
-  function take(next, { error, goal, answer, point, is_leader: isLeader, stage, progress }) {
+  function take(next, { error, goal, answer, point, leader, stage, progress }) {
     if (error) throw new Error(error.detail);
-    run = Object.assign(next, goal && { goal }, answer && { answer }, isLeader && { leader: point });
+    run = Object.assign(next, goal && { goal }, answer && { answer }, leader && { leader });
     if (!point) return;
     run.points.set(JSON.stringify(point.knobs), point);
     form.showProgress(`${STAGES[stage]}: ${run.points.size.toLocaleString("en-US")} points`, progress);
@@ -90,6 +90,7 @@ export async function mount(root, page) {
   }
 
   return {
+    needsNoResult: true, // A search may find what fits where the present setting doesn't.
     update() {
       form.update();
       draw();
