@@ -3,13 +3,19 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SPEC := pyproject.toml constraints.txt
 
-.PHONY: run calibrate test lint bench bench-gpu fit docs
+.PHONY: run calibrate lab study test lint bench bench-gpu fit docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
 
 calibrate: .venv/calibrate.stamp
 	$(BIN)/halfbyte calibrate $(ARGS)
+
+lab: .venv/calibrate.stamp
+	$(BIN)/halfbyte lab $(ARGS)
+
+study: .venv/calibrate.stamp
+	$(BIN)/python -m halfbyte.app.lab_study
 
 test: lint
 	$(BIN)/python -m tests.browser.chromium

@@ -20,6 +20,10 @@ Records = list[dict[str, float]]  # One a step.
 Job = tuple[Settings, list[Lag]]
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def run_steps(config: Config, device: str) -> Iterator[dict[str, float]]:
     return _steps(_job(config), device)
 

@@ -1,16 +1,15 @@
 """`make fit`: fit every free constant to the shipped cases, cross-validate, and write data/fit.json."""
 
-import json
 import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..config import Config
 from ..constants import Constants, fitted_names
+from ..data_files import DATA, as_rows_of_json, shorten
 from ..prediction import predict
 from ..writing import write_atomically
 from .cases import TIME_FIELDS, Case, shipped_cases
@@ -19,9 +18,7 @@ from .fit_time import fit_time, time_under
 from .scoring import Outcome, absolute_ratios, error_figures, gap_ratios, study_ratios
 from .solver import as_vector, with_values
 
-FIT_FILE = Path(__file__).parent.parent / "data" / "fit.json"
 RANGE_SHARE = 0.8
-DIGITS = 4
 
 # What a fold leaves out.
 SCHEMES: dict[str, Callable[[Case], Hashable]] = {
@@ -113,24 +110,12 @@ def _compared_fields(outcome: Outcome) -> dict[str, Any]:
 def _rounded(constants: Constants) -> Constants:
     """As the file will hold them, so that its predictions are those of the shipped model."""
     groups: list[Any] = list(constants)
-    return Constants(*(with_values(group, np.array([*map(_short, as_vector(group))])) for group in groups))
-
-
-def _short(value: float | str) -> float:
-    return float(f"{float(value):.{DIGITS}g}")
+    return Constants(*(with_values(group, np.array([*map(shorten, as_vector(group))])) for group in groups))
 
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _as_text(fit: dict[str, Any]) -> str:
-    """One case a line, so that a refit's diff can be read."""
-    fit = json.loads(json.dumps(fit), parse_float=_short)
-    rows = ",\n".join(f"    {json.dumps(row)}" for row in fit.pop("predictions"))
-    return f'{json.dumps(fit, indent=2).removesuffix(chr(10) + "}")},\n  "predictions": [\n{rows}\n  ]\n}}\n'
-
-
 if __name__ == "__main__":
-    write_atomically(FIT_FILE, _as_text(refit(shipped_cases())))
-    _say(f"Wrote {FIT_FILE}")
+    write_atomically(DATA / "fit.json", as_rows_of_json(refit(shipped_cases()), "predictions"))

@@ -1,0 +1,77 @@
+"""`halfbyte lab`."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+from rich.progress import track
+from rich.table import Column, Table
+
+from halfbyte.simulator import Config, InputError
+from halfbyte.simulator.lab.results import lab_result
+from halfbyte.simulator.lab.setup import lab_config
+
+from ..inputs import gather_inputs
+from ..report import figure, stderr, stdout
+from .options import Json, Settings, Source, print_json, refusals
+
+ROWS = 10
+COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective_sample_share")
+
+
+def lab(
+    context: typer.Context,
+    source: Source = None,
+    settings: Settings = None,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Run on the CPU, though there is a GPU.")] = False,
+    as_json: Json = False,
+    progress: Annotated[
+        bool, typer.Option("--progress", help="Report each step as a line of JSON on standard error.")
+    ] = False,
+) -> None:
+    """Train a tiny model by real RL, with these knobs."""
+    with refusals(as_json):
+        config = lab_config(gather_inputs(source, [*(settings or []), *context.args], None)[0])
+        result = lab_result(config, _train(config, cpu, progress))
+    if as_json:
+        print_json(result)
+    else:
+        _print_run(result)
+
+
+def _train(config: Config, cpu: bool, as_lines: bool) -> list[dict[str, float]]:
+    try:
+        from ..lab_runs import best_device, run_steps
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The lab needs {error.name}, which is not installed. In a checkout, run `make lab`, "
+            "or `pip install '.[calibrate]'`."
+        ) from None
+    steps, records = run_steps(config, "cpu" if cpu else best_device()), []
+    for record in track(steps, "Training", config.steps, console=stderr, transient=True, disable=as_lines):
+        records.append(record)
+        if as_lines:
+            print(
+                json.dumps({"step": len(records), "steps": config.steps} | record),
+                file=sys.stderr,
+                flush=True,
+            )
+    return records
+
+
+def _print_run(result: dict[str, Any]) -> None:
+    series, summary = result["series"], result["summary"]
+    names = (Column(name.replace("_", " "), justify="right") for name in ("steps", *COLUMNS))
+    table, steps = Table(*names, box=None), len(series["step"])
+    stride = -(-steps // ROWS)
+    for start in range(0, steps, stride):
+        parts = [series[name][start : start + stride] for name in COLUMNS]
+        table.add_row(
+            f"{start + 1}-{start + len(parts[0])}", *(figure(sum(part) / len(part)) for part in parts)
+        )
+    stdout.print(table)
+    fate = f"Collapsed at step {summary['collapse_step']}" if summary["collapse_step"] else "Held"
+    stdout.print(f"\n{fate}, with a final reward of {summary['final_reward']:.2f}.", style="bold")
+    for warning in result["warnings"]:
+        stdout.print(f"Warning: {warning}", style="yellow")
