@@ -10,9 +10,7 @@ HOPPER = 90
 class Tile(NamedTuple):
     tokens: int
     outputs: int
-    splits: (
-        int  # Warps that each sum their own part of the inputs, when there are too few tiles to fill a GPU.
-    )
+    splits: int  # Warps that each sum a part of the inputs, where whole tiles would not fill the GPU.
     step: int  # Blocks of 16 inputs that each split takes at a time.
     warps: int
     stages: int = 3
@@ -25,10 +23,10 @@ def choose_tile(capability: int, tokens: int, outputs: int) -> Tile:
         return Tile(16, 32, 1, 16, 4) if capability == 120 and tokens <= 16 else Tile(128, 128, 1, 16, 8)
     if tokens <= 16:
         return Tile(16, 16 if outputs <= 6144 else 32, 4, 8, 4)
-    if tokens <= 64:
+    if tokens <= 32:
         return Tile(32, 32, 4, 8, 4)
-    return (
-        Tile(128, 256, 1, 8, 8)
-        if capability == HOPPER and tokens * outputs >= 2**22
-        else Tile(64, 64, 1, 8, 4)
-    )
+    if tokens <= 64:
+        return Tile(32, 64, 1, 16, 4)
+    if capability == HOPPER and tokens * outputs >= 2**22:
+        return Tile(128, 256, 1, 8, 8)
+    return Tile(64, 64, 1, 8, 4)

@@ -51,8 +51,10 @@ def _fp4_tflops(a: Tensor, b: Tensor) -> float:
     x, w = quantize(a, "nvfp4"), quantize(b, "nvfp4")
     x_data, w_data = (each.data.view(torch.float4_e2m1fn_x2) for each in (x, w))
     # cuBLAS expects the scales in another order, which changes its result but not its time.
-    scales = (each.scales.view(torch.float8_e4m3fn) for each in (x, w))
+    x_scales, w_scales = (each.scales.view(torch.float8_e4m3fn) for each in (x, w))
     try:
-        return _tflops(partial(torch._scaled_mm, x_data, w_data.T, *scales, out_dtype=torch.bfloat16))
+        return _tflops(
+            partial(torch._scaled_mm, x_data, w_data.T, x_scales, w_scales, out_dtype=torch.bfloat16)
+        )
     except (RuntimeError, ValueError):
         return _tflops(partial(packed_matmul, x, w, dtype=torch.bfloat16))

@@ -14,7 +14,7 @@ from ..products import grouped_packed_matmul, packed_matmul
 TOLERANCE = 2.0**-16
 
 # Tokens for each expert, outputs and inputs. Between them they take every tile.
-QUICK = (([5], 200, 1024), ([48], 200, 1024), ([300], 200, 1024), ([1100], 4096, 1024))
+QUICK = (([5], 200, 1024), ([24], 200, 1024), ([48], 200, 1024), ([1100], 4096, 1024))
 GROUPED_QUICK = (([0, 3, 21, 0, 1, 0], 2048, 1024), ([70, 0, 130, 1, 0, 299], 200, 1024))
 RAGGED = (([1], 1, 1), ([16], 77, 1001), ([131], 77, 1001))
 GROUPED_RAGGED = (([0, 0, 7], 77, 1001), ([150, 0, 1], 77, 1001))

@@ -66,7 +66,7 @@ def _stored_form(x: Tensor, format: str, options: Options, backend: Backend) -> 
 def _bits(x: Tensor) -> Tensor:
     """NaNs count as equal, whatever their payload."""
     x = x.cpu()
-    return x.float().view(torch.int32).masked_fill(x.isnan(), -1) if x.is_floating_point() else x
+    return torch.where(x.isnan(), -1, x.float().view(torch.int32)) if x.is_floating_point() else x
 
 
 def _inputs(thorough: bool) -> Iterator[tuple[str, Tensor]]:

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,17 +27,20 @@ class ProductTimes(NamedTuple):
 
 def seconds_per_call(calls: Sequence[Callable[[], object]]) -> float:
     """The median over several replays of all the calls in turn."""
-    calls[0]()  # Compiles.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
+    graph, stream = torch.cuda.CUDAGraph(), _capturing_stream(torch.cuda.current_device())
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        calls[0]()  # Compiles.
+    with torch.cuda.graph(graph, stream=stream):
         for call in calls:
             call()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]  # type: ignore[no-untyped-call]
     for event in events:  # The first replay is not timed.
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in pairwise(events)) / 1e3 / len(calls)
+    replays_ms: list[float] = [start.elapsed_time(end) for start, end in pairwise(events)]
+    return statistics.median(replays_ms) / 1e3 / len(calls)
 
 
 def large_input() -> Tensor:
@@ -70,6 +73,12 @@ def time_product(tokens: int, outputs: int, inputs: int) -> ProductTimes:
         seconds_per_call([partial(packed, w, quantizing) for w in clones]) for quantizing in (False, True)
     )
     return ProductTimes(bf16_s, *times)
+
+
+@cache
+def _capturing_stream(device: int) -> torch.cuda.Stream:
+    """Always the same one, since cuBLAS keeps a workspace for each stream that it meets."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 def _copies_for(weights: Tensor) -> int:

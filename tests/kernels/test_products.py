@@ -58,7 +58,8 @@ def test_every_code_under_every_scale_in_every_place(path):
 
 
 @pytest.mark.parametrize(
-    ("tokens", "outputs", "inputs"), [(1, 1, 1), (16, 32, 1024), (3, 37, 601), (40, 33, 530), (70, 65, 200)]
+    ("tokens", "outputs", "inputs"),
+    [(1, 1, 1), (16, 32, 1024), (3, 37, 601), (20, 33, 530), (40, 33, 300), (70, 65, 200)],
 )
 def test_shapes(pack, tokens, outputs, inputs):
     x, w = pack(uneven(tokens, inputs)), pack(uneven(outputs, inputs), scale="per_tensor")
