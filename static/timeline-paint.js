@@ -56,16 +56,19 @@ function paint(camera, ruler, surface) {
   const pen = {
     ...surface,
     colour,
-    fits: (text, widthPx) => ruler.measureText(text).width + 6 < widthPx,
+    fits: (text, widthPx) => widthPx > FONT_PX && ruler.measureText(text).width + 6 < widthPx,
     /** Cut to the plot. */
     bar(left, right, y, heightPx, name) {
       const [from, to] = [Math.max(LABELS_PX, left), Math.min(camera.widthPx, right)];
       if (to > from) surface.rect(from, y, to - from, heightPx, colour(name));
     },
   };
+  const lanes = lanesInView(camera);
+  const periods = camera.scene.periods.map((period) => ({ ...period, left: camera.x(period.startS), right: camera.x(period.endS) }));
+  paintThreads(camera, pen, lanes, periods);
   paintAxis(camera, pen);
   pen.text("Rollouts", 0, camera.lanesPx / 2, "left", colour("muted"));
-  paintLanes(camera, pen);
+  paintSpans(camera, pen, lanes, periods);
   for (const [row, name] of Object.keys(camera.scene.tracks).reverse().entries()) paintTrack(camera, pen, row, name);
 }
 
@@ -74,44 +77,55 @@ function paintAxis(camera, pen) {
   const [fromS, toS] = [LABELS_PX, camera.widthPx].map((x) => camera.timeAt(x) - camera.scene.startS);
   const unit = timeUnit(toS - fromS);
   const interval = roundUp((toS - fromS) / unit.seconds / Math.max(2, camera.plotPx / TICK_PX));
-  const digits = { maximumFractionDigits: Math.max(0, -Math.floor(Math.log10(interval))) };
+  const digits = Math.max(0, -Math.floor(Math.log10(interval)));
   const y = camera.heightPx - AXIS_PX;
   for (let tick = Math.max(0, Math.ceil(fromS / unit.seconds / interval - 1e-9)); tick * interval * unit.seconds < toS; tick++) {
     const x = Math.round(camera.x(camera.scene.startS + tick * interval * unit.seconds));
-    const label = `${(tick * interval).toLocaleString("en-US", digits)} ${unit.name}`;
+    const label = `${(tick * interval).toFixed(digits)} ${unit.name}`;
     pen.rect(x, 0, 1, y + GAP_PX, pen.colour("line"));
     // The zoom buttons end a little left of the plot.
     if (pen.fits(label, 2 * Math.min(camera.widthPx - x, x - LABELS_PX + 14))) pen.text(label, x, y + 12, "center", pen.colour("muted"));
   }
 }
 
-function paintLanes(camera, pen) {
-  const periods = camera.scene.periods.map(({ startS, endS, colour }) => ({ left: camera.x(startS), right: camera.x(endS), colour }));
+function lanesInView(camera) {
+  const lanes = [];
   for (let row = camera.tracks; row < camera.rows.length; row += camera.laneStride) {
     const { y, heightPx } = camera.band(row);
     if (y + heightPx < 0 || y + heightPx > camera.lanesPx) continue;
+    const rollouts = camera.rows[row].filter(({ startS, endS }) => camera.x(endS) > LABELS_PX && camera.x(startS) < camera.widthPx);
+    lanes.push({ y, heightPx, rollouts });
+  }
+  return lanes;
+}
+
+/** Just short of its end, to part it from the next in its lane. */
+const lastPxOf = (camera, { startS, endS }) => camera.x(endS) - Math.min(1.5, (camera.x(endS) - camera.x(startS)) / 4);
+
+/** A thread joins a rollout's spans across its waits. Like them, it is blank where the samplers pause. */
+function paintThreads(camera, pen, lanes, periods) {
+  for (const { y, heightPx, rollouts } of lanes) {
     const threadPx = Math.min(1, heightPx / 2);
-    let at = 0; // A lane's bars come in order, so the search for their periods goes on from the last.
-    /** Blank where the samplers pause. */
-    function whileSampling(left, right, top, thickPx, colour) {
-      while (periods[at]?.right <= left) at++;
-      for (let next = at; periods[next]?.left < right; next++) {
-        const period = periods[next];
-        pen.bar(Math.max(left, period.left), Math.min(right, period.right), top, thickPx, colour ?? period.colour);
-      }
+    for (const rollout of rollouts.filter(({ startS, endS, spans }) => spans[0][0] > startS || spans[0][1] < endS)) {
+      pen.bar(camera.x(rollout.startS), lastPxOf(camera, rollout), y + (heightPx - threadPx) / 2, threadPx, "edge");
     }
-    /** Leads through a wait. */
-    const thread = (fromS, toS) => toS > fromS && whileSampling(camera.x(fromS), camera.x(toS), y + (heightPx - threadPx) / 2, threadPx, "edge");
-    for (const { startS, endS, spans, colour } of camera.rows[row]) {
-      const lastPx = camera.x(endS) - Math.min(1.5, (camera.x(endS) - camera.x(startS)) / 4); // Parts it from the next.
-      if (lastPx < LABELS_PX || camera.x(startS) > camera.widthPx) continue;
-      let leftS = startS;
-      for (const [fromS, toS] of spans) {
-        thread(leftS, fromS);
-        whileSampling(camera.x(fromS), Math.min(lastPx, camera.x(toS)), y, heightPx, colour);
-        leftS = toS;
+  }
+  for (const [index, { right }] of periods.entries()) pen.bar(right, periods[index + 1]?.left ?? camera.widthPx, 0, camera.lanesPx, "page");
+}
+
+function paintSpans(camera, pen, lanes, periods) {
+  for (const { y, heightPx, rollouts } of lanes) {
+    let at = 0; // A lane's spans come in order, so the search for their periods goes on from the last.
+    for (const rollout of rollouts) {
+      const lastPx = lastPxOf(camera, rollout);
+      for (const [fromS, toS] of rollout.spans) {
+        const [left, right] = [camera.x(fromS), Math.min(lastPx, camera.x(toS))];
+        while (periods[at]?.right <= left) at++;
+        for (let next = at; periods[next]?.left < right; next++) {
+          const period = periods[next];
+          pen.bar(Math.max(left, period.left), Math.min(right, period.right), y, heightPx, rollout.colour ?? period.colour);
+        }
       }
-      thread(leftS, endS);
     }
   }
   // Where the lanes in view lie among all of them.

@@ -44,7 +44,7 @@ export function duration(seconds) {
   return `${figure(seconds / unit.seconds)} ${unit.name}`;
 }
 
-const whole = (count) => count.toLocaleString("en-US");
+const whole = new Intl.NumberFormat("en-US").format;
 const steps = (count) => `${figure(count)} step${count === 1 ? "" : "s"}`;
 
 /** @param {string} title @param {string[]} lines @returns {Slice} */

@@ -46,7 +46,7 @@ class Timeline {
     this.problem = element("p", { class: "problem", role: "alert" });
     this.keys = element("dl", { id: "timeline-keys", class: "tip", hidden: "" });
     for (const [keys, what] of KEYS) this.keys.append(element("dt", {}, keys), element("dd", {}, what));
-    this.more = element("button", { class: "quiet more", onclick: () => this.#toggleDetail() });
+    this.more = element("button", { class: "quiet more", "aria-label": "More rollouts", onclick: () => this.#toggleDetail() }, "More");
     const zooms = [button("−", "Zoom out", zoom(1 / ZOOM_STEP)), button("+", "Zoom in", zoom(ZOOM_STEP))];
     const saves = figureButtons("Timeline", { svg: () => paintSvg(canvas, this.camera), table: () => this.#table() });
     saves.prepend(button("Keys", "Timeline keys", () => this.showKeys()), button("Trace", "Timeline as a Chrome trace, for Perfetto", () => this.#saveTrace()));
@@ -90,6 +90,9 @@ class Timeline {
 
   #toggleDetail() {
     this.#wantsDetail = !this.#wantsDetail;
+    this.more.textContent = this.#wantsDetail ? "Fewer" : "More";
+    this.more.ariaLabel = `${this.more.textContent} rollouts`;
+    this.canvas.classList.toggle("tall", this.#wantsDetail);
     this.#load();
   }
 
@@ -97,12 +100,8 @@ class Timeline {
   async #load() {
     this.#request?.abort();
     this.#request = new AbortController();
-    const wantsDetail = this.#wantsDetail;
-    this.more.textContent = wantsDetail ? "Fewer" : "More";
-    this.more.ariaLabel = `${this.more.textContent} rollouts`;
-    this.canvas.classList.toggle("tall", wantsDetail);
     this.#use(this.#result.timeline, false);
-    const detail = wantsDetail && (await this.#ask("timeline", this.#request.signal));
+    const detail = this.#wantsDetail && (await this.#ask("timeline", this.#request.signal));
     if (detail) this.#use(detail, true);
   }
 
@@ -121,9 +120,9 @@ class Timeline {
   #use(data, isDetail) {
     Object.assign(this, { scene: buildScene(data), isDetail, selected: null });
     this.#hovered = null;
+    this.#paint();
     this.problem.textContent = "";
     byId("timeline-caption").textContent = caption(data, this.#result.summary);
-    this.#paint();
   }
 
   #paint() {

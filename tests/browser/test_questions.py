@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from playwright.sync_api import expect
 
@@ -62,9 +62,8 @@ def test_can_i_halve_my_samplers(open_page):
     explained, compared = links_under("Can I halve my samplers?")
     page = open_page(explained)
     assert -33 < numbers(page.locator("#why-fewer"), r"With 4 of the 8 .* change by (-\d+)%")[0] < 0
-    page.close()
 
-    page = open_page(compared)
+    page.goto(urljoin(page.url, compared))
     rows = page.locator(".comparison tr")
     expect(rows.filter(has_text="Sampler GPUs").locator(".number")).to_have_text(["8", "4", "4"], **PATIENT)
     throughputs, margins = (
@@ -79,13 +78,12 @@ def test_can_i_halve_my_samplers(open_page):
 
 def test_how_stale_is_safe(open_page):
     (link,) = links_under("How stale is safe?")
-    with_map = []
     page = open_page("?v=1&steps=2")
-    page.on("response", lambda response: response.url.endswith("api/map") and with_map.append(response))
-    page.goto(page.url.split("?")[0] + link)
+    with page.expect_response("**/api/map", **PATIENT) as answer:
+        page.goto(urljoin(page.url, link))
     expect(page.locator("figure:has(#map-chart)")).to_have_attribute("aria-busy", "false", **PATIENT)
     expect(page.locator("#map-chart")).to_contain_text("critical mismatch")
-    axes, *cells = map(json.loads, with_map[0].text().splitlines())
+    axes, *cells = map(json.loads, answer.value.text().splitlines())
     assert (axes["x"]["name"], axes["y"]["name"]) == ("off_policy", "precision")
 
     def row(label):
@@ -108,25 +106,22 @@ def test_how_stale_is_safe(open_page):
 
 
 def test_should_i_drop_or_pace(open_page):
-    def under_drop(link):
-        page = open_page(link)
-        found = numbers(
-            page.locator("#why-dropping"),
-            r"(\d+)% of the longest.* (\d+)% of the shortest.* ([\d,]+) tokens, against ([\d,]+).* ([+-]\d+)%",
-        )
-        bottleneck = page.locator("#bottleneck").text_content()
-        page.close()
-        return bottleneck, *found
-
     sampling, tools = links_under("Should I drop or pace?")
-    bottleneck, longest, shortest, trained_tokens, generated_tokens, gain = under_drop(sampling)
-    assert bottleneck.startswith("Sampling")
+    page = open_page(sampling)
+    figures = (
+        r"(\d+)% of the longest.* (\d+)% of the shortest.* ([\d,]+) tokens, against ([\d,]+).* ([+-]\d+)%"
+    )
+    longest, shortest, trained_tokens, generated_tokens, gain = numbers(
+        page.locator("#why-dropping"), figures
+    )
+    expect(page.locator("#bottleneck")).to_contain_text("Sampling is the bottleneck")
     assert gain < 0
     assert shortest < 33
     assert longest > 50
     assert trained_tokens < 0.9 * generated_tokens
 
-    bottleneck, _, _, less_biased_tokens, _, gain = under_drop(tools)
-    assert bottleneck.startswith("Tool waits")
+    page.goto(urljoin(page.url, tools))
+    *_, less_biased_tokens, _, gain = numbers(page.locator("#why-dropping"), figures)
+    expect(page.locator("#bottleneck")).to_contain_text("Tool waits are the bottleneck")
     assert gain > 0
     assert less_biased_tokens > trained_tokens
