@@ -1,11 +1,17 @@
 """The `halfbyte` command."""
 
-import importlib
-import pkgutil
-
 import typer
 
-from . import commands
+from .commands.calibrate import calibrate
+from .commands.export import export
+from .commands.fit import fit
+from .commands.lab import lab
+from .commands.search import search
+from .commands.selfcheck import selfcheck
+from .commands.serve import serve
+from .commands.simulate import simulate
+from .commands.validate import validate
+from .commands.why import why
 
 app = typer.Typer(
     help="Throughput against stability in low-precision, asynchronous RL.",
@@ -14,11 +20,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for _, name, _ in pkgutil.iter_modules(commands.__path__):
-    if command := getattr(importlib.import_module(f"{commands.__name__}.{name}"), name, None):
-        # Extra arguments let one `--set` take several pairs.
-        takes_more = "context" in command.__annotations__
-        app.command(context_settings={"allow_extra_args": takes_more})(command)
+for command in (serve, simulate, why, search, export, fit, validate, calibrate, selfcheck, lab):
+    # A command with a context takes extra arguments, which lets one `--set` have several pairs.
+    app.command(context_settings={"allow_extra_args": "context" in command.__annotations__})(command)
 
 
 def main() -> None:

@@ -1,9 +1,8 @@
-"""The speed and memory goals: `make bench`."""
+"""A simulation's speed and memory, and how soon the page shows it."""
 
-import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import psutil
 from playwright.sync_api import Page, sync_playwright
@@ -70,40 +69,25 @@ def repaints_ms(page: Page, url: str) -> list[float]:
     return times_ms
 
 
-def report(name: str, value: float, unit: str, goal: str, met: bool) -> None:
-    print(f"{name:<44}{value:>9,.1f} {unit:<6} goal: {goal:<14}{'met' if met else 'MISSED'}", flush=True)
-
-
-def main() -> None:
-    print(
-        f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
-    )
+def figures() -> Iterator[tuple[str, str, str]]:
     simulate(Config())
     default_ms = simulate_ms(400, repeats=21)
-    report("Default run, warm CPU time", default_ms, "ms", "50 or less", default_ms <= 50)
-    growth = simulate_ms(4000, repeats=5) / default_ms
-    report("Ten times the steps", growth, "times", "12 or less", growth <= 12)
+    yield "Default run, warm CPU time", f"{default_ms:.0f} ms", "50 or less"
+    yield "Ten times the steps", f"{simulate_ms(4000, repeats=5) / default_ms:.1f} times", "12 or less"
 
     with serving() as (process, url), sync_playwright() as playwright:
         page = launch(playwright).new_page(viewport={"width": 1440, "height": 900})
         times_ms = repaints_ms(page, url)
         for name, value_ms in {"median": statistics.median(times_ms), "slowest": max(times_ms)}.items():
-            report(
-                f"Slider move to repaint, {name} of {len(times_ms)}",
-                value_ms,
-                "ms",
-                "150 or less",
-                value_ms <= 150,
-            )
+            yield f"Slider move to repaint, {name} of {len(times_ms)}", f"{value_ms:.0f} ms", "150 or less"
         heavy = [{"steps": 20_000}, {"batch_size": 2048, "group_size": 16, "off_policy": 16, "gpus": 1024}]
         for knobs in [*(scenario.config for scenario in SCENARIOS), *heavy]:
             assert page.request.post(f"{url}api/simulate", data=knobs).ok
         memory_mb = psutil.Process(process.pid).memory_info().rss / 1e6
-        report("Server memory, after the largest runs", memory_mb, "MB", "400 or less", memory_mb <= 400)
+        yield "Server memory, after the largest runs", f"{memory_mb:.0f} MB", "400 or less"
 
-    ratio = simpy_ms() / default_ms
-    report(f"SimPy's first {SIMPY_STEPS} steps over our 400", ratio, "times", "100 or more", ratio >= 100)
-
-
-if __name__ == "__main__":
-    main()
+    yield (
+        f"SimPy's first {SIMPY_STEPS} steps over our 400",
+        f"{simpy_ms() / default_ms:.0f} times",
+        "100 or more",
+    )

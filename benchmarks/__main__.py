@@ -1,0 +1,19 @@
+"""`make bench`: every CPU benchmark, or those named, as in `make bench ARGS="speed search"`."""
+
+import importlib
+import platform
+import sys
+
+import psutil
+
+NAMES = ("speed", "search", "why", "load", "quantizers", "own_run", "long_log")
+
+if unknown := [name for name in sys.argv[1:] if name not in NAMES]:
+    sys.exit(f"There is no benchmark {unknown[0]}. Choose from {', '.join(NAMES)}.")
+print(
+    f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
+)
+for name in sys.argv[1:] or NAMES:
+    print(f"\n{name}")
+    for figure, measured, goal in importlib.import_module(f"benchmarks.{name}").figures():
+        print(f"  {figure}: {measured} (goal: {goal})", flush=True)
