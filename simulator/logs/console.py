@@ -1,72 +1,16 @@
-"""Logs that are read line by line, in which nearly every line is about something else.
-
-Each reader names markers, and sees only the lines that hold one. Finding those is a plain search
-of a whole block, so the other lines cost almost nothing. No pattern is anchored to a line's start,
-where Ray, a job scheduler or a progress bar may have put anything.
-"""
+"""The shapes in which verl, Miles and NeMo RL print a step."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from .lines import LineReader
 from .metrics import SIGNS, recognise
 from .numerals import NUMBER, looks_cut_short, read_printed
-from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
+from .reading import CUT_OFF, NO_STEP, Collector
 
-SPELLINGS = {"^[[": "\x1b[", "\\x1b": "\x1b", "\\u001b": "\x1b", "\\033": "\x1b", "#033": "\x1b", "^M": "\r"}
-# Two patterns, since one that begins with a fixed character is found many times faster.
-ESCAPE = re.compile(r"\x1b\[[\d;?]{0,30}[A-Za-z]")
-BARE_COLOUR = re.compile(r"\[\d[\d;]{0,30}m")  # Pasting loses the escape character.
-
-
-class LineReader:
-    kind: str
-    markers: tuple[str, ...]
-
-    def __init__(self, collector: Collector) -> None:
-        self.collector = collector
-
-    def feed(self, block: str, first_line: int) -> None:
-        number, counted_to = first_line, 0
-        for start, end in sorted({span for marker in self.markers for span in _lines_with(block, marker)}):
-            number += block.count("\n", counted_to, start)
-            counted_to = start
-            for part in _without_colours(block[start:end]).split("\r"):
-                self.read(part, number)
-
-    def read(self, line: str, number: int) -> None:
-        raise NotImplementedError
-
-    def finish(self) -> None:
-        pass
-
-    def add(self, number: int, step: int, pairs: Iterable[tuple[str, str]]) -> None:
-        values = {}
-        for key, text in pairs:
-            if name := recognise(key):
-                value = 0.0 if name in SIGNS else read_printed(text)
-                if value is None:
-                    self.collector.skip(number, NO_NUMBER)
-                else:
-                    values[name] = value
-        self.collector.add(self.kind, number, step, values)
-
-
-def _without_colours(line: str) -> str:
-    if "^" in line or "\\" in line or "#" in line:
-        for spelling, character in SPELLINGS.items():
-            line = line.replace(spelling, character)
-    return BARE_COLOUR.sub("", ESCAPE.sub("", line)) if "[" in line else line
-
-
-def _lines_with(block: str, marker: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    while (found := block.find(marker, end)) >= 0:
-        start, end = block.rfind("\n", 0, found) + 1, block.find("\n", found)
-        if end < 0:
-            end = len(block)
-        yield start, end
+VERL_CONSOLE, JSON_LINES = "verl console", "JSON lines"
 
 
 class VerlLine(NamedTuple):
@@ -78,7 +22,7 @@ class VerlLine(NamedTuple):
 class VerlConsole(LineReader):
     """`step:7 - key:value - key:value`. Nothing marks a line's end, so the last is compared with the others."""
 
-    kind, markers = "verl console", ("step:",)
+    kind, markers = VERL_CONSOLE, ("step:",)
     START = re.compile(r"step:(?<![\w/]step:)(\d{1,10}) - (?=[^\s:]+:)")
     PAIR = re.compile(r" - ([^:]{1,200}):([^ ]*)")
     MAX_ENDINGS = 64
@@ -124,7 +68,7 @@ class VerlConsole(LineReader):
 class VerlJsonLines(LineReader):
     """`{"step": 7, "data": {"key": value}}`, or the same flat."""
 
-    kind, markers = "JSON lines", ('"step"',)
+    kind, markers = JSON_LINES, ('"step"',)
     START = re.compile(r'\{\s*"step"\s*:')
     MAX_FAULTS = 4  # In one line. Each costs a pass over it.
 
@@ -198,7 +142,7 @@ class NemoConsole(LineReader):
     RESULT = re.compile(rf"({'|'.join(RESULTS)}): ({NUMBER})")
     TOTAL = re.compile(r"Total step time: (?:(\d+(?:\.\d*)?)s)?")
     TIMER = re.compile(r": (\d+(?:\.\d*)?)s \(")
-    markers = ("=== ",)
+    markers: tuple[str, ...] = ("=== ",)  # Until a first header shows that the log is of this kind.
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)

@@ -28,7 +28,7 @@ LARGE_MISS = 0.05
 
 
 class Finding(TypedDict):
-    topic: str  # rise, shift, knobs, factor or miss.
+    topic: str  # rise, shift, knobs, miss, timers or factor.
     text: str
     fix: Changes  # Knob values that would agree with the log.
 
@@ -131,6 +131,15 @@ def about_factors(
             f"{values['overhead_s']:,.3g} s of each step, or {values['overhead_s'] / step_time_s:.0%}, is neither "
             "sampling, training nor a push. Look at rewards, data handling and checkpoints, or check off_policy "
             "and placement, since a wrong schedule shows up here too.",
+        )
+
+
+def about_timers(targets: Mapping[str, Estimate]) -> Iterator[Finding]:
+    if "step_time_s" in targets and not targets.keys() & {"generation_s", "train_s"}:
+        yield finding(
+            "timers",
+            "The log times whole steps only, so sampling and training share one factor. On published runs, that "
+            "carries over poorly to another placement or cluster size. Add the generation and training timers.",
         )
 
 

@@ -13,7 +13,7 @@ from ..prediction import predict
 from ..profile import Profile, shipped_profile
 from ..timing import steady_steps
 from .adoption import about_length, adopt, grown_by
-from .findings import about_factors, about_knobs, about_misses, about_rise
+from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
 from .rise import Rise, find_rise
 from .run import Run, Values
 from .solving import FITTED, LEFT_ALONE, Evidence, Solver
@@ -55,6 +55,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
         *about_knobs(run, config, predicted),
         *about_length(run, config),
         *about_misses(solver.targets, trial),
+        *about_timers(solver.targets),
         *about_factors(factors.model_dump(), evidence, trial["step_time_s"]),
     ]
     report = {
@@ -143,7 +144,7 @@ def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
     return {"value": value, "margin": margin, "status": evidence.status, "basis": evidence.basis}
 
 
-def _curves(run: Run, config: Config) -> dict[str, list[float | None]]:
+def _curves(run: Run, config: Config) -> dict[str, list[Any]]:
     """A long log's points are means of runs of steps, since picking steps would alias long and short ones."""
     points = min(len(run.steps), MAX_POINTS)
     scale = config.sync_interval if run.counts_pushes else 1

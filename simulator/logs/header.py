@@ -14,7 +14,7 @@ MAX_TITLE_LINES = 30
 ROWS_SAMPLED = 500
 
 # By preference: `_step` counts calls to the logger, which Miles makes several times a step.
-STEP_COLUMNS = ("rollout/step", "step", "steps", "global_step", "training/global_step", "iteration", "_step")
+STEP_COLUMNS = ("rollout/step", "step", "steps", "_step", "global_step", "training/global_step", "iteration")
 UPDATE_COLUMN = "train/step"
 RUN_COLUMNS = ("run", "run_name", "run_id", "name", "experiment", "experiment_name")
 CHART, HISTORY, TENSORBOARD, PLAIN = "W&B chart CSV", "W&B history CSV", "TensorBoard CSV", "CSV"

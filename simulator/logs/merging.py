@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, quote
 from .metrics import BY_UPDATE, FRAMEWORK_OF, MILES_STEP_TIME, PLAIN, SOURCES, STEP_TIMES, UPDATES_DONE
-from .reading import Reading, Series, last_wins
+from .reading import MAX_STEP, Reading, Series, last_wins
 
 
 def merge(readings: Sequence[Reading]) -> tuple[str, dict[str, Series]]:
@@ -85,18 +85,19 @@ def _number_by_step(metrics: dict[str, Series]) -> dict[str, Series]:
             }
     for name in metrics.keys() & BY_UPDATE:
         updates = metrics[name]
-        metrics[name] = _average(updates.steps // _updates_per_step(updates, step_time, done), updates)
+        per_step = min(max(1, round(_updates_per_step(updates, step_time, done))), MAX_STEP)
+        metrics[name] = _average(updates.steps // per_step, updates)
     return metrics
 
 
-def _updates_per_step(updates: Series, step_time: Series, done: Series | None) -> int:
+def _updates_per_step(updates: Series, step_time: Series, done: Series | None) -> float:
     if done is not None:
-        return max(1, round(float(np.median(done.values / (done.steps + 1.0)))))
+        return float(np.nanmedian(done.values / (done.steps + 1.0)))
     # Separate files show only where each ends, and the last step may lack its time.
     update_count, step_count = int(updates.steps[-1]) + 1, int(step_time.steps[-1]) + 1
     if update_count % step_count and update_count % (step_count + 1) == 0:
         step_count += 1
-    return max(1, round(update_count / step_count))
+    return update_count / step_count
 
 
 def _average(steps: NDArray[np.integer], series: Series) -> Series:

@@ -77,7 +77,7 @@ def _describe_climb(steps: Values, levels: Values, noise: float) -> tuple[float,
             for each in (steps, levels)
         )
     exponential = _match(steps, levels, noise, lambda progress, height: height * progress)
-    jump = _match(steps, levels, noise, lambda progress, height: height * (progress > 0))
+    jump = _match(steps, levels, noise, lambda progress, height: np.where(progress > 0, height, 0.0))
     even = _match(steps, levels, noise, lambda progress, height: np.log1p(math.expm1(height) * progress))
     milder = jump if exponential.height > math.log(PLAIN_GROWTH) else min(jump, even)
     if milder.loss < exponential.loss - CLEARLY_BETTER:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from . import metrics as names
+from .console import JSON_LINES, VERL_CONSOLE
 from .merging import merge
 from .metrics import LOOK_ALIKES, MILES, SOURCES, VERL, Source
 from .reading import Reading, Series
@@ -55,7 +56,8 @@ def observe(readings: Sequence[Reading]) -> Run:
     """Raises InputError if the files hold nothing of use, or more than one run."""
     framework, metrics = merge(readings)
     signs = {sign for reading in readings for sign in reading.signs}
-    meaning = Meaning(framework, metrics, signs)
+    kinds = {reading.kind for reading in readings if reading.metrics}
+    meaning = Meaning(framework, metrics, signs, has_whole_steps=kinds <= {VERL_CONSOLE, JSON_LINES})
     steps = meaning.steps()
     medians, series, found = {}, {}, {}
     for field in [field for field in SOURCES[framework] if field in meaning.sources]:
@@ -93,7 +95,11 @@ def observe(readings: Sequence[Reading]) -> Run:
 class Meaning:
     """Which metrics give which field in this log. Some mean different things in different modes."""
 
-    def __init__(self, framework: str, metrics: dict[str, Series], signs: set[str]) -> None:
+    def __init__(
+        self, framework: str, metrics: dict[str, Series], signs: set[str], has_whole_steps: bool
+    ) -> None:
+        # In a whole step, a missing timer is a pass that didn't run. In an export, it is a gap.
+        self.missing_timer_s = 0.0 if has_whole_steps else np.nan
         self.framework, self.metrics = framework, metrics
         self.notes: list[str] = []
         self.sources: dict[str, Source] = {}
@@ -132,7 +138,8 @@ class Meaning:
 
     def _settle_miles(self) -> None:
         self.is_asynchronous |= "mean_staleness" in self.sources
-        if self.is_asynchronous and self.sources.pop("generation_s", None):
+        if self.is_asynchronous and "generation_s" in self.sources:
+            del self.sources["generation_s"]
             self.notes.append("The run is fully asynchronous, so perf/rollout_time is not generation time.")
         if "logprob_gap" in self.sources and not self.metrics[names.MILES_GAP].values.any():
             del self.sources["logprob_gap"]
@@ -150,7 +157,7 @@ class Meaning:
             if timed
             else [series.steps[~np.isnan(series.values)] for series in self.metrics.values()]
         )
-        return reduce(np.union1d, parts)
+        return reduce(np.union1d, parts) if parts else np.empty(0, np.int32)
 
     def values(self, field: str, steps: NDArray[np.int32]) -> Values:
         source = self.sources[field]
@@ -158,7 +165,7 @@ class Meaning:
         for name in source.names[1:]:
             values = np.where(np.isnan(values), _at(self.metrics[name], steps), values)
         for name in source.addends:
-            values += _at(self.metrics[name], steps)
+            values += _at(self.metrics[name], steps, self.missing_timer_s if field == "train_s" else np.nan)
         if field not in MAY_BE_NEGATIVE:
             values[values < 0] = np.nan
         if field == "mean_staleness" and self.framework == VERL:
@@ -175,10 +182,10 @@ class Meaning:
         return {VERL: f"({parts}) / 2", MILES: f"{parts} + 1"}.get(self.framework, parts)
 
 
-def _at(series: Series, steps: NDArray[np.int32]) -> Values:
+def _at(series: Series, steps: NDArray[np.int32], missing: float = np.nan) -> Values:
     places = np.searchsorted(series.steps, steps).clip(max=len(series.steps) - 1)
-    values = series.values[places]
-    values[series.steps[places] != steps] = np.nan
+    values: Values = series.values[places]
+    values[series.steps[places] != steps] = missing
     return values
 
 

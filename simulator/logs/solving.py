@@ -120,7 +120,7 @@ class Solver:
         )
         other = trials.with_overhead(start, most_s)
         if most_s > least_s and fits(other) and other.sampling < 0.95 * start.sampling:
-            self.caveat = f"; with {most_s:,.0f} s of overhead, {other.sampling:.2g} would fit as well"
+            self.caveat = f"; with {most_s:,.0f} s of overhead, faster samplers would fit as well"
 
     def _scale_to_step_time(self, names: list[str]) -> None:
         """With neither timer, sampling and training can't be told apart, and share one factor."""
@@ -168,10 +168,10 @@ class Solver:
 
     def _settle(self, names: list[str], basis: str, field: str) -> None:
         """A factor's error is its target's, over how strongly the target responds to it."""
-        here, nudged = (
-            self.trials.time(scaled(self.factors, names, by)).summary[field] for by in (1, 1 + NUDGE)
+        here, lower = (
+            self.trials.time(scaled(self.factors, names, by)).summary[field] for by in (1, 1 - NUDGE)
         )
-        response = max((nudged / max(here, 1e-9) - 1) / NUDGE, NO_SLOPE)
+        response = max((1 - lower / max(here, 1e-9)) / NUDGE, NO_SLOPE)
         relative_error = self.targets[field].error / self.targets[field].value / response
         for name in names:
             self.evidence[name] = Evidence(FITTED, basis, relative_error * getattr(self.factors, name))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError, quote
-from .header import HISTORY, Layout, choose_run, read_header
+from .header import Layout, choose_run, read_header
 from .metrics import BY_UPDATE, SIGNS
 from .numerals import AmbiguousNumberError, looks_cut_short, read_cell
 from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
@@ -106,14 +106,10 @@ class Table:
         for column, part in ((header.update, by_update), (step_column, values)):
             if not part:
                 continue
-            step = (
-                self.rows_read
-                if column is None
-                else self._number(self._cell(row, column), line, is_step=True)
-            )
-            if step is not None and float(step).is_integer():
-                self.collector.add(header.kind, line, int(step), part)
-            elif header.kind != HISTORY or not all(name in SIGNS or math.isnan(part[name]) for name in part):
+            step = self.rows_read if column is None else _read_step(self._cell(row, column))
+            if step is not None:
+                self.collector.add(header.kind, line, step, part)
+            elif not all(name in SIGNS or math.isnan(part[name]) for name in part):
                 self.collector.skip(line, NO_STEP)
 
     def _is_of_wanted_run(self, row: list[str]) -> bool:
@@ -127,14 +123,18 @@ class Table:
     def _cell(row: list[str], column: int) -> str:
         return row[column].strip() if column < len(row) else ""
 
-    def _number(self, text: str, line: int, is_step: bool = False) -> float | None:
+    def _number(self, text: str, line: int) -> float | None:
         try:
             return read_cell(text, self.layout.decimal_mark)
         except AmbiguousNumberError:
             digits = "".join(filter(str.isdigit, text))
-            if is_step:
-                return float(digits)
             raise InputError(
                 f"{self.name}, line {line}: {quote(text)} could be {digits} or a thousandth of that. "
                 "Save the file with decimal points and no thousands separators."
             ) from None
+
+
+def _read_step(text: str) -> int | None:
+    """A step is whole, so of 1.234's two readings only one can be meant."""
+    numbers = (read_cell(text, mark) for mark in ".,")
+    return next((int(number) for number in numbers if number is not None and number.is_integer()), None)

@@ -69,13 +69,11 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
     """
     series = {field: values[settled(run, config)] for field, values in run.series.items()}
     parts = {field: np.where(series[field] > 0, series[field], np.nan) for field in series}
-    targets = {
+    targets: dict[str, Estimate | None] = {
         field: typical(parts[field]) for field in ("generation_s", "train_s", "sync_s") if field in parts
     }
-    steps_s, waits_s = (
-        parts.get("step_time_s", _implied_step_time(config, parts)),
-        _waits(run, config, series),
-    )
+    steps_s = parts.get("step_time_s", _implied_step_time(config, parts))
+    waits_s = _waits(run, config, series)
     if steps_s is not None and waits_s is not None and "train_s" in series:
         accounted_s = waits_s + series["train_s"]
         rest = typical(_by_push(steps_s - accounted_s, 1 if run.counts_pushes else config.sync_interval))
@@ -86,9 +84,8 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
         if simulated_steps_s is not None:
             steps_s = np.where(steps_s <= _longest_ordinary(steps_s, simulated_steps_s), steps_s, np.nan)
         targets["step_time_s"] = mean(steps_s)
-    if (
-        run.framework == PLAIN and "mean_staleness" in parts
-    ):  # A framework's own counts too differently from ours.
+    # The frameworks count staleness too differently from us to fit to it.
+    if run.framework == PLAIN and "mean_staleness" in parts:
         targets["mean_staleness"] = mean(parts["mean_staleness"])
     return {field: target for field, target in targets.items() if target}
 

@@ -133,6 +133,7 @@ def test_several_runs_are_listed_for_the_page_to_offer():
         ({}, "Give `logs` a list"),
         ({"logs": [{"name": "a", "metrics": {"kl": [[-1, 2]]}}]}, "logs.0.metrics.kl"),
         ({"logs": [{"name": "a", "metrics": {"other": [[1, 2]], "kl": [[1, None]]}}]}, "no log to fit to"),
+        ({"logs": [{"name": "a", "metrics": {"updates done": [[1, 2]]}}]}, "No step in a"),
         ({"logs": [], "batch_size": 8192, "group_size": 16, "steps": 100}, "this server's limit"),
     ],
 )

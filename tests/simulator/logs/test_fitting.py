@@ -1,7 +1,5 @@
 """Factors hidden in a simulated log come back, and those that a log can't show stay as they were."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -68,8 +66,8 @@ def test_without_wait_or_staleness_sampling_is_right_or_the_other_explanation_is
     config = Config(**SMALL, off_policy=4)
     hidden = balanced(config, train_share, overhead_s=predict(config).summary["generation_s"])
     sampling = fit(plain_csv(simulated_steps(config, hidden), TIMERS), config).report["factors"]["sampling"]
-    other = re.search(r"([\d.]+) would fit as well", sampling["basis"])
-    assert 0.8 * float(other[1] if other else sampling["value"]) < hidden.sampling < 1.1 * sampling["value"]
+    is_right = abs(sampling["value"] - hidden.sampling) < max(sampling["margin"], 0.05 * hidden.sampling)
+    assert is_right or "faster samplers would fit as well" in sampling["basis"]
 
 
 def test_checkpoints_and_a_slow_start_do_not_move_the_fit():
@@ -118,6 +116,7 @@ def test_a_step_time_alone_gives_one_factor_for_both_sides(field):
     outcome = fit(f"{field}\n{logged}\n", config)
     assert_recovered(outcome, slower, Factors.model_fields)
     assert outcome.profile.fit.sampling == outcome.profile.fit.training
+    assert "share one factor" in outcome.report["warnings"][0]
 
 
 def test_a_colocated_run_can_have_less_overhead_than_the_model():

@@ -66,6 +66,12 @@ def test_verls_signed_kl_stands_in_only_where_the_log_has_no_k3():
     assert observed("".join(with_k3))["kl"] == 0.5
 
 
+def test_a_missing_timer_is_a_pass_that_did_not_run_in_a_console_and_a_gap_in_an_export():
+    steps = [{"timing_s/ref": 2, "timing_s/update_actor": 5}, {"timing_s/update_actor": 5}]
+    assert observed("".join(verl_line(*step) for step in enumerate(steps)))["train_s"] == 6
+    assert observed("_step,timing_s/ref,timing_s/update_actor\n0,2,5\n1,,5\n")["train_s"] == 7
+
+
 def test_fully_asynchronous_verl_prints_several_lines_for_each_push():
     lines = [
         verl_line(push, metrics)
