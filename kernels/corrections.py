@@ -5,7 +5,7 @@ halfbyte's own reading, and may differ from the authors' algorithm.
 
 A residual correction takes a float32 matrix `x` of tokens by channels, `rounded = Q(x)`, and `Q` with its
 block size. It returns `Q(x)` plus a second quantized term, since adding the two before the product with
-`Q(W)` gives what a sampler gets from two 4-bit products.
+`Q(W)` gives what a sampler gets from two 4-bit products. It may overwrite `rounded`.
 """
 
 import math

@@ -62,7 +62,7 @@ class Recipe:
         return {
             "scale": _one_outer_scale(self.format),
             "four_over_six": self.four_over_six,
-            "tiled": self.format == "fp8" or self.pretraining,
+            "tiled": FORMATS[self.format].tiled_weights or self.pretraining,
         }
 
     @property

@@ -47,8 +47,16 @@ def encode(codec: BlockCodec, x: Tensor, data: Tensor, scales: Tensor) -> None:
 
 
 def decode(codec: BlockCodec, out: Tensor, data: Tensor, scales: Tensor) -> None:
-    functions = {"STEPS": codec.kernels()[1], "DECODE": DECODERS[codec.element]}
-    launch(decode_kernel, out, data, scales, BLOCK=codec.block, BITS=codec.element.bits, **functions)
+    launch(
+        decode_kernel,
+        out,
+        data,
+        scales,
+        BLOCK=codec.block,
+        BITS=codec.element.bits,
+        STEPS=codec.kernels()[1],
+        DECODE=DECODERS[codec.element],
+    )
 
 
 @triton.jit

@@ -20,8 +20,9 @@ class Blocks:
     """A few rows on their way into a format, which divides `magnitude` by its scales in place."""
 
     def __init__(self, x: Tensor, block: int, tile_rows: int = 1) -> None:
-        self.values = to_blocks(x, block)
-        self.magnitude = self.values.abs()
+        # Signs are read from the input as it came, which in 16 bits is half the work.
+        self.values = to_blocks(x, block, x.dtype)
+        self.magnitude = self.values.abs().float()
         self.amax = over_tiles(largest, largest(self.magnitude), tile_rows)
 
     @property
@@ -36,7 +37,8 @@ class Blocks:
 
     def restore(self, element: Element, steps: Tensor, out: Tensor) -> None:
         """Write to `out` what the codes would decode to."""
-        scale_blocks(element.signed(element.round(self.magnitude), self.values).flatten(1), steps, out)
+        scale_blocks(element.round(self.magnitude).flatten(1), steps, out)
+        element.apply_sign(out, from_blocks(self.values, out.shape[1]))
 
 
 def matrices(*tensors: Tensor, tile_rows: int = 1) -> Iterator[tuple[Tensor, ...]]:
@@ -67,11 +69,11 @@ def empty_stored_form(
     return data, x.new_empty((*x.shape[:-1], blocks), dtype=scale_dtype)
 
 
-def to_blocks(x: Tensor, block: int) -> Tensor:
-    """`x` in float32, with its last dimension cut into blocks and padded with zeros. May be a view."""
+def to_blocks(x: Tensor, block: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """`x` with its last dimension cut into blocks and padded with zeros. May be a view."""
     if padding := -x.shape[-1] % block:
         x = pad(x, (0, padding))
-    return x.float().contiguous().view(*x.shape[:-1], x.shape[-1] // block, block)
+    return x.to(dtype).contiguous().view(*x.shape[:-1], x.shape[-1] // block, block)
 
 
 def from_blocks(blocks: Tensor, width: int) -> Tensor:

@@ -34,8 +34,8 @@ class Element(ABC):
     @abstractmethod
     def value(self, code: int) -> float: ...
 
-    def signed(self, rounded: Tensor, sign_of: Tensor) -> Tensor:
-        return rounded.copysign_(sign_of)
+    def apply_sign(self, magnitude: Tensor, sign_of: Tensor) -> None:
+        magnitude.copysign_(sign_of)
 
     def decode(self, packed: Tensor) -> Tensor:
         """The float32 values in bytes of packed codes. The low bits of a byte come first."""
@@ -43,7 +43,8 @@ class Element(ABC):
         return values.view(torch.float32).view(*packed.shape[:-1], packed.shape[-1] * 8 // self.bits)
 
     def _with_sign_bit(self, codes: Tensor, sign_of: Tensor) -> Tensor:
-        sign = (sign_of.view(torch.int32) >> 31).to(torch.uint8)
+        integers = sign_of.view(torch.int16 if sign_of.itemsize == 2 else torch.int32)
+        sign = (integers >> (8 * sign_of.itemsize - 1)).to(torch.uint8)
         return codes.bitwise_or_(sign.bitwise_and_(1 << (self.bits - 1)))
 
 
@@ -113,8 +114,8 @@ class OffsetInteger(Element):
     def value(self, code: int) -> float:
         return code - (1 << (self.bits - 1))
 
-    def signed(self, rounded: Tensor, sign_of: Tensor) -> Tensor:
-        return rounded.copysign_(sign_of).add_(0.0)  # There is no code for -0.
+    def apply_sign(self, magnitude: Tensor, sign_of: Tensor) -> None:
+        magnitude.copysign_(sign_of).add_(0.0)  # There is no code for -0.
 
 
 class SignedMagnitude(Element):

@@ -31,9 +31,9 @@ class HiF4(BlockCodec):
         kept = (ideal + ((1 << (E6M2_SHIFT - 1)) - 1) + ((ideal >> E6M2_SHIFT) & 1)) >> E6M2_SHIFT
         gain = divide(1, (kept << E6M2_SHIFT).view(torch.float32)).bfloat16().float()[..., None]
 
-        fours = blocks.magnitude.unflatten(-1, (16, 4))
+        fours = torch.unflatten(blocks.magnitude, -1, (16, 4))
         four_amax = largest(fours) * gain
-        by_eight = (largest(four_amax.unflatten(-1, (8, 2))) >= 4).int()
+        by_eight = (largest(torch.unflatten(four_amax, -1, (8, 2))) >= 4).int()
         divisor = 1 + by_eight.repeat_interleave(2, dim=-1)
         by_four = (four_amax >= 2 * divisor).int()
         fours *= (4 * gain / (divisor << by_four))[..., None]

@@ -20,6 +20,7 @@ from .nvfp4 import NVFP4Codec
 class Format:
     codec: Codec  # What `quantize` does by default, and what a layer does to its weights.
     activations: str | None  # The format of a layer's inputs, or None where they stay as they are.
+    tiled_weights: bool = False
 
     @property
     def weights_only(self) -> bool:
@@ -32,7 +33,7 @@ class Format:
 FORMATS = {
     "bf16": Format(Cast(torch.bfloat16), activations="bf16"),
     "fp16": Format(Cast(torch.float16), activations="fp16"),
-    "fp8": Format(FP8(E4M3), activations="fp8"),
+    "fp8": Format(FP8(E4M3), activations="fp8", tiled_weights=True),
     "mxfp8": Format(MX(E4M3, "round_up"), activations="mxfp8"),
     "nvfp4": Format(NVFP4Codec("per_token"), activations="nvfp4"),
     "mxfp4": Format(MX(E2M1, "floor"), activations="mxfp4"),
@@ -89,6 +90,8 @@ def fake_quantize(
 ) -> Tensor:
     """`quantize(...).dequantize()` in `dtype`, or in the type of `x`: the same bits, and sooner on a CPU."""
     values, codec = _prepare(x, format, options)
+    if dtype is not None and dtype not in INPUT_DTYPES:
+        raise TypeError(f"dtype must be bfloat16, float16, float32 or float64, not {dtype}.")
     return codec.fake_quantize(values, _choose_backend(backend, x.device), dtype or x.dtype)
 
 

@@ -35,13 +35,14 @@ STOCHASTIC = {
     "stochastic": ("nvfp4", {"stochastic": True}),
     "tiled-stochastic": ("nvfp4", PER_TENSOR | TILED | {"stochastic": True}),
 }
+QUANTIZERS = BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC
 
 
 def each(quantizers):
     return pytest.mark.parametrize(("format", "options"), quantizers.values(), ids=quantizers)
 
 
-every_quantizer = each(BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC)
+every_quantizer = each(QUANTIZERS)
 
 
 def bits(x):

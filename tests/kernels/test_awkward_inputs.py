@@ -8,13 +8,35 @@ import sys
 import pytest
 import torch
 
-from halfbyte.kernels.formats import quantize
-from tests.kernels.quantizers import BY_ROW, BY_TENSOR, BY_TILE, STOCHASTIC, bits, each, every_quantizer
+from halfbyte.kernels.formats import fake_quantize, quantize
+from tests.kernels.quantizers import (
+    BY_ROW,
+    BY_TENSOR,
+    BY_TILE,
+    QUANTIZERS,
+    STOCHASTIC,
+    bits,
+    each,
+    every_quantizer,
+)
 
 CASTS = {"bf16": ("bf16", {}), "fp16": ("fp16", {})}
-NVFP4 = {
-    name: each for name, each in (BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC).items() if "nvfp4" in each[0]
+# One for each way through memory.
+LAYOUTS = {
+    name: QUANTIZERS[name]
+    for name in (
+        "fp8",
+        "mxfp8",
+        "mxfp4",
+        "hif4",
+        "int4",
+        "nvfp4",
+        "per_tensor",
+        "fp8-tiled",
+        "tiled-stochastic",
+    )
 }
+NVFP4 = {name: value for name, value in QUANTIZERS.items() if "nvfp4" in value[0]}
 
 
 @every_quantizer
@@ -66,7 +88,7 @@ def test_tiles_stay_within_each_experts_matrix(path, format, options, shape):
         )
 
 
-@every_quantizer
+@each(LAYOUTS)
 @pytest.mark.parametrize(
     "view",
     [
@@ -103,7 +125,7 @@ def test_offsets_past_32_bits(path, format, options):
     assert torch.equal(path.round(x, format, **options), path.round(x.contiguous(), format, **options))
 
 
-@each({name: BY_ROW[name] for name in ("fp8", "mxfp4", "hif4", "int4", "nvfp4")} | BY_TILE)
+@each({name: value for name, value in LAYOUTS.items() if name not in STOCHASTIC} | BY_TILE)
 def test_more_than_2_to_the_31_values(path, format, options):
     if (path.backend, path.device) != ("triton", "cuda") or torch.cuda.mem_get_info()[0] < 40e9:
         pytest.skip("Needs the kernels on a GPU with 40 GB free")
@@ -200,6 +222,18 @@ def test_bad_arguments_are_refused(arguments, error, message):
         quantize(**{"x": torch.ones(2, 16), "format": "nvfp4", **arguments})
 
 
+@each(CASTS | BY_ROW)
+@pytest.mark.parametrize(
+    ("given", "wanted"), [(torch.bfloat16, torch.float32), (torch.float32, torch.float16)]
+)
+def test_fake_quantize_gives_the_type_asked_for(device, format, options, given, wanted):
+    x = torch.randn(3, 70, device=device).to(given)
+    expected = quantize(x, format, **options).dequantize().to(wanted)
+    torch.testing.assert_close(fake_quantize(x, format, dtype=wanted, **options), expected, rtol=0, atol=0)
+    with pytest.raises(TypeError, match="dtype must be"):
+        fake_quantize(x, format, dtype=torch.int8)
+
+
 def test_triton_is_the_default_only_on_cuda(path):
     if path.backend == "triton" and path.device == "cuda":
         assert quantize(torch.ones(16, device="cuda"), "nvfp4").backend == "triton"
@@ -209,7 +243,7 @@ def test_triton_is_the_default_only_on_cuda(path):
 def refusal_of_triton_on_a_cpu(prelude=""):
     code = f"""{prelude}
 import torch
-from halfbyte.kernels.formats import quantize
+from halfbyte.kernels.formats import fake_quantize, quantize
 assert quantize(torch.tensor([448.0]), "mxfp8").dequantize().item() == 448
 quantize(torch.ones(16), "nvfp4", backend="triton")
 """

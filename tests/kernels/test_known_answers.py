@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from halfbyte.kernels.formats import fake_quantize
-from tests.kernels.quantizers import BY_ROW, BY_TENSOR, BY_TILE, STOCHASTIC, heavy_tailed, squared_error
+from tests.kernels.quantizers import QUANTIZERS, heavy_tailed, squared_error
 
 # Each vector names the implementation that produced it, under "oracle".
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
@@ -170,7 +170,7 @@ def test_bits_per_value(path, format, bits):
     ],
 )
 def test_relative_squared_error(device, name, normal, student):
-    format, options = (BY_ROW | BY_TENSOR | BY_TILE | STOCHASTIC)[name]
+    format, options = QUANTIZERS[name]
     for x, expected, within in (
         (torch.randn(512, 1024), normal, 0.03),
         (heavy_tailed(512, 1024), student, 0.1),
