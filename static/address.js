@@ -36,6 +36,11 @@ function knobsQuery(schema, knobs) {
 
 /** Whether two sets of knobs are the same, in whatever order. */
 export function sameKnobs(one, other) {
-  const fingerprint = (knobs) => JSON.stringify(Object.keys(knobs).sort().map((name) => [name, knobs[name]]));
+  const fingerprint = (knobs) =>
+    JSON.stringify(
+      Object.keys(knobs)
+        .sort()
+        .map((name) => [name, knobs[name]]),
+    );
   return fingerprint(one) === fingerprint(other);
 }

@@ -25,7 +25,7 @@ export async function call(path, body, signal) {
 export async function stream(path, body, onItem, signal) {
   const reader = (await send(path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let done = false; !done; ) {
+  for (let done = false; !done;) {
     const chunk = await orLost(reader.read(), signal);
     done = chunk.done;
     const lines = (unfinished + (done ? "\n" : chunk.value)).split("\n");
@@ -93,7 +93,10 @@ export function simulator({ onResult, onRefusal, onLost, onBusy }) {
         onBusy(true);
         // A refusal that has been overtaken is about knobs that are no longer set.
         const answer = patiently(() => call("simulate", (sent = latest)), onLost);
-        await answer.then((result) => onResult(result, sent === latest), (refusal) => sent === latest && onRefusal(refusal));
+        await answer.then(
+          (result) => onResult(result, sent === latest),
+          (refusal) => sent === latest && onRefusal(refusal),
+        );
       } while (sent !== latest);
     } finally {
       running = false;

@@ -3,6 +3,7 @@
 import { call, patiently } from "./api.js";
 import { element } from "./dom.js";
 import { describeChanges, spell } from "./format.js";
+import { showLost } from "./headline.js";
 
 /**
  * @typedef {object} View What the controls show.
@@ -63,7 +64,11 @@ export function control(knob, widget, binding, change) {
   }
 
   function fixButton(fix, label) {
-    return element("button", { class: "quiet", title: `Set ${describeChanges(fix)}`, onclick: () => apply(fix) }, label);
+    return element(
+      "button",
+      { class: "quiet", title: `Set ${describeChanges(fix)}`, onclick: () => apply(fix) },
+      label,
+    );
   }
 
   /** The button that was used is about to vanish, so the focus moves to the knob. */
@@ -111,7 +116,9 @@ export function segments(knob, set) {
   const radios = knob.choices.map((value) =>
     element("input", { type: "radio", name: knob.name, value, onchange: () => set(value) }),
   );
-  const labels = radios.map((radio) => element("label", {}, radio, element("span", {}, knob.choice_labels[radio.value])));
+  const labels = radios.map((radio) =>
+    element("label", {}, radio, element("span", {}, knob.choice_labels[radio.value])),
+  );
   const properties = { ...identify(knob), class: "segments", role: "radiogroup", "aria-label": knob.label };
   return {
     inline: [element("div", properties, ...labels)],
@@ -122,7 +129,10 @@ export function segments(knob, set) {
 /** The server is the one reader of 8k, 15% and the like. Text that it can't read is set as it is, and so refused. */
 async function readNumber(name, text) {
   if (/^\d*$/.test(text)) return text ? Number(text) : undefined;
-  return patiently(() => call("knobs", { [name]: text })).then(({ config }) => config[name], () => text);
+  return patiently(() => call("knobs", { [name]: text }), showLost).then(
+    ({ config }) => config[name],
+    () => text,
+  );
 }
 
 /** A whole number moves by 1, and any other to its next usual value. */

@@ -39,8 +39,17 @@ export function pageLink(properties, follow, ...children) {
 /** A small switch between a few choices, the first chosen. @param {Record<string, string>} choices Texts, by value. */
 export function radios(label, choices, onchange) {
   const labels = Object.entries(choices).map(([value, text], index) =>
-    element("label", {}, element("input", { type: "radio", name: label, value, ...(index === 0 && { checked: "" }) }), element("span", {}, text)),
+    element(
+      "label",
+      {},
+      element("input", { type: "radio", name: label, value, ...(index === 0 && { checked: "" }) }),
+      element("span", {}, text),
+    ),
   );
-  const node = element("div", { class: "segments small", role: "radiogroup", "aria-label": label, onchange }, ...labels);
+  const node = element(
+    "div",
+    { class: "segments small", role: "radiogroup", "aria-label": label, onchange },
+    ...labels,
+  );
   return { node, value: () => node.querySelector(":checked").value };
 }

@@ -22,7 +22,10 @@ export function enableDrops(take) {
 
 /** By its keys, without parsing, so that a damaged profile gets a message about profiles. */
 async function kindOf(file) {
-  const start = await file.slice(0, SNIFF_BYTES).text().catch(() => ""); // A folder can't be read.
+  const start = await file
+    .slice(0, SNIFF_BYTES)
+    .text()
+    .catch(() => ""); // A folder can't be read.
   const text = start.replace(/[\0\ufffd]/g, ""); // What is left of UTF-16 is then ASCII.
   const has = (key) => text.trimStart().startsWith("{") && new RegExp(`"${key}"\\s*:`).test(text);
   if (has("terms") || (has("version") && has("source"))) return "profile";

@@ -18,7 +18,8 @@ export function showBusy(busy) {
 /** @param {object} result @param {(name: string, value: string) => string} labelOf */
 export function showHeadline({ config, summary, ranges, verdict, outlook, warnings }, labelOf) {
   const isSplit = config.placement === "split";
-  const against = (ratio, how) => (ratio === null ? `BF16 doesn't fit, ${how}` : `${figure(ratio)}× synchronous BF16, ${how}`);
+  const against = (ratio, how) =>
+    ratio === null ? `BF16 doesn't fit, ${how}` : `${figure(ratio)}× synchronous BF16, ${how}`;
   const texts = {
     throughput: figure(summary.tokens_per_s),
     speedup: against(summary.speedup, isSplit ? "same split" : "colocated"),

@@ -4,9 +4,11 @@ import { byId } from "./dom.js";
 
 const STEPPING_KEYS = /^(Arrow|Page|Home|End)/;
 
-/** Whether the next change belongs to the present entry, and whether a slider keeps it so. */
+/** Whether the next change belongs to the present entry, and the slider or field that keeps it so. */
 let continuing = false;
-let held = false;
+let held = null;
+/** Going back takes a moment, in which a repeating key could go back further, and off the page. */
+let isLeaving = false;
 
 const depth = () => history.state?.depth ?? 0;
 
@@ -19,32 +21,44 @@ export function record(state, address, amend) {
   else {
     history.pushState({ state, depth: depth() + 1 }, "", address);
     continuing = true;
-    setTimeout(() => (continuing &&= held));
+    setTimeout(() => (continuing &&= held !== null));
   }
+  isLeaving = false;
   byId("undo").disabled = depth() === 0;
 }
 
 /** @param {(state: object|undefined) => void} restore */
 export function enableUndo(restore) {
-  const undo = () => depth() > 0 && history.back();
-  const begin = (holds) => ([continuing, held] = [false, holds]);
   byId("undo").addEventListener("click", undo);
   addEventListener("popstate", () => {
-    begin(false);
+    beginGesture(null);
     restore(remembered());
   });
-  addEventListener("pointerdown", ({ target }) => begin(target.type === "range"), true);
-  addEventListener("focusin", ({ target }) => target.type === "range" && target.matches(":active") || begin(false), true);
-  addEventListener("pointerup", () => setTimeout(() => held && begin(false)), true);
-  addEventListener("keydown", (event) => {
-    const steps = STEPPING_KEYS.test(event.key) && event.target.matches(".knob input:is([type=range], [type=text])");
-    if (!(steps && held)) begin(steps);
-    const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
-    if ((key !== "z" && key !== "y") || isTyping(event.target)) return;
-    event.preventDefault();
-    if (key === "y" || event.shiftKey) history.forward();
-    else undo();
-  }, true);
+  addEventListener("pointerdown", ({ target }) => beginGesture(target.type === "range" ? target : null), true);
+  addEventListener("pointerup", () => setTimeout(() => held && beginGesture(null)), true);
+  addEventListener("keydown", onKey, true);
+}
+
+function beginGesture(control) {
+  [continuing, held] = [false, control];
+}
+
+function undo() {
+  if (isLeaving || depth() === 0) return;
+  isLeaving = true;
+  history.back();
+}
+
+function onKey(event) {
+  const { target } = event;
+  const steps = STEPPING_KEYS.test(event.key) && target.matches(".knob input:is([type=range], [type=text])");
+  if (!steps || held !== target) beginGesture(steps ? target : null);
+
+  const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+  if ((key !== "z" && key !== "y") || isTyping(target)) return;
+  event.preventDefault();
+  if (key === "y" || event.shiftKey) history.forward();
+  else undo();
 }
 
 /** A field with text of its own keeps its own undo. A knob's field does only until its value is entered. */

@@ -7,6 +7,7 @@ import { enableDrops } from "./drops.js";
 import { describeChanges } from "./format.js";
 import { showBusy, showHeadline, showLost, showNotice, showProblem } from "./headline.js";
 import { enableUndo, record, remembered } from "./history.js";
+import { knobLabels } from "./labels.js";
 import { without } from "./link.js";
 import { buildPanel } from "./panel.js";
 import { enableProfiles, showProfile } from "./profile.js";
@@ -28,6 +29,7 @@ let state = BLANK;
 let result = null;
 let refusal = null;
 let isResultCurrent = false;
+const labels = knobLabels(knobsByName, () => state);
 
 /** All that a view may use. @typedef {typeof page} Page */
 const page = {
@@ -53,9 +55,11 @@ const page = {
   openView: (name) => commit({ view: name === FIRST ? null : name }),
   option: (name) => (Object.hasOwn(state.options, name) ? state.options[name] : null),
   setOption,
-  labelOf,
+  labelOf: labels.labelOf,
   /** A whole link to the first screen with these knobs, and the profile in use. */
-  linkTo: (knobs) => new URL(addressOf(schema, { ...BLANK, knobs: onlySet(knobs), packedProfile: state.packedProfile }), location.href).href,
+  linkTo: (knobs) =>
+    new URL(addressOf(schema, { ...BLANK, knobs: onlySet(knobs), packedProfile: state.packedProfile }), location.href)
+      .href,
 };
 
 const updatePanel = buildPanel(byId("knobs"), schema.knobs, page.change);
@@ -111,8 +115,8 @@ function showState() {
   updatePanel({
     value: (name) => state.knobs[name] ?? leftOut(knobsByName.get(name)),
     isSet: (name) => name in state.knobs,
-    ownChoices,
-    offer,
+    ownChoices: labels.ownChoices,
+    offer: labels.offer,
     inactive: result?.inactive_knobs ?? {},
     refusal,
   });
@@ -128,30 +132,14 @@ function leftOut(knob) {
   return knob.follows && filled ? filled[knob.name] : knob.default;
 }
 
-function ownChoices(name) {
-  const custom = state.knobs[`custom_${name}`];
-  return { custom: custom && (custom.name || "Your own"), local: state.profile?.gpu?.name };
-}
-
-function labelOf(name, value) {
-  const knob = knobsByName.get(name);
-  if (knob.own_choices?.[value]) return ownChoices(name)[value] ?? knob.own_choices[value];
-  if (knob.type === "object") return value ? (value.name ?? knob.label) : `no ${knob.label.toLowerCase()}`;
-  return knob.choice_labels?.[value] ?? `${knob.label.toLowerCase()} ${value}`;
-}
-
-function offer(fix) {
-  const labels = Object.entries(fix).map(([name, value]) => labelOf(name, value));
-  return `Try ${[...new Set(labels)].join(", ")}`;
-}
-
 function onResult(answer, isCurrent) {
   [result, refusal, isResultCurrent] = [answer, null, isCurrent];
-  if (result.model_revision !== schema.model_revision) showNotice("The server was updated. Reload the page: the link keeps your settings.");
+  if (result.model_revision !== schema.model_revision)
+    showNotice("The server was updated. Reload the page: the link keeps your settings.");
   byId("results").classList.remove("outdated");
   showProblem(null);
   showState();
-  showHeadline(result, labelOf);
+  showHeadline(result, labels.labelOf);
   showProfile(result.profile);
   return tabs.update();
 }

@@ -32,7 +32,13 @@ export function buildPanel(column, knobs, change) {
       help: "Spare the last layers, on both sides.",
     }),
     mainControl(MAIN_SWITCH),
-    ...groups.map((title) => group(title, folded.filter((knob) => knob.group === title), change)),
+    ...groups.map((title) =>
+      group(
+        title,
+        folded.filter((knob) => knob.group === title),
+        change,
+      ),
+    ),
   ];
   column.replaceChildren(...parts.map((part) => part.node));
   return (view) => parts.forEach((part) => part.update(view));

@@ -14,7 +14,11 @@ export const plainText = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#
 const asText = (label) => label.replaceAll("<br>", " ").replace(/&#(\d\d);/g, (_, code) => String.fromCharCode(code));
 
 /** @param {string} hex @param {number} opacity */
-export const faded = (hex, opacity) => hex + Math.round(255 * opacity).toString(16).padStart(2, "0");
+export const faded = (hex, opacity) =>
+  hex +
+  Math.round(255 * opacity)
+    .toString(16)
+    .padStart(2, "0");
 
 /**
  * A figure with a caption, and buttons for PNG, SVG and its numbers. It follows its own width.
@@ -43,7 +47,8 @@ export function chart(title, { id, height, controls = [], note, table, fixedAxes
     frame = fixedAxes && JSON.stringify([layout, traces.map(({ x, y, ...style }) => [x.length, style])]);
     // Moving the points alone takes under half as long as `react`, which draws the axes again.
     // It rejects when a later drawing overtakes it, which is no fault.
-    if (frame && frame === before) return Plotly.animate(area, { data: traces.map(({ x, y }) => ({ x, y })) }, AT_ONCE).catch(() => {});
+    if (frame && frame === before)
+      return Plotly.animate(area, { data: traces.map(({ x, y }) => ({ x, y })) }, AT_ONCE).catch(() => {});
     await Plotly.react(area, traces, layout, OPTIONS);
     if (before === undefined) area.on("plotly_click", (event) => clicked?.(event.points[0], event));
   }
@@ -54,7 +59,9 @@ export function chart(title, { id, height, controls = [], note, table, fixedAxes
     const paintIfLatest = () => wanted === shown && paint();
     return (turn = turn.then(paintIfLatest, paintIfLatest));
   }
-  new ResizeObserver(() => shown.traces.length && size !== `${area.clientWidth} ${area.clientHeight}` && repaint()).observe(area);
+  new ResizeObserver(
+    () => shown.traces.length && size !== `${area.clientWidth} ${area.clientHeight}` && repaint(),
+  ).observe(area);
 
   const buttons = figureButtons(title, { svg: () => svgOf(title, shown), table: table ?? (() => pointsOf(shown)) });
   const caption = element("figcaption", {}, element("h2", {}, title), ...controls, buttons);
@@ -73,7 +80,8 @@ export function chart(title, { id, height, controls = [], note, table, fixedAxes
 
 /** @param {string} title @param {{svg: () => string|Promise<string>, table: () => any[][]}} sources */
 export function figureButtons(title, { svg, table }) {
-  const button = (text, as, onclick) => element("button", { class: "quiet", "aria-label": `${title} as ${as}`, onclick }, text);
+  const button = (text, as, onclick) =>
+    element("button", { class: "quiet", "aria-label": `${title} as ${as}`, onclick }, text);
   return element(
     "span",
     { class: "saves" },
@@ -88,7 +96,10 @@ function themed(layout, width, height) {
   const font = { family: fontFamily(), size: 11, color: colour("muted") };
   // No zoom: the ranges follow the knobs, and Plotly would mix a zoomed range with the next one.
   const both = { nticks: 6, zeroline: false, fixedrange: true, gridcolor: colour("line"), linecolor: colour("edge") };
-  const usual = { x: { ...both, showgrid: false, showline: true }, y: { ...both, showline: false, ticklabelstandoff: 4 } };
+  const usual = {
+    x: { ...both, showgrid: false, showline: true },
+    y: { ...both, showline: false, ticklabelstandoff: 4 },
+  };
   const names = new Set(["xaxis", "yaxis", ...Object.keys(layout).filter((key) => /^[xy]axis/.test(key))]);
   const axes = [...names].map((name) => {
     const { title, ...given } = layout[name] ?? {};
@@ -100,7 +111,12 @@ function themed(layout, width, height) {
     paper_bgcolor: colour("page"),
     plot_bgcolor: colour("page"),
     showlegend: false,
-    hoverlabel: { bgcolor: colour("panel"), bordercolor: colour("edge"), font: { ...font, color: colour("text") }, namelength: -1 },
+    hoverlabel: {
+      bgcolor: colour("panel"),
+      bordercolor: colour("edge"),
+      font: { ...font, color: colour("text") },
+      namelength: -1,
+    },
     dragmode: false,
     ...layout,
     width,
@@ -114,10 +130,19 @@ function themed(layout, width, height) {
 /** A saved chart stands alone, so it gets its title and a legend. */
 async function svgOf(title, { traces, layout }) {
   const data = traces.map((trace) => ({ showlegend: Boolean(trace.name) && trace.hoverinfo !== "skip", ...trace }));
-  const heading = { text: plainText(title), x: 0.01, y: 0.98, yanchor: "top", font: { size: 14, color: palette()("text") } };
+  const heading = {
+    text: plainText(title),
+    x: 0.01,
+    y: 0.98,
+    yanchor: "top",
+    font: { size: 14, color: palette()("text") },
+  };
   const alone = { ...layout, title: heading, showlegend: true, margin: { ...layout.margin, t: SAVED.titlePx } };
   const { width, height } = SAVED;
-  return Plotly.toImage({ data, layout: themed(alone, width, height) }, { format: "svg", width, height, imageDataOnly: true });
+  return Plotly.toImage(
+    { data, layout: themed(alone, width, height) },
+    { format: "svg", width, height, imageDataOnly: true },
+  );
 }
 
 async function rasterize(svg) {
@@ -135,10 +160,13 @@ function pointsOf({ traces, layout }) {
   const data = traces.filter((trace) => trace.x && trace.y && trace.hoverinfo !== "skip");
   const rows = data.flatMap(({ name = "", x, y, z, error_y: bars }) => {
     if (z) return z.flatMap((line, row) => line.map((value, column) => [name, x[column], y[row], value]));
-    const ends = (at) => (bars?.array && y[at] !== null ? [y[at] - (bars.arrayminus ?? bars.array)[at], y[at] + bars.array[at]] : []);
+    const ends = (at) =>
+      bars?.array && y[at] !== null ? [y[at] - (bars.arrayminus ?? bars.array)[at], y[at] + bars.array[at]] : [];
     return x.map((value, at) => [name, value, y[at], ...ends(at)]);
   });
   const more = data.some(({ z }) => z) ? ["value"] : data.some((trace) => trace.error_y?.array) ? ["low", "high"] : [];
   const header = ["series", axisName(layout.xaxis, "x"), axisName(layout.yaxis, "y"), ...more];
-  return [header, ...rows].map((row) => header.map((_, at) => (typeof row[at] === "string" ? asText(row[at]) : (row[at] ?? null))));
+  return [header, ...rows].map((row) =>
+    header.map((_, at) => (typeof row[at] === "string" ? asText(row[at]) : (row[at] ?? null))),
+  );
 }

@@ -17,7 +17,9 @@ export function buildScenarios(row, schema, load) {
   row.replaceChildren(...buttons, element("button", { class: "quiet", onclick: () => load({}) }, "Reset all"));
   return (knobs) => {
     // A model, GPU or lengths that took a file or a form to enter outlast a change of scenario.
-    const kept = schema.knobs.filter(({ name, type, own_choices }) => (type === "object" ? knobs[name] : own_choices?.[knobs[name]]));
+    const kept = schema.knobs.filter(({ name, type, own_choices }) =>
+      type === "object" ? knobs[name] : own_choices?.[knobs[name]],
+    );
     own = Object.fromEntries(kept.map(({ name }) => [name, knobs[name]]));
     for (const [index, { config }] of schema.scenarios.entries()) {
       buttons[index].setAttribute("aria-pressed", sameKnobs({ ...config, ...own }, knobs));

@@ -11,9 +11,15 @@ import { figure } from "./format.js";
  * @param {{numeric?: number[]}} [options] Further columns to align right, such as figures with units.
  */
 export function table(label, [header, ...rows], { numeric = [] } = {}) {
-  const isNumeric = header.map((_, index) => numeric.includes(index) || rows.some((row) => typeof row[index] === "number"));
+  const isNumeric = header.map(
+    (_, index) => numeric.includes(index) || rows.some((row) => typeof row[index] === "number"),
+  );
   const line = (tag, cells) =>
-    element("tr", {}, ...cells.map((value, index) => element(tag, isNumeric[index] ? { class: "number" } : {}, cell(value))));
+    element(
+      "tr",
+      {},
+      ...cells.map((value, index) => element(tag, isNumeric[index] ? { class: "number" } : {}, cell(value))),
+    );
   const body = element("tbody");
   for (const row of rows) body.append(line("td", row));
   const whole = element("table", {}, element("thead", {}, line("th", header)), body);

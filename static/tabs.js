@@ -15,6 +15,7 @@ export const VIEWS = new Map([
   ["fit", "Your run"],
   ["custom", "Your setup"],
   ["evidence", "Evidence"],
+  ["lab", "Lab"],
   ["calibration", "Calibration"],
 ]);
 
@@ -30,7 +31,12 @@ export const VIEWS = new Map([
 export function buildTabs(page) {
   const names = [...VIEWS.keys()];
   const tabs = names.map((name) => {
-    const properties = { id: `tab-${name}`, role: "tab", "aria-controls": `view-${name}`, onclick: () => page.openView(name) };
+    const properties = {
+      id: `tab-${name}`,
+      role: "tab",
+      "aria-controls": `view-${name}`,
+      onclick: () => page.openView(name),
+    };
     return element("button", properties, VIEWS.get(name));
   });
   byId("tabs").append(...tabs);
@@ -43,7 +49,15 @@ export function buildTabs(page) {
     tabs.at(next).focus();
   });
   for (const name of names.slice(1)) {
-    byId("views").append(element("section", { id: `view-${name}`, class: "view", role: "tabpanel", "aria-labelledby": `tab-${name}`, hidden: "" }));
+    byId("views").append(
+      element("section", {
+        id: `view-${name}`,
+        class: "view",
+        role: "tabpanel",
+        "aria-labelledby": `tab-${name}`,
+        hidden: "",
+      }),
+    );
   }
 
   /** @type {Map<string, Promise<View|null>>} */
@@ -59,6 +73,7 @@ export function buildTabs(page) {
       tabs[index].tabIndex = each === name ? 0 : -1;
       byId(`view-${each}`).hidden = each !== name;
     }
+    for (const scroller of [byId("results"), document.documentElement]) scroller.scrollTop = 0;
     const tab = byId(`tab-${name}`);
     byId("tabs").scrollLeft = tab.offsetLeft - (byId("tabs").clientWidth - tab.offsetWidth) / 2;
     if (!mounted.has(name)) mounted.set(name, load(name, page));
@@ -67,7 +82,8 @@ export function buildTabs(page) {
   /** Only the first screen's drawing is waited for, since other views may start long work. */
   function update({ afterRefusal = false } = {}) {
     const name = open;
-    const isDue = (view) => view && name === open && ((page.result && !afterRefusal) || (view.needsNoResult && page.refusal));
+    const isDue = (view) =>
+      view && name === open && ((page.result && !afterRefusal) || (view.needsNoResult && page.refusal));
     const updated = mounted.get(name)?.then((view) => isDue(view) && view.update(page.result));
     return name === FIRST ? updated : null;
   }
@@ -84,7 +100,9 @@ async function load(name, page) {
     if (styled) await loadStyle(`static/views/${name}.css`);
     return mount(root, page);
   } catch (error) {
-    root.replaceChildren(element("p", { class: "problem" }, "This view failed to load. Reload the page: the link keeps your settings."));
+    root.replaceChildren(
+      element("p", { class: "problem" }, "This view failed to load. Reload the page: the link keeps your settings."),
+    );
     reportError(error);
     return null;
   } finally {
@@ -93,5 +111,7 @@ async function load(name, page) {
 }
 
 function loadStyle(href) {
-  return new Promise((onload, onerror) => document.head.append(element("link", { rel: "stylesheet", href, onload, onerror })));
+  return new Promise((onload, onerror) =>
+    document.head.append(element("link", { rel: "stylesheet", href, onload, onerror })),
+  );
 }

@@ -9,38 +9,46 @@ const margin = ({ summary }) => `a stability margin of ${percent(summary.stabili
 
 function fate({ summary, config }) {
   const share = `${percent(summary.collapse_risk)} of runs collapse by step ${config.steps}`;
-  return summary.collapse_step === null ? share : `${share}, and the median run at step ${Math.round(summary.collapse_step)}`;
+  return summary.collapse_step === null
+    ? share
+    : `${share}, and the median run at step ${Math.round(summary.collapse_step)}`;
 }
 
 const STEPS = [
   {
     title: "Synchronous",
     scenario: "Synchronous BF16",
-    story: "Samplers and trainer take turns, and each step waits for its longest rollout. Blank space in the timeline is idle GPUs.",
-    figures: ({ summary }) => `The samplers are ${percent(summary.sampler_utilization)} busy and the trainer ${percent(summary.trainer_utilization)}.`,
+    story:
+      "Samplers and trainer take turns, and each step waits for its longest rollout. Blank space in the timeline is idle GPUs.",
+    figures: ({ summary }) =>
+      `The samplers are ${percent(summary.sampler_utilization)} busy and the trainer ${percent(summary.trainer_utilization)}.`,
   },
   {
     title: "Asynchronous",
     scenario: "Asynchronous BF16",
-    story: "Now the samplers may run ahead, so the gaps close. Their tokens come from older weights, and that staleness adds to the mismatch.",
+    story:
+      "Now the samplers may run ahead, so the gaps close. Their tokens come from older weights, and that staleness adds to the mismatch.",
     figures: (result) => `That gives ${speed(result)}, at ${margin(result)}.`,
   },
   {
     title: "Low precision",
     scenario: "MXFP8",
-    story: "With eight bits on both sides, decoding reads fewer bytes. Rounding adds to the mismatch, which must stay under the dashed line.",
+    story:
+      "With eight bits on both sides, decoding reads fewer bytes. Rounding adds to the mismatch, which must stay under the dashed line.",
     figures: (result) => `That gives ${speed(result)}, at ${margin(result)}.`,
   },
   {
     title: "Collapse",
     scenario: "Naive NVFP4",
-    story: "Four-bit samplers under a BF16 trainer get the same weight error with every push. Such a bias feeds drift, and runaway drift takes the reward with it.",
+    story:
+      "Four-bit samplers under a BF16 trainer get the same weight error with every push. Such a bias feeds drift, and runaway drift takes the reward with it.",
     figures: (result) => `At ${margin(result)}, ${fate(result)}.`,
   },
   {
     title: "Recovery",
     scenario: "NVFP4 recipe",
-    story: "Round the trainer's weights the same way, and that error cancels. A dequantized backward, Four Over Six and BF16 last layers trim the rest.",
+    story:
+      "Round the trainer's weights the same way, and that error cancels. A dequantized backward, Four Over Six and BF16 last layers trim the rest.",
     figures: (result) => `At ${speed(result)}, ${fate(result)}.`,
   },
 ];
@@ -71,7 +79,10 @@ export function buildTour(scenarios, addressWith, commit) {
   const [start, again, back, next, leave] = [{ id: "start-tour" }, {}, {}, { class: "next" }, {}].map(movingLink);
   const [title, story, figures] = [element("h2"), element("span"), element("b")];
   const text = element("div", { role: "status" }, title, element("p", {}, story, " ", figures));
-  byId("tour").append(text, element("div", { class: "toolbar" }, ...[again, back, next, leave].map(({ node }) => node)));
+  byId("tour").append(
+    text,
+    element("div", { class: "toolbar" }, ...[again, back, next, leave].map(({ node }) => node)),
+  );
   byId("undo").before(start.node);
 
   /** @param {import("./address.js").State} state @param {object|null} result Null unless it is that state's. */

@@ -1,9 +1,8 @@
 """Calibrating on the serving machine, for its own page only. One job at a time, shared by all its tabs."""
 
-import re
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Request
 
 from halfbyte.simulator import InputError, Profile
 from halfbyte.simulator.errors import BusyError, quote
@@ -11,11 +10,12 @@ from halfbyte.simulator.profile import shipped_profile
 
 from ..calibration_job import CalibrationJob
 from .openapi import json_body
+from .own_page import OwnPageOnly
 from .requests import read_object
 
-LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
-PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host")
-ELSEWHERE = "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
+GUARD = OwnPageOnly(
+    "calibration", "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
+)
 START_BODY = {
     "type": "object",
     "properties": {"model": {"type": ["string", "null"]}, "full": {"type": "boolean"}},
@@ -28,7 +28,7 @@ router = APIRouter(prefix="/api/calibration")
 @router.get("")
 async def status(request: Request) -> dict[str, Any]:
     """The models on offer and the latest job; or, under `refusal`, why this client can't calibrate."""
-    if refusal := _refusal(request):
+    if refusal := GUARD.refusal(request):
         return {"refusal": refusal, "default_model": None, "models": [], "job": None}
     job = _job(request)
     return {
@@ -48,7 +48,7 @@ async def shipped() -> Profile:
 @router.post("/start", openapi_extra=json_body(START_BODY))
 async def start(request: Request) -> dict[str, Any]:
     """The body may name a `model` on offer, and set `full`. The answer is the status."""
-    _require_own_page(request)
+    GUARD.require(request)
     body = await read_object(request)
     model, full = body.pop("model", None), body.pop("full", False)
     if body or not isinstance(full, bool):
@@ -66,7 +66,7 @@ async def start(request: Request) -> dict[str, Any]:
 @router.post("/cancel")
 async def cancel(request: Request) -> dict[str, Any]:
     """Stops the job, if one is running. The answer is the status."""
-    _require_own_page(request)
+    GUARD.require(request)
     if job := _job(request):
         job.cancel()
     return await status(request)
@@ -74,22 +74,3 @@ async def cancel(request: Request) -> dict[str, Any]:
 
 def _job(request: Request) -> CalibrationJob | None:
     return getattr(request.app.state, "calibration_job", None)
-
-
-def _refusal(request: Request) -> str | None:
-    if not request.app.state.may_calibrate:
-        return f"This server is open to others, so it starts no calibration. {ELSEWHERE}"
-    # Any other name that leads here is a proxy's, or a site's that has pointed its DNS at loopback.
-    is_direct = not any(name in request.headers for name in PROXY_HEADERS)
-    if not (is_direct and LOOPBACK_HOST.fullmatch(request.headers.get("host", ""))):
-        return f"Only a page opened at localhost may start a calibration. {ELSEWHERE}"
-    return None
-
-
-def _require_own_page(request: Request) -> None:
-    if refusal := _refusal(request):
-        raise HTTPException(403, refusal)
-    if request.headers.get("origin") != f"http://{request.headers['host']}":
-        raise HTTPException(
-            403, f"Only this server's own page may start or cancel a calibration. {ELSEWHERE}"
-        )

@@ -18,7 +18,10 @@ export function jobPanel(page) {
 
   const model = element("select");
   const full = element("input", { type: "checkbox" });
-  const act = () => (isActive(job) ? ask("calibration/cancel", {}) : ask("calibration/start", { model: model.value || null, full: full.checked }));
+  const act = () =>
+    isActive(job)
+      ? ask("calibration/cancel", {})
+      : ask("calibration/start", { model: model.value || null, full: full.checked });
   const button = element("button", { onclick: act });
   const apply = element("button", { class: "primary", hidden: "", onclick: () => page.useProfile(job.profile) });
   const bar = element("progress", { "aria-label": "Calibration", hidden: "" });
@@ -99,6 +102,6 @@ function describe(job) {
   if (job?.state === "done") return `Finished in ${clock(job.elapsed_s)}, and saved in ${job.folder}`;
   return (
     "Measures quantization error on the serving machine, and fetches the model if it must. On a CPU that takes minutes, " +
-    "or about an hour for every format. To offer other models, name them with halfbyte serve --calibration-model."
+    "or about an hour for every format. It offers the models that the server was started with."
   );
 }

@@ -26,9 +26,19 @@ export function mount(root, page) {
   const figures = FIGURES.map((figure) => {
     const note = element("p", { class: "detail" });
     const choice = figure.choices && radios(`${figure.title}, what to show`, figure.choices, () => draw());
-    return { ...figure, choice, note, plot: chart(figure.title, { height: 248, note, controls: choice ? [choice.node] : [] }) };
+    return {
+      ...figure,
+      choice,
+      note,
+      plot: chart(figure.title, { height: 248, note, controls: choice ? [choice.node] : [] }),
+    };
   });
-  root.append(job.node, heading, missing, element("div", { class: "columns" }, ...figures.map(({ plot }) => plot.node)));
+  root.append(
+    job.node,
+    heading,
+    missing,
+    element("div", { class: "columns" }, ...figures.map(({ plot }) => plot.node)),
+  );
 
   function draw() {
     const measured = measurementsOf(profile, formats);
@@ -45,7 +55,9 @@ export function mount(root, page) {
       note.textContent = traces.length ? caption : "This profile has no such measurement.";
       plot.draw(traces, { showlegend: true, ...layout });
     }
-    const why = profile.details ? "A full calibration measures all." : "Links leave out a profile's details: load its file to see them.";
+    const why = profile.details
+      ? "A full calibration measures all."
+      : "Links leave out a profile's details: load its file to see them.";
     missing.textContent = absent.length ? `Not in this profile: ${absent.join("; ")}. ${why}` : "";
   }
 

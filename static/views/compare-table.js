@@ -5,7 +5,7 @@ import { figure, percent, spell } from "../format.js";
 
 const signed = (value, unit) => (value === 0 ? "" : `${value > 0 ? "+" : ""}${figure(value)}${unit}`);
 const relative = (value, base) => (base ? signed(Math.round(100 * (value / base - 1)), "%") : "");
-const points = (value, base) => signed(Math.round(100 * value) - Math.round(100 * base), " points");
+const points = (value, base) => signed(Math.round(100 * value) - Math.round(100 * base), " pt");
 const absolute = (value, base) => signed(Math.round(100 * (value - base)) / 100, "");
 
 const RESULTS = [
@@ -20,7 +20,8 @@ const RESULTS = [
 ];
 
 /** With the values that knobs left out took. A refused configuration has only those that were set. */
-const valueOf = (entry, knob) => entry.result?.config[knob.name] ?? entry.knobs[knob.name] ?? (knob.follows ? undefined : knob.default);
+const valueOf = (entry, knob) =>
+  entry.result?.config[knob.name] ?? entry.knobs[knob.name] ?? (knob.follows ? undefined : knob.default);
 
 function differingKnobs(entries, schema) {
   const values = (knob) => entries.map((entry) => JSON.stringify(valueOf(entry, knob))).filter(Boolean);
@@ -39,8 +40,12 @@ export function comparisonRows(entries, schema) {
 
 /** @param {import("./compare.js").Entry[]} entries @param {import("../main.js").Page} page */
 export function comparisonTable(entries, page) {
-  const row = (label, cellsOf) => element("tr", {}, element("th", { scope: "row" }, label), ...entries.flatMap(cellsOf));
-  const pair = (value, aside = "") => [element("td", { class: "number" }, value), element("td", { class: "detail" }, aside)];
+  const row = (label, cellsOf) =>
+    element("tr", {}, element("th", { scope: "row" }, label), ...entries.flatMap(cellsOf));
+  const pair = (value, aside = "") => [
+    element("td", { class: "number" }, value),
+    element("td", { class: "detail" }, aside),
+  ];
   const section = (title, rows) => {
     const heading = element("th", { scope: "rowgroup", colspan: 1 + 2 * entries.length }, title);
     return element("tbody", {}, element("tr", {}, heading), ...rows);
@@ -55,30 +60,43 @@ export function comparisonTable(entries, page) {
     }),
   );
   const resultRows = RESULTS.map(({ key, label, show, against }) =>
-    row(label, ({ result }) => (result ? pair(show(result.summary[key]), against(result.summary[key], baseline.result.summary[key])) : pair("–"))),
+    row(label, ({ result }) =>
+      result ? pair(show(result.summary[key]), against(result.summary[key], baseline.result.summary[key])) : pair("–"),
+    ),
   );
   const whole = element(
     "table",
     { class: "comparison" },
-    element("thead", {}, element("tr", {}, element("td"), ...entries.flatMap((entry) => [heading(entry, page), element("td")]))),
+    element(
+      "thead",
+      {},
+      element("tr", {}, element("td"), ...entries.flatMap((entry) => [heading(entry, page), element("td")])),
+    ),
     section(knobRows.length ? "Knobs that differ" : "No knob differs yet: move one", knobRows),
     section(baseline && entries.length > 1 ? `Results, against ${baseline.name}` : "Results", resultRows),
   );
-  const refusals = entries.filter(({ refusal }) => refusal).map(({ name, refusal }) => element("p", { class: "problem" }, `${name}: ${refusal}`));
+  const refusals = entries
+    .filter(({ refusal }) => refusal)
+    .map(({ name, refusal }) => element("p", { class: "problem" }, `${name}: ${refusal}`));
   const scroller = element("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Comparison" }, whole);
   return element("div", { class: "stack" }, ...refusals, scroller);
 }
 
 function heading({ name, knobs, pin, isPresent }, page) {
-  const action = (text, onclick) => element("button", { class: "quiet", "aria-label": `${text} ${name}`, onclick }, text);
-  const actions = pin === null ? [] : [isPresent ? "present" : action("Load", () => page.load(knobs)), action("Remove", () => page.unpin(pin))];
+  const action = (text, onclick) =>
+    element("button", { class: "quiet", "aria-label": `${text} ${name}`, onclick }, text);
+  const actions =
+    pin === null
+      ? []
+      : [isPresent ? "present" : action("Load", () => page.load(knobs)), action("Remove", () => page.unpin(pin))];
   return element("th", { scope: "col", class: "number" }, name, element("div", { class: "detail" }, ...actions));
 }
 
 function describe(knob, value) {
   if (value === undefined || value === null) return "–";
   if (typeof value === "boolean") return value ? "on" : "off";
-  if (typeof value === "object") return value.name ?? (value.count ? `${value.count.toLocaleString("en-US")} measured` : "your own");
+  if (typeof value === "object")
+    return value.name ?? (value.count ? `${value.count.toLocaleString("en-US")} measured` : "your own");
   if (typeof value === "number") return Math.abs(value) < 1e-3 ? spell(value) : value.toLocaleString("en-US");
   return knob.choice_labels?.[value] ?? knob.own_choices?.[value] ?? value;
 }

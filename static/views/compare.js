@@ -21,7 +21,8 @@ const PIN_LINES = [
 const PRESENT_LINE = { colour: "text", dash: "solid" };
 
 const MAX_DRIFT = 8; // A run that has got this far is lost, and would flatten the others.
-const mismatch = (series) => series.step.map((_, index) => CAUSES.reduce((sum, { key }) => sum + series[key][index], 0));
+const mismatch = (series) =>
+  series.step.map((_, index) => CAUSES.reduce((sum, { key }) => sum + series[key][index], 0));
 const CURVES = [
   { title: "Reward by wall time", axis: "median reward", byTime: true, read: (series) => series.reward },
   { title: "Reward by step", axis: "median reward", read: (series) => series.reward },
@@ -57,12 +58,19 @@ export function mount(root, page) {
     "span",
     { class: "saves" },
     save("CSV", "text/csv", () => toCsv(comparisonRows(entries, page.schema))),
-    save("JSON", "application/json", () => JSON.stringify(entries.map(({ name, result, refusal }) => ({ name, refusal, ...result })))),
+    save("JSON", "application/json", () =>
+      JSON.stringify(entries.map(({ name, result, refusal }) => ({ name, refusal, ...result }))),
+    ),
   );
   const empty = element("p", { class: "empty" }, "Pin a setting, then move the knobs: both show here, side by side.");
   const differences = element("div");
   const charts = CURVES.map(({ title }) => chart(title, { height: 240 }));
-  const filled = element("div", { class: "view" }, differences, element("div", { class: "columns" }, ...charts.map(({ node }) => node)));
+  const filled = element(
+    "div",
+    { class: "view" },
+    differences,
+    element("div", { class: "columns" }, ...charts.map(({ node }) => node)),
+  );
   root.append(element("div", { class: "toolbar" }, pinButton, hint, saves), empty, filled);
 
   /** Each pin is simulated once for each profile, one after another, so that the sliders keep a worker. */
@@ -94,7 +102,9 @@ export function mount(root, page) {
     const isPinned = pins.some((pin) => sameKnobs(pin, knobs));
     const isFull = pins.length >= page.maxPins;
     pinButton.setAttribute("aria-disabled", isPinned || isFull); // A disabled button would drop the focus.
-    hint.textContent = isFull ? "All places are taken. Remove a pin to add another." : `${pins.length} of ${page.maxPins} pinned.`;
+    hint.textContent = isFull
+      ? "All places are taken. Remove a pin to add another."
+      : `${pins.length} of ${page.maxPins} pinned.`;
     empty.hidden = pins.length > 0;
     filled.hidden = saves.hidden = !pins.length;
 
@@ -103,7 +113,14 @@ export function mount(root, page) {
     if (mine !== latest || !pins.length) return;
     entries = pins.map((pin, index) => {
       const isPresent = sameKnobs(pin, knobs);
-      return { name: nameOf(pin, "ABCD"[index]), line: PIN_LINES[index], knobs: pin, pin: index, isPresent, ...outcomes[index] };
+      return {
+        name: nameOf(pin, "ABCD"[index]),
+        line: PIN_LINES[index],
+        knobs: pin,
+        pin: index,
+        isPresent,
+        ...outcomes[index],
+      };
     });
     const outcome = page.refusal ? { refusal: page.refusal.message } : { result };
     if (!isPinned) entries.push({ name: "Present", line: PRESENT_LINE, knobs, pin: null, isPresent: true, ...outcome });
@@ -111,7 +128,10 @@ export function mount(root, page) {
     const hadFocus = differences.contains(document.activeElement);
     differences.replaceChildren(comparisonTable(entries, page));
     if (hadFocus) differences.querySelector(".scroll").focus({ preventScroll: true });
-    drawCurves(charts, entries.filter((entry) => entry.result));
+    drawCurves(
+      charts,
+      entries.filter((entry) => entry.result),
+    );
   }
   return { update, needsNoResult: true };
 }

@@ -23,7 +23,10 @@ export function rewardChart(series, summary, rewardAxis, colour) {
   const side = collapse > 0.8 * x.length ? "left" : "right";
   const at = collapse < 0 ? [] : [x[collapse], x[collapse]];
   return framed({
-    traces: [...banded(x, series, "reward", colour("training")), rule(at, [0.95, 0], " collapse ", `bottom ${side}`, colour)],
+    traces: [
+      ...banded(x, series, "reward", colour("training")),
+      rule(at, [0.95, 0], " collapse ", `bottom ${side}`, colour),
+    ],
     x: across(x, byTime ? `wall time, ${unit.name}` : "step"),
     y: { title: "reward", range: [0, 1], hoverformat: ".3f" },
   });
@@ -35,7 +38,9 @@ export function mismatchChart(series, summary, colour) {
   // A threshold far above would flatten the stack, so it is then named at the top edge instead.
   const far = summary.critical_mismatch > 12 * highest;
   const level = far ? 12 * highest : summary.critical_mismatch;
-  const label = far ? ` critical is at ${summary.critical_mismatch.toPrecision(2)}, off the chart` : " critical: half of the runs collapse";
+  const label = far
+    ? ` critical is at ${summary.critical_mismatch.toPrecision(2)}, off the chart`
+    : " critical: half of the runs collapse";
   const traces = CAUSES.map((cause) => ({
     x: series.step,
     y: series[cause.key],
@@ -48,7 +53,11 @@ export function mismatchChart(series, summary, colour) {
   return framed({
     traces: [...traces, far ? { ...line, mode: "text" } : line],
     x: across(series.step, "step"),
-    y: { title: "harm-weighted KL", range: [0, roundUp(1.12 * Math.max(highest, level), [1, 1.5, 2, 3, 5, 7])], hoverformat: ".3~g" },
+    y: {
+      title: "harm-weighted KL",
+      range: [0, roundUp(1.12 * Math.max(highest, level), [1, 1.5, 2, 3, 5, 7])],
+      hoverformat: ".3~g",
+    },
   });
 }
 
@@ -82,7 +91,16 @@ function banded(x, series, name, colour) {
 /** A dashed line, labelled at its first point. As a trace it redraws faster than a shape and an annotation. */
 function rule(x, y, label, textposition, colour) {
   const line = { color: colour("risk"), width: 1.5, dash: "dash" };
-  return { x, y, text: [label, ""], textposition, textfont: { color: colour("text") }, mode: "lines+text", line, hoverinfo: "skip" };
+  return {
+    x,
+    y,
+    text: [label, ""],
+    textposition,
+    textfont: { color: colour("text") },
+    mode: "lines+text",
+    line,
+    hoverinfo: "skip",
+  };
 }
 
 /** Averages runs of steps, since picking single ones would alias the sawtooth of rare pushes. */

@@ -4,7 +4,12 @@ import { download, fileName, toCsv } from "../download.js";
 
 const WRITERS = {
   figures: ({ summary, config, ranges }) => {
-    const figures = Object.entries(summary).map(([name, value]) => ["summary", name, value, ...(ranges?.[name] ?? [null, null])]);
+    const figures = Object.entries(summary).map(([name, value]) => [
+      "summary",
+      name,
+      value,
+      ...(ranges?.[name] ?? [null, null]),
+    ]);
     const knobs = Object.entries(config).map(([name, value]) => ["config", name, value, null, null]);
     return ["csv", toCsv([["part", "name", "value", "low", "high"], ...figures, ...knobs]), "text/csv"];
   },

@@ -26,10 +26,17 @@ export function nearestRuns(runs, page) {
     const cluster = config.gpu ? [" on", config.gpus, page.labelOf("gpu", config.gpu)].filter(Boolean).join(" ") : "";
     const setup = (config.model ? page.labelOf("model", config.model) : id) + cluster;
     const open = pageLink({ href: page.linkTo(config), title: `Simulate ${id}` }, () => page.load(config), setup);
-    const figures = Object.keys(MEASURED).filter((key) => key in measured).map((key) => MEASURED[key](measured[key]));
+    const figures = Object.keys(MEASURED)
+      .filter((key) => key in measured)
+      .map((key) => MEASURED[key](measured[key]));
     const cited = element("a", { href: source, target: "_blank", rel: "noreferrer" }, study);
     const names = page.schema.knobs.filter(({ name }) => name in differences).map(({ label }) => label);
-    const apart = names.length > MOST_NAMED ? `${names.length} knobs differ` : names.length ? `other ${names.join(", ")}` : "stated knobs match";
+    const apart =
+      names.length > MOST_NAMED
+        ? `${names.length} knobs differ`
+        : names.length
+          ? `other ${names.join(", ")}`
+          : "stated knobs match";
     return element(
       "li",
       {},

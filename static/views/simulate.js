@@ -45,7 +45,9 @@ export function mount(root, page) {
     if (key === shownRuns) return;
     shownRuns = key;
     byId("nearest").hidden = !runs.length;
-    byId("nearest").querySelector("ul").replaceChildren(...nearestRuns(runs, page));
+    byId("nearest")
+      .querySelector("ul")
+      .replaceChildren(...nearestRuns(runs, page));
   }
 
   function update(result) {

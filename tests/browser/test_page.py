@@ -14,6 +14,7 @@ from halfbyte.simulator.scenarios import SCENARIOS
 from halfbyte.simulator.schema import describe_schema
 from tests.browser.steps import enter, expect_result_of
 from tests.server import serving
+from tests.simulator.own_files import GPU
 
 MAIN_KNOBS = "off_policy sync_interval batch_size horizon precision sampler_only backward_switch"
 MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"
@@ -119,6 +120,16 @@ def test_each_scenario_is_one_click(open_page):
         expect(page.locator('#scenarios [aria-pressed="true"]')).to_have_text(scenario.name)
 
 
+def test_a_scenario_keeps_ones_own_gpu_and_reset_all_drops_it(open_page, url):
+    own = Config(gpu=GPU).explicit
+    page = open_page(make_link(Config(**own, batch_size=8), origin=url.rstrip("/")))
+    page.get_by_role("button", name=SCENARIOS[0].name, exact=True).click()
+    expect_result_of(page, **SCENARIOS[0].config, **own)
+    expect(page.locator("#knob-gpu :checked")).to_have_text(GPU["name"])
+    page.get_by_role("button", name="Reset all").click()
+    expect_result_of(page)
+
+
 def test_a_copied_link_gives_the_same_curves_in_a_fresh_context_profile_included(open_page, gentle_profile):
     page = open_page()
     page.get_by_role("button", name="Naive NVFP4").click()
@@ -181,7 +192,7 @@ def test_a_refused_knob_shows_the_value_that_it_followed_to(open_page, url):
     expect(page.locator("#knob-off_policy")).to_have_value("0")
 
 
-def test_a_field_takes_arrow_keys_and_numbers_as_people_type_them(open_page):
+def test_a_field_takes_arrow_keys_and_typed_numbers_and_a_bad_one_can_be_reset(open_page):
     page = open_page()
     page.locator("summary", has_text="Stabilizers").click()
     page.press("#knob-learning_rate", "ArrowUp")
@@ -191,10 +202,8 @@ def test_a_field_takes_arrow_keys_and_numbers_as_people_type_them(open_page):
     expect(page.locator("#knob-horizon")).to_have_value("4096")
     enter(page, "horizon", "long")
     expect(knob(page, "horizon").locator(".refused")).to_contain_text("long")
+    page.get_by_role("button", name="Reset horizon", exact=True).click()
 
-
-def test_a_value_out_of_range_can_be_reset(open_page):
-    page = open_page()
     enter(page, "batch_size", -5)
     expect(page.get_by_role("alert")).to_contain_text("from 1 to 8192")
     page.get_by_role("button", name="Reset batch_size").click()
@@ -258,7 +267,7 @@ def test_a_busy_server_and_a_file_too_large_are_explained(open_page, tmp_path):
 
 def test_reward_can_be_shown_by_wall_time_and_as_a_table(open_page):
     page = open_page()
-    page.get_by_role("radio", name="By wall time").check()
+    page.get_by_role("radio", name="Time").check()
     last_hour = page.evaluate("document.getElementById('reward-chart').data[0].x.at(-1)")
     assert last_hour == pytest.approx(simulate(Config())["series"]["time_s"][-1] / 3600)
     page.get_by_role("button", name="Reward as a table").click()
