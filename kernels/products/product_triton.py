@@ -48,6 +48,7 @@ def multiply(x: Operand, w: Operand, counts: Tensor | None, out: Tensor) -> None
             RUN=2 if capability == HOPPER and tile.splits == 1 else 8,  # For wgmma, or for mma.sync.
             num_warps=tile.warps,
             num_stages=tile.stages,
+            enable_fp_fusion=False,
         )
 
 
@@ -82,9 +83,10 @@ def product_kernel(
         expert, first, end = _find_expert(counts, token_tile, tokens, EXPERTS, TOKENS)
         if first >= end:
             return
-    columns = (tl.program_id(0) % tiles_across).to(tl.int64) * OUTPUTS + tl.arange(0, OUTPUTS)
-    x_rows, w_rows = first + tl.arange(0, TOKENS), expert * outputs + columns
-    x_inside, w_inside = x_rows < end, columns < outputs
+    columns = (tl.program_id(0) % tiles_across) * OUTPUTS + tl.arange(0, OUTPUTS)
+    x_rows, w_rows = first + tl.arange(0, TOKENS), expert * outputs + columns.to(tl.int64)
+    x_inside = tl.arange(0, TOKENS) < tl.minimum(end - first, TOKENS).to(tl.int32)
+    w_inside = columns < outputs
     if SPLITS > 1:  # A short product should not wait for these at its end. A large tile has no room for them.
         x_largest, w_largest = tl.load(x_amax + x_rows, x_inside), tl.load(w_amax + w_rows, w_inside)
 
@@ -93,10 +95,8 @@ def product_kernel(
         w, w_scale = _load(w_data, w_scales, w_rows, w_inside, start, BLOCKS, SPLITS, STEP)
         x, x_scale = _load(x_data, x_scales, x_rows, x_inside, start, BLOCKS, SPLITS, STEP)
         if NATIVE:
-            w_scale, x_scale = (
-                w_scale.to(tl.float8e4nv, bitcast=True),
-                x_scale.to(tl.float8e4nv, bitcast=True),
-            )
+            w_scale = w_scale.to(tl.float8e4nv, bitcast=True)
+            x_scale = x_scale.to(tl.float8e4nv, bitcast=True)
             sums = tl.dot_scaled(w, w_scale, "e2m1", tl.trans(x), x_scale, "e2m1", sums)
         else:
             w, x = unpack(w, w_scale, RUN), unpack(x, x_scale, RUN)
