@@ -101,7 +101,10 @@ class Draft:
             if knob in self._reasons:
                 found[knob] = self._reasons[knob]
             elif knob not in self._expressed and self.matters(knob):
-                found[knob] = DESCRIPTIVE.get(knob) or f"No key is known for {knob}={spell(getattr(self.config, knob))}."
+                found[knob] = (
+                    DESCRIPTIVE.get(knob)
+                    or f"No key is known for {knob}={spell(getattr(self.config, knob))}."
+                )
             elif knob not in self._expressed and self._is_moved(knob):
                 found[knob] = f"It has no effect here. {self.inactive[knob]['reason']}"
         return found

@@ -116,7 +116,7 @@ def _precision(draft: Draft, put: Overrides) -> None:
                 draft.lack(
                     knob, f"List the modules to spare, by your model's names, in {QAT}.ignore_patterns."
                 )
-    if config.quantized_layers == "all_linear":
+    if draft.matters("quantized_layers") and config.quantized_layers == "all_linear":
         draft.express("quantized_layers")
     if config.rollout_format == "fp8":
         put("rollout_format", f"{ROLLOUT}.quantization", "fp8")

@@ -30,7 +30,6 @@ class Axis(TypedDict):
     name: str
     label: str
     ticks: list[Tick]
-    current: int | None  # The tick of the user's setting.
 
 
 def make_axis(name: object, config: Config) -> Axis:
@@ -38,14 +37,15 @@ def make_axis(name: object, config: Config) -> Axis:
         guess = closest(name, AXES) if isinstance(name, str) else None
         way_out = f"Did you mean {guess}?" if guess else f"Choose from {', '.join(AXES)}."
         raise InputError(f"A map has no axis {quote(name)}. {way_out}")
-    own = _own_values(config)
     if name == PRECISION:
         label, ticks = "Precision", _precisions(config)
     else:
         knob = knob_of(Config.model_fields[name])
-        label, ticks = knob.label + (f", {knob.unit}" if knob.unit else ""), _ticks(name, knob, own)
-    current = next((at for at, tick in enumerate(ticks) if tick["knobs"].items() <= own.items()), None)
-    return {"name": name, "label": label, "ticks": ticks, "current": current}
+        label, ticks = (
+            knob.label + (f", {knob.unit}" if knob.unit else ""),
+            _ticks(name, knob, _own_values(config)),
+        )
+    return {"name": name, "label": label, "ticks": ticks}
 
 
 def _own_values(config: Config) -> dict[str, Any]:

@@ -78,7 +78,7 @@ export function mount(root, page) {
     answer.replaceChildren(...(exported ? [commandOf(exported), caveatsOf(exported)] : []));
   }
 
-  return { update };
+  return { update, needsNoResult: true }; // A run too large to simulate can still be exported.
 }
 
 function commandOf({ command, framework, repository, commit }) {
