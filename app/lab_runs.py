@@ -4,15 +4,17 @@ import hashlib
 import json
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import torch
 
-from halfbyte.kernels.lab import Lag, Settings, run_lab
+from halfbyte.kernels.lab import FullStack, Lag, Settings, run_lab
+from halfbyte.kernels.lab.settings import SIXTEEN_BITS
 from halfbyte.simulator import Config
+from halfbyte.simulator.errors import refuse
 from halfbyte.simulator.lab.setup import lab_timing, token_lags
 from halfbyte.simulator.writing import write_atomically
 
@@ -24,8 +26,12 @@ def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def run_steps(config: Config, device: str) -> Iterator[dict[str, float]]:
-    return _steps(_job(config), device)
+def run_steps(config: Config, device: str, modules: Iterable[str] = ()) -> Iterator[dict[str, float]]:
+    """`modules` names those of `FullStack` that the trainer is to use."""
+    settings, lags = _job(config)
+    settings = replace(settings, full_stack=FullStack(**dict.fromkeys(modules, True)))
+    _check_modules(settings)
+    return _steps((settings, lags), device)
 
 
 def run_many(configs: Sequence[Config], folder: Path, progress: Callable[[], None]) -> list[Records]:
@@ -46,6 +52,20 @@ def run_many(configs: Sequence[Config], folder: Path, progress: Callable[[], Non
 def _job(config: Config) -> Job:
     settings = Settings(**config.model_dump(include={field.name for field in fields(Settings)}))
     return settings, [Lag(*lag) for lag in token_lags(lab_timing(config))]
+
+
+def _check_modules(settings: Settings) -> None:
+    """One that has nothing to act on is refused, or the run would pass for a test of it."""
+    modules = settings.full_stack
+    if modules.lora_svd and settings.trainer_recipes()[0].routed.format in SIXTEEN_BITS:
+        cause = "--lora-svd splits the trainer's quantized layers, and it has none."
+        if settings.train_format in SIXTEEN_BITS:
+            raise refuse("train_format", cause, train_format="nvfp4")
+        raise refuse("bf16_last_fraction", cause, bf16_last_fraction=0.5)
+    if modules.fp4_muon and settings.optimizer != "muon":
+        raise refuse("optimizer", f"--fp4-muon changes Muon, not {settings.optimizer}.", optimizer="muon")
+    if modules.fp4_adam and settings.optimizer == "sgd":
+        raise refuse("optimizer", "--fp4-adam stores a second moment, and SGD has none.", optimizer="adam")
 
 
 def _steps(job: Job, device: str) -> Iterator[dict[str, float]]:

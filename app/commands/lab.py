@@ -20,6 +20,10 @@ ROWS = 10
 COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective_sample_share")
 
 
+def _module(flag: str, help: str) -> Any:
+    return typer.Option(flag, help=help, rich_help_panel="Full-Stack FP4's modules, for the trainer")
+
+
 def lab(
     context: typer.Context,
     source: Source = None,
@@ -29,18 +33,28 @@ def lab(
     progress: Annotated[
         bool, typer.Option("--progress", help="Report each step as a line of JSON on standard error.")
     ] = False,
+    lora_svd: Annotated[
+        bool, _module("--lora-svd", "Keep each quantized layer's low-rank part in BF16.")
+    ] = False,
+    fp4_adam: Annotated[bool, _module("--fp4-adam", "Store Adam's second moment in NVFP4.")] = False,
+    fp4_muon: Annotated[bool, _module("--fp4-muon", "Run Muon's Newton-Schulz in NVFP4.")] = False,
+    fp4_attention: Annotated[
+        bool, _module("--fp4-attention", "Round attention's Q, K, V and dS to NVFP4.")
+    ] = False,
 ) -> None:
     """Train a tiny model by real RL, with these knobs."""
+    flags = {"lora_svd": lora_svd, "fp4_adam": fp4_adam, "fp4_muon": fp4_muon, "fp4_attention": fp4_attention}
+    modules = [name for name, is_set in flags.items() if is_set]
     with refusals(as_json):
         config = lab_config(gather_inputs(source, [*(settings or []), *context.args], None)[0])
-        result = lab_result(config, _train(config, cpu, progress))
+        result = lab_result(config, _train(config, modules, cpu, progress)) | {"full_stack": modules}
     if as_json:
         print_json(result)
     else:
         _print_run(result)
 
 
-def _train(config: Config, cpu: bool, as_lines: bool) -> list[dict[str, float]]:
+def _train(config: Config, modules: list[str], cpu: bool, as_lines: bool) -> list[dict[str, float]]:
     try:
         from ..lab_runs import best_device, run_steps
     except ModuleNotFoundError as error:
@@ -48,7 +62,7 @@ def _train(config: Config, cpu: bool, as_lines: bool) -> list[dict[str, float]]:
             f"The lab needs {error.name}, which is not installed. In a checkout, run `make lab`, "
             "or `pip install '.[calibrate]'`."
         ) from None
-    steps, records = run_steps(config, "cpu" if cpu else best_device()), []
+    steps, records = run_steps(config, "cpu" if cpu else best_device(), modules), []
     for record in track(steps, "Training", config.steps, console=stderr, transient=True, disable=as_lines):
         records.append(record)
         if as_lines:

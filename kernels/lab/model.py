@@ -17,6 +17,7 @@ ROUTED_EXPERTS = 4
 TOP_K = 2
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+Linear = type[QuantizedLinear]
 
 
 def causal_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -34,10 +35,10 @@ def gated(fused: Tensor) -> Tensor:
 
 
 class Expert(nn.Module):
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, linear: Linear) -> None:
         super().__init__()
-        self.gate_up = QuantizedLinear(WIDTH, 2 * EXPERT_WIDTH, bias=False, recipe=recipe)
-        self.down = QuantizedLinear(EXPERT_WIDTH, WIDTH, bias=False, recipe=recipe)
+        self.gate_up = linear(WIDTH, 2 * EXPERT_WIDTH, bias=False, recipe=recipe)
+        self.down = linear(EXPERT_WIDTH, WIDTH, bias=False, recipe=recipe)
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.down(gated(self.gate_up(x)))
@@ -45,15 +46,15 @@ class Expert(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, recipes: LayerRecipes, attend: Attend) -> None:
+    def __init__(self, recipes: LayerRecipes, attend: Attend, linear: Linear) -> None:
         super().__init__()
         self.attend = attend
         self.attention_norm, self.experts_norm = nn.RMSNorm(WIDTH), nn.RMSNorm(WIDTH)
-        self.qkv = QuantizedLinear(WIDTH, 3 * WIDTH, bias=False, recipe=recipes.attention)
-        self.out = QuantizedLinear(WIDTH, WIDTH, bias=False, recipe=recipes.attention)
+        self.qkv = linear(WIDTH, 3 * WIDTH, bias=False, recipe=recipes.attention)
+        self.out = linear(WIDTH, WIDTH, bias=False, recipe=recipes.attention)
         self.router = nn.Linear(WIDTH, ROUTED_EXPERTS, bias=False)
-        self.routed = nn.ModuleList(Expert(recipes.routed) for _ in range(ROUTED_EXPERTS))
-        self.shared = Expert(recipes.shared)
+        self.routed = nn.ModuleList(Expert(recipes.routed, linear) for _ in range(ROUTED_EXPERTS))
+        self.shared = Expert(recipes.shared, linear)
 
     def forward(self, x: Tensor, routes: Tensor | None, positions: int) -> Tensor:
         """Only the last `positions` go on to the experts."""
@@ -76,11 +77,13 @@ class Layer(nn.Module):
 
 
 class Policy(nn.Module):
-    def __init__(self, recipes: list[LayerRecipes], attend: Attend = causal_attention) -> None:
+    def __init__(
+        self, recipes: list[LayerRecipes], attend: Attend = causal_attention, linear: Linear = QuantizedLinear
+    ) -> None:
         super().__init__()
         self.tokens = nn.Parameter(0.3 * torch.randn(VALUES + 1, WIDTH))
         self.positions = nn.Parameter(0.3 * torch.randn(POSITIONS, WIDTH))
-        self.layers = nn.ModuleList(Layer(each, attend) for each in recipes)
+        self.layers = nn.ModuleList(Layer(each, attend, linear) for each in recipes)
         self.norm = nn.RMSNorm(WIDTH)
         self.head = nn.Linear(WIDTH, VALUES, bias=False)
 

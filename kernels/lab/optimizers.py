@@ -6,21 +6,27 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, Muon, Optimizer
 
+from .fullstack import Fp4AdamW, Fp4Muon
 from .model import Policy
+from .settings import Settings
 
 MOMENTUM = 0.9
 
 
-def make_optimizers(name: str, policy: Policy, rate: float, gradient_rms: float) -> list[Optimizer]:
+def make_optimizers(settings: Settings, policy: Policy, gradient_rms: float) -> list[Optimizer]:
     """`gradient_rms` is the size of a typical gradient entry, which only SGD needs to be told."""
-    if name == "sgd":
+    rate, modules = settings.learning_rate, settings.full_stack
+    if settings.optimizer == "sgd":
         # Adam with its second moment frozen at one number.
         return [SGD(policy.parameters(), rate / gradient_rms, MOMENTUM, dampening=MOMENTUM, foreach=True)]
     matrices, others = split_parameters(policy)
-    if name == "adam":
-        return [Adam([*matrices, *others], rate, fused=True)]
-    muon = Muon(matrices, rate, 0, MOMENTUM, adjust_lr_fn="match_rms_adamw")
-    return [muon, Adam(others, rate, fused=True)]
+    for_adam = [*matrices, *others] if settings.optimizer == "adam" else others
+    adam = Fp4AdamW(for_adam, rate) if modules.fp4_adam else Adam(for_adam, rate, fused=True)
+    if settings.optimizer == "adam":
+        return [adam]
+    if modules.fp4_muon:
+        return [Fp4Muon(matrices, rate, MOMENTUM), adam]
+    return [Muon(matrices, rate, 0, MOMENTUM, adjust_lr_fn="match_rms_adamw"), adam]
 
 
 def split_parameters(policy: Policy) -> tuple[list[nn.Parameter], list[nn.Parameter]]:

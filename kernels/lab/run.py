@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from .model import Policy
+from ..linear import QuantizedLinear
+from .fullstack import LoraSvdLinear, mixed_attention
+from .model import Policy, causal_attention
 from .objective import advantages, clipped_loss, importance_weights
 from .optimizers import gradient_norm, make_optimizers
 from .sampler import Rollouts, Sampler, Weights
@@ -64,7 +66,9 @@ def norm_noise(progress: float) -> float:
 
 class Trainer:
     def __init__(self, settings: Settings, start: Weights, device: str) -> None:
-        self.settings, self.policy = settings, Policy(settings.trainer_recipes()).to(device)
+        attend = mixed_attention if settings.full_stack.fp4_attention else causal_attention
+        linear = LoraSvdLinear if settings.full_stack.lora_svd else QuantizedLinear
+        self.settings, self.policy = settings, Policy(settings.trainer_recipes(), attend, linear).to(device)
         self.policy.load_state_dict(start)
         self.parameters = list(self.policy.parameters())
         self.optimizers: list[Optimizer] = []
@@ -112,9 +116,7 @@ class Trainer:
             return 0.0
         if norm and not self.optimizers:
             rms = norm / math.sqrt(sum(each.numel() for each in self.parameters))
-            self.optimizers = make_optimizers(
-                self.settings.optimizer, self.policy, self.settings.learning_rate, rms
-            )
+            self.optimizers = make_optimizers(self.settings, self.policy, rms)
         for optimizer in self.optimizers:
             optimizer.step()
         return norm

@@ -9,6 +9,7 @@ from ..formats.table import FORMATS
 from ..recipe import Backward, Correction, Recipe
 
 LAYERS = 2
+SIXTEEN_BITS = ("bf16", "fp16")
 CORRECTABLE = ("nvfp4", "mxfp4", "hif4")
 
 
@@ -16,6 +17,15 @@ class LayerRecipes(NamedTuple):
     attention: Recipe
     routed: Recipe
     shared: Recipe
+
+
+class FullStack(NamedTuple):
+    """Which of Full-Stack FP4's modules the trainer uses. The simulator has no knobs for them."""
+
+    lora_svd: bool = False
+    fp4_adam: bool = False
+    fp4_muon: bool = False
+    fp4_attention: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Settings:
     importance_correction: str = "truncated"
     optimizer: str = "adam"
     learning_rate: float = 3e-4
+    full_stack: FullStack = FullStack()  # noqa: RUF009
 
     def trainer_recipes(self) -> list[LayerRecipes]:
         return self._by_layer(self._recipe(self.train_format))
@@ -56,7 +67,7 @@ class Settings:
 
     def _recipe(self, format: str) -> Recipe:
         """As in the simulator, an option that a format lacks does nothing to it."""
-        if format in ("bf16", "fp16"):
+        if format in SIXTEEN_BITS:
             return Recipe(format)
         return Recipe(
             format,

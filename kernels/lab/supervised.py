@@ -31,21 +31,27 @@ def supervise(
     policy: Policy, optimizers: Sequence[Optimizer], steps: int = STEPS, seed: int = 0
 ) -> list[float]:
     """Train, with the rate falling to zero, and return each step's loss."""
-    generator, device = torch.Generator().manual_seed(seed), policy.tokens.device
+    generator = torch.Generator().manual_seed(seed)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(each, lambda step: 1 - step / steps) for each in optimizers
     ]
     losses = []
     for _ in range(steps):
-        prompts = draw_prompts(BATCH, generator)
-        right = answers(prompts)
-        wrong = torch.randint(VALUES, right.shape, generator=generator)
-        targets = wrong.where(torch.rand(right.shape, generator=generator) < WRONG_SHARE, right)
-        loss = -policy(inputs_of(prompts, targets).to(device)).gather(2, targets.to(device)[..., None]).mean()
+        loss = batch_loss(policy, generator)
         policy.zero_grad()
-        loss.backward()
+        loss.backward()  # type: ignore[no-untyped-call]
         for optimizer, schedule in zip(optimizers, schedules, strict=True):
             optimizer.step()
             schedule.step()
         losses.append(loss.item())
     return losses
+
+
+def batch_loss(policy: Policy, generator: torch.Generator) -> Tensor:
+    """The cross-entropy of a fresh batch."""
+    prompts, device = draw_prompts(BATCH, generator), policy.tokens.device
+    right = answers(prompts)
+    wrong = torch.randint(VALUES, right.shape, generator=generator)
+    targets = wrong.where(torch.rand(right.shape, generator=generator) < WRONG_SHARE, right)
+    log_probs: Tensor = policy(inputs_of(prompts, targets).to(device))
+    return -log_probs.gather(2, targets.to(device)[..., None]).mean()
