@@ -52,12 +52,19 @@ def _formats() -> list[Setting]:
 
 
 def _backward_modes() -> list[Setting]:
-    group = "Backward modes and optimizers"
+    optimizers: dict[str, Changes] = {
+        "adam": {},
+        "sgd": {"optimizer": "sgd", "learning_rate": 1e-4},  # At the default rate it fails even in BF16.
+        "muon": {"optimizer": "muon"},
+    }
     modes = [(name, mode) for name in ("adam", "sgd") for mode in ("dequantized", "bf16", "quantized")]
-    return [
-        Setting(group, f"nvfp4, {mode} backward, {name}", NVFP4_BOTH | {"optimizer": name, "backward": mode})
+    found = {
+        f"nvfp4, {mode} backward, {name}": NVFP4_BOTH | optimizers[name] | {"backward": mode}
         for name, mode in [*modes, ("muon", "bf16")]
-    ] + [Setting(group, f"bf16, {name}", UNCORRECTED | {"optimizer": name}) for name in ("sgd", "muon")]
+    }
+    found |= {f"bf16, {name}": UNCORRECTED | optimizers[name] for name in ("sgd", "muon")}
+    found["bf16, sgd at rate 3e-4"] = UNCORRECTED | {"optimizer": "sgd"}
+    return [Setting("Backward modes and optimizers", name, knobs) for name, knobs in found.items()]
 
 
 def _stabilizers() -> list[Setting]:

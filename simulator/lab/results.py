@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..config import Config
 from ..relevance import inactive_knobs
@@ -14,6 +14,7 @@ from .setup import lab_timing
 Records = Sequence[dict[str, float]]  # One a step.
 
 WINDOW_STEPS = 10  # A step's reward is a mean of few rollouts, so peaks and ends are read from windows.
+FINAL_STEPS = 20
 SPIKE_FACTOR = 3  # Times the run's median gradient norm.
 SCHEDULE = ("mean_staleness", "max_staleness", "mean_rollout_age")
 # The lab's model has shared experts, and the noise acts on any sampler, whatever the cluster's model allows.
@@ -50,7 +51,7 @@ def summarize(records: Records) -> dict[str, Any]:
         "stability_margin": None,  # One run has none.
         "collapse_risk": float(len(fallen) > 0),
         "collapse_step": int(fallen[0]) + window if len(fallen) else None,
-        "final_reward": float(columns["reward"][-2 * WINDOW_STEPS :].mean()),
+        "final_reward": float(columns["reward"][-FINAL_STEPS:].mean()),
         "peak_reward": float(reward.max()),
         "entropy": float(columns["entropy"].mean()),
         "gradient_norm": usual_norm,
@@ -61,11 +62,11 @@ def summarize(records: Records) -> dict[str, Any]:
 
 def describe_setting(setting: Setting, runs: Sequence[Records]) -> dict[str, Any]:
     """Each seed's summary, and curves by window: the median over seeds, and for reward also the extremes."""
-    windows = [{name: _by_window(values) for name, values in _columns(run).items()} for run in runs]
+    windows = [{name: by_window(values) for name, values in _columns(run).items()} for run in runs]
     rewards = [run["reward"] for run in windows]
     curves = {name: np.median([run[name] for run in windows], axis=0) for name in windows[0]}
     curves |= {"reward_low": np.min(rewards, axis=0), "reward_high": np.max(rewards, axis=0)}
-    curves["step"] = _by_window(np.arange(1.0, len(runs[0]) + 1))
+    curves["step"] = by_window(np.arange(1.0, len(runs[0]) + 1))
     summaries = [summarize(run) for run in runs]
     measured = [name for name in summaries[0] if name not in ("stability_margin", "collapse_risk")]
     return setting._asdict() | {
@@ -78,7 +79,8 @@ def _columns(records: Records) -> dict[str, NDArray[np.float64]]:
     return {name: np.array([record[name] for record in records]) for name in records[0]}
 
 
-def _by_window(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def by_window(steps: ArrayLike) -> NDArray[np.float64]:
+    values = np.asarray(steps, float)
     return np.array(
         [part.mean() for part in np.split(values, range(WINDOW_STEPS, len(values), WINDOW_STEPS))]
     )

@@ -1,0 +1,71 @@
+"""The simulator at the lab's scale, beside what the lab measured."""
+
+import json
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from ..config import Config
+from ..constants import CONSTANTS, FIT, Constants
+from ..data_files import DATA
+from ..prediction import Prediction, predict
+from .results import FINAL_STEPS, by_window
+from .setup import LAB_DEFAULTS, lab_config, lab_timing
+
+LAB_MODEL = {"name": "The lab's model", "layers": 2, "hidden": 64, "heads": 4, "vocabulary": 11}
+LAB_MODEL |= {"experts": 4, "top_k": 2, "expert_ffn": 64, "shared_ffn": 64}
+
+
+@cache
+def shipped_study() -> dict[str, Any]:
+    study: dict[str, Any] = json.loads((DATA / "lab.json").read_bytes())
+    return study
+
+
+def is_held_out(index: int) -> bool:
+    """The fit sees every third setting, starting with the first."""
+    return index % 3 != 0
+
+
+@cache
+def compare_study() -> dict[str, Any]:
+    study = shipped_study()
+    settings = [
+        each
+        | {"held_out": is_held_out(index), "simulated": simulate_in_lab(lab_config(Config(**each["knobs"])))}
+        for index, each in enumerate(study["settings"])
+    ]
+    return study | {"rank_correlation": FIT["lab"]["rank_correlation"], "settings": settings}
+
+
+def simulate_in_lab(config: Config) -> dict[str, Any]:
+    """The simulator's curves for a lab run, by the study's windows."""
+    prediction = predict_in_lab(config, at_lab_scale(CONSTANTS, FIT["lab"]["scale"]))
+    rewards = {name: prediction.stability.series[name] for name in ("reward", "reward_low", "reward_high")}
+    curves = rewards | {"kl": prediction.mismatch.kl, "step": range(1, config.steps + 1)}
+    final_reward = float(rewards["reward"][-FINAL_STEPS:].mean())
+    return {name: by_window(values).tolist() for name, values in curves.items()} | {
+        "final_reward": final_reward
+    }
+
+
+def predict_in_lab(config: Config, constants: Constants) -> Prediction:
+    """The configured cluster gives the lags, and the lab's shape the mismatch."""
+    return predict(in_lab_shape(config), None, lab_timing(config), constants)
+
+
+def in_lab_shape(config: Config) -> Config:
+    spared = -(-config.bf16_last_fraction * 2 // 1) / 2  # The lab rounds up to whole layers.
+    return config.replace(model="custom", custom_model=LAB_MODEL, bf16_last_fraction=spared)
+
+
+def at_lab_scale(constants: Constants, scale: dict[str, float]) -> Constants:
+    """`scale` replaces the constants that it names. Rates become relative to the lab's default."""
+    fixed = {"reference_learning_rate": LAB_DEFAULTS["learning_rate"], "size_exponent": 0.0}
+    groups: list[Any] = list(constants)
+    return Constants(
+        *(
+            replace(group, **{name: value for name, value in (fixed | scale).items() if hasattr(group, name)})
+            for group in groups
+        )
+    )
