@@ -133,10 +133,8 @@ def _load(data, scales, rows, inside, start, BLOCKS: tl.constexpr, SPLITS: tl.co
     if SPLITS > 1:
         start += STEP * tl.arange(0, SPLITS)[:, None, None]
     per_block: tl.constexpr = 64 // data.dtype.element_ty.primitive_bitwidth
-    items, blocks = (
-        start * per_block + tl.arange(0, STEP * per_block)[None, :],
-        start + tl.arange(0, STEP)[None, :],
-    )
+    items = start * per_block + tl.arange(0, STEP * per_block)[None, :]
+    blocks = start + tl.arange(0, STEP)[None, :]
     data, scales = data + rows * (BLOCKS * per_block) + items, scales + rows * BLOCKS + blocks
     # Rows outside are never stored, and codes are always finite, so only the scales past the end must be zero.
     if BLOCKS % (SPLITS * STEP) == 0:

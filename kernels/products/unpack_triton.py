@@ -38,9 +38,8 @@ def unpack(words, scales, RUN: tl.constexpr):
     values = tl.join(_two_pairs(words, scales), _two_pairs(words >> 8, scales))
 
     width: tl.constexpr = words.shape[-1]
-    by_thread = tl.reshape(
-        values, (words.numel // width, 4, width // 4, 2, 4)
-    )  # Row, thread, word, half, pair.
+    # By row, thread, word, half of a pair, and pair.
+    by_thread = tl.reshape(values, (words.numel // width, 4, width // 4, 2, 4))
     dealt = tl.permute(by_thread, (0, 2, 4, 1, 3) if RUN == 2 else (0, 2, 1, 4, 3))
     return tl.reshape(dealt, words.shape[:-1] + [8 * width])  # noqa: RUF005 (Triton has no such syntax)
 
