@@ -16,7 +16,7 @@ from halfbyte.simulator import Config
 from halfbyte.simulator.prediction import predict
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.search import search
-from halfbyte.simulator.search.window import predict_from_window, window_steps
+from halfbyte.simulator.search.window import plan_window, predict_from_window
 from tests.browser.chromium import launch
 from tests.server import serving
 from tests.simulator import search_rivals as rivals
@@ -89,11 +89,17 @@ def quality() -> Iterator[tuple[str, str, str]]:
             yield f"Search over {rival}, {name}", ratio, "over 1"
 
     lags = [Config(off_policy=lag, sampler_gpus=gpus) for lag in (0, 1, 2, 4, 8, 16) for gpus in (2, 4, 8)]
-    yield f"A window's throughput, worst error of {len(lags)}", f"{max(map(window_error, lags)):.1%}", "none"
+    scaled = [Config().replace(**LARGE | {"off_policy": lag, "steps": 60}) for lag in (2, 4, 8)]
+    for kind, configs in {"A window's": lags, "A scaled-down window's": scaled}.items():
+        yield (
+            f"{kind} throughput, worst error of {len(configs)}",
+            f"{max(map(window_error, configs)):.1%}",
+            "none",
+        )
 
 
 def window_error(config: Config) -> float:
-    quick = predict_from_window(config, shipped_profile(), window_steps(config))
+    quick = predict_from_window(config, shipped_profile(), plan_window(config))
     return abs(quick.summary["tokens_per_s"] / predict(config).summary["tokens_per_s"] - 1)
 
 

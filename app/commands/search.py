@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.table import Column, Table
@@ -55,7 +55,8 @@ def search(
     """Find the fastest configuration within a risk of collapse."""
     with refusals(as_json):
         objective = objective or ("throughput" if target_reward is None else "time_to_reward")
-        goal = Goal(max_risk=max_risk, objective=objective, target_reward=target_reward)
+        typed: dict[str, Any] = {"max_risk": max_risk, "objective": objective, "target_reward": target_reward}
+        goal = Goal(**typed)
         locks, words = _gather_locks(fix or [], [*filter(None, [source]), *context.args])
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file

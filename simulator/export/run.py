@@ -72,7 +72,8 @@ def _checked_path(path: object) -> str | None:
 
 def _command(draft: Draft, target: Framework, unsupported: list[str]) -> str:
     comments = [
-        f"# For {target.repository} at {target.commit}. Add your recipe's data, reward and parallelism."
+        f"# For {target.repository} at {target.commit}.",
+        "# Add your recipe's data, reward and parallelism.",
     ]
     if unsupported:
         comments.append(f"# Not expressed: {', '.join(unsupported)}")

@@ -41,7 +41,7 @@ def _checked(name: str, values: Sequence[object], fix: Collection[str]) -> tuple
         )
     if name in fix:
         raise InputError(f"{name} is both fixed and given a list of values. Keep one of the two.")
-    read = [Config(**{name: value}).explicit.get(name) for value in values[:MAX_LISTED]]
+    read = [Config().replace(**{name: value}).explicit.get(name) for value in values[:MAX_LISTED]]
     if not 0 < len(values) <= MAX_LISTED or None in read:
         raise InputError(f"The list for {name} needs 1 to {MAX_LISTED} values, each written out.", knob=name)
     return tuple(sorted({value for value in read if value is not None}))

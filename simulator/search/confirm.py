@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .goal import Figures, Rank
 from .parallel import in_parallel
-from .trials import Trial, Trials, measure, turns_to_run
+from .trials import Trial, Trials, full_run_turns, measure
 
 SEEDS = 2**32
 MOST_ATTEMPTS = 8
@@ -45,8 +45,7 @@ def confirm_finalists(trials: Trials, found: list[Confirmation]) -> Iterator[Tri
         else:
             finalist = next((trial for trial in left if trial.in_full), left[0])
 
-        config = finalist.point.config
-        finalists, seeds = (1, 2) if turns_to_run(config, config.steps) > LARGE_RUN_TURNS else (3, 4)
+        finalists, seeds = (1, 2) if full_run_turns(finalist.point.config) > LARGE_RUN_TURNS else (3, 4)
         if passed >= finalists:
             return
         if finalist.in_full:

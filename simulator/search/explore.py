@@ -13,7 +13,7 @@ from .walker import GENTLE, STEEP, Walker, best_first, score
 
 # Screening ends at the most trials, or once it has both the fewest and the usual work behind it.
 MOST_TRIALS, FEWEST_TRIALS = 900, 400
-USUAL_TURNS, MOST_TURNS = 32e6, 400e6
+USUAL_TURNS, MOST_TURNS = 32e6, 200e6
 
 # The order of a sweep, with the weightier knobs first in case the budget cuts it short.
 CHEAP_STABILIZERS = ("importance_correction", "routing_replay")
@@ -72,7 +72,9 @@ class Explorer:
     def _try_formats(self, walker: Walker) -> Iterator[Trial]:
         # A schedule that was tuned for one format has spent the margin that a coarser one needs.
         choices = self.space.choices
-        room = {name: choices[name][0] for name in ("sync_interval", "sampler_tp") if name in choices}
+        room: Changes = {
+            name: choices[name][0] for name in ("sync_interval", "sampler_tp") if name in choices
+        }
         if lags := choices.get("off_policy"):
             room["off_policy"] = lags[math.ceil(lags.index(walker.wanted["off_policy"]) / 3)]
         recipes = [self._walker(walker.wanted | move | room) for move in format_moves(self.space)]
@@ -89,7 +91,7 @@ class Explorer:
         """The best of each kind of point, to get a balance of its own."""
         balanced: set[tuple[object, ...]] = set()
         while True:
-            rivals = []
+            rivals: list[Walker] = []
             for trial in sorted(self.trials.ranked(), key=lambda trial: -score(trial, self.trials, GENTLE)):
                 kind = tuple(trial.point.values.get(name) for name in KIND)
                 if kind not in balanced and len(rivals) < WALKERS:
@@ -107,8 +109,9 @@ class Explorer:
 
     def _climb(self, until: float) -> Iterator[Trial]:
         """Under the hard limit: every single move from the leader, then the pairs of them that look best."""
-        space, by_point, leader = self.space, self.trials.by_point, None
-        while self.spent < until and leader is not (leader := self.trials.ranked()[0]):
+        space, by_point, climbed = self.space, self.trials.by_point, None
+        while self.spent < until and (leader := self.trials.ranked()[0]) is not climbed:
+            climbed = leader
             values = leader.point.values
             moves = [move for name in self.every_knob for move in moves_along(space, leader.point, name)]
             points = [space.settle(values | move) for move in moves]

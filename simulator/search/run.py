@@ -17,7 +17,7 @@ from .goal import Goal
 from .space import Space
 from .trials import Trial, Trials, measure
 from .verify import verify_finalists
-from .window import predict_from_window, window_steps
+from .window import plan_window, predict_from_window
 
 MAX_ASKED_TRIALS = 10_000
 SCREENING_SHARE = 0.85  # Of the time, roughly.
@@ -98,13 +98,11 @@ def stream_search(
 
 def _usual_target(config: Config, profile: Profile) -> float:
     """What synchronous BF16 reaches in half of the steps, which leaves slower learners room to get there."""
-    kept = config.model_dump(
-        exclude={"gpus", "sampler_gpus", "sampler_tp", "staleness_rule", "sync_interval"}
-    )
-    formats = dict.fromkeys(("rollout_format", "train_format", "kv_format"), "bf16")
-    reference = Config(**kept | formats | {"placement": "colocated", "off_policy": 0})
-    reward = predict_from_window(reference, profile, window_steps(reference)).stability.series["reward"]
-    return math.floor(100 * reward[: (config.steps + 1) // 2].max()) / 100
+    defaults = ("gpus", "sampler_gpus", "sampler_tp", "kv_memory_fraction", "staleness_rule", "sync_interval")
+    formats = ("rollout_format", "train_format", "kv_format")
+    reference = config.replace(**dict.fromkeys((*defaults, *formats)), placement="colocated", off_policy=0)
+    reward = predict_from_window(reference, profile, plan_window(reference)).stability.series["reward"]
+    return math.floor(100 * float(reward[: (config.steps + 1) // 2].max())) / 100
 
 
 def _nothing_runs(config: Config) -> InputError:

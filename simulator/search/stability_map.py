@@ -10,7 +10,7 @@ from ..profile import Profile, shipped_profile
 from ..relevance import inactive_knobs
 from .axes import PRECISION, Axis, make_axis
 from .parallel import in_parallel
-from .window import predict_from_window, turns_per_step, window_steps
+from .window import plan_window, predict_from_window
 
 DEFAULT_AXES = ("off_policy", PRECISION)
 # A cell with no more rollout turns than these is run in full, and a larger one for a window of about as many.
@@ -48,11 +48,11 @@ def _why_flat(axis: Axis, configs: list[Config]) -> str | None:
 
 def _cell(config: Config, profile: Profile) -> dict[str, Any]:
     try:
-        steps = max(window_steps(config), int(CELL_TURNS / turns_per_step(config)))
-        prediction = predict_from_window(config, profile, steps)
+        window = plan_window(config, CELL_TURNS)
+        prediction = predict_from_window(config, profile, window)
     except InputError as error:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
-        "in_full": steps >= config.steps,
+        "in_full": window.is_all_of(config),
         "trainer_fits": trainer_bytes_per_gpu(config, prediction.layout) <= config.gpu_figures.memory_bytes,
     }

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from ..conflicts import MAX_ROLLOUT_TURNS
+from ..conflicts import MAX_ROLLOUT_TURNS, rollout_turns
 from ..errors import InputError
 from ..prediction import Prediction
 from ..profile import Profile
 from .goal import Figures, Goal, Rank
 from .parallel import in_parallel
 from .space import Point
-from .window import predict_from_window, turns_per_step, window_steps
+from .window import plan_window, predict_from_window
 
 # Work is in rollout turns, of which the engine simulates about eight million a second.
 DRIFT_TURNS_PER_STEP = 40
@@ -90,17 +90,21 @@ class Trials:
 
 def measure(config: Config, profile: Profile, target_reward: float | None, *, in_full: bool) -> Measurement:
     try:
-        steps = config.steps if in_full else window_steps(config)
-        prediction = predict_from_window(config, profile, steps)
+        window = plan_window(config, spare_turns=math.inf if in_full else 0)
+        prediction = predict_from_window(config, profile, window)
     except InputError:  # Past the size limit, which it took that much work to find.
         return Measurement(None, in_full, MAX_ROLLOUT_TURNS)
     kept_share = max(1 - prediction.summary["dropped_share"], 1e-3)
-    turns = turns_to_run(config, steps / kept_share)
-    return Measurement(read_figures(prediction, target_reward), steps == config.steps, turns)
+    turns = window.turns(config) / kept_share + _turns_besides_the_engine(config)
+    return Measurement(read_figures(prediction, target_reward), window.is_all_of(config), turns)
 
 
-def turns_to_run(config: Config, timed_steps: float) -> float:
-    return timed_steps * turns_per_step(config) + DRIFT_TURNS_PER_STEP * config.steps + FIXED_TURNS
+def full_run_turns(config: Config) -> float:
+    return rollout_turns(config) + _turns_besides_the_engine(config)
+
+
+def _turns_besides_the_engine(config: Config) -> float:
+    return DRIFT_TURNS_PER_STEP * config.steps + FIXED_TURNS
 
 
 def read_figures(prediction: Prediction, target_reward: float | None) -> Figures:

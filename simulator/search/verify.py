@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..config import Config
 from .frontier import MOST_ON_FRONTIER, find_frontier
-from .trials import Trial, Trials, turns_to_run
+from .trials import Trial, Trials, full_run_turns
 
 FULL_RUN_TURNS = 5e6
 MOST_FULL_RUNS, FEWEST_FULL_RUNS = 32, 4
@@ -12,7 +12,7 @@ WINDOW_ERROR = 0.015  # A window's throughput is rarely further off than this sh
 
 
 def verify_finalists(start: Config, trials: Trials) -> Iterator[Trial]:
-    affordable = int(FULL_RUN_TURNS / turns_to_run(start, start.steps))
+    affordable = int(FULL_RUN_TURNS / full_run_turns(start))
     runs = min(max(affordable, FEWEST_FULL_RUNS), MOST_FULL_RUNS)
     for _ in range(runs // 2):
         yield from trials.verify(trial.point for trial in _contenders(trials))

@@ -25,7 +25,7 @@ def score(trial: Trial, trials: Trials, steepness: float, reach: float = 1.0) ->
     speed = trials.goal.speed(trial.figures)
     log_speed = math.log(speed) if speed else LOG_SPEED_OF_A_MISS + 10 * trial.figures.peak_reward
     share_of_limit = (1 - trial.figures.stability_margin) / (1 - trials.least_margin) / reach
-    price = PRICE_OF_MISMATCH * share_of_limit**steepness / steepness
+    price = PRICE_OF_MISMATCH * math.pow(share_of_limit, steepness) / steepness
     return log_speed - price - PRICE_OF_A_CHANGE * len(trial.point.changes)
 
 

@@ -87,7 +87,7 @@ function commandOf({ command, framework, repository, commit }) {
     "div",
     { class: "stack" },
     element("h2", {}, `Arguments for ${framework}`),
-    element("pre", { id: "export-command" }, command),
+    element("pre", { id: "export-command", class: "scroll", tabindex: 0, role: "group", "aria-label": "Command" }, command),
     element("p", { class: "detail" }, note),
   );
 }

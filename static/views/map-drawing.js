@@ -71,7 +71,7 @@ function heatmap(grid, colour, widthPx) {
 function axisLayout({ label, ticks }) {
   const tickvals = ticks.map((_, index) => index);
   const range = [-0.5, ticks.length - 0.5];
-  return { title: label, tickvals, ticktext: ticks.map((tick) => tick.label), range, showgrid: false, showline: false, automargin: true };
+  return { title: { text: label, standoff: 12 }, tickvals, ticktext: ticks.map((tick) => tick.label), range, showgrid: false, showline: false, automargin: true };
 }
 
 /** Along the edges between cells, since nothing lies between two formats to interpolate over. */

@@ -12,8 +12,8 @@ export const styled = true;
 const REDRAW_MS = 300; // Drawing a thousand points more often would take the sliders' time.
 const STAGES = { exploring: "Exploring", refining: "Running the finalists in full", confirming: "Confirming with fresh seeds" };
 const INVITATION =
-  "Search tries placement, the GPU split, replica size, asynchrony, formats and stabilizers for the model, GPUs and " +
-  "workload on the left. It takes a few seconds.";
+  "Search tries placement, the GPU split, replica size, asynchrony, formats and stabilizers for your model, GPUs and " +
+  "workload. It takes a few seconds.";
 
 /**
  * @typedef {object} Run One search, finished or not.

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from halfbyte.simulator import Config, InputError, simulate
+from halfbyte.simulator.conflicts import rollout_turns
 from halfbyte.simulator.formats import FORMATS
 from halfbyte.simulator.layout import plan_layout, trainer_bytes_per_gpu
 from halfbyte.simulator.prediction import predict
@@ -16,7 +17,7 @@ from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, confirm, search, stream_search, trials
 from halfbyte.simulator.search.parallel import LOOKAHEAD, in_parallel
 from halfbyte.simulator.search.space import Space
-from halfbyte.simulator.search.window import predict_from_window, window_steps
+from halfbyte.simulator.search.window import plan_window, predict_from_window
 from tests.simulator import search_rivals as rivals
 
 SMALL = Config(steps=60, batch_size=16, group_size=4)
@@ -197,12 +198,14 @@ def test_a_target_out_of_reach_is_said_to_be():
         {"off_policy": 6, "sync_interval": 4, "sampler_gpus": 8},
         {"off_policy": 2, "staleness_rule": "queue", "max_concurrent": 256},
         {"off_policy": 2, "length_growth": 1.8},
+        {"off_policy": 2, "batch_size": 500, "gpus": 120, "steps": 40},
+        {"placement": "colocated", "off_policy": 3, "batch_size": 512, "gpus": 64, "steps": 40},
     ],
 )
 def test_a_window_stands_in_for_the_whole_run(knobs):
     config = Config(**knobs)
-    quick, full = predict_from_window(config, shipped_profile(), window_steps(config)), predict(config)
-    assert window_steps(config) < config.steps / 4
+    quick, full = predict_from_window(config, shipped_profile(), plan_window(config)), predict(config)
+    assert plan_window(config).turns(config) < rollout_turns(config) / 4
     for name in ("tokens_per_s", "gpu_hours"):
         assert quick.summary[name] == pytest.approx(full.summary[name], rel=0.05)
     assert 1 - quick.summary["stability_margin"] == pytest.approx(
