@@ -62,6 +62,8 @@ class Interceptor(TorchFunctionMode):
             return self._linear(input, other.T)
         if other.ndim == input.ndim == 3 and len(other) == len(input) and self.products.find(other):
             return torch.stack([self._linear(x, weight.T) for x, weight in zip(input, other, strict=True)])
+        if input.dtype == torch.float16 and not self.fuses_attention:
+            return _fp16_product(input, other)
         is_outer_product = input.shape[-1] == 1  # As for rotary angles.
         if is_outer_product or not self.fuses_attention:
             return (_widen(input) @ _widen(other)).to(input.dtype)
@@ -97,6 +99,17 @@ class Interceptor(TorchFunctionMode):
 def _widen(x: Tensor) -> Tensor:
     """Most CPUs lack 16-bit products, and are many times faster in float32, in which a GPU sums too."""
     return x.float() if x.is_cpu and x.dtype in (torch.bfloat16, torch.float16) else x
+
+
+def _fp16_product(a: Tensor, b: Tensor) -> Tensor:
+    """Eager attention scales its scores after the product, which can overflow where an FP16 trainer, scaling
+    first, would not. Such scores get FP16's precision and float32's range.
+    """
+    product = a.float() @ b.float()
+    if (narrow := product.half()).isfinite().all():
+        return narrow
+    mantissa, exponent = torch.frexp(product)
+    return torch.ldexp(mantissa.half().float(), exponent)
 
 
 def _to_fp16(x: Tensor) -> Tensor:

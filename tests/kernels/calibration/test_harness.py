@@ -167,6 +167,18 @@ def test_an_fp16_pass_is_the_model_in_fp16(device, rollouts):
     torch.testing.assert_close(actual, expected)
 
 
+def test_scores_that_overflow_only_before_they_are_scaled_do_no_harm_in_fp16(device, rollouts):
+    model = tiny_model("granitemoe", attention_multiplier=2**-18).to(device, torch.bfloat16)
+    for attention in (layer.self_attn for layer in model.model.layers):
+        attention.q_proj.weight *= 256
+        attention.k_proj.weight *= 256
+    harness = Harness(model)
+    sampler, trainer = (
+        score(harness, rollouts, Precision(fp16=True), side) for side in ("sampler", "trainer")
+    )
+    assert 0 < (sampler - trainer).abs().mean() < 0.01
+
+
 def test_passes_that_walk_together_do_not_disturb_each_other(device, rollouts, tmp_path):
     harness = Harness(tiny_model("granitemoe").to(device))
     plan = [c for c in plan_comparisons(["nvfp4", "mxfp4"], False, harness.anatomy) if "weights" in c.term]
