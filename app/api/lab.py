@@ -51,7 +51,7 @@ async def run(request: Request) -> Response:
     if getattr(request.app.state, "lab_is_running", False):
         raise BusyError("Another tab's lab run is in progress. Wait for it, or cancel it there.")
     request.app.state.lab_is_running = True
-    return _Run(config, {"steps": config.steps, "simulated": simulated})
+    return _Run(config, {"simulated": simulated})
 
 
 def _check_size(config: Config) -> None:

@@ -26,7 +26,7 @@ def causal_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 
 def split_heads(fused: Tensor) -> tuple[Tensor, ...]:
     """Queries, keys and values, each by sequence, head and position."""
-    return fused.unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
+    return torch.unflatten(fused, -1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
 
 
 def gated(fused: Tensor) -> Tensor:
@@ -59,7 +59,8 @@ class Layer(nn.Module):
     def forward(self, x: Tensor, routes: Tensor | None, positions: int) -> Tensor:
         """Only the last `positions` go on to the experts."""
         attended = self.attend(*split_heads(self.qkv(self.attention_norm(x))))
-        x = x[:, -positions:] + self.out(attended[:, :, -positions:].transpose(1, 2).flatten(2))
+        update: Tensor = self.out(attended[:, :, -positions:].transpose(1, 2).flatten(2))
+        x = x[:, -positions:] + update
         tokens = self.experts_norm(x).flatten(0, 1)
         replayed = None if routes is None else routes[:, -positions:].flatten(0, 1)
         return x + self._experts(tokens, replayed).view_as(x)
@@ -70,7 +71,7 @@ class Layer(nn.Module):
         gates = scores.gather(1, routes).softmax(1).flatten()
         order = routes.flatten().argsort(stable=True)
         counts = routes.flatten().bincount(minlength=ROUTED_EXPERTS).tolist()
-        parts = tokens.index_select(0, order // TOP_K).split(counts)
+        parts = torch.split(tokens.index_select(0, order // TOP_K), counts)
         outputs = torch.cat([expert(part) for expert, part in zip(self.routed, parts, strict=True)])
         y: Tensor = self.shared(tokens)
         return y.index_add(0, order // TOP_K, outputs * gates[order, None])

@@ -105,7 +105,7 @@ class Sampler:
             routed = _experts(normed, weights, f"{layer}.routed", recipes.routed) * gates.T[..., None]
             shared = _experts(normed, weights, f"{layer}.shared", recipes.shared)
             x = self._narrow(x + (routed.sum(0) + shared[0]).view_as(x))
-            routes.append(best.indices.unflatten(0, tokens.shape))
+            routes.append(torch.unflatten(best.indices, 0, tokens.shape))
         logits = _norm(x[:, -1], weights["norm.weight"]) @ weights["head.weight"].T
         return self._narrow(logits).log_softmax(1), torch.stack(routes, dim=1)
 

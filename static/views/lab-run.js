@@ -12,13 +12,14 @@ import { describeChanges, spell } from "../format.js";
  */
 
 /**
+ * @param {import("../main.js").Page} page
  * @param {{refusal: string|null, defaults: object, window_steps: number}} terms
  * @param {object} view
  * @param {{label: string, take: () => [string, object]}[]} view.choices A button each, which gives a name and knobs.
  * @param {(name: string, run: Run) => void} view.onStart
  * @param {(name: string) => void} view.onCurves
  */
-export function runPanel(terms, { choices, onStart, onCurves }) {
+export function runPanel(page, terms, { choices, onStart, onCurves }) {
   let stopper = null;
   const bar = element("progress", { "aria-label": "Lab run", hidden: "" });
   const defaults = element("p", { class: "detail" });
@@ -69,7 +70,8 @@ export function runPanel(terms, { choices, onStart, onCurves }) {
       addMeans(run.curves, records.splice(0));
       onCurves(name);
     }
-    await stream("lab/run", knobs, receive, signal);
+    // Under gpu=local, the profile names the card that sets the lags.
+    await stream("lab/run", { ...knobs, profile: page.state.profile }, receive, signal);
     if (!outcome) throw new Refusal({ detail: "The server stopped, which ended the run." });
     return outcome;
   }
@@ -82,7 +84,7 @@ export function runPanel(terms, { choices, onStart, onCurves }) {
   return {
     controls: terms.refusal ? [] : [...buttons, bar],
     notes: [defaults, status, problem],
-    explain: (knobs) => (defaults.textContent = terms.refusal ?? describeDefaults(terms.defaults, knobs)),
+    explain: () => (defaults.textContent = terms.refusal ?? describeDefaults(terms.defaults, page.state.knobs)),
   };
 }
 

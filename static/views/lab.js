@@ -38,7 +38,7 @@ function build(root, page, study, terms) {
     ...[...groups].map(([label, settings]) => element("optgroup", { label }, ...settings.map(option))),
   );
   const knobsShown = () => byName.get(picker.value)?.knobs ?? runs.get(OWN).knobs;
-  const running = runPanel(terms, {
+  const running = runPanel(page, terms, {
     choices: [
       { label: "Run this setting", take: () => [picker.value, knobsShown()] },
       { label: "Run your knobs", take: () => [OWN, page.state.knobs] },
@@ -83,7 +83,11 @@ function build(root, page, study, terms) {
     return draw();
   }
 
+  const appearance = () => [picker.value, measure.value(), palette()("page")].join();
+  let drawn;
+
   function drawCurves() {
+    drawn = appearance();
     const [setting, run] = [byName.get(picker.value), runs.get(picker.value)];
     const sources = { study: setting?.curves, simulated: setting?.simulated ?? run.simulated, live: run?.curves };
     const name = measure.value();
@@ -104,16 +108,13 @@ function build(root, page, study, terms) {
     return Promise.all([drawCurves(), agreement.draw(...agreementChart(study.settings, setting, palette()))]);
   }
 
-  let drawn;
   return function update() {
-    running.explain(page.state.knobs);
+    running.explain();
     const names = [page.option("lab.setting"), FIRST_SHOWN, study.settings[0].name];
     picker.value = names.find((name) => byName.has(name) || runs.has(name));
     const wanted = page.option("lab.measure");
     measure.node.querySelector(Object.hasOwn(MEASURES, wanted ?? "") ? `[value="${wanted}"]` : "input").checked = true;
-    const key = [picker.value, measure.value(), palette()("page")].join();
-    if (key !== drawn) draw();
-    drawn = key;
+    if (appearance() !== drawn) draw();
   };
 }
 

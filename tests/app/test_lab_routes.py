@@ -41,7 +41,7 @@ def lines_of(response):
 def test_a_run_streams_the_simulators_curves_then_its_steps_then_its_outcome(client_for):
     client, knobs = client_for(), {"steps": 3, "off_policy": 2}
     assert lines_of(post(client, **knobs)) == [
-        {"steps": 3, "simulated": simulate_in_lab(lab_config(Config(**knobs)))},
+        {"simulated": simulate_in_lab(lab_config(Config(**knobs)))},
         {"step": 1, "reward": 0.5},
         {"summary": LAB_DEFAULTS | knobs, "warnings": []},
     ]

@@ -1,5 +1,7 @@
 """The Lab view, with one real run."""
 
+from urllib.parse import quote, urljoin
+
 import psutil
 from playwright.sync_api import expect
 
@@ -28,7 +30,9 @@ def is_lab(process):
 
 
 def test_the_study_by_keyboard_on_a_narrow_screen_that_may_not_run(open_page):
-    page = open_page("?v=1&steps=50&view=lab&view.lab.setting=gone&view.lab.measure=entropy", width=360)
+    page = open_page("?v=1&steps=50&view.lab.setting=gone&view.lab.measure=entropy", width=360)
+    page.route("**/api/lab/run", lambda route: route.continue_(headers={"X-Forwarded-For": "127.0.0.1"}))
+    page.get_by_role("tab", name="Lab").press("Enter")
     view = page.get_by_role("tabpanel")
     study = page.request.get(page.url.partition("?")[0] + "api/lab").json()
     expect(view.locator(".lead")).to_contain_text(f"rank correlation of {study['rank_correlation']:.2f}")
@@ -56,40 +60,34 @@ def test_the_study_by_keyboard_on_a_narrow_screen_that_may_not_run(open_page):
 
     view.get_by_role("button", name="Use these knobs").press("Enter")
     assert setting["knobs"].items() <= parse_link(page.url).config.model_dump().items()
-    page.route("**/api/lab/run", lambda route: route.continue_(headers={"X-Forwarded-For": "127.0.0.1"}))
-    page.reload()
-    expect(view.get_by_role("combobox")).to_have_value(setting["name"])
     expect(view).to_contain_text("Run `halfbyte lab` in a terminal")
-    expect(view.get_by_role("button", name="Run")).to_have_count(0)
+    expect(view.get_by_role("button", name="Run your knobs")).to_have_count(0)
 
 
-def test_runs_are_one_at_a_time_end_with_their_tab_and_stream_their_curves(open_page):
-    first = open_page("?v=1&steps=2000&batch_size=2&view=lab")
-    second = open_page("?v=1&steps=3&view=lab")
-    expect(second.get_by_role("tabpanel")).to_contain_text(
-        "lab's own: batch_size=8, group_size=8, learning_rate"
-    )
+def test_runs_are_one_at_a_time_end_with_their_page_and_stream_their_curves(open_page, url):
+    page = open_page("?v=1&steps=1001&batch_size=2&view=lab&view.lab.setting=" + quote(SETTINGS[1]["name"]))
+    view = page.get_by_role("tabpanel")
+    picker, status = view.get_by_role("combobox"), view.get_by_role("status")
+    expect(picker).to_have_value(SETTINGS[1]["name"])
+    expect(view).to_contain_text("take the lab's own: group_size=8, learning_rate")
 
-    first.get_by_role("button", name="Run your knobs").click()
-    first.get_by_role("button", name="Run with steps=1000").press("Enter")
-    plotted(first, "Reward in the lab", "simulator")
-    expect(first.get_by_role("combobox", name="Setting")).to_have_value("your knobs")
-    first.keyboard.press("Enter")  # On Cancel.
-    expect(first.get_by_role("tabpanel").get_by_role("status")).to_have_text("Cancelled.")
+    view.get_by_role("button", name="Run your knobs").click()
+    view.get_by_role("button", name="Run with steps=1000").press("Enter")
+    expect(picker).to_have_value("your knobs")
+    page.keyboard.press("Enter")  # On Cancel.
+    expect(status).to_have_text("Cancelled.")
     assert not psutil.wait_procs(lab_processes(), timeout=30)[1]
 
-    with first.expect_response("**/api/lab/run") as started:
-        first.get_by_role("button", name="Run this setting").click()
-    assert started.value.ok
+    with page.expect_response("**/api/lab/run"):
+        view.get_by_role("button", name="Run this setting").click()
     (child,) = lab_processes()
-    second.get_by_role("button", name="Run your knobs").click()
-    expect(second.get_by_role("tabpanel").get_by_role("alert")).to_contain_text("Another tab")
-    first.close()
+    another = page.request.post(urljoin(url, "api/lab/run"), headers={"Origin": url.rstrip("/")})
+    assert another.status == 429
+    page.goto(urljoin(url, "?v=1&steps=3&view=lab"), wait_until="commit")
     child.wait(timeout=30)
 
-    second.get_by_role("button", name="Run your knobs").click()
-    status = second.get_by_role("tabpanel").get_by_role("status")
+    view.get_by_role("button", name="Run your knobs").click()
     expect(status).to_contain_text("held, with a final reward", timeout=300_000)
-    live = plotted(second, "Reward in the lab", "this run")["this run"]
+    live = plotted(page, "Reward in the lab", "this run")["this run"]
     assert live["x"] == [2] and 0 < live["y"][0] < 1
     expect(status).to_contain_text(f"{live['y'][0]:.2f}")

@@ -31,7 +31,7 @@ class SecondMoment(NamedTuple):
 
     def dequantize(self) -> Tensor:
         inverse = hadamard(torch.eye(len(SIGNS), device=self.means.device)).T
-        rest = (self.rest.dequantize().unflatten(-1, (-1, len(SIGNS))) @ inverse).flatten(-2)
+        rest = (torch.unflatten(self.rest.dequantize(), -1, (-1, len(SIGNS))) @ inverse).flatten(-2)
         return torch.maximum(self.means + rest[..., : self.width], FLOOR * self.means).square()
 
 
