@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from ..config import Config
 from .goal import Figures, Rank
 from .parallel import in_parallel
 from .trials import Trial, Trials, full_run_turns, measure
@@ -22,37 +23,32 @@ class Confirmation(NamedTuple):
     rank: Rank
 
 
-def confirm_finalists(trials: Trials, found: list[Confirmation]) -> Iterator[Trial]:
+def confirm_finalists(start: Config, trials: Trials, found: list[Confirmation]) -> Iterator[Trial]:
     """Add to `found` until enough have passed. After a failure, only safer points are worth a try."""
-    while len(found) < MOST_ATTEMPTS:
-        failed = [each.trial.figures for each in found if not each.rank.within_limit]
-        least_margin = max((figures.stability_margin for figures in failed), default=-math.inf)
-        passed = sum(each.rank.meets_goal for each in found)
+    finalists, seeds = (1, 2) if full_run_turns(start) > LARGE_RUN_TURNS else (3, 4)
+    least_margin, passed = -math.inf, 0
+    for attempt in range(1, MOST_ATTEMPTS + 1):
         done = {each.trial.point for each in found}
-        left = [
-            trial
-            for trial in trials.ranked()
-            if trial.rank.meets_goal
-            and trial.point not in done
-            and trial.figures.stability_margin > least_margin
-        ]
-        if not left:
+        left = [t for t in trials.ranked() if t.rank.meets_goal and t.point not in done]
+        left = [t for t in left if t.figures.stability_margin > least_margin]
+        if not left or passed == finalists:
             return
-        if len(found) == MOST_ATTEMPTS - 1 and not passed:
+        if attempt == MOST_ATTEMPTS and not passed:
             finalist = max(left, key=lambda trial: trial.figures.stability_margin)
-        elif found and not passed:
+        elif attempt > 1 and not passed:  # The other full runs may all be at the edge too.
             finalist = left[0]
         else:
             finalist = next((trial for trial in left if trial.in_full), left[0])
 
-        finalists, seeds = (1, 2) if full_run_turns(finalist.point.config) > LARGE_RUN_TURNS else (3, 4)
-        if passed >= finalists:
-            return
-        if finalist.in_full:
-            found.append(_confirm(trials, finalist, seeds))
-            yield finalist
-        else:
-            yield from trials.verify([finalist.point])
+        yield from trials.verify([finalist.point])
+        trial = trials.by_point.get(finalist.point)
+        if trial and trial.rank.meets_goal:
+            found.append(_confirm(trials, trial, seeds))
+            yield trial
+            passed += found[-1].rank.meets_goal
+            if found[-1].rank.within_limit:
+                continue
+        least_margin = finalist.figures.stability_margin
 
 
 def _confirm(trials: Trials, trial: Trial, count: int) -> Confirmation:

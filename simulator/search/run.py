@@ -21,6 +21,7 @@ from .window import plan_window, predict_from_window
 
 MAX_ASKED_TRIALS = 10_000
 SCREENING_SHARE = 0.85  # Of the time, roughly.
+LATER_PROGRESS = {"refining": 0.9, "confirming": 0.95}
 
 
 class Event(TypedDict):
@@ -74,13 +75,13 @@ def stream_search(
     stages = {
         "exploring": explorer.explore(),
         "refining": verify_finalists(config, record),
-        "confirming": confirm_finalists(record, confirmations),
+        "confirming": confirm_finalists(config, record, confirmations),
     }
 
     leader: Trial | None = None
     for stage, stage_trials in stages.items():
         for trial in stage_trials:
-            progress = SCREENING_SHARE * (min(explorer.spent, 1) if stage != "confirming" else 1.1)
+            progress = LATER_PROGRESS.get(stage) or SCREENING_SHARE * min(explorer.spent, 1)
             event: Event = {"stage": stage, "progress": progress, "point": describe_trial(trial)}
             if leader is None:
                 event["goal"] = goal.model_dump()
@@ -89,8 +90,8 @@ def stream_search(
                 leader = record.ranked()[0]
                 event["leader"] = describe_trial(leader)
             yield event
-        if not record.by_point:
-            raise _nothing_runs(config)
+    if not record.ranked(in_full=True):
+        raise _nothing_runs(config)
 
     start = measure(config, profile, goal.target_reward, in_full=True).figures
     yield {"stage": "done", "progress": 1.0, "answer": make_answer(space, record, confirmations, start)}

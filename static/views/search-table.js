@@ -63,7 +63,7 @@ function named({ points, pick, best, start }) {
 function remarks({ best, confirmations, trials, frontier, pick }) {
   const failed = confirmations.filter(({ passed }) => !passed).length;
   const finalists = failed ? ` Finalists that failed with fresh seeds: ${failed}.` : "";
-  const flat = best && pick === frontier.length - 1 ? " More risk bought no more speed." : "";
+  const flat = best && pick === frontier.length - 1 ? " None beyond the limit was faster." : "";
   const method = `${trials.toLocaleString("en-US")} points tried.${flat}${finalists} A search seeks out the model's blind spots too: try the winner on a short run.`;
   return [...frontier[pick].warnings.map((warning) => element("p", { class: "warning" }, warning)), element("p", { class: "detail" }, method)];
 }
