@@ -50,10 +50,11 @@ def constants_page() -> str:
     parts = [
         "# Constants",
         "`make docs` writes this page from `simulator/constants.py`. The equations are in [time](time.md) and\n"
-        "[stability](stability.md). A number in the model has one of four bases:",
+        "[stability](stability.md). A number in the model has one of five bases:",
         "- **measured**: every quantization term, from the profile. [Calibration](calibration.md) lists them.\n"
         "- **published**: stated by, or derived from, a source in the [catalogue](catalogue.md#sources).\n"
         "- **fitted**: found from published runs, as [accuracy](accuracy.md) describes.\n"
+        "- **lab**: found from the [lab's study](lab.md), starting from our reading of the published runs.\n"
         "- **assumed**: our choice, with no measurement behind it.",
     ]
     for title, group in {

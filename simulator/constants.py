@@ -1,11 +1,12 @@
 """The model's constants, each with its basis. `make docs` copies them into docs/constants.md.
 
-published: stated by the source named. assumed: our choice. fitted: `make fit` finds it from published runs,
-and the value written here is only its prior. Measured values are not here; they come from the profile.
+published: stated by the source named. assumed: our choice. fitted: `make fit` finds it from published runs, and
+lab: from the lab's study; for those two, the value written here is only a prior. Measured values are not here;
+they come from the profile.
 """
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
@@ -13,13 +14,13 @@ from typing import Any, Literal, NamedTuple
 MODEL_REVISION = 2
 
 
-def constant(value: float, basis: Literal["published", "assumed"], meaning: str) -> float:
+def constant(value: float, basis: Literal["published", "assumed", "lab"], meaning: str) -> float:
     return field(default=value, metadata={"basis": basis, "meaning": meaning})
 
 
-def fitted(prior: float, doubt: float, meaning: str) -> float:
+def fitted(prior: float, doubt: float, meaning: str, basis: Literal["fitted", "lab"] = "fitted") -> float:
     """`doubt` is the factor by which the prior may well be off: one standard deviation, in logarithms."""
-    return field(default=prior, metadata={"basis": "fitted", "meaning": meaning, "doubt": doubt})
+    return field(default=prior, metadata={"basis": basis, "meaning": meaning, "doubt": doubt})
 
 
 @dataclass(frozen=True)
@@ -134,15 +135,13 @@ class DriftConstants:
     activations_harm: float = fitted(0.5, 3, "Harm of its activation error, which is mostly fresh noise")
     staleness_harm: float = fitted(4, 3, "Harm of stale KL, which feeds back on itself")
     trainer_harm: float = constant(
-        0.03, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
+        0.01, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
     )
-    gradient_harm: float = constant(
-        1.2, "assumed", "Share by which a relative gradient error of 1 adds to the other causes, under Adam"
+    gradient_harm: float = fitted(
+        1.2, 1.5, "Share by which a relative gradient error of 1 adds to the other causes", "lab"
     )
-    sgd_exposure: float = constant(
-        3, "assumed", "Gradient error and noise that reach the weights under SGD, over Adam"
-    )
-    muon_exposure: float = constant(1.25, "assumed", "The same under Muon, which amplifies weak directions")
+    sgd_exposure: float = fitted(2, 2, "Harm of rounding and noise under SGD, over that under Adam", "lab")
+    muon_exposure: float = fitted(1, 2, "The same under Muon", "lab")
     gain: float = fitted(1, 3, "Drift per step and unit of mismatch")
     capacity: float = fitted(0.02, 3, "Most drift corrected in a step")
     uncorrected_gain: float = fitted(
@@ -164,7 +163,9 @@ class DriftConstants:
     step_noise: float = constant(
         1.5, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
     )
-    spike_chance: float = constant(0.01, "assumed", "Chance of a gradient spike in a step")
+    spike_chance: float = constant(
+        0.01, "lab", "Share of a quantized trainer's steps with thrice the usual gradient norm"
+    )
     spike_size: float = constant(
         10, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
     )
@@ -176,7 +177,7 @@ class RewardConstants:
     first_reward: float = constant(0.3, "assumed", "Reward before training")
     reward_ceiling: float = constant(0.8, "assumed", "Reward that a fresh BF16 sampler approaches")
     sampler_damage: float = fitted(5, 3, "Relative loss of that rise per unit of the sampler's KL")
-    noise_relief: float = fitted(0.15, 2, "Share of that loss that adaptive noise wins back")
+    noise_relief: float = fitted(0.15, 2, "Share of that loss that adaptive noise wins back", "lab")
     clipping_damage: float = fitted(10, 3, "The same loss per unit of the stale KL that off_policy allows")
     reweighted_share: float = constant(
         0.2, "assumed", "Share of that loss left under an importance correction"
@@ -200,21 +201,28 @@ class Constants(NamedTuple):
     drift: DriftConstants = DriftConstants()
     reward: RewardConstants = RewardConstants()
 
+    def with_values(self, values: dict[str, float]) -> "Constants":
+        """Each value goes to the group that has its name."""
+        groups: tuple[Any, ...] = self
+        return Constants._make(
+            replace(group, **{name: value for name, value in values.items() if hasattr(group, name)})
+            for group in groups
+        )
 
-def fitted_names(group: Any) -> list[str]:
-    return [item.name for item in fields(group) if item.metadata["basis"] == "fitted"]
+    def values(self, *bases: str) -> dict[str, float]:
+        return {
+            name: getattr(group, name)
+            for group in self
+            for basis in bases
+            for name in fitted_names(group, basis)
+        }
 
 
-def _with_fit(group: Any) -> Any:
-    """A constant that the last fit didn't know keeps its prior until the next."""
-    values = FIT["constants"]
-    return group(**{name: values[name] for name in fitted_names(group) if name in values})
+def fitted_names(group: Any, basis: str = "fitted") -> list[str]:
+    return [item.name for item in fields(group) if item.metadata["basis"] == basis]
 
 
 FIT: dict[str, Any] = json.loads(files("halfbyte.simulator.data").joinpath("fit.json").read_bytes())
 SAMPLER = SamplerConstants()
-TIME: TimeConstants = _with_fit(TimeConstants)
-MISMATCH: MismatchConstants = _with_fit(MismatchConstants)
-DRIFT: DriftConstants = _with_fit(DriftConstants)
-REWARD: RewardConstants = _with_fit(RewardConstants)
-CONSTANTS = Constants(TIME, MISMATCH, DRIFT, REWARD)
+CONSTANTS = Constants().with_values(FIT["constants"])
+TIME, MISMATCH, DRIFT, REWARD = CONSTANTS

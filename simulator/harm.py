@@ -17,18 +17,21 @@ Harm = dict[str, NDArray[np.float64]]  # By cause and step.
 def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = DRIFT) -> Harm:
     # A larger batch averages out what differs from token to token. It does nothing for a bias.
     averaged = 2 / (1 + relative_batch(config))
-    noise = {
-        "floor": mismatch.engine_kl + constants.routing_harm * mismatch.routing_kl,
-        "weights": constants.trainer_harm * mismatch.trainer_weights_kl,
-        "activations": constants.activations_harm * mismatch.sampler_activations_kl
-        + constants.trainer_harm * mismatch.trainer_activations_kl,
-        "staleness": constants.staleness_harm * mismatch.stale_kl,
+    exposure = optimizer_exposure(config, constants)
+    weights = constants.weights_harm * mismatch.sampler_weights_kl
+    weights += averaged * constants.trainer_harm * mismatch.trainer_weights_kl
+    activations = constants.activations_harm * mismatch.sampler_activations_kl
+    activations += constants.trainer_harm * mismatch.trainer_activations_kl
+    levels = {
+        "floor": averaged * (mismatch.engine_kl + constants.routing_harm * mismatch.routing_kl),
+        "weights": exposure * weights,
+        "activations": exposure * averaged * activations,
+        "staleness": averaged * constants.staleness_harm * mismatch.stale_kl,
     }
-    harm = {cause: np.full_like(mismatch.stale_kl, averaged * value) for cause, value in noise.items()}
-    harm["weights"] += constants.weights_harm * mismatch.sampler_weights_kl
+    harm = {cause: np.full_like(mismatch.stale_kl, level) for cause, level in levels.items()}
     # A wrong gradient makes no mismatch of its own. It corrects less of the rest.
-    wrong_share = math.sqrt(mismatch.gradient_error) * optimizer_exposure(config, constants)
-    return harm | {"gradient": constants.gradient_harm * wrong_share * np.sum(list(harm.values()), axis=0)}
+    uncorrected_share = constants.gradient_harm * math.sqrt(mismatch.gradient_error)
+    return harm | {"gradient": uncorrected_share * np.sum(list(harm.values()), axis=0)}
 
 
 def relative_batch(config: Config) -> float:

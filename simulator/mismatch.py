@@ -100,8 +100,10 @@ class Causes:
         if name is None or name != self.trainer.activations:
             kept = self._kept_by_replay("nvfp4.sampler_only")
         else:
-            variant = f"{name}.per_tensor" if self._per_tensor(name) else name
-            together = self.terms.ratio(f"{variant}.both_sides_kl", f"{variant}.activations_kl")
+            variants = [name, f"{name}.per_tensor"] if self._per_tensor(name) else [name]
+            together = max(
+                self.terms.ratio(f"{each}.both_sides_kl", f"{each}.activations_kl") for each in variants
+            )
             kept = together / 2 * self._kept_by_replay(f"{name}.both_sides")
         return kept * sampler_kl + self._cache_kl(), kept * trainer_kl
 
@@ -167,7 +169,7 @@ class Causes:
         if self.config.macro_block_scaling and name == "mxfp4":
             factor *= variant("macro_block_scaling")
         if operand == "activations" and self._per_tensor(name):
-            factor *= variant("per_tensor")
+            factor *= max(1.0, variant("per_tensor"))  # A coarser scale can't help, whatever the noise says.
         return factor * self._kept_by_last_layers()
 
     def _shared_experts_factor(self) -> float:

@@ -11,6 +11,8 @@ from .model import Policy
 from .settings import Settings
 
 MOMENTUM = 0.9
+# SGD puts its step into the few most sensitive weights, so one as long as Adam's learns about this much faster.
+SGD_PACE = 5
 
 
 def make_optimizers(settings: Settings, policy: Policy, gradient_rms: float) -> list[Optimizer]:
@@ -18,7 +20,8 @@ def make_optimizers(settings: Settings, policy: Policy, gradient_rms: float) -> 
     rate, modules = settings.learning_rate, settings.full_stack
     if settings.optimizer == "sgd":
         # Adam with its second moment frozen at one number.
-        return [SGD(policy.parameters(), rate / gradient_rms, MOMENTUM, dampening=MOMENTUM, foreach=True)]
+        rate = rate / SGD_PACE / gradient_rms
+        return [SGD(policy.parameters(), rate, MOMENTUM, dampening=MOMENTUM, foreach=True)]
     matrices, others = split_parameters(policy)
     for_adam = [*matrices, *others] if settings.optimizer == "adam" else others
     adam = Fp4AdamW(for_adam, rate) if modules.fp4_adam else Adam(for_adam, rate, fused=True)

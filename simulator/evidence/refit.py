@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..config import Config
-from ..constants import Constants, fitted_names
+from ..constants import Constants
 from ..data_files import DATA, as_rows_of_json, shorten
+from ..lab.effects import measure_effects
+from ..lab.fitting import fit_lab
 from ..prediction import predict
 from ..writing import write_atomically
 from .cases import TIME_FIELDS, Case, shipped_cases
 from .fit_stability import Run, assumed_cases, fit_stability
 from .fit_time import fit_time, time_under
 from .scoring import Outcome, absolute_ratios, error_figures, gap_ratios, study_ratios
-from .solver import as_vector, with_values
 
 RANGE_SHARE = 0.8
 
@@ -34,7 +35,7 @@ def refit(cases: Sequence[Case]) -> dict[str, Any]:
     timed = [case for case in cases if case.is_timed]
     others = [case for case in cases if not case.is_timed]
     _say("Fitting the time constants")
-    priors = _rounded(Constants(time=fit_time(timed, Constants().time, rounds=4)))
+    priors = _rounded(measure_effects(Constants(time=fit_time(timed, Constants().time, rounds=4))))
 
     def refit_time(kept: Sequence[Case]) -> Constants:
         # The optimum doesn't depend on the start, which only saves rounds of the engine.
@@ -61,7 +62,8 @@ def refit(cases: Sequence[Case]) -> dict[str, Any]:
         outcomes[scheme] = cross_validate(timed, group_of, refit_time, predict_time)
         outcomes[scheme] += cross_validate(others, group_of, refit_stability, predict_stability)
     return {
-        "constants": {name: getattr(group, name) for group in constants for name in fitted_names(group)},
+        "constants": constants.values("fitted", "lab"),
+        "lab": fit_lab(constants),
         "range_factors": _range_factors([outcomes[scheme] for scheme in SCHEMES]),
         "figures": {scheme: error_figures(found) for scheme, found in outcomes.items()},
         "predictions": [
@@ -109,8 +111,9 @@ def _compared_fields(outcome: Outcome) -> dict[str, Any]:
 
 def _rounded(constants: Constants) -> Constants:
     """As the file will hold them, so that its predictions are those of the shipped model."""
-    groups: list[Any] = list(constants)
-    return Constants(*(with_values(group, np.array([*map(shorten, as_vector(group))])) for group in groups))
+    return constants.with_values(
+        {name: shorten(value) for name, value in constants.values("fitted", "lab").items()}
+    )
 
 
 def _say(text: str) -> None:

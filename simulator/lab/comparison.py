@@ -1,7 +1,7 @@
 """The simulator at the lab's scale, beside what the lab measured."""
 
 import json
-from dataclasses import replace
+import math
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,8 @@ from ..prediction import Prediction, predict
 from .results import FINAL_STEPS, by_window
 from .setup import LAB_DEFAULTS, lab_config, lab_timing
 
-LAB_MODEL = {"name": "The lab's model", "layers": 2, "hidden": 64, "heads": 4, "vocabulary": 11}
+LAYERS = 2
+LAB_MODEL = {"layers": LAYERS, "hidden": 64, "heads": 4, "vocabulary": 11}
 LAB_MODEL |= {"experts": 4, "top_k": 2, "expert_ffn": 64, "shared_ffn": 64}
 
 
@@ -55,17 +56,11 @@ def predict_in_lab(config: Config, constants: Constants) -> Prediction:
 
 
 def in_lab_shape(config: Config) -> Config:
-    spared = -(-config.bf16_last_fraction * 2 // 1) / 2  # The lab rounds up to whole layers.
+    spared = math.ceil(config.bf16_last_fraction * LAYERS) / LAYERS  # The lab rounds up to whole layers.
     return config.replace(model="custom", custom_model=LAB_MODEL, bf16_last_fraction=spared)
 
 
 def at_lab_scale(constants: Constants, scale: dict[str, float]) -> Constants:
-    """`scale` replaces the constants that it names. Rates become relative to the lab's default."""
-    fixed = {"reference_learning_rate": LAB_DEFAULTS["learning_rate"], "size_exponent": 0.0}
-    groups: list[Any] = list(constants)
-    return Constants(
-        *(
-            replace(group, **{name: value for name, value in (fixed | scale).items() if hasattr(group, name)})
-            for group in groups
-        )
-    )
+    """The constants that the whole study set go back to their priors, so that held-out settings stay unseen."""
+    fixed = {"reference_learning_rate": float(LAB_DEFAULTS["learning_rate"]), "size_exponent": 0.0}
+    return constants.with_values(Constants().values("lab") | fixed | scale)

@@ -54,7 +54,7 @@ def _formats() -> list[Setting]:
 def _backward_modes() -> list[Setting]:
     optimizers: dict[str, Changes] = {
         "adam": {},
-        "sgd": {"optimizer": "sgd", "learning_rate": 1e-4},  # At the default rate it fails even in BF16.
+        "sgd": {"optimizer": "sgd", "learning_rate": 5e-4},
         "muon": {"optimizer": "muon"},
     }
     modes = [(name, mode) for name in ("adam", "sgd") for mode in ("dequantized", "bf16", "quantized")]
@@ -63,7 +63,7 @@ def _backward_modes() -> list[Setting]:
         for name, mode in [*modes, ("muon", "bf16")]
     }
     found |= {f"bf16, {name}": UNCORRECTED | optimizers[name] for name in ("sgd", "muon")}
-    found["bf16, sgd at rate 3e-4"] = UNCORRECTED | {"optimizer": "sgd"}
+    found["bf16, sgd at rate 1.5e-3"] = UNCORRECTED | {"optimizer": "sgd", "learning_rate": 1.5e-3}
     return [Setting("Backward modes and optimizers", name, knobs) for name, knobs in found.items()]
 
 

@@ -52,6 +52,7 @@ def summarize(records: Records) -> dict[str, Any]:
         "collapse_risk": float(len(fallen) > 0),
         "collapse_step": int(fallen[0]) + window if len(fallen) else None,
         "final_reward": float(columns["reward"][-FINAL_STEPS:].mean()),
+        "mean_reward": float(columns["reward"].mean()),
         "peak_reward": float(reward.max()),
         "entropy": float(columns["entropy"].mean()),
         "gradient_norm": usual_norm,

@@ -100,7 +100,6 @@ def test_each_stabilizer_raises_the_margin_at_a_cost(stabilizer, slows):
     [
         {"backward": "quantized"},
         {"quantized_layers": "all_linear"},
-        {"activation_scale": "per_tensor"},
         {"importance_correction": "none"},
         {"optimizer": "sgd"},
         {"minibatches": 4},

@@ -2,7 +2,7 @@
 
 import pytest
 
-from halfbyte.simulator.constants import CONSTANTS, FIT, fitted_names
+from halfbyte.simulator.constants import CONSTANTS, FIT
 from halfbyte.simulator.evidence.validation import validate
 
 # The figures reached, with a little room. A change that does better should tighten these.
@@ -42,7 +42,7 @@ def test_the_error_figures_have_not_got_worse(report, name):
 
 def test_the_stored_fit_is_of_this_model(report):
     """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
-    assert list(FIT["constants"]) == [name for group in CONSTANTS for name in fitted_names(group)]
+    assert FIT["constants"] == CONSTANTS.values("fitted", "lab")
     for case, stored in zip(report["cases"], FIT["predictions"], strict=True):
         live = {name: case["predicted"][name] for name in stored["fitted"]}
         shares = {
