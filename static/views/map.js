@@ -10,7 +10,7 @@ export const styled = true;
 const DEFAULT_AXES = { x: "off_policy", y: "precision" };
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const SETTLE_MS = 250; // A dragged slider gets the server to itself.
-const REDRAW_MS = 250;
+const REDRAW_MS = 500;
 const BUSY_RETRY_MS = 1000;
 const HINT = "Click a cell to move there. By keyboard, the arrows pick a cell and Enter moves.";
 

@@ -9,7 +9,7 @@ import { frontierTable } from "./search-table.js";
 
 export const styled = true;
 
-const REDRAW_MS = 300; // Drawing a thousand points more often would take the sliders' time.
+const REDRAW_MS = 500; // Drawing a thousand points more often would take the sliders' time.
 const STAGES = { exploring: "Exploring", refining: "Running the finalists in full", confirming: "Confirming with fresh seeds" };
 const INVITATION =
   "Search tries placement, the GPU split, replica size, asynchrony, formats and stabilizers for your model, GPUs and " +
