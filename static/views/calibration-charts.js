@@ -138,7 +138,7 @@ function splitChart(measured, colour) {
     .filter(({ y }) => y.some((value) => value !== null));
   const caption =
     "Scale bias comes from power-of-two scales, the deadzone from small values that become 0, and grid noise from rounding the rest. " +
-    "The errors add up; their squares need not.";
+    "They can cancel, so a part may exceed the total.";
   return { traces, layout: { bargap: 0.4, yaxis: { title: "relative squared error", hoverformat: ".3~g" } }, caption };
 }
 
@@ -179,7 +179,7 @@ function leakChart(measured, colour) {
   const found = traces.map(({ name, y }) => {
     const moved = y.filter((change) => change !== 0);
     const most = figure(moved.reduce((highest, change) => Math.max(highest, change), 0));
-    return ` Under a ${name}, ${moved.length ? `${percent(moved.length / y.length)} of them moved, by up to ${most}` : "none moved"}.`;
+    return ` Under a ${name}, ${moved.length ? `${percent(moved.length / y.length)} of them moved, by up to ${most} nats` : "none moved"}.`;
   });
   const layout = {
     xaxis: { title: "position of the earlier token" },
