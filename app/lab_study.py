@@ -24,7 +24,9 @@ UNFINISHED = Path("build/study")
 
 
 def run_study(folder: Path) -> dict[str, Any]:
-    configs = [lab_config(Config(**each.knobs, seed=seed)) for seed in range(SEEDS) for each in SETTINGS]
+    configs = [
+        lab_config(Config(seed=seed).replace(**each.knobs)) for seed in range(SEEDS) for each in SETTINGS
+    ]
     with Progress(console=stderr) as bar:
         task = bar.add_task(f"{len(configs)} runs", total=len(configs))
         runs = run_many(configs, folder, lambda: bar.advance(task))

@@ -1,8 +1,6 @@
 """The page and its API. The server keeps no user state: a request carries all that its answer depends on."""
 
-import importlib
 import json
-import pkgutil
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +18,7 @@ from halfbyte.simulator.constants import MODEL_REVISION
 from halfbyte.simulator.errors import BusyError
 from halfbyte.simulator.schema import describe_schema
 
-from . import api
+from .api import calibration, evidence, export, fit, lab, reading, search, timeline, why
 from .api.openapi import complete_document, config_body
 from .api.requests import compute, config_from, json_response, read_object
 from .capacity import Capacity
@@ -62,9 +60,8 @@ def create_app(
     app.exception_handler(HTTPException)(_declined)
     app.exception_handler(ClientDisconnect)(_abandoned)
     complete_document(app)
-    for _, name, _ in pkgutil.iter_modules(api.__path__):
-        if router := getattr(importlib.import_module(f"{api.__name__}.{name}"), "router", None):
-            app.include_router(router)
+    for routes in (reading, why, timeline, search, export, fit, evidence, calibration, lab):
+        app.include_router(routes.router)
 
     @app.get("/", include_in_schema=False)
     def page(request: Request) -> Response:

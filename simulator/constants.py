@@ -163,9 +163,7 @@ class DriftConstants:
     step_noise: float = constant(
         1.5, "assumed", "Noise of a step's drift over its mean, at 256 rollouts a batch"
     )
-    spike_chance: float = constant(
-        0.01, "lab", "Share of a quantized trainer's steps with thrice the usual gradient norm"
-    )
+    spike_chance: float = constant(0.01, "lab", "Share of a quantized trainer's steps with a gradient spike")
     spike_size: float = constant(
         10, "assumed", "A spike, in steps' worth of drift, at a gradient variance of 1"
     )

@@ -85,9 +85,10 @@ def _does_not_fit(config: Config, tp: int, sampler_gpus: int) -> InputError:
     sequence_tokens = config.prompt_tokens + config.horizon
     needed_bytes = weight_bytes(config, format_) / tp + sequence_tokens * kv_bytes_per_token(config, tp)
     cause = (
-        f"The model doesn't fit: on a replica of {tp} x {gpu.label}, {config.model_shape.label} in {format_.label} and one "
-        f"sequence of {sequence_tokens:,} tokens need {(needed_bytes + SAMPLER.workspace_bytes) / GIB:,.0f} GiB "
-        f"per GPU, and kv_memory_fraction allows {gpu.memory_gib * config.kv_memory_fraction:,.0f} GiB."
+        f"The model doesn't fit: on a replica of {tp} x {gpu.label}, {config.model_shape.label} in "
+        f"{format_.label} and one sequence of {sequence_tokens:,} tokens need "
+        f"{(needed_bytes + SAMPLER.workspace_bytes) / GIB:,.0f} GiB per GPU, "
+        f"and kv_memory_fraction allows {gpu.memory_gib * config.kv_memory_fraction:,.0f} GiB."
     )
     needed_tp = next((size for size in _replica_sizes(MAX_GPUS // 4) if _fits(config, size)), None)
     if needed_tp is None:

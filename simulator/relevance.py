@@ -1,17 +1,18 @@
 """Knobs that can't matter in a configuration: why not, and the setting in which they would."""
 
+from collections.abc import Mapping
 from typing import TypedDict
 
 from .config import Config
 from .corrections import CORRECTABLE
 from .coverage import bf16_last_share
-from .errors import Changes
+from .errors import Changes, Value
 from .formats import FORMATS
 
 
 class Inactive(TypedDict):
     reason: str
-    fix: Changes
+    fix: dict[str, Value | None]  # None leaves a knob out.
 
 
 def inactive_knobs(config: Config) -> dict[str, Inactive]:
@@ -21,10 +22,10 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
     nvfp4: Changes = {"rollout_format": "nvfp4", "train_format": "nvfp4"}
     found: dict[str, Inactive] = {}
 
-    def mark(applies: bool, knobs: str, reason: str, fix: Changes) -> None:
+    def mark(applies: bool, knobs: str, reason: str, fix: Mapping[str, Value | None]) -> None:
         for knob in knobs.split() if applies else ():
             entry = found.setdefault(knob, {"reason": reason, "fix": {}})
-            entry["fix"] = entry["fix"] | fix
+            entry["fix"].update(fix)
 
     mark(
         config.response_lengths is not None,

@@ -80,7 +80,7 @@ def _synchronous_bf16(config: Config, placement: str) -> Config:
     # A replica size that suits a smaller format could starve BF16 of KV cache.
     is_bf16 = config.rollout_format == config.kv_format == "bf16"
     tp = config.sampler_tp if is_bf16 and placement == config.placement else None
-    changes = {"off_policy": 0, "kv_format": "bf16", "placement": placement, "sampler_tp": tp}
+    changes: dict[str, Any] = {"off_policy": 0, "kv_format": "bf16", "placement": placement, "sampler_tp": tp}
     return Config(**config.model_dump(include=kept) | changes)
 
 

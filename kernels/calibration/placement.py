@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import get_max_memory  # type: ignore[import-untyped]
+from accelerate.utils import get_max_memory
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 

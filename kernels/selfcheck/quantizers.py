@@ -75,7 +75,7 @@ def _inputs(thorough: bool) -> Iterator[tuple[str, Tensor]]:
 
     def heavy_tailed(*shape: int) -> Tensor:
         normal, spread = torch.randn(2, *shape, generator=generator)
-        return normal * spread.exp()
+        return torch.mul(normal, spread.exp())
 
     patterns = torch.arange(-(2**15), 2**15).to(torch.int16).view(32, 2048)
     yield "heavy-tailed BF16", heavy_tailed(32, 2048).bfloat16()

@@ -69,7 +69,8 @@ def _improve(observations: list[Observation], around: TimeConstants) -> TimeCons
     def residuals(constants: TimeConstants) -> Vector:
         predicted_s = np.maximum(base_s + (as_vector(constants) - values) @ slopes, base_s / 10)
         errors = np.log(predicted_s / measured_s)
-        return np.where(relative, (errors - errors[firsts]) / RATIO_SIGMA, errors / ABSOLUTE_SIGMA)
+        errors[relative] = (errors - errors[firsts])[relative]
+        return np.asarray(errors / np.where(relative, RATIO_SIGMA, ABSOLUTE_SIGMA))
 
     return solve(around, residuals)
 

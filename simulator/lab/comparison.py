@@ -5,12 +5,14 @@ import math
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ..config import Config
 from ..constants import CONSTANTS, FIT, Constants
 from ..data_files import DATA
 from ..prediction import Prediction, predict
 from .results import FINAL_STEPS, by_window
-from .setup import LAB_DEFAULTS, lab_config, lab_timing
+from .setup import LAB_RATE, lab_config, lab_timing
 
 LAYERS = 2
 LAB_MODEL = {"layers": LAYERS, "hidden": 64, "heads": 4, "vocabulary": 11}
@@ -43,7 +45,7 @@ def simulate_in_lab(config: Config) -> dict[str, Any]:
     """The simulator's curves for a lab run, by the study's windows."""
     prediction = predict_in_lab(config, at_lab_scale(CONSTANTS, FIT["lab"]["scale"]))
     rewards = {name: prediction.stability.series[name] for name in ("reward", "reward_low", "reward_high")}
-    curves = rewards | {"kl": prediction.mismatch.kl, "step": range(1, config.steps + 1)}
+    curves = rewards | {"kl": prediction.mismatch.kl, "step": np.arange(1.0, config.steps + 1)}
     final_reward = float(rewards["reward"][-FINAL_STEPS:].mean())
     return {name: by_window(values).tolist() for name, values in curves.items()} | {
         "final_reward": final_reward
@@ -62,5 +64,5 @@ def in_lab_shape(config: Config) -> Config:
 
 def at_lab_scale(constants: Constants, scale: dict[str, float]) -> Constants:
     """The constants that the whole study set go back to their priors, so that held-out settings stay unseen."""
-    fixed = {"reference_learning_rate": float(LAB_DEFAULTS["learning_rate"]), "size_exponent": 0.0}
+    fixed = {"reference_learning_rate": LAB_RATE, "size_exponent": 0.0}
     return constants.with_values(Constants().values("lab") | fixed | scale)

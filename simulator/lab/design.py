@@ -80,14 +80,11 @@ def _stabilizers() -> list[Setting]:
         "shared experts in BF16": {"bf16_shared_experts": True},
         "experts only": {"quantized_layers": "experts"},
     }
-    return [
-        Setting("Stabilizers", f"{format_} sampler, {name}", PRESSED | {"rollout_format": format_} | change)
-        for format_, changes in {
-            "mxfp4": on_mxfp4,
-            "nvfp4": {"Four Over Six": {"four_over_six": True}},
-        }.items()
-        for name, change in changes.items()
-    ]
+    found = {
+        f"mxfp4 sampler, {name}": {"rollout_format": "mxfp4", **change} for name, change in on_mxfp4.items()
+    }
+    found["nvfp4 sampler, Four Over Six"] = {"rollout_format": "nvfp4", "four_over_six": True}
+    return [Setting("Stabilizers", name, PRESSED | change) for name, change in found.items()]
 
 
 SETTINGS = [*_lags(), *_corrections(), *_formats(), *_backward_modes(), *_stabilizers()]

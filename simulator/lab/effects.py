@@ -40,16 +40,13 @@ def measure_effects(start: Constants) -> Constants:
     free = {
         item.name: (item.default, item.metadata["doubt"])
         for group in start
-        for item in fields(group)  # type: ignore[arg-type]
+        for item in fields(group)
         if item.metadata["basis"] == "lab" and "doubt" in item.metadata
     }
 
     def constants_at(deviations: NDArray[np.float64]) -> Constants:
-        values = {
-            name: prior * doubt**z
-            for (name, (prior, doubt)), z in zip(free.items(), deviations.tolist(), strict=True)
-        }
-        return start.with_values(values)
+        priors, doubts = np.array(list(free.values())).T
+        return start.with_values(dict(zip(free, (priors * doubts**deviations).tolist(), strict=True)))
 
     def residuals(deviations: NDArray[np.float64]) -> NDArray[np.float64]:
         constants, errors = constants_at(deviations), [deviations]

@@ -7,13 +7,14 @@ from ..conflicts import check_conflicts
 from ..errors import Changes, refuse
 from ..timing import Timing, time_run
 
-LAB_DEFAULTS: Changes = {"batch_size": 8, "group_size": 8, "steps": 150, "learning_rate": 3e-4}
+LAB_RATE = 3e-4
+LAB_DEFAULTS: Changes = {"batch_size": 8, "group_size": 8, "steps": 150, "learning_rate": LAB_RATE}
 MAX_ROLLOUTS = 8192  # In a step, which the trainer holds at once: about 1.5 GB.
 
 
 def lab_config(config: Config) -> Config:
     """The user's knobs over the lab's own sizes and learning rate."""
-    config = Config(**LAB_DEFAULTS | config.explicit)
+    config = Config().replace(**LAB_DEFAULTS | config.explicit)
     check_conflicts(config)
     if config.group_size == 1:
         raise refuse(
