@@ -15,6 +15,9 @@ from ..report import figure, printable, stderr, stdout
 from .options import Json, ProfileFile, print_json, refusals
 
 SCHEMES = {"by_study": "study left out", "by_setup": "model and GPU left out"}
+NO_FIGURES = (
+    "No error figure applies. They need step_time_s, logprob_gap, kl, a collapse, or two cases of one study."
+)
 
 
 def validate(
@@ -66,7 +69,7 @@ def _print_report(report: dict[str, Any]) -> None:
             values = (_spell(each) for each in (entry, *(scheme[name] for scheme in held_out.values())))
             figures.add_row(entry["label"], str(entry["count"]), *values)
     stdout.print()
-    stdout.print(figures)
+    stdout.print(figures if figures.row_count else NO_FIGURES)
 
 
 def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError, closest, quote
 from ..files import read_bytes
-from ..syntaxes import parse_json
+from ..syntaxes import parse_loose_json
 from ..text import decode
 
 SHIPPED_FILES = ("throughput.json", "stability.json")
@@ -54,7 +54,7 @@ def parse_cases(content: bytes, name: str) -> list[Case]:
     """A case's knobs are not checked here: one that can't be simulated is a miss, not a bad file."""
     way_out = f"Write a JSON list of cases, such as {EXAMPLE}."
     try:
-        data = parse_json(decode(content, name).replace("\N{NO-BREAK SPACE}", " "))
+        data = parse_loose_json(decode(content, name).replace("\N{NO-BREAK SPACE}", " "))
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
@@ -80,8 +80,14 @@ def _parse_case(data: Any, name: str, way_out: str) -> Case:
         if (guess := closest(key, Case.model_fields)) and guess not in data:
             raise InputError(f"{name} has the key {quote(key)}. Did you mean {guess}?")
     for field in filter(case.has, POSITIVE_FIELDS):
-        if not 1e-30 < case.value(field) < 1e30:
+        given = data["measured"][field]
+        if isinstance(given, bool) or not 1e-30 < case.value(field) < 1e30:
             raise InputError(
-                f"{name} measures {field} as {quote(case.measured[field])}. Give a number above 0, or leave it out."
+                f"{name} measures {field} as {quote(given)}. Give a number above 0, or leave it out."
             )
+    if case.value("collapsed") not in (0, 1):
+        raise InputError(
+            f"{name} measures collapsed as {quote(case.measured['collapsed'])}. "
+            "Give true or false, and the step as collapse_step."
+        )
     return case

@@ -41,6 +41,15 @@ def test_a_misspelt_measurement_is_pointed_out(tmp_path):
     assert "Did you mean step_time_s?" in run(tmp_path, [case(step_time=3)]).stdout
 
 
+def test_a_file_written_by_hand_may_have_comments_and_a_last_comma(tmp_path):
+    by_hand = f"// Last week's runs\n[{json.dumps(case())},]"
+    assert run(tmp_path, by_hand, "--json").stdout == run(tmp_path, [case()], "--json").stdout
+
+
+def test_cases_that_enter_no_figure_are_told_so(tmp_path):
+    assert "No error figure applies" in run(tmp_path, [case(train_s=20)]).stdout
+
+
 def test_a_report_is_a_case_file(tmp_path):
     report = run(tmp_path, [case()], "--json").stdout
     assert run(tmp_path, report, "--json").stdout == report
@@ -55,6 +64,8 @@ def test_a_report_is_a_case_file(tmp_path):
         ([{"id": "a", "config": {}}], "wrong at 'measured'"),
         ([case(step_time_s="fast")], "measured.step_time_s"),
         ([case(step_time_s=0)], "above 0"),
+        ([case(step_time_s=True)], "above 0"),
+        ([case(collapsed=150)], "true or false"),
         ([case() | {"ratio_only": True}], "Did you mean ratios_only"),
     ],
 )

@@ -52,7 +52,6 @@ def ages(concurrent, batch, batches, rho):
 )
 def test_the_six_published_runs(concurrent, batch, batches, rho, measured):
     simulated, expected = ages(concurrent, batch, batches, rho)
-    print(simulated, expected, measured)
     assert simulated == pytest.approx(expected, rel=0.1)
     assert simulated == pytest.approx(measured, rel=0.15)
 
