@@ -1,6 +1,7 @@
 """`halfbyte lab`."""
 
 import json
+import math
 import sys
 from typing import Annotated, Any
 
@@ -47,9 +48,11 @@ def lab(
     modules = [name for name, is_set in flags.items() if is_set]
     with refusals(as_json):
         config = lab_config(gather_inputs(source, [*(settings or []), *context.args], None)[0])
-        result = lab_result(config, _train(config, modules, cpu, progress)) | {"full_stack": modules}
+        records = _train(config, modules, cpu, progress)
+    result = lab_result(config, records) | {"full_stack": modules}
+    result["warnings"] += _overflow_warnings(records)
     if as_json:
-        print_json(result)
+        print_json(_with_nulls(result))
     else:
         _print_run(result)
 
@@ -66,12 +69,21 @@ def _train(config: Config, modules: list[str], cpu: bool, as_lines: bool) -> lis
     for record in track(steps, "Training", config.steps, console=stderr, transient=True, disable=as_lines):
         records.append(record)
         if as_lines:
-            print(
-                json.dumps({"step": len(records), "steps": config.steps} | record),
-                file=sys.stderr,
-                flush=True,
-            )
+            line = {"step": len(records), "steps": config.steps} | record
+            print(json.dumps(_with_nulls(line)), file=sys.stderr, flush=True)
     return records
+
+
+def _overflow_warnings(records: list[dict[str, float]]) -> list[str]:
+    for step, record in enumerate(records, 1):
+        if not all(map(math.isfinite, record.values())):
+            return [f"The model overflowed at step {step}, so from there only reward means anything."]
+    return []
+
+
+def _with_nulls(data: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    return json.loads(json.dumps(data), parse_constant=lambda _: None)
 
 
 def _print_run(result: dict[str, Any]) -> None:

@@ -59,6 +59,17 @@ def test_people_get_a_table_and_the_outcome():
     )
 
 
+def test_an_overflow_is_reported_in_valid_json(monkeypatch):
+    fine = run.Record(0.5, 0.01, 0.001, 0.5, 1.0, 1.0)
+    records = [fine, fine._replace(entropy=float("nan")), fine._replace(kl=float("inf"))]
+    monkeypatch.setattr(lab_runs, "run_lab", lambda *_: records)
+    result = lab("--json", "--progress")
+    answer = json.loads(result.stdout)
+    assert answer["series"]["entropy"] == [0.5, None, 0.5] and answer["summary"]["kl"] is None
+    assert "overflowed at step 2" in answer["warnings"][0]
+    assert "NaN" not in result.stderr
+
+
 def test_every_precision_and_stabilizer_knob_reaches_the_trainer():
     knobs = {
         each["name"] for each in describe_schema()["knobs"] if each["group"] in ("Precision", "Stabilizers")
