@@ -310,8 +310,8 @@ class Config(Knobs):
     ).field(False)
     adaptive_noise: bool = stabilizer(
         "Adaptive noise",
-        "Decaying noise on the sampler's norms, to steer entropy; our reading, with an effect fitted to "
-        "published scores.",
+        "Decaying noise on the sampler's norms, to steer entropy; our reading, with an effect that rests "
+        "on the lab's study.",
     ).field(False)
     routing_replay: bool = stabilizer(
         "Routing replay",
