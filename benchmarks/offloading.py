@@ -24,7 +24,9 @@ def save_random_model(layers: int, folder: str) -> None:
         model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)  # type: ignore[no-untyped-call]
     model.save_pretrained(folder)
     # Single characters make the prompts two or three times as long as a real tokenizer does.
-    letters = Tokenizer(models.BPE({letter: i for i, letter in enumerate(string.ascii_lowercase + string.digits)}, []))
+    letters = Tokenizer(
+        models.BPE({letter: i for i, letter in enumerate(string.ascii_lowercase + string.digits)}, [])
+    )
     PreTrainedTokenizerFast(tokenizer_object=letters).save_pretrained(folder)  # type: ignore[no-untyped-call]
 
 
