@@ -35,7 +35,6 @@ BLOCK = tl.constexpr(nvfp4.BLOCK)
 HALF = tl.constexpr(nvfp4.BLOCK // 2)  # One 16-byte load of BF16, and one 32-bit word of codes.
 INFINITY = tl.constexpr(math.inf)
 WIDEST_ROW = 2**15  # More would not fit one program's registers.
-BLOCKS_PER_THREAD = 2
 
 
 def encode(
@@ -51,7 +50,7 @@ def encode(
     columns = max(triton.next_power_of_2(width), nvfp4.BLOCK)
     columns = columns if find_amax else min(columns, tiles_triton.TILE_VALUES)
     rows = max(1, tiles_triton.TILE_VALUES // columns)
-    warps = min(max(rows * columns // (32 * BLOCKS_PER_THREAD * nvfp4.BLOCK), 4), 16)
+    warps = min(max(rows * columns // (32 * nvfp4.BLOCK), 4), 16)  # One block to a thread, where that fits.
     with on_device_of(x):
         encode_kernel[(triton.cdiv(height, rows) * triton.cdiv(width, columns),)](
             *(x, data.view(torch.int32), scales, amax, height, width, x.stride(0)),
