@@ -324,7 +324,7 @@ class Config(Knobs):
     ).field("truncated")
     optimizer: str = stabilizer(
         "Optimizer",
-        "Adam and Muon normalise away much of the gradient error that SGD passes on.",
+        "How much of the rounding error reaches the weights: in the lab, more under SGD and less under Muon.",
         choices={"adam": "Adam", "sgd": "SGD", "muon": "Muon"},
     ).field("adam")
     learning_rate: float = stabilizer(

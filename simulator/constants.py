@@ -135,10 +135,10 @@ class DriftConstants:
     activations_harm: float = fitted(0.5, 3, "Harm of its activation error, which is mostly fresh noise")
     staleness_harm: float = fitted(4, 3, "Harm of stale KL, which feeds back on itself")
     trainer_harm: float = constant(
-        0.01, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
+        0.003, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
     )
     gradient_harm: float = fitted(
-        1.2, 1.5, "Share by which a relative gradient error of 1 adds to the other causes", "lab"
+        1.3, 1.15, "Share by which a relative gradient error of 1 adds to the other causes", "lab"
     )
     sgd_exposure: float = fitted(2, 2, "Harm of rounding and noise under SGD, over that under Adam", "lab")
     muon_exposure: float = fitted(1, 2, "The same under Muon", "lab")
@@ -189,7 +189,7 @@ class RewardConstants:
     masked_samples: float = constant(0.6, "assumed", "The same under masking")
     decoupled_samples: float = constant(0.8, "assumed", "The same under the decoupled objective")
     weight_window_tokens: float = constant(
-        16, "assumed", "Tokens over which importance ratios compound and cost effective samples"
+        4, "assumed", "Tokens over which importance ratios compound and cost effective samples"
     )
 
 

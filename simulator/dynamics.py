@@ -49,6 +49,8 @@ def typical_run(
     gain = drift.gain * correction * pace * length_factor * fragility(config, constants.mismatch)
     samples = relative_batch(config) * kept_samples * np.exp(-2 * reward.weight_window_tokens * mismatch.kl)
     mean_noise = drift.spike_chance * _spike(mismatch, drift) * optimizer_exposure(config, drift)
+    # In the lab, what rounding costs grows with the rate, and depends on the optimizer.
+    rounding_pressure = soft_minimum(rate, drift.pace_limit) * optimizer_exposure(config, drift)
     return Dynamics(
         gain=gain * sum(harm.values()),
         speed=reward.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
@@ -58,7 +60,7 @@ def typical_run(
         capacity=float(drift.capacity),
         runaway_drift=float(drift.runaway_drift),
         first_reward=reward.first_reward,
-        reward_ceiling=_reward_ceiling(config, mismatch, reward),
+        reward_ceiling=_reward_ceiling(config, mismatch, rounding_pressure, reward),
     )
 
 
@@ -78,12 +80,12 @@ def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
     return constants.spike_size * math.sqrt(mismatch.gradient_variance)
 
 
-def _reward_ceiling(config: Config, mismatch: Mismatch, constants: RewardConstants) -> float:
+def _reward_ceiling(config: Config, mismatch: Mismatch, pressure: float, constants: RewardConstants) -> float:
     """Worse samples teach less, and so do stale ones, which get clipped.
 
     The allowed lag counts, not the reached one: AReaL's scores go on falling after its throughput has flattened.
     """
-    rounding = constants.sampler_damage * mismatch.sampler_kl
+    rounding = constants.sampler_damage * mismatch.sampler_kl * pressure
     clipping = constants.clipping_damage * float(mismatch.allowed_stale_kl.mean())
     loss = rounding * (1 - constants.noise_relief if config.adaptive_noise else 1)
     loss += clipping * (1 if config.importance_correction == "none" else constants.reweighted_share)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .config import Config
 from .constants import DRIFT, DriftConstants
+from .formats import FORMATS
 from .mismatch import Mismatch
 
 REFERENCE_ROLLOUTS = 256
@@ -29,8 +30,10 @@ def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = D
         "staleness": averaged * constants.staleness_harm * mismatch.stale_kl,
     }
     harm = {cause: np.full_like(mismatch.stale_kl, level) for cause, level in levels.items()}
-    # A wrong gradient makes no mismatch of its own. It corrects less of the rest.
-    uncorrected_share = constants.gradient_harm * math.sqrt(mismatch.gradient_error)
+    # A wrong gradient makes no mismatch of its own. It corrects less of the rest, unless the sampler is
+    # unquantized: the published FP4 trainers, and the lab's, lose little under one.
+    matters = FORMATS[config.rollout_format].weights is not None
+    uncorrected_share = matters * constants.gradient_harm * math.sqrt(mismatch.gradient_error)
     return harm | {"gradient": uncorrected_share * np.sum(list(harm.values()), axis=0)}
 
 

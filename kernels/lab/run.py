@@ -96,7 +96,7 @@ class Trainer:
         return Record(
             reward=float(earned.mean()),
             logprob_gap=float((old - sampled).abs().mean()),
-            kl=max(0.0, float((probabilities * (rollouts.log_probs - before.detach())).sum(2).mean())),
+            kl=float((probabilities * (rollouts.log_probs - before.detach())).sum(2).mean().clamp(min=0)),
             entropy=float(-(probabilities * rollouts.log_probs).sum(2).mean()),
             gradient_norm=max(norms),
             effective_sample_share=1 / float(shares.square().sum()) / len(shares),

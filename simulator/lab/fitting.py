@@ -24,11 +24,12 @@ from .setup import lab_config, lab_timing
 # Where each search starts. The model's KL is that before drift builds up, so it is fitted to the first windows.
 LEVELS = {"engine_kl": 1e-5, "noise_kl": 5e-3, "stale_kl": 1e-4, "stale_ceiling_kl": 0.05}
 DYNAMICS = {
-    "gain": 0.3,
+    "gain": 0.1,
     "capacity": 0.03,
     "uncorrected_gain": 2.0,
 }  # The lab's `none` lacks PPO's clipping too.
 DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05}
+FIRST_GAINS = (0.01, 0.03, 0.1, 0.3)  # Collapse is a cliff, so one search can end on the wrong side of it.
 EARLY_WINDOWS = 3
 REWARD_SIGMA = 0.05
 
@@ -53,7 +54,7 @@ def fit_lab(constants: Constants) -> dict[str, Any]:
     def kl_errors(trial: dict[str, float]) -> list[float]:
         return [_kl_error(each, at_lab_scale(constants, with_routing(trial))) for each in seen]
 
-    levels = with_routing(_solve(LEVELS, kl_errors))
+    levels = with_routing(_solve([LEVELS], kl_errors))
     leveled = at_lab_scale(constants, levels)
     mismatches = [_mismatch(each, leveled) for each in seen]
 
@@ -65,7 +66,7 @@ def fit_lab(constants: Constants) -> dict[str, Any]:
         ]
         return np.concatenate(errors) / REWARD_SIGMA
 
-    scale = levels | _solve(DYNAMICS, reward_errors)
+    scale = levels | _solve([DYNAMICS | {"gain": gain} for gain in FIRST_GAINS], reward_errors)
     scaled = at_lab_scale(constants, scale)
     predicted = [
         predict_in_lab(each.config, scaled).stability.series["reward"][-FINAL_STEPS:].mean()
@@ -101,16 +102,14 @@ def _rewards(setting: Measured, mismatch: Mismatch, constants: Constants) -> NDA
     return ensemble.reward[:, 0]
 
 
-def _solve(start: dict[str, float], errors: Callable[[dict[str, float]], Any]) -> dict[str, float]:
+def _solve(starts: list[dict[str, float]], errors: Callable[[dict[str, float]], Any]) -> dict[str, float]:
     def values(logs: NDArray[np.float64]) -> dict[str, float]:
-        return dict(zip(start, np.exp(logs).tolist(), strict=True))
+        return dict(zip(starts[0], np.exp(logs).tolist(), strict=True))
 
-    first = np.log(list(start.values()))
-    # The weak pull toward the start holds what the data leave open.
-    found = least_squares(
-        lambda logs: np.append(errors(values(logs)), (logs - first) / 3),
-        first,
-        loss="soft_l1",
-        diff_step=1e-3,
-    )
-    return values(found.x)
+    def residuals(logs: NDArray[np.float64]) -> NDArray[np.float64]:
+        # The weak pull toward the starts holds what the data leave open.
+        return np.append(errors(values(logs)), (logs - firsts.mean(axis=0)) / 3)
+
+    firsts = np.log([list(start.values()) for start in starts])
+    searches = (least_squares(residuals, first, loss="soft_l1", diff_step=1e-3) for first in firsts)
+    return values(min(searches, key=lambda search: search.cost).x)
