@@ -30,7 +30,7 @@ def multiply(x: Operand, w: Operand, counts: Tensor | None, out: Tensor) -> None
         capability = HOPPER if INTERPRETED else triton.runtime.driver.active.get_current_target().arch
         native, tile = (
             capability in NATIVE,
-            choose_tile(capability, triton.cdiv(tokens, in_use), in_use * outputs),
+            choose_tile(capability, triton.cdiv(tokens, in_use), in_use * outputs, x.scales.shape[1]),
         )
         # Every expert in use may end in a tile that is not full.
         token_tiles = (tokens - in_use) // tile.tokens + in_use

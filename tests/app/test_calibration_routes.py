@@ -16,6 +16,7 @@ WAITS = """
 import sys
 print('A warning\\n[1]\\n{"done": 3, "total": 40, "label": "%s"}' % " ".join(sys.argv[1:]), file=sys.stderr)
 sys.stdin.read()
+sys.exit(130)
 """
 
 

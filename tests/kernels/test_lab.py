@@ -72,7 +72,7 @@ def sample(settings, device, pushes=1):
 
 def test_it_learns(device):
     """A run that barely moves sees the same prompts and the same luck."""
-    lags = [Lag(0, 0)] * 15
+    lags = [Lag(0, 0)] * 25
     learned, still = (run(Settings(learning_rate=rate), lags, device)[-8:] for rate in (3e-4, 1e-9))
     assert mean(each.reward for each in learned) > mean(each.reward for each in still) + 0.03
     assert mean(each.entropy for each in learned) < mean(each.entropy for each in still)
