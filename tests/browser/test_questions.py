@@ -83,7 +83,9 @@ def test_how_stale_is_safe(open_page):
         page.goto(urljoin(page.url, link))
     expect(page.locator("figure:has(#map-chart)")).to_have_attribute("aria-busy", "false", **PATIENT)
     expect(page.locator("#map-chart")).to_contain_text("critical mismatch")
-    axes, *cells = map(json.loads, answer.value.text().splitlines())
+    # Chromium doesn't keep the body of an answer that the page streamed, so ask again.
+    again = page.request.post(answer.value.url, data=answer.value.request.post_data)
+    axes, *cells = map(json.loads, again.text().splitlines())
     assert (axes["x"]["name"], axes["y"]["name"]) == ("off_policy", "precision")
 
     def row(label):

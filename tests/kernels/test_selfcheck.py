@@ -107,15 +107,11 @@ def test_every_format_with_a_kernel_is_checked_once():
 def test_the_quick_check_takes_every_tile(monkeypatch, capability):
     monkeypatch.undo()
     sizes = [2**power for power in range(18)]
-    cases = [
-        (sum(counts), outputs, len(counts))
-        for counts, outputs, _ in (*products.QUICK, *products.GROUPED_QUICK)
-    ]
     checked = {
-        choose_tile(capability, -(-tokens // experts), outputs * experts)
-        for tokens, outputs, experts in cases
+        choose_tile(capability, -(-sum(counts) // len(counts)), outputs * len(counts), -(-inputs // 16))
+        for counts, outputs, inputs in (*products.QUICK, *products.GROUPED_QUICK)
     }
-    assert checked == {choose_tile(capability, tokens, outputs) for tokens in sizes for outputs in sizes}
+    assert checked == {choose_tile(capability, tokens, outputs, 64) for tokens in sizes for outputs in sizes}
 
 
 def test_the_twins_need_no_check(monkeypatch):

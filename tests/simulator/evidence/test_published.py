@@ -11,9 +11,9 @@ LIMITS = {
     "step_time": (0.12, 0.15, 0.18),
     "ratios": (0.075, 0.105, 0.19),
     "gap": (1.1, 1.12, 1.15),
-    "collapsed": (0.87, 0.72, 0.55),
+    "collapsed": (0.87, 0.72, 0.6),
     "collapse_step": (1.5, 1.75),  # With Qwen3-30B-A3B left out, the median collapse is not seen.
-    "score_order": (0.87, 0.87, 0.86),
+    "score_order": (0.88, 0.87, 0.87),
 }
 
 
@@ -44,15 +44,11 @@ def test_the_stored_fit_is_of_this_model(report):
     """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
     assert FIT["constants"] == CONSTANTS.values("fitted", "lab")
     for case, stored in zip(report["cases"], FIT["predictions"], strict=True):
-        live = {name: case["predicted"][name] for name in stored["fitted"]}
-        shares = {
-            name: live.pop(name)
-            for name in ("stability_margin", "collapse_risk", "final_reward")
-            if name in live
-        }
         assert stored["id"] == case["id"]
-        assert live == pytest.approx({name: stored["fitted"][name] for name in live}, rel=0.02), case["id"]
-        assert shares == pytest.approx({name: stored["fitted"][name] for name in shares}, rel=0.02, abs=0.02)
+        for name, value in stored["fitted"].items():
+            slack = 0.02 if name in ("stability_margin", "collapse_risk", "final_reward") else 0
+            expected = None if value is None else pytest.approx(value, rel=0.02, abs=slack)
+            assert case["predicted"][name] == expected, (case["id"], name)
 
 
 def test_naive_nvfp4_collapses_near_step_150_and_quads_holds(predicted):
