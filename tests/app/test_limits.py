@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 from halfbyte.app import routes
 from halfbyte.app.api.requests import long_job
 from halfbyte.app.capacity import MAX_LONG_JOBS
+from tests.loops import run_async
 
 client = TestClient(routes.create_app())
 LARGE = {"batch_size": 512, "group_size": 16}
@@ -52,7 +53,7 @@ def run(app, scenario):
             ):
                 await scenario(http, tasks)
 
-    anyio.run(main)
+    run_async(main)
 
 
 def test_large_runs_stall_neither_sliders_nor_the_health_route(monkeypatch):

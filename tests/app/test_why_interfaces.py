@@ -12,6 +12,7 @@ from halfbyte.app.routes import create_app
 from halfbyte.simulator import Config
 from halfbyte.simulator.trace import chrome_trace, detailed_timeline
 from halfbyte.simulator.why import changes, explain
+from tests.loops import run_async
 
 KNOBS = {"steps": 12, "batch_size": 4, "rollout_format": "mxfp8"}
 SETTINGS = ["--set", *(f"{name}={value}" for name, value in KNOBS.items())]
@@ -64,7 +65,7 @@ def test_the_changes_stop_when_the_client_leaves(monkeypatch):
         "query_string": b"",
         "scheme": "http",
     }
-    asyncio.run(create_app()(scope | {"headers": [(b"host", b"localhost")]}, receive, send))
+    run_async(create_app(), scope | {"headers": [(b"host", b"localhost")]}, receive, send)
     assert 3 <= len(runs) < 10
 
 
