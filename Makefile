@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SPEC := pyproject.toml constraints.txt
 
-.PHONY: run calibrate lab study test pytest lint bench bench-gpu fit docs
+.PHONY: run calibrate lab study test lint bench bench-gpu fit docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -17,11 +17,7 @@ lab: .venv/calibrate.stamp
 study: .venv/calibrate.stamp
 	$(BIN)/python -m halfbyte.app.lab_study
 
-# Side by side, since mypy would leave the other cores idle for over a minute.
-test: .venv/test.stamp
-	$(MAKE) --no-print-directory -j2 lint pytest
-
-pytest: .venv/test.stamp
+test: lint
 	$(BIN)/python -m tests.browser.chromium
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
