@@ -44,6 +44,13 @@ def simulate_drift(dynamics: Dynamics) -> Stability:
     )
 
 
+def reward_curve(run: Dynamics) -> NDArray[np.float32]:
+    """Of a single run, by step."""
+    ensemble = empty_ensemble(run)
+    evolve(run, 1.0, ensemble)
+    return ensemble.reward[:, 0]
+
+
 def empty_ensemble(dynamics: Dynamics) -> Ensemble:
     steps, runs = dynamics.noise.shape
     curves = np.empty((2, steps, runs), np.float32)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ..config import Config
 from ..errors import InputError, closest, quote
 from ..files import read_bytes
 from ..syntaxes import parse_loose_json
@@ -44,6 +45,12 @@ class Case(BaseModel):
 def shipped_cases() -> list[Case]:
     folder = files("halfbyte.simulator.data")
     return [case for name in SHIPPED_FILES for case in parse_cases(folder.joinpath(name).read_bytes(), name)]
+
+
+@cache
+def shipped_configs() -> list[Config]:
+    """In the order of `shipped_cases`."""
+    return [Config(**case.config) for case in shipped_cases()]
 
 
 def load_cases(path: str | Path) -> list[Case]:

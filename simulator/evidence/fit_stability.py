@@ -9,7 +9,7 @@ import numpy as np
 
 from ..config import Config
 from ..constants import Constants, DriftConstants, MismatchConstants, RewardConstants
-from ..drift import empty_ensemble, evolve
+from ..drift import reward_curve
 from ..dynamics import Dynamics, typical_run
 from ..harm import weigh_harm
 from ..mismatch import Mismatch, estimate_mismatch
@@ -111,6 +111,4 @@ def _typical(run: Run, mismatch: Mismatch, constants: Constants) -> Dynamics:
 
 
 def _final_reward(run: Dynamics) -> float:
-    ensemble = empty_ensemble(run)
-    evolve(run, 1.0, ensemble)
-    return float(ensemble.reward[-1, 0])
+    return float(reward_curve(run)[-1])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..config import Config
 from ..formats import FORMATS
-from .cases import Case, shipped_cases
+from .cases import Case, shipped_cases, shipped_configs
 
 RUNS_OF_EACH_KIND = 2
 # What a different choice counts as, in doublings of a size: for a timed run, and for one that shows stability.
@@ -54,7 +54,7 @@ def nearest_runs(config: Config) -> list[dict[str, Any]]:
 
 @cache
 def _index() -> tuple[list[Case], NDArray[np.float64], NDArray[np.str_]]:
-    configs = [Config(**case.config) for case in shipped_cases()]
+    configs = shipped_configs()
     return shipped_cases(), np.array([*map(_log_sizes, configs)]), np.array([*map(_choices, configs)])
 
 

@@ -8,7 +8,7 @@ from ..config import Config
 from ..constants import FIT
 from ..formats import FORMATS
 from ..profile import Profile
-from .cases import shipped_cases
+from .cases import shipped_cases, shipped_configs
 
 REACH = 2.0  # A size within this factor of a published one counts as covered.
 SIZES: dict[str, Callable[[Config], float]] = {
@@ -50,7 +50,7 @@ def coverage_warnings(config: Config) -> list[str]:
 
 
 def _untimed(config: Config) -> list[str]:
-    timed = _published(timed_only=True)
+    timed = _timed_configs()
     labels = [] if config.gpu in {each.gpu for each in timed} else [config.gpu_figures.label]
     seen = {name for each in timed for name in (each.rollout_format, each.train_format)}
     formats = dict.fromkeys((config.rollout_format, config.train_format))
@@ -62,7 +62,7 @@ def _unseen_choices(config: Config) -> list[str]:
     return [
         f"none has {knob}={getattr(config, knob)}"
         for knob in ("kv_format", "optimizer")
-        if getattr(config, knob) not in {getattr(each, knob) for each in _published(timed_only=False)}
+        if getattr(config, knob) not in {getattr(each, knob) for each in shipped_configs()}
     ]
 
 
@@ -79,10 +79,10 @@ def _unseen_sizes(config: Config) -> list[str]:
 
 @cache
 def _extent(unit: str) -> tuple[float, float]:
-    sizes = list(map((SIZES | UPPER_SIZES)[unit], _published(timed_only=False)))
+    sizes = list(map((SIZES | UPPER_SIZES)[unit], shipped_configs()))
     return min(sizes), max(sizes)
 
 
 @cache
-def _published(*, timed_only: bool) -> list[Config]:
-    return [Config(**case.config) for case in shipped_cases() if case.is_timed or not timed_only]
+def _timed_configs() -> list[Config]:
+    return [config for case, config in zip(shipped_cases(), shipped_configs(), strict=True) if case.is_timed]

@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from ..config import Config
 from ..constants import Constants
-from ..drift import empty_ensemble, evolve
+from ..drift import reward_curve
 from ..dynamics import typical_run
 from ..harm import weigh_harm
 from ..mismatch import Mismatch, estimate_mismatch
@@ -97,9 +97,7 @@ def _rewards(setting: Measured, mismatch: Mismatch, constants: Constants) -> NDA
     run = typical_run(
         setting.config, mismatch, harm, setting.timing.series["mean_response_tokens"], constants
     )
-    ensemble = empty_ensemble(run)
-    evolve(run, 1.0, ensemble)
-    return ensemble.reward[:, 0]
+    return reward_curve(run)
 
 
 def _solve(starts: list[dict[str, float]], errors: Callable[[dict[str, float]], Any]) -> dict[str, float]:
