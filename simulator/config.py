@@ -329,7 +329,7 @@ class Config(Knobs):
     ).field("adam")
     learning_rate: float = stabilizer(
         "Learning rate",
-        "Step size on Adam's scale: higher learns faster, ages rollouts faster and drifts sooner.",
+        "Step size on Adam's scale: higher learns faster, but ages rollouts, jitters and drifts more.",
         bounds=(1e-9, 1),
         stops=(1e-7, 2e-7, 3e-7, 5e-7, 7e-7, 1e-6, 1.5e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 5e-5),
     ).field(1e-6)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .config import Config
-from .constants import Constants, DriftConstants, RewardConstants
+from .constants import Constants, DriftConstants
 from .harm import Harm, optimizer_exposure, relative_batch
 from .mismatch import Mismatch, fragility, soft_minimum
 
@@ -49,8 +49,6 @@ def typical_run(
     gain = drift.gain * correction * pace * length_factor * fragility(config, constants.mismatch)
     samples = relative_batch(config) * kept_samples * np.exp(-2 * reward.weight_window_tokens * mismatch.kl)
     mean_noise = drift.spike_chance * _spike(mismatch, drift) * optimizer_exposure(config, drift)
-    # In the lab, what rounding costs grows with the rate, and depends on the optimizer.
-    rounding_pressure = soft_minimum(rate, drift.pace_limit) * optimizer_exposure(config, drift)
     return Dynamics(
         gain=gain * sum(harm.values()),
         speed=reward.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
@@ -60,7 +58,7 @@ def typical_run(
         capacity=float(drift.capacity),
         runaway_drift=float(drift.runaway_drift),
         first_reward=reward.first_reward,
-        reward_ceiling=_reward_ceiling(config, mismatch, rounding_pressure, reward),
+        reward_ceiling=_reward_ceiling(config, mismatch, rate, constants),
     )
 
 
@@ -80,13 +78,16 @@ def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
     return constants.spike_size * math.sqrt(mismatch.gradient_variance)
 
 
-def _reward_ceiling(config: Config, mismatch: Mismatch, pressure: float, constants: RewardConstants) -> float:
-    """Worse samples teach less, and so do stale ones, which get clipped.
-
-    The allowed lag counts, not the reached one: AReaL's scores go on falling after its throughput has flattened.
-    """
-    rounding = constants.sampler_damage * mismatch.sampler_kl * pressure
-    clipping = constants.clipping_damage * float(mismatch.allowed_stale_kl.mean())
-    loss = rounding * (1 - constants.noise_relief if config.adaptive_noise else 1)
-    loss += clipping * (1 if config.importance_correction == "none" else constants.reweighted_share)
-    return constants.first_reward + (constants.reward_ceiling - constants.first_reward) * math.exp(-loss)
+def _reward_ceiling(config: Config, mismatch: Mismatch, rate: float, constants: Constants) -> float:
+    """Worse samples teach less, stale ones get clipped, and long, noisy updates jitter around the optimum."""
+    reward, exposure = constants.reward, optimizer_exposure(config, constants.drift)
+    # In the lab, what rounding costs grows with the rate, and depends on the optimizer.
+    pressure = soft_minimum(rate, constants.drift.pace_limit) * exposure
+    rounding = reward.sampler_damage * mismatch.sampler_kl * pressure
+    rounding *= 1 - reward.noise_relief if config.adaptive_noise else 1
+    # The allowed lag, not the reached one: AReaL's scores go on falling after its throughput has flattened.
+    clipping = reward.clipping_damage * float(mismatch.allowed_stale_kl.mean())
+    clipping *= 1 if config.importance_correction == "none" else reward.reweighted_share
+    jitter = reward.jitter_damage * (rate * exposure) ** 2 / relative_batch(config)
+    kept = math.exp(-rounding - clipping - jitter)
+    return reward.first_reward + (reward.reward_ceiling - reward.first_reward) * kept

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..errors import Changes
+from ..scenarios import NVFP4_RECIPE
 
 SEEDS = 5
 
@@ -17,6 +18,8 @@ UNCORRECTED: Changes = {"off_policy": 0, "importance_correction": "none"}
 ALL_LINEAR = UNCORRECTED | {"quantized_layers": "all_linear"}
 # Formats get a higher rate, since at the default none of them does much harm.
 PRESSED = ALL_LINEAR | {"learning_rate": 5e-4}
+# Rounding's bias needs many steps to run away. The larger batch keeps BF16 steady at this rate.
+LONG = ALL_LINEAR | {"steps": 600, "batch_size": 16, "learning_rate": 7e-4}
 NVFP4_BOTH = ALL_LINEAR | {"rollout_format": "nvfp4", "train_format": "nvfp4"}
 
 
@@ -87,4 +90,22 @@ def _stabilizers() -> list[Setting]:
     return [Setting("Stabilizers", name, PRESSED | change) for name, change in found.items()]
 
 
-SETTINGS = [*_lags(), *_corrections(), *_formats(), *_backward_modes(), *_stabilizers()]
+def _long_runs() -> list[Setting]:
+    mxfp4: Changes = {"rollout_format": "mxfp4"}
+    nvfp4: Changes = {"rollout_format": "nvfp4"}
+    found: dict[str, Changes] = {
+        "bf16": {},
+        "mxfp4 sampler": mxfp4,
+        "mxfp4 sampler, ResQ": mxfp4 | {"rollout_correction": "resq"},
+        "mxfp4 on both sides": mxfp4 | {"train_format": "mxfp4"},
+        "nvfp4 sampler": nvfp4,
+        "mxfp4 sampler, truncated weights": mxfp4 | {"importance_correction": "truncated"},
+        "mxfp4 sampler, experts only": mxfp4 | {"quantized_layers": "experts"},
+        "nvfp4 on both sides": nvfp4 | {"train_format": "nvfp4"},
+        "nvfp4 sampler, QUADS": nvfp4 | {"rollout_correction": "quads", "train_format": "nvfp4_w4a16"},
+        "nvfp4 recipe": NVFP4_RECIPE,
+    }
+    return [Setting("Long runs", f"long, {name}", LONG | change) for name, change in found.items()]
+
+
+SETTINGS = [*_lags(), *_corrections(), *_formats(), *_backward_modes(), *_stabilizers(), *_long_runs()]

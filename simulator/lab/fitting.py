@@ -23,12 +23,8 @@ from .setup import lab_config, lab_timing
 
 # Where each search starts. The model's KL is that before drift builds up, so it is fitted to the first windows.
 LEVELS = {"engine_kl": 1e-5, "noise_kl": 5e-3, "stale_kl": 1e-4, "stale_ceiling_kl": 0.05}
-DYNAMICS = {
-    "gain": 0.1,
-    "capacity": 0.03,
-    "uncorrected_gain": 2.0,
-}  # The lab's `none` lacks PPO's clipping too.
-DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05}
+DYNAMICS = {"gain": 0.1, "capacity": 0.03, "staleness_harm": 3.0}
+DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05, "jitter_damage": 0.01}
 FIRST_GAINS = (0.01, 0.03, 0.1, 0.3)  # Collapse is a cliff, so one search can end on the wrong side of it.
 EARLY_WINDOWS = 3
 REWARD_SIGMA = 0.05

@@ -52,3 +52,16 @@ def test_a_longer_run_begins_like_a_shorter_one_and_risks_more():
     short, long = stability(level, 400), stability(level, 800)
     assert long.series["reward"][:400].tolist() == short.series["reward"].tolist()
     assert long.collapse_risk > short.collapse_risk
+
+
+def test_long_noisy_updates_cost_reward_without_any_mismatch():
+    def ceiling(**knobs):
+        config = Config(off_policy=0, steps=5, **knobs)
+        found = predict(config)
+        lengths = found.timing.series["mean_response_tokens"]
+        return typical_run(config, found.mismatch, found.harm_by_step, lengths, CONSTANTS).reward_ceiling
+
+    assert ceiling() == pytest.approx(CONSTANTS.reward.reward_ceiling, abs=0.005)
+    assert ceiling(learning_rate=1e-5) < ceiling() - 0.1
+    assert ceiling(learning_rate=1e-5, batch_size=256) > ceiling(learning_rate=1e-5) + 0.1
+    assert ceiling(learning_rate=1e-5, optimizer="sgd") < ceiling(learning_rate=1e-5)

@@ -37,6 +37,12 @@ def test_a_correction_rescues_a_stale_run():
     assert collapses("lag 16, truncated") <= 1
 
 
+def test_the_recipe_rescues_a_quantized_run():
+    assert collapses("long, nvfp4 sampler") >= 4
+    assert collapses("long, nvfp4 recipe") <= 1
+    assert collapses("long, bf16") <= 1
+
+
 def test_a_collapse_is_a_window_under_half_of_the_best():
     assert summarize(records([0.8] * 20 + [0.1] * 20))["collapse_step"] == 26
     assert summarize(records([0.8] * 20 + [0.0] * 4 + [0.8] * 16))["collapse_step"] is None
@@ -75,4 +81,4 @@ def test_the_scale_is_fitted_without_the_held_out_settings(monkeypatch):
     found = fitting.fit_lab(CONSTANTS)
     assert found["scale"] == pytest.approx(FIT["lab"]["scale"], rel=0.05)
     assert -found["rank_correlation"] == pytest.approx(FIT["lab"]["rank_correlation"], abs=0.03)
-    assert FIT["lab"]["rank_correlation"] > 0.55
+    assert FIT["lab"]["rank_correlation"] > 0.8
