@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .config import Config
-from .constants import Constants, DriftConstants
+from .constants import CONSTANTS, Constants, DriftConstants
 from .harm import Harm, optimizer_exposure, relative_batch
 from .mismatch import Mismatch, fragility, soft_minimum
 
@@ -74,12 +74,19 @@ def many_runs(typical: Dynamics, config: Config, mismatch: Mismatch, constants: 
     return typical._replace(run_gain=spread, run_speed=shuffle.permutation(spread), noise=noise)
 
 
+def jitter_share(config: Config, constants: Constants = CONSTANTS) -> float:
+    """Of the reward's rise, the part that is lost as long, noisy updates keep the policy off its optimum."""
+    rate = config.learning_rate / constants.mismatch.reference_learning_rate
+    variance = (rate * optimizer_exposure(config, constants.drift)) ** 2 / relative_batch(config)
+    return 1 - math.exp(-constants.reward.jitter_damage * variance)
+
+
 def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
     return constants.spike_size * math.sqrt(mismatch.gradient_variance)
 
 
 def _reward_ceiling(config: Config, mismatch: Mismatch, rate: float, constants: Constants) -> float:
-    """Worse samples teach less, stale ones get clipped, and long, noisy updates jitter around the optimum."""
+    """Worse samples teach less, and so do stale ones, which get clipped."""
     reward, exposure = constants.reward, optimizer_exposure(config, constants.drift)
     # In the lab, what rounding costs grows with the rate, and depends on the optimizer.
     pressure = soft_minimum(rate, constants.drift.pace_limit) * exposure
@@ -88,6 +95,5 @@ def _reward_ceiling(config: Config, mismatch: Mismatch, rate: float, constants: 
     # The allowed lag, not the reached one: AReaL's scores go on falling after its throughput has flattened.
     clipping = reward.clipping_damage * float(mismatch.allowed_stale_kl.mean())
     clipping *= 1 if config.importance_correction == "none" else reward.reweighted_share
-    jitter = reward.jitter_damage * (rate * exposure) ** 2 / relative_batch(config)
-    kept = math.exp(-rounding - clipping - jitter)
+    kept = math.exp(-rounding - clipping) * (1 - jitter_share(config, constants))
     return reward.first_reward + (reward.reward_ceiling - reward.first_reward) * kept

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .config import Config
+from .dynamics import jitter_share
 from .evidence.ranges import coverage_warnings
 from .formats import FORMATS
 from .gpus import GIB
@@ -20,6 +21,7 @@ CAUSES = {
 COMPUTE_NEEDED = {"fp8": "FP8", "mxfp8": "block-scaled FP8", "nvfp4": "FP4", "mxfp4": "FP4", "hif4": "HiF4"}
 LOW_RISK = 0.1
 NOTABLE_DROPPED_SHARE = 0.2
+NOTABLE_JITTER_SHARE = 0.2
 
 
 def list_warnings(
@@ -86,6 +88,11 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
         found.append(
             f"{summary['dropped_share']:.0%} of the generated tokens are dropped, and the sampling time leaves them "
             "out. Lower max_concurrent or sampler_gpus, raise off_policy, or use admit."
+        )
+    if (jitter := jitter_share(config)) > NOTABLE_JITTER_SHARE:
+        found.append(
+            f"Noisy updates cost {jitter:.0%} of the reward's rise, going by the lab's tiny model alone. "
+            "Lower learning_rate, or raise batch_size."
         )
     return found
 
