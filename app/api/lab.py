@@ -20,7 +20,7 @@ from .own_page import OwnPageOnly
 from .requests import compute, config_from, json_response, read_object
 
 MAX_UPDATES = 1000
-MAX_ROLLOUTS = 64_000
+MAX_ROLLOUTS = 80_000
 GUARD = OwnPageOnly("lab run", f"{IN_A_TERMINAL}.")
 
 router = APIRouter(prefix="/api/lab")

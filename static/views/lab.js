@@ -133,6 +133,7 @@ function introduce({ settings, rank_correlation: correlation, command, hardware 
       { class: "detail" },
       "A two-layer mixture of experts learns to sort digits by GRPO, from weights that really lag and are really quantized. " +
         "So small a model tests the simulator's shape, not its thresholds for a large one. " +
+        "We chose that shape with all settings in view, which flatters the correlation. " +
         `${settings.length} settings, ${seeds} seeds each, by `,
       element("code", {}, command),
       ` on ${hardware}.`,

@@ -11,6 +11,7 @@ from halfbyte.app import lab_job
 from halfbyte.app.routes import create_app
 from halfbyte.simulator import Config
 from halfbyte.simulator.lab.comparison import simulate_in_lab
+from halfbyte.simulator.lab.design import SETTINGS
 from halfbyte.simulator.lab.setup import LAB_DEFAULTS, lab_config
 
 OWN = "http://127.0.0.1:8000"
@@ -64,6 +65,12 @@ def test_the_work_is_bounded_and_the_way_out_works(client_for):
         refused = post(client, **knobs)
         assert (refused.status_code, refused.json()["knob"]) == (422, "steps")
     assert post(client, **knobs | refused.json()["fix"]).status_code == 200
+
+
+def test_the_largest_setting_of_the_study_may_be_run(client_for):
+    configs = [lab_config(Config(**each.knobs)) for each in SETTINGS]
+    largest = max(configs, key=lambda config: config.steps * config.batch_size * config.group_size)
+    assert post(client_for(), **largest.explicit).status_code == 200
 
 
 @pytest.mark.parametrize(
