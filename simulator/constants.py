@@ -181,7 +181,9 @@ class RewardConstants:
         0.2, "assumed", "Share of that loss left under an importance correction"
     )
     jitter_damage: float = constant(
-        0.004, "assumed", "The same loss from noisy updates, at the reference rate and batch, as in the lab"
+        0.004,
+        "assumed",
+        "The same loss from noisy updates, at the reference rate and batch; we scale up the lab's",
     )
     learning_speed: float = constant(
         0.008, "assumed", "Share of the way to the ceiling made in a step, at the reference settings"

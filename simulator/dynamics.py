@@ -64,9 +64,9 @@ def typical_run(
 
 def many_runs(typical: Dynamics, config: Config, mismatch: Mismatch, constants: DriftConstants) -> Dynamics:
     # Separate streams, so that a longer run begins as a shorter one does.
-    shuffle, jitter, spikes = (np.random.default_rng([config.seed, stream]) for stream in (2, 3, 4))
+    shuffle, normal, spikes = (np.random.default_rng([config.seed, stream]) for stream in (2, 3, 4))
     shape = (config.steps, RUNS)
-    noise = jitter.standard_normal(shape, np.float32)
+    noise = normal.standard_normal(shape, np.float32)
     noise *= constants.step_noise / math.sqrt(relative_batch(config))
     noise[spikes.random(shape, np.float32) < constants.spike_chance] += _spike(mismatch, constants)
     noise *= optimizer_exposure(config, constants)

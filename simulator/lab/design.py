@@ -1,4 +1,4 @@
-"""The study's settings. Each differs from another in one thing, and leaves the rest at the lab's defaults."""
+"""The study's settings. Within a group, each changes one thing or applies one published remedy."""
 
 from typing import NamedTuple
 

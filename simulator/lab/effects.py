@@ -66,17 +66,22 @@ def measure_effects(start: Constants) -> Constants:
 
 def _losses(settings: dict[Config, dict[str, Any]]) -> list[Loss]:
     controls = {
-        (config.optimizer, config.learning_rate): seeds["mean_reward"]
+        _training(config): seeds["mean_reward"]
         for config, seeds in settings.items()
         if config.off_policy == 0 and config.rollout_format == config.train_format == "bf16"
     }
     found = []
     for config, seeds in settings.items():
         if config.rollout_format != "bf16":
-            lost = np.subtract(controls[config.optimizer, config.learning_rate], seeds["mean_reward"])
+            lost = np.subtract(controls[_training(config)], seeds["mean_reward"])
             family = str(config.model_dump(exclude=EFFECT_KNOBS))
             found.append(Loss(config, family, lost.mean(), lost.std(ddof=1) / math.sqrt(len(lost))))
     return found
+
+
+def _training(config: Config) -> tuple[str, float, int, int]:
+    """What a setting must share with its BF16 control."""
+    return config.optimizer, config.learning_rate, config.batch_size, config.steps
 
 
 def _relative_loss(config: Config, constants: Constants) -> float:
