@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .config import Config
 from .constants import CONSTANTS, Constants, DriftConstants
 from .harm import Harm, optimizer_exposure, relative_batch
-from .mismatch import Mismatch, fragility, soft_minimum
+from .mismatch import Mismatch, fragility, relative_rate, soft_minimum
 
 RUNS = 128
 REFERENCE_TOKENS = 4096
@@ -41,7 +41,7 @@ def typical_run(
         "masked": (drift.masked_gain, reward.masked_samples),
         "decoupled": (drift.decoupled_gain, reward.decoupled_samples),
     }[config.importance_correction]
-    rate = config.learning_rate / constants.mismatch.reference_learning_rate
+    rate = relative_rate(config, constants.mismatch)
     pace = soft_minimum(
         rate**drift.rate_exponent * config.minibatches**drift.updates_exponent, drift.pace_limit
     )
@@ -58,7 +58,7 @@ def typical_run(
         capacity=float(drift.capacity),
         runaway_drift=float(drift.runaway_drift),
         first_reward=reward.first_reward,
-        reward_ceiling=_reward_ceiling(config, mismatch, rate, constants),
+        reward_ceiling=_reward_ceiling(config, mismatch, constants),
     )
 
 
@@ -76,7 +76,7 @@ def many_runs(typical: Dynamics, config: Config, mismatch: Mismatch, constants: 
 
 def jitter_share(config: Config, constants: Constants = CONSTANTS) -> float:
     """Of the reward's rise, the part that is lost as long, noisy updates keep the policy off its optimum."""
-    rate = config.learning_rate / constants.mismatch.reference_learning_rate
+    rate = relative_rate(config, constants.mismatch)
     variance = (rate * optimizer_exposure(config, constants.drift)) ** 2 / relative_batch(config)
     return 1 - math.exp(-constants.reward.jitter_damage * variance)
 
@@ -85,11 +85,11 @@ def _spike(mismatch: Mismatch, constants: DriftConstants) -> float:
     return constants.spike_size * math.sqrt(mismatch.gradient_variance)
 
 
-def _reward_ceiling(config: Config, mismatch: Mismatch, rate: float, constants: Constants) -> float:
+def _reward_ceiling(config: Config, mismatch: Mismatch, constants: Constants) -> float:
     """Worse samples teach less, and so do stale ones, which get clipped."""
     reward, exposure = constants.reward, optimizer_exposure(config, constants.drift)
     # In the lab, what rounding costs grows with the rate, and depends on the optimizer.
-    pressure = soft_minimum(rate, constants.drift.pace_limit) * exposure
+    pressure = soft_minimum(relative_rate(config, constants.mismatch), constants.drift.pace_limit) * exposure
     rounding = reward.sampler_damage * mismatch.sampler_kl * pressure
     rounding *= 1 - reward.noise_relief if config.adaptive_noise else 1
     # The allowed lag, not the reached one: AReaL's scores go on falling after its throughput has flattened.

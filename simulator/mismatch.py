@@ -55,6 +55,10 @@ def fragility(config: Config, constants: MismatchConstants) -> float:
     return math.pow(smallness, constants.size_exponent)
 
 
+def relative_rate(config: Config, constants: MismatchConstants) -> float:
+    return config.learning_rate / constants.reference_learning_rate
+
+
 def soft_minimum(value: float, limit: float) -> float:
     return value / math.hypot(1, value / limit)
 
@@ -116,7 +120,7 @@ class Causes:
         if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
             staleness = staleness + constants.stale_cache_share * np.maximum(age - staleness, 0)
         steps = staleness + (config.minibatches - 1) / 2 / config.minibatches
-        updates = config.minibatches * config.learning_rate / constants.reference_learning_rate
+        updates = config.minibatches * relative_rate(config, constants)
         distance = steps * soft_minimum(updates, constants.step_updates_limit)
         kl = constants.stale_kl * distance**constants.stale_exponent
         if self.flips_routes:
