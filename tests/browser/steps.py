@@ -28,6 +28,7 @@ def expect_result_of(page, **knobs):
 
 def saved(page, button):
     """The bytes that a button downloads."""
+    page.wait_for_timeout(110)  # Chromium silently drops a page's downloads past ten a second.
     with page.expect_download() as download:
         page.get_by_role("button", name=button, exact=True).click()
     return download.value.path().read_bytes()
