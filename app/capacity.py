@@ -1,72 +1,146 @@
-"""How much one server process takes on at once. What it has no room for is refused, not left to wait."""
+"""How one server process shares itself out. What it has no room for is refused, not left to wait.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+Knobs don't tell what a run will cost, so a request starts as quick, and turns heavy by the CPU time that it uses.
+Heavy work pauses at its checkpoints while there is quick work, and any work stops at one once its client has left.
+"""
 
-from anyio import CapacityLimiter
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from anyio import CapacityLimiter, from_thread, to_thread
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from halfbyte.simulator.conflicts import MAX_ROLLOUT_TURNS
-from halfbyte.simulator.errors import BusyError
+from halfbyte.simulator.errors import BusyError, InputError
+from halfbyte.simulator.pacing import on_checkpoint
 
+from .client import Client
+
+QUICK_THREADS = 2
+MAX_QUICK = 128
+MAX_HEAVY = 8  # They all run at once, so that none waits for a longer one. Each adds to the peak memory.
 MAX_LONG_JOBS = 2
-LARGE_RUN_TURNS = 2_000_000  # Twenty times the default run.
+QUICK_CPU_S = 0.1  # A few default runs.
+MAX_QUICK_CPU_S = 0.5  # For a request that finds no room among the heavy ones.
+# However much quick work there is, heavy work goes on for the first part of every round.
+ROUND_S, HEAVY_TURN_S = 0.15, 0.025
+
+Answer = TypeVar("Answer")
+
+
+class Stopped(Exception):
+    """Carries a refusal out of the simulator, which would catch it and go on."""
+
+    def __init__(self, refusal: InputError) -> None:
+        self.refusal = refusal
 
 
 class Lane:
-    """Threads, and a bounded queue for them. More threads would multiply the peak memory."""
+    """A bounded number of requests. Only the event loop changes it."""
 
-    def __init__(self, work: str, threads: int, places: int) -> None:
-        self.work, self.places, self.taken = work, places, 0
-        self.limiter = CapacityLimiter(threads)
+    def __init__(self, work: str, places: int) -> None:
+        self.work, self.places = work, places
+        self.tickets: set[Ticket] = set()
+        self.is_empty = threading.Event()
+        self.is_empty.set()
 
-    def enter(self) -> None:
-        if self.taken >= self.places:
+    def enter(self, ticket: "Ticket") -> None:
+        if ticket not in self.tickets and len(self.tickets) >= self.places:
             raise BusyError(f"The server has {self.places} {self.work} in hand. Try again in a few seconds.")
-        self.taken += 1
+        self.tickets.add(ticket)
+        self.is_empty.clear()
 
-    def leave(self) -> None:
-        self.taken -= 1
+    def leave(self, ticket: "Ticket") -> None:
+        self.tickets.discard(ticket)
+        if not self.tickets:
+            self.is_empty.set()
 
 
 class Capacity:
-    """Middleware that hands each request a ticket. Separate lanes keep long work from stalling a slider."""
+    """Middleware that hands each request a ticket."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.quick = Lane("requests", threads=2, places=128)
-        self.large = Lane("very large runs", threads=1, places=4)
-        self.jobs = Lane("searches, maps or fits", threads=MAX_LONG_JOBS, places=MAX_LONG_JOBS)
+        self.quick = Lane("requests", MAX_QUICK)
+        self.heavy = Lane("heavy requests", MAX_HEAVY)
+        self.jobs = Lane("searches, maps or fits", MAX_LONG_JOBS)
+        self.quick_turns = CapacityLimiter(QUICK_THREADS)
+        self.threads = CapacityLimiter(math.inf)  # The lanes bound them.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["ticket"] = ticket = Ticket(self)
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        client = Client(receive)
+        scope["ticket"] = ticket = Ticket(self, client)
         try:
-            await self.app(scope, receive, send)
+            await self.app(scope, client.receive, send)
         finally:  # Here, and not in the route, since a stream that never started runs no cleanup of its own.
-            if ticket.has_job_slot:
-                self.jobs.leave()
+            client.close()
+            self.heavy.leave(ticket)
+            self.jobs.leave(ticket)
 
 
 class Ticket:
-    def __init__(self, capacity: Capacity) -> None:
-        self.capacity = capacity
-        self.has_job_slot = False
+    """One request's share. Its work may come in several pieces, one after another, and their time adds up."""
+
+    def __init__(self, capacity: Capacity, client: Client) -> None:
+        self.capacity, self.client = capacity, client
+        self.is_heavy = self._has_quick_turn = False
+        self._cpu_s = 0.0
+        self._read_at_s = 0.0  # On the CPU clock of the piece's thread.
 
     def take_job_slot(self) -> None:
-        if not self.has_job_slot:
-            self.capacity.jobs.enter()
-            self.has_job_slot = True
+        self.capacity.jobs.enter(self)
+        self.is_heavy = True
 
-    @contextmanager
-    def queued(self, rollout_turns: float) -> Iterator[CapacityLimiter]:
-        if self.has_job_slot:
-            yield self.capacity.jobs.limiter
-            return
-        # A run past the size limit is only refused, which needn't wait behind the large ones.
-        is_large = LARGE_RUN_TURNS < rollout_turns <= MAX_ROLLOUT_TURNS
-        lane = self.capacity.large if is_large else self.capacity.quick
-        lane.enter()
+    async def run(self, work: Callable[[], Answer]) -> Answer:
         try:
-            yield lane.limiter
+            if not self.is_heavy:
+                self.capacity.quick.enter(self)
+                await self.capacity.quick_turns.acquire_on_behalf_of(self)
+                self._has_quick_turn = True
+            return await to_thread.run_sync(self._work, work, limiter=self.capacity.threads)
+        except Stopped as stopped:
+            raise stopped.refusal from None
         finally:
-            lane.leave()
+            self._leave_quick_lane()
+
+    def _work(self, work: Callable[[], Answer]) -> Answer:
+        on_checkpoint.set(self._checkpoint)  # In a copy of the context, which ends with this call.
+        self._read_at_s = time.thread_time()
+        self._checkpoint()
+        answer = work()
+        self._count_time()
+        return answer
+
+    def _checkpoint(self) -> None:
+        if self.is_heavy:
+            if (into_round_s := time.monotonic() % ROUND_S) > HEAVY_TURN_S:
+                self.capacity.quick.is_empty.wait(ROUND_S - into_round_s)
+        elif self._count_time() >= QUICK_CPU_S:
+            from_thread.run_sync(self._turn_heavy)
+        if self.client.has_left:
+            raise Stopped(InputError("The connection closed before the answer was ready. Ask again."))
+
+    def _count_time(self) -> float:
+        before_s, self._read_at_s = self._read_at_s, time.thread_time()
+        self._cpu_s += self._read_at_s - before_s
+        return self._cpu_s
+
+    def _turn_heavy(self) -> None:
+        try:
+            self.capacity.heavy.enter(self)
+        except BusyError as error:
+            if self._cpu_s >= MAX_QUICK_CPU_S:
+                raise Stopped(error) from None
+        else:
+            self.is_heavy = True
+            self._leave_quick_lane()
+
+    def _leave_quick_lane(self) -> None:
+        self.capacity.quick.leave(self)
+        if self._has_quick_turn:
+            self._has_quick_turn = False
+            self.capacity.quick_turns.release_on_behalf_of(self)

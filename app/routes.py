@@ -20,7 +20,7 @@ from halfbyte.simulator.schema import describe_schema
 
 from .api import calibration, evidence, export, fit, lab, reading, search, timeline, why
 from .api.openapi import complete_document, config_body
-from .api.requests import compute, config_from, json_response, read_object
+from .api.requests import compute_json, config_from, read_object
 from .capacity import Capacity
 from .guard import Guard
 
@@ -88,15 +88,11 @@ def create_app(
         """The body is a configuration, with an optional `profile`; null there means the shipped one."""
         config, profile = config_from(request, await read_object(request))
         try:
-            return await compute(request, _simulated, config, profile)
+            return await compute_json(request, simulate, config, profile)
         except InputError as error:
             return _refusal(error, config=config.model_dump())  # With the values of the knobs left out.
 
     return app
-
-
-def _simulated(config: Config, profile: Profile | None) -> Response:
-    return json_response(simulate(config, profile))
 
 
 def _refusal(error: InputError, **more: Any) -> Response:

@@ -1,15 +1,22 @@
-"""Twenty people drag sliders on one shared worker: `python -m benchmarks.load`.
+"""One shared worker under load: `python -m benchmarks.load`, or with `dragging` or `heavy` for one part.
 
-Each does as the page does: one request is out at a time, and the next follows at once.
+Each client does as the page does: one request is out at a time, and the next follows at once.
 """
 
+import gzip
 import http.client
 import json
 import random
+import socket
 import statistics
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
+from select import select
+from threading import Event
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -27,6 +34,14 @@ SLIDERS = {
     "horizon": (2048, 32_768),
     "learning_rate": (2e-7, 5e-6),
 }
+
+HEAVY_S = 8
+DROPPING = {"steps": 2000, "staleness_rule": "drop", "off_policy": 1, "gpus": 128, "sampler_gpus": 96}
+MOST_TURNS = {"steps": 2400, "batch_size": 512, "group_size": 16}
+MOST_STEPS = {"steps": 20_000, "batch_size": 120, "group_size": 8}
+SEEDS = count(1)  # So that no answer comes from a cache.
+
+Request = tuple[str, Callable[[], bytes]]  # A route, and what makes its body.
 
 
 class Answer(NamedTuple):
@@ -66,7 +81,7 @@ def client(url: str, seed: int, end_s: float) -> list[Answer]:
     return answers
 
 
-def figures() -> Iterator[tuple[str, str, str]]:
+def dragging() -> Iterator[tuple[str, str, str]]:
     with serving("--shared") as (process, url), ThreadPoolExecutor(CLIENTS) as pool:
         worker, end_s = psutil.Process(process.pid), time.monotonic() + DURATION_S
         start_cpu_s = sum(worker.cpu_times()[:2])
@@ -97,6 +112,95 @@ def figures() -> Iterator[tuple[str, str, str]]:
     yield f"{load}: memory in the middle and last third", f"{middle_mb:.0f} and {last_mb:.0f} MB", "flat"
 
 
+def fresh(**values: Any) -> Callable[[], bytes]:
+    return lambda: json.dumps(values | {"seed": next(SEEDS)}).encode()
+
+
+def heavy_mixes() -> dict[str, list[Request]]:
+    """Four requests each, at or near their limits. Two long jobs are the most that a worker takes."""
+    rows = "".join(f"{step},95.5\n" for step in range(100_000)).encode()
+    log = gzip.compress(b"step,step_time_s\n") + gzip.compress(rows) * 150
+    lengths = "".join(f"{tokens}\n" for tokens in range(1, 160_000)).encode()
+    return {
+        "runs that drop most rollouts": [("simulate", fresh(**DROPPING))] * 4,
+        "runs at the size limit": [("simulate", fresh(**MOST_TURNS)), ("simulate", fresh(**MOST_STEPS))] * 2,
+        "why, changes, timeline and trace": [
+            (route, fresh(**MOST_TURNS)) for route in ("why", "why/changes", "timeline", "trace")
+        ],
+        "a search, a map and two runs": [
+            ("search", fresh(trials=10_000)),
+            ("map", fresh(**MOST_STEPS)),
+            *[("simulate", fresh(**DROPPING))] * 2,
+        ],
+        "two logs and two files of lengths": [("logs", lambda: log), ("lengths", lambda: lengths)] * 2,
+    }
+
+
+def keep_asking(url: str, request: Request, leave: Event) -> None:
+    """Until `leave` is set, and then it hangs up in the middle of a request."""
+    route, body = request
+    address = urlsplit(url)
+    while not leave.is_set():
+        with socket.create_connection((address.hostname, address.port)) as server:
+            content, start = body(), b""
+            head = f"POST /api/{route} HTTP/1.0\r\nContent-Length: {len(content)}\r\n\r\n"
+            server.sendall(head.encode() + content)
+            while not leave.is_set():
+                if select([server], [], [], 0.05)[0]:
+                    if not (received := server.recv(2**20)):
+                        break
+                    start = start or received
+            assert not start or start.startswith(b"HTTP/1.1 200"), start
+
+
+def default_runs_ms(url: str, duration_s: float) -> list[float]:
+    latencies_ms, end_s = [], time.monotonic() + duration_s
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        while (start_s := time.monotonic()) < end_s or len(latencies_ms) < 2:
+            connection.request("POST", "/api/simulate", fresh()())
+            assert b'"summary"' in connection.getresponse().read()
+            latencies_ms.append(1000 * (time.monotonic() - start_s))
+            time.sleep(
+                random.uniform(0, 0.05)
+            )  # Or heavy work would hardly be running when the next arrives.
+    return latencies_ms
+
+
+def heavy() -> Iterator[tuple[str, str, str]]:
+    with serving("--shared") as (process, url), ThreadPoolExecutor(4) as pool:
+        worker = psutil.Process(process.pid)
+        idle_ms = statistics.median(default_runs_ms(url, HEAVY_S / 2))
+        yield "A default run on an idle worker, the median", f"{idle_ms:.0f} ms", "none"
+        for name, requests in heavy_mixes().items():
+            leave = Event()
+            clients = [pool.submit(keep_asking, url, request, leave) for request in requests]
+            try:
+                latencies_ms = default_runs_ms(url, HEAVY_S)
+                memory_mb = worker.memory_info().rss / 1e6
+            finally:
+                leave.set()
+            for future in clients:
+                future.result()
+            left_cpu_s = sum(worker.cpu_times()[:2])
+            time.sleep(2)
+            late_ms = statistics.quantiles(latencies_ms, n=20, method="inclusive")[-1]
+            yield (
+                f"Beside {name}: its 95th percentile",
+                f"{late_ms:.0f} ms, {late_ms / idle_ms:.1f} times idle "
+                f"(slowest of {len(latencies_ms)}: {max(latencies_ms):.0f} ms; worker: {memory_mb:.0f} MB)",
+                "under 5 times",
+            )
+            cpu_s = sum(worker.cpu_times()[:2]) - left_cpu_s
+            yield "  CPU time in the 2 s after their clients leave", f"{cpu_s:.2f} s", "under 0.5 s"
+
+
+def figures() -> Iterator[tuple[str, str, str]]:
+    yield from dragging()
+    yield from heavy()
+
+
 if __name__ == "__main__":
-    for row in figures():
-        print(*row, sep=" | ")
+    parts = {"dragging": dragging, "heavy": heavy}
+    for part in sys.argv[1:] or parts:
+        for row in parts[part]():
+            print(*row, sep=" | ", flush=True)

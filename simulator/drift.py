@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .compiled import entry_point
 from .dynamics import RUNS, Dynamics
+from .pacing import checkpoint
 
 BAND = (0.1, 0.9)
 MAX_DRIFT = 1000.0
@@ -88,6 +89,7 @@ def _critical_ratio(dynamics: Dynamics, ensemble: Ensemble) -> float:
     """Bisect for the scale at which half of the runs collapse. The first trial is 1, so margin and risk agree."""
     low, high = -32.0, 32.0
     while high - low > 1e-3:
+        checkpoint()
         middle = (low + high) / 2
         if evolve(dynamics, 2**middle, ensemble) >= RUNS // 2:
             high = middle
@@ -97,6 +99,7 @@ def _critical_ratio(dynamics: Dynamics, ensemble: Ensemble) -> float:
 
 
 def _band(name: str, values: NDArray[np.float32]) -> dict[str, NDArray[np.float64]]:
+    checkpoint()
     ordered = np.sort(values, axis=1)
     low, median, high = (
         ordered[:, round(share * (RUNS - 1))].astype(float) for share in (BAND[0], 0.5, BAND[1])

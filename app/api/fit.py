@@ -14,13 +14,15 @@ from halfbyte.simulator.errors import TooLargeError
 from halfbyte.simulator.logs import fit_run, observe, read_log
 from halfbyte.simulator.logs.fitting import trial_steps
 from halfbyte.simulator.logs.transport import pack_reading, unpack_readings
+from halfbyte.simulator.pacing import checkpoint
 
 from .openapi import config_body, raw_body
-from .requests import compute, config_from, json_response, long_job, read_object
+from .requests import compute, config_from, json_response, long_job, read_ahead, read_object
 
 MAX_LOG_BYTES = 2**31  # As sent, and again once unpacked.
 MAX_SILENCE_S = 60
 MAX_READING_S = 900  # For the upload and the reading together, since both hold a slot.
+READ_AHEAD_BYTES = 2**26  # A few megabytes of gzip, left in the socket, can be minutes of reading.
 MAX_FIT_BODY_BYTES = 2**24
 MAX_TRIAL_ROLLOUTS = 2_000_000
 MAX_NAME_CHARACTERS = 200
@@ -36,9 +38,11 @@ async def logs(request: Request, name: str = "The log", run: str | None = None) 
     if declared.isdecimal():
         _check_size(int(declared))
     long_job(request)
+    read_ahead(request, READ_AHEAD_BYTES)
     deadline = time.monotonic() + MAX_READING_S
 
     def check(size_bytes: int) -> None:
+        checkpoint()
         _check_size(size_bytes)
         if time.monotonic() > deadline:
             raise TooLargeError(f"The log takes over {MAX_READING_S // 60} minutes to read. {USE_COMMAND}")
@@ -80,7 +84,7 @@ def _check_size(size_bytes: int) -> None:
 
 
 def _pull(body: AsyncIterator[bytes], check: Callable[[int], None]) -> Iterator[bytes]:
-    """For a worker thread. The client sends no faster than this is read, so its progress is ours."""
+    """For a worker thread. Past the read-ahead, the client sends no faster than this is read."""
 
     async def receive() -> bytes | None:
         with move_on_after(MAX_SILENCE_S):

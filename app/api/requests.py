@@ -1,15 +1,15 @@
 """Reading a request, and running its work off the event loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
-from anyio import move_on_after, to_thread
+from anyio import move_on_after
 from fastapi import Request
 from fastapi.responses import Response
 from pydantic_core import to_json
 
 from halfbyte.simulator import Config, InputError, Profile
-from halfbyte.simulator.conflicts import rollout_turns
 from halfbyte.simulator.errors import TooLargeError
 from halfbyte.simulator.files import parse_config
 from halfbyte.simulator.syntaxes import parse_json
@@ -80,10 +80,18 @@ def long_job(request: Request) -> None:
 
 
 async def compute(request: Request, work: Callable[..., Answer], *arguments: Any) -> Answer:
-    """Run `work` in a thread once it is its turn. A Config among the arguments says how large it is."""
-    turns = sum(rollout_turns(argument) for argument in arguments if isinstance(argument, Config))
-    with _ticket(request).queued(turns) as limiter:
-        return await to_thread.run_sync(work, *arguments, limiter=limiter)
+    """Run `work` in a thread once it is its turn. It may be paused or stopped at any checkpoint."""
+    return await _ticket(request).run(partial(work, *arguments))
+
+
+async def compute_json(request: Request, work: Callable[..., Any], *arguments: Any) -> Response:
+    """For a large answer, whose encoding is work too."""
+    return await compute(request, lambda: json_response(work(*arguments)))
+
+
+def read_ahead(request: Request, size_bytes: int) -> None:
+    """Take in so much of the body before it is asked for, to learn sooner if the client has left."""
+    _ticket(request).client.read_ahead_bytes = size_bytes
 
 
 def json_response(data: Any) -> Response:

@@ -6,7 +6,7 @@ from fastapi.responses import Response
 from halfbyte.simulator.trace import chrome_trace, detailed_timeline
 
 from .openapi import config_body
-from .requests import compute, config_from, json_response, read_object
+from .requests import compute_json, config_from, read_object
 
 router = APIRouter(prefix="/api")
 
@@ -15,11 +15,11 @@ router = APIRouter(prefix="/api")
 async def timeline(request: Request) -> Response:
     """A result's `timeline`, with every rollout, or with a few thousand if there are more."""
     config, profile = config_from(request, await read_object(request))
-    return json_response(await compute(request, detailed_timeline, config, profile))
+    return await compute_json(request, detailed_timeline, config, profile)
 
 
 @router.post("/trace", openapi_extra=config_body())
 async def trace(request: Request) -> Response:
     """The same as a Chrome trace, for Perfetto."""
     config, profile = config_from(request, await read_object(request))
-    return json_response(await compute(request, chrome_trace, config, profile))
+    return await compute_json(request, chrome_trace, config, profile)

@@ -4,12 +4,14 @@ Start reading at `loop`, then `sampler` and `trainer`. docs/engine.md states the
 """
 
 from ..costs import Costs
+from ..pacing import checkpoint
 from ..workload import Workload
 from .loop import run_events
-from .state import ADMIT, OUT_OF_SLOTS, Rules, State, Watch, columns, new_state, power_of_two
+from .state import ADMIT, OUT_OF_SLOTS, RUNNING, Rules, State, Watch, columns, new_state, power_of_two
 
 MAX_SLOTS = 2**20
 MAX_SPANS = 2**15
+EVENTS_PER_CHECKPOINT = 2**16  # Some milliseconds.
 
 
 def run_engine(rules: Rules, watch: Watch, costs: Costs, workload: Workload) -> State:
@@ -21,7 +23,10 @@ def run_engine(rules: Rules, watch: Watch, costs: Costs, workload: Workload) -> 
     slots = min(MAX_SLOTS, power_of_two(4 * in_flight))
     while True:
         state = new_state(rules, watch, costs, workload, slots, MAX_SPANS)
-        status = columns(state.runs)["status"] = run_events(state)
+        status = RUNNING
+        while status == RUNNING:
+            checkpoint()
+            status = columns(state.runs)["status"] = run_events(state, EVENTS_PER_CHECKPOINT)
         if status != OUT_OF_SLOTS or slots == MAX_SLOTS:
             return state
         slots = min(MAX_SLOTS, 4 * slots)

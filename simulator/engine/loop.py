@@ -12,15 +12,19 @@ from .trainer import step_trainer
 
 
 @entry_point
-def run_events(state: State) -> int:
-    """Run a new state to its end, and return its status."""
+def run_events(state: State, most_events: int) -> int:
+    """Go on for about so many events, and return the status: RUNNING if there are more."""
     run, watch = state.runs[0], state.watch
-    open_gate(state)
-    for owner in range(len(state.event_s)):
-        is_replica = 0 <= owner - FIRST_REPLICA < state.rules.replicas
-        schedule(state, owner, 0.0 if is_replica else NEVER)
+    if run.events == 0:
+        open_gate(state)
+        for owner in range(len(state.event_s)):
+            is_replica = 0 <= owner - FIRST_REPLICA < state.rules.replicas
+            schedule(state, owner, 0.0 if is_replica else NEVER)
 
+    pause_at = run.events + most_events
     while run.status == RUNNING:
+        if run.events >= pause_at:
+            return RUNNING
         owner = next_owner(state)
         if state.event_s[owner] == NEVER:
             return STALLED

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 WORKERS = 2  # More would wait for the GIL, and keep it from the sliders.
@@ -18,7 +19,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Itera
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(copy_context().run, work, item))  # With the reader's checkpoints.
             if len(pending) == LOOKAHEAD:
                 yield pending.popleft().result()
         while pending:

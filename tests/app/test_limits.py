@@ -1,7 +1,6 @@
 """Past each stated limit, the refusal comes at once, and everyone else is still served."""
 
 import base64
-import threading
 import zlib
 
 import anyio
@@ -17,7 +16,6 @@ from halfbyte.app.capacity import MAX_LONG_JOBS
 from tests.loops import run_async
 
 client = TestClient(routes.create_app())
-LARGE = {"batch_size": 512, "group_size": 16}
 
 
 @pytest.mark.parametrize(
@@ -54,29 +52,6 @@ def run(app, scenario):
                 await scenario(http, tasks)
 
     run_async(main)
-
-
-def test_large_runs_stall_neither_sliders_nor_the_health_route(monkeypatch):
-    release, statuses = threading.Event(), []
-    monkeypatch.setattr(routes, "simulate", lambda config, _: config.batch_size < 512 or release.wait(60))
-
-    async def scenario(http, tasks):
-        async def large():
-            statuses.append((await http.post("/api/simulate", json=LARGE)).status_code)
-
-        for _ in range(5):
-            tasks.start_soon(large)
-        await anyio.wait_all_tasks_blocked()
-        try:
-            assert statuses == [429]
-            assert (await http.get("/api/health")).status_code == 200
-            assert (await http.post("/api/simulate", json={})).status_code == 200
-            assert statuses == [429]
-        finally:
-            release.set()
-
-    run(routes.create_app(), scenario)
-    assert statuses == [429, 200, 200, 200, 200]
 
 
 @pytest.mark.parametrize("ending", ["finishes", "fails", "is abandoned"])
