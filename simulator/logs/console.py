@@ -3,34 +3,30 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..errors import InputError
 from .lines import LineReader
-from .metrics import SIGNS, recognise
-from .numerals import NUMBER, looks_cut_short, read_printed
-from .reading import CUT_OFF, NO_STEP, Collector
+from .metrics import BY_UPDATE, SIGNS, STEP_KEYS, TAG_KEYS, UPDATE_KEY, VALUE_KEYS, recognise
+from .numerals import NUMBER, read_cell, read_printed
+from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
+from .separation import Record, RunFilter, label_keys
+from .truncation import VerlLine, find_cut
 
 VERL_CONSOLE, JSON_LINES = "verl console", "JSON lines"
 
 
-class VerlLine(NamedTuple):
-    number: int
-    step: int
-    pairs: list[tuple[str, str]]
-
-
 class VerlConsole(LineReader):
-    """`step:7 - key:value - key:value`. Nothing marks a line's end, so the last is compared with the others."""
+    """`step:7 - key:value - key:value`. Lines are held back until others show whether they are whole."""
 
     kind, markers = VERL_CONSOLE, ("step:",)
     START = re.compile(r"step:(?<![\w/]step:)(\d{1,10}) - (?=[^\s:]+:)")
     PAIR = re.compile(r" - ([^:]{1,200}):([^ ]*)")
-    MAX_ENDINGS = 64
+    LINES_COMPARED = 256
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
-        self.held: VerlLine | None = None
-        self.endings: dict[str, str] = {}  # The keys that have ended a line, with their shortest values.
+        self.held: list[VerlLine] = []
 
     def read(self, line: str, number: int) -> None:
         starts = list(self.START.finditer(line))
@@ -39,38 +35,40 @@ class VerlConsole(LineReader):
         if len(starts) > 1:  # A restart wrote on after a line that a crash had cut.
             self.collector.skip(number, CUT_OFF)
         pairs = self.PAIR.findall(line, starts[-1].end(1))
+        if " - timing/gen:" in line:
+            raise InputError(
+                f"{self.collector.reading.name} is from a verl of 2024, which has no step timer and which "
+                "halfbyte doesn't read. Give a CSV with columns such as step_time_s, generation_s and train_s."
+            )
         if any(recognise(key) for key, _ in pairs):
-            self._release()
-            self.held = VerlLine(number, int(starts[-1][1]), pairs)
+            ends_in_a_key = " -" in line[line.rfind(":".join(pairs[-1])) :]
+            self.held.append(VerlLine(number, int(starts[-1][1]), pairs, self.width, ends_in_a_key))
+        if len(self.held) == self.LINES_COMPARED:
+            self._release(self.LINES_COMPARED * 7 // 8)
 
     def finish(self) -> None:
-        if self.held and self.endings:
-            key, text = self.held.pairs[-1]
-            is_whole = any(key in self.endings for key, _ in self.held.pairs)
-            if not is_whole or (key in self.endings and self._is_cut_value(key, text)):
-                self.collector.skip(self.held.number, CUT_OFF)
-                return
-        self._release()
+        if self.held:
+            self._release(len(self.held))
 
-    def _is_cut_value(self, key: str, text: str) -> bool:
-        matters = recognise(key) not in (None, *SIGNS)
-        return matters and (read_printed(text) is None or looks_cut_short(text, self.endings[key]))
-
-    def _release(self) -> None:
-        if self.held is None:
-            return
-        self.add(*self.held)
-        key, text = self.held.pairs[-1]
-        if key in self.endings or len(self.endings) < self.MAX_ENDINGS:
-            self.endings[key] = min(text, self.endings.get(key, text), key=len)
+    def _release(self, count: int) -> None:
+        verdicts = find_cut(self.held, ends_file=count == len(self.held))
+        for line, is_cut in zip(self.held[:count], verdicts, strict=False):
+            self.tally(line.number, is_cut, line.width)
+            if not is_cut:
+                self.add(line.number, line.step, line.pairs)
+        del self.held[:count]
 
 
-class VerlJsonLines(LineReader):
-    """`{"step": 7, "data": {"key": value}}`, or the same flat."""
+class JsonLines(LineReader):
+    """verl's `{"step": 7, "data": {"key": value}}`, the same flat, or Weights & Biases' rows with `_step`."""
 
-    kind, markers = JSON_LINES, ('"step"',)
-    START = re.compile(r'\{\s*"step"\s*:')
+    kind, markers = JSON_LINES, ('step"',)
+    START = re.compile(r'\{\s*"_?step"\s*:')
     MAX_FAULTS = 4  # In one line. Each costs a pass over it.
+
+    def __init__(self, collector: Collector, run: str | None) -> None:
+        super().__init__(collector)
+        self.filter = RunFilter(collector.add, run)
 
     def read(self, line: str, number: int) -> None:
         """A line may hold several: an array does, and so does a cut line with the next copy after it."""
@@ -79,21 +77,47 @@ class VerlJsonLines(LineReader):
             while start >= 0 and (decoded := _decode(line, start)):
                 self._read_record(decoded[0], number)
                 start = line.find("{", decoded[1])
-            if start < 0 or not self.START.search(line, start):
+            if start < 0 or not (self.START.search(line, start) or line.startswith('{"')):
                 return
-            self.collector.skip(number, CUT_OFF)
+            self.tally(number, is_cut=True)
             following = self.START.search(line, start + 1)
             start = following.start() if following else -1
 
+    def finish(self) -> None:
+        self.collector.reading.run = self.filter.finish(self.collector.reading.name)
+
     def _read_record(self, record: dict[str, Any], number: int) -> None:
-        if "step" not in record:
+        # In a flat row, null is a metric that another row of the step may hold.
+        fields = {key: value for key, value in record.items() if value is not None}
+        if isinstance(record.get("data"), dict):
+            fields = record["data"] | fields
+        tag = next((key for key in TAG_KEYS if key in fields and recognise(str(fields[key]))), None)
+        if tag and (value_key := next((key for key in VALUE_KEYS if key in fields), None)):
+            fields[str(fields.pop(tag))] = fields.pop(value_key)
+        values = {name: _read_value(value) for key, value in fields.items() if (name := recognise(key))}
+        keys = (UPDATE_KEY, *STEP_KEYS) if values.keys() & BY_UPDATE else STEP_KEYS
+        step_key = next((key for key in keys if key in fields), None)
+        if not values or step_key is None:
             return
-        data = record["data"] if isinstance(record.get("data"), dict) else record
-        step = read_printed(str(record["step"]))
-        if step is not None and step.is_integer():
-            self.add(number, int(step), ((key, str(value)) for key, value in data.items() if recognise(key)))
-        elif any(map(recognise, data)):
+        self.tally(number, is_cut=False)
+        step = read_printed(str(fields.get(step_key)))
+        if step is None or not step.is_integer():
             self.collector.skip(number, NO_STEP)
+            return
+        if any(value is None and name not in SIGNS for name, value in values.items()):
+            self.collector.skip(number, NO_NUMBER)
+        known = {name: value or 0.0 for name, value in values.items() if value is not None or name in SIGNS}
+        others = [
+            key
+            for key, value in fields.items()
+            if "/" not in key and isinstance(value, str | int | float) and not recognise(key)
+        ]
+        labels = {key: str(fields[key]) for key in label_keys(others)}
+        self.filter.add(Record(self.kind, number, int(step), known, labels))
+
+
+def _read_value(value: object) -> float | None:
+    return read_cell(value, ".") if isinstance(value, str) else read_printed(str(value))
 
 
 def _decode(line: str, start: int) -> tuple[dict[str, Any], int] | None:
@@ -119,13 +143,12 @@ class MilesConsole(LineReader):
         ]
         for start, following in zip(starts, [*starts[1:], None], strict=False):
             body = line[start.end() : following.start() if following else None]
+            self.tally(number, is_cut="}" not in body)
             if "}" in body:
                 pairs = self.PAIR.findall(body)
                 self.add(
                     number, int(start[1]), ((key, text if "(" in text else text[:-1]) for key, text in pairs)
                 )
-            else:
-                self.collector.skip(number, CUT_OFF)
 
 
 class NemoConsole(LineReader):
@@ -133,6 +156,10 @@ class NemoConsole(LineReader):
 
     kind = "NeMo RL console"
     HEADER = re.compile(r"=== (Step|Epoch) (\d{1,9})/(\d{1,9}) ===")
+    # Only a header and the weight push's timer are wider than the lines that hold our other figures.
+    CUT = re.compile(
+        r"={25} (?:Step|Epoch)(?![ \d/]{0,21}={25})|prepare_for_generation/tr(?![\w:. ]{0,70}s \()"
+    )
     RESULTS = {  # noqa: RUF012
         "Generation KL Error": "train/gen_kl_error",
         "Avg Reward": "train/reward",
@@ -153,10 +180,13 @@ class NemoConsole(LineReader):
 
     def feed(self, block: str, first_line: int) -> None:
         if self.step is None and self.HEADER.search(block):
-            self.markers = ("=== ", "s (", "Avg ", "Generation ", "Total step time")
+            self.markers = ("=== ", "s (", "Avg ", "Generation ", "Total step time", "generation/tr")
         super().feed(block, first_line)
 
     def read(self, line: str, number: int) -> None:
+        is_cut = self.CUT.search(line) is not None
+        if is_cut or self.step is not None:
+            self.tally(number, is_cut)
         if header := self.HEADER.search(line):
             self._begin(header[1], int(header[2]), int(header[3]))
         elif self.step is None:
@@ -185,8 +215,13 @@ class NemoConsole(LineReader):
         self.highest_step = max(self.highest_step, self.step)
 
 
-def read_lines(blocks: Iterable[str], collector: Collector) -> None:
-    readers = [reader(collector) for reader in (VerlConsole, VerlJsonLines, MilesConsole, NemoConsole)]
+def read_lines(blocks: Iterable[str], collector: Collector, run: str | None) -> None:
+    readers = [
+        VerlConsole(collector),
+        JsonLines(collector, run),
+        MilesConsole(collector),
+        NemoConsole(collector),
+    ]
     first_line = 1
     for block in blocks:
         for reader in readers:

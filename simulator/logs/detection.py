@@ -10,12 +10,14 @@ from .header import UnknownMetricError, find_layout
 from .metrics import LOOK_ALIKES
 from .metrics_json import is_metrics_json, read_metrics_json
 from .reading import Collector, Reading
+from .separation import SeveralRunsError
 from .stream import BLOCK_CHARACTERS, Text
 from .tables import Table
 
 KINDS_READ = (
     "halfbyte reads verl's console log and JSONL, NeMo RL's console log and metrics JSON, Miles' and slime's "
-    "console logs, CSV from Weights & Biases or TensorBoard, and CSV with columns such as step_time_s."
+    "console logs, CSV from TensorBoard or Weights & Biases, the rows of run.scan_history() as CSV or JSONL, "
+    "and CSV with columns such as step_time_s."
 )
 
 
@@ -72,11 +74,14 @@ def _read(head: str, blocks: Iterable[str], collector: Collector, run: str | Non
     elif not _has_console_records(head, name) and (layout := find_layout(head, name, run)):
         Table(layout, collector, run).read(blocks)
     else:
-        read_lines(blocks, collector)
+        read_lines(blocks, collector, run)
 
 
 def _has_console_records(head: str, name: str) -> bool:
-    read_lines([head[: BLOCK_CHARACTERS // 8]], trial := Collector(name))
+    try:
+        read_lines([head[: BLOCK_CHARACTERS // 8]], trial := Collector(name), None)
+    except SeveralRunsError:
+        return True
     return trial.count > 0
 
 
@@ -89,6 +94,8 @@ def _explain_emptiness(reading: Reading, head: str) -> str:
             f"{reading.name} has no step that can be read. Line {first.lines[0]} was skipped: {first.reason}. "
             "Save or export it again."
         )
+    if "StatsLogger" in head:
+        return f"{reading.name} is AReaL's console log, which can't be read. {KINDS_READ}"
     if look_alike := min(reading.signs & LOOK_ALIKES.keys(), default=None):
         return (
             f"{reading.name} has only {look_alike}, which {LOOK_ALIKES[look_alike]}. "

@@ -2,21 +2,19 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..errors import InputError, closest, quote
-from .metrics import SIGNS, recognise, recognise_file_name
-from .numerals import find_decimal_mark, read_cell
+from ..errors import InputError, quote
+from .metrics import SIGNS, STEP_KEYS, TAG_KEYS, UPDATE_KEY, VALUE_KEYS, recognise, recognise_file_name
+from .numerals import HOURS_OR_MINUTES, find_decimal_mark, read_cell
+from .separation import choose_run, label_keys
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 30
 ROWS_SAMPLED = 500
 
-# By preference: `_step` counts calls to the logger, which Miles makes several times a step.
-STEP_COLUMNS = ("rollout/step", "step", "steps", "_step", "global_step", "training/global_step", "iteration")
-UPDATE_COLUMN = "train/step"
-RUN_COLUMNS = ("run", "run_name", "run_id", "name", "experiment", "experiment_name")
+LONG = "CSV of tags and values"
 CHART, HISTORY, TENSORBOARD, PLAIN = "W&B chart CSV", "W&B history CSV", "TensorBoard CSV", "CSV"
 
 
@@ -26,8 +24,9 @@ class Header(NamedTuple):
     metrics: dict[int, str]  # By column.
     step: int | None  # Columns.
     update: int | None
-    run: int | None
+    labels: dict[str, int]  # The columns that could name a run.
     run_name: str | None  # Of a chart, whose columns name their run.
+    tag: int | None = None  # In long form, the column that names the metric of the one in `metrics`.
 
 
 class Layout(NamedTuple):
@@ -42,16 +41,23 @@ def find_layout(head: str, file_name: str, run: str | None) -> Layout | None:
     lines = head.split("\n", MAX_TITLE_LINES + ROWS_SAMPLED)[: MAX_TITLE_LINES + ROWS_SAMPLED]
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
-            header = read_header(next(_rows([line], delimiter), []), file_name, run)
+            below = _rows(lines[index + 1 :], delimiter)
+            cells = next(_rows([line], delimiter), [])
+            rows = list(below) if _keys(cells).keys() & {*VALUE_KEYS, *STEP_KEYS} else []
+            header = read_header(cells, file_name, run, rows)
             if header is None:
                 continue
-            below = list(_rows(lines[index + 1 :], delimiter))
-            cells = [row[column] for row in below for column in header.metrics if column < len(row)]
-            if any(cell.strip() and read_cell(cell, ".") is not None for cell in cells):
+            cells = [row[column] for row in rows or below for column in header.metrics if column < len(row)]
+            if any(map(_is_number, cells)):
                 if len(header.cells) == 1:  # Then a comma is no delimiter.
                     delimiter, cells = "\t", lines[index + 1 :]
                 return Layout(header, index + 1, delimiter, find_decimal_mark(cells, delimiter))
     return None
+
+
+def _is_number(cell: str) -> bool:
+    cell = cell.strip()
+    return bool(cell) and (read_cell(cell, ".") is not None or HOURS_OR_MINUTES.fullmatch(cell) is not None)
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
@@ -61,29 +67,75 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
         return
 
 
-def read_header(cells: list[str], file_name: str, run: str | None) -> Header | None:
-    names = [cell.strip("\N{ZERO WIDTH NO-BREAK SPACE}# \t\N{NO-BREAK SPACE}") for cell in cells]
-    keys = [re.sub(r"\s+", "_", name.lower()) for name in names]
-    kind, run_name = HISTORY if "_step" in keys else PLAIN, None
-    metrics = {column: metric for column, name in enumerate(names) if (metric := recognise(name))}
-    if not metrics and {"step", "value"} <= set(keys):
-        kind, metrics = TENSORBOARD, {keys.index("value"): _metric_of_file(file_name)}
-    elif not metrics:
-        kind = CHART
-        run_name, metrics = _chart_metrics(names, file_name, run)
-    if not metrics:
+def _name(cell: str) -> str:
+    return cell.strip("\N{ZERO WIDTH NO-BREAK SPACE}# \t\N{NO-BREAK SPACE}")
+
+
+def _keys(cells: list[str]) -> dict[str, int]:
+    """The first column of each name."""
+    keys: dict[str, int] = {}
+    for column, cell in enumerate(cells):
+        keys.setdefault(re.sub(r"\s+", "_", _name(cell).lower()), column)
+    return keys
+
+
+def read_header(
+    cells: list[str], file_name: str, run: str | None, rows: Sequence[list[str]] = ()
+) -> Header | None:
+    """`rows` are some of those below, which show whether a column holds the names of metrics."""
+    names, keys = list(map(_name, cells)), _keys(cells)
+    kind, tag = HISTORY if "_step" in keys else PLAIN, None
+    run_name, metrics = _chart_metrics(names, file_name, run)
+    bare = {
+        column: metric
+        for column, name in enumerate(names)
+        if " - " not in name and (metric := recognise(name))
+    }
+    if len(metrics) >= max(1, len(bare)):  # A chart's axis may be a metric too.
+        own = [name.removeprefix(f"{run_name} - ") for name in names]
+        kind, keys = CHART, _keys(own) | keys
+    elif bare:
+        run_name, metrics = None, bare
+    elif long := _long_columns(keys, rows):
+        kind, tag, metrics = LONG, long[0], {long[1]: ""}
+    elif {"step", "value"} <= keys.keys():
+        kind, metrics = TENSORBOARD, {keys["value"]: _metric_of_file(file_name)}
+    else:
         return None
     kept = [metric for metric in metrics.values() if metric not in SIGNS]
     if twice := next((metric for metric in kept if kept.count(metric) > 1), None):
         raise InputError(f"{file_name} has more than one column for {twice}. Keep one.")
 
-    def first_of(*wanted: str) -> int | None:
-        return next((keys.index(key) for key in wanted if key in keys), None)
-
-    step, update = first_of(*STEP_COLUMNS), first_of(UPDATE_COLUMN)
-    if update is not None and first_of(STEP_COLUMNS[0]) is None and step is not None:
+    step, update = _first_of(keys, STEP_KEYS), keys.get(UPDATE_KEY)
+    if update is not None and STEP_KEYS[0] not in keys and step is not None:
         update = None  # Without Miles' own step, only the logger's numbers put both kinds of row in order.
-    return Header(kind, cells, metrics, step, update, first_of(*RUN_COLUMNS), run_name)
+    if kind == CHART and step is None and update is None:
+        raise InputError(
+            f"{file_name} is a chart over {quote(names[0])}, with no column of steps. Set its x axis to Step "
+            "and export it again, or save the rows of run.scan_history()."
+        )
+    others = [
+        key for key, column in keys.items() if column not in metrics and column not in (step, update, tag)
+    ]
+    labels = {} if kind == CHART else {key: keys[key] for key in label_keys(others)}
+    return Header(kind, cells, metrics, step, update, labels, run_name, tag)
+
+
+def _first_of(keys: dict[str, int], wanted: Sequence[str]) -> int | None:
+    return next((keys[key] for key in wanted if key in keys), None)
+
+
+def _long_columns(keys: dict[str, int], rows: Sequence[list[str]]) -> tuple[int, int] | None:
+    """The column of metrics' names, and that of their values."""
+    if any(_is_number(key) for key in keys):
+        return None  # A row of data.
+    shown = (column for row in rows for column, cell in enumerate(row) if recognise(cell))
+    tag = next(shown, _first_of(keys, [key for key in TAG_KEYS if key != "name"]))  # That may be a run's.
+    value = _first_of(keys, VALUE_KEYS)
+    left = [column for key, column in keys.items() if key and key not in STEP_KEYS and column != tag]
+    if value is None and len(left) == 1:
+        value = left[0]
+    return None if tag is None or value is None or tag == value else (tag, value)
 
 
 class UnknownMetricError(InputError):
@@ -110,28 +162,3 @@ def _chart_metrics(names: list[str], file_name: str, run: str | None) -> tuple[s
         return None, {}
     chosen = choose_run(list(runs), run, file_name)
     return chosen, runs[chosen]
-
-
-class SeveralRunsError(InputError):
-    def __init__(self, message: str, runs: list[str]) -> None:
-        super().__init__(message)
-        self.runs = runs
-
-    def as_json(self) -> dict[str, object]:
-        return super().as_json() | {"runs": self.runs}
-
-
-def choose_run(runs: list[str], wanted: str | None, file_name: str) -> str:
-    if wanted in runs or (wanted is None and len(runs) == 1):
-        return wanted or runs[0]
-    listed = ", ".join(map(quote, runs[:10])) + (", and more" if len(runs) > 10 else "")
-    if wanted is None:
-        cause, way_out = (
-            f"holds {len(runs)} runs: {listed}",
-            "Choose one, with --run NAME on the command line.",
-        )
-    else:
-        guess = closest(wanted, runs)
-        cause = f"has no run {quote(wanted)}, only {listed}"
-        way_out = f"Did you mean {quote(guess)}?" if guess else "Choose among those."
-    raise SeveralRunsError(f"{file_name} {cause}. {way_out}", runs[:100])

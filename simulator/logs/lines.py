@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 
 from .metrics import SIGNS, recognise
 from .numerals import read_printed
-from .reading import NO_NUMBER, Collector
+from .reading import CUT_OFF, NO_NUMBER, Collector
+from .truncation import Width
 
 SPELLINGS = {"^[[": "\x1b[", "\\x1b": "\x1b", "\\u001b": "\x1b", "\\033": "\x1b", "#033": "\x1b", "^M": "\r"}
 # Two patterns, since one that begins with a fixed character is found many times faster.
@@ -24,12 +25,13 @@ class LineReader:
 
     def __init__(self, collector: Collector) -> None:
         self.collector = collector
+        self.width = Width(0, 0)  # Of the line being read, as it is in the file.
 
     def feed(self, block: str, first_line: int) -> None:
         number, counted_to = first_line, 0
         for start, end in sorted({span for marker in self.markers for span in _lines_with(block, marker)}):
             number += block.count("\n", counted_to, start)
-            counted_to = start
+            counted_to, self.width = start, Width.of(block[start:end])
             for part in _without_colours(block[start:end]).split("\r"):
                 self.read(part, number)
 
@@ -38,6 +40,11 @@ class LineReader:
 
     def finish(self) -> None:
         pass
+
+    def tally(self, number: int, is_cut: bool, width: Width | None = None) -> None:
+        self.collector.cut_lines.see(number, width or self.width, is_cut)
+        if is_cut:
+            self.collector.skip(number, CUT_OFF)
 
     def add(self, number: int, step: int, pairs: Iterable[tuple[str, str]]) -> None:
         values = {}

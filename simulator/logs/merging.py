@@ -44,7 +44,7 @@ def _check_same_run(one: Reading, other: Reading) -> None:
     if cause:
         raise InputError(
             f"{one.name} and {other.name} look like two runs: {cause}. Fit one at a time. "
-            "If one is the other's restart, join them into one file, in order."
+            "If one is the other's restart, give only the later one."
         )
 
 

@@ -29,6 +29,16 @@ MILES_GAP, MILES_KL = "train/train_rollout_logprob_abs_diff", "train/train_rollo
 BY_UPDATE = (MILES_GAP, MILES_KL)  # Numbered by optimizer update, not by step.
 UPDATES_DONE = "updates done"  # Not logged: how many updates had gone by when a Miles step ended.
 
+# By preference: `_step` counts calls to the logger, which Miles makes several times a step.
+STEP_KEYS = (
+    *("rollout/step", "step", "steps", "_step", "global_step", "training/global_step", "train/global_step"),
+    *("trainer/global_step", "iteration", "iter"),
+)
+UPDATE_KEY = "train/step"
+# In long form, one key names the metric and another holds its value.
+TAG_KEYS = ("tag", "metric", "metric_name", "key", "variable", "name")
+VALUE_KEYS = ("value", "val", "metric_value", "simple_value", "scalar", "y")
+
 # Any key with one of these prefixes shows that the run is fully asynchronous.
 VERL_FULLY_ASYNC, MILES_FULLY_ASYNC = "fully_async/", "rollout/fully_async/"
 
@@ -43,7 +53,10 @@ SOURCES: dict[str, dict[str, Source]] = {
         "step_time_s": one_of("timing_s/step", "perf/time_per_step"),
         "generation_s": one_of("timing_s/generate_async"),
         "waiting_s": one_of(VERL_GENERATION),
-        "train_s": Source(("timing_s/update_actor",), ("timing_s/old_log_prob", "timing_s/ref")),
+        "train_s": Source(
+            ("timing_s/update_actor",),
+            ("timing_s/old_log_prob", "timing_s/ref", "timing_s/values", "timing_s/update_critic"),
+        ),
         "sync_s": one_of("timing_s/update_weights", VERL_PARAM_SYNC),
         "mean_staleness": Source(VERL_STALENESS[:1], VERL_STALENESS[1:]),
         "kl": one_of(VERL_KL, VERL_NOISY_KL),

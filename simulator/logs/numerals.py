@@ -16,6 +16,9 @@ WRITTEN_WITH = {
     ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?"),
     ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?"),
 }
+# 0:02:01, 02:01.5, and with the days that Python and pandas put first. 2:01 could be hours and minutes.
+DURATION = re.compile(r"(?:(\d+)days?,?)?(?:(\d+):|(?=.*[.,]))(\d+):([0-5]\d(?:[.,]\d+)?)")
+HOURS_OR_MINUTES = re.compile(r"\d+:[0-5]\d")
 MAX_CHARACTERS = 64
 
 
@@ -42,6 +45,9 @@ def read_cell(text: str, decimal_mark: str | None) -> float | None:
         return math.nan
     if len(text) > MAX_CHARACTERS:
         return None
+    if duration := DURATION.fullmatch(text):
+        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in duration.groups("0"))
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     scale = 0.01 if text.endswith("%") else 1.0
     text = text.removesuffix("%")
     if EITHER_WAY.fullmatch(text):
@@ -69,6 +75,8 @@ def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
 def looks_cut_short(last: str, shortest_earlier: str) -> bool:
     """For the number that ends a file in mid-line: a cut loses many digits, or else changes the size."""
     lost = len(shortest_earlier.strip()) - len(last.strip())
+    if ":" in shortest_earlier:
+        return lost > 0
     value, usual = (read_printed(_bare(text).replace(",", ".")) for text in (last, shortest_earlier))
     if value is None or usual is None or math.isnan(value + usual):
         return lost > 3 and value is not None and not math.isnan(value)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from ..errors import TooLargeError
 from .metrics import BY_UPDATE, MILES_STEP_TIME, SIGNS, STEP_TIMES, UPDATES_DONE
+from .separation import check_one_run
+from .truncation import CutLines
 
 MAX_STEP = 2**31 - 1
 LARGEST_VALUE = 1e15  # Anything larger is a fault, and sums of such could overflow.
@@ -70,6 +72,7 @@ class Collector:
         )
         self.count, self.compact_at = 0, FIRST_COMPACTION_VALUES
         self.last_line = self.updates_done = 0
+        self.cut_lines = CutLines()
 
     def add(self, kind: str, line: int, step: int, values: Mapping[str, float]) -> None:
         reading = self.reading
@@ -104,7 +107,12 @@ class Collector:
                 entry.lines.append(line)
 
     def finish(self) -> Reading:
+        """Raises InputError if the lines were cut at a width, or are of several runs."""
         metrics = self.reading.metrics
+        self.cut_lines.check(self.reading.name)
+        for name in [name for name in self.columns if name in STEP_TIMES] or list(self.columns)[:1]:
+            numbers, logged = self.columns[name]
+            check_one_run(self.reading.name, name, np.frombuffer(numbers, np.int32), np.frombuffer(logged))
         for name in self.columns:
             steps, values = self._resolve(name)
             if not np.isnan(values).all():
@@ -130,6 +138,8 @@ class Collector:
     def _compact(self) -> None:
         """Forget what later lines have replaced, so that memory follows the steps and not the file's size."""
         for name, (steps, _) in self.columns.items():
+            if name in STEP_TIMES:  # Their order tells a restart from a second run.
+                continue
             series = self._resolve(name)
             if len(series.steps) < len(steps):
                 self.columns[name] = array("i", series.steps.tobytes()), array("d", series.values.tobytes())

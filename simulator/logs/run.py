@@ -16,6 +16,7 @@ from .metrics import LOOK_ALIKES, MILES, SOURCES, VERL, Source
 from .reading import Reading, Series
 
 MAX_STEPS_KEPT = 20_000  # The latest. Medians are over all.
+MIN_COVERAGE = 0.8  # With fewer of its steps, a log is called a sample.
 MAY_BE_NEGATIVE = ("reward", "kl")  # verl's plain estimate of KL is a mean of signed terms.
 TRAINER_TIMES = ("step_time_s", "generation_s", "waiting_s", "train_s")
 
@@ -75,6 +76,11 @@ def observe(readings: Sequence[Reading]) -> Run:
         for field in meaning.sources
         if field not in medians
     ]
+    if len(steps) < MIN_COVERAGE * (span := int(steps[-1]) - int(steps[0]) + 1):
+        notes.append(
+            f"The log has {len(steps):,} of the {span:,} steps that it spans, and the medians are of those. "
+            "Weights & Biases samples its charts and run.history(); run.scan_history() gives every row."
+        )
     if len(steps) > MAX_STEPS_KEPT:
         notes.append(f"The fit and the curves use the last {MAX_STEPS_KEPT:,} steps.")
     return Run(

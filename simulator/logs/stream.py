@@ -19,7 +19,7 @@ OTHER_FORMATS = (  # Offset, magic bytes, and what to do instead.
     (4, b"1AY&SY", "compressed with bzip2. Unpack it, or compress it with gzip"),
     (257, b"ustar", "a tar archive. Unpack it, and give the files in it"),
     (23, b"brain.Event", "a TensorBoard event file. Download each chart from TensorBoard as CSV"),
-    (0, b":W&B", "a Weights & Biases run file. Export the run's charts or its history as CSV"),
+    (0, b":W&B", "a Weights & Biases run file. Save the rows of run.scan_history() as CSV or JSONL"),
 )
 
 

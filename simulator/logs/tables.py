@@ -6,24 +6,24 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError, quote
-from .header import Layout, choose_run, read_header
-from .metrics import BY_UPDATE, SIGNS
-from .numerals import AmbiguousNumberError, looks_cut_short, read_cell
+from .header import Layout, read_header
+from .metrics import BY_UPDATE, SIGNS, recognise
+from .numerals import HOURS_OR_MINUTES, AmbiguousNumberError, looks_cut_short, read_cell
 from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
+from .separation import Record, RunFilter
 
 TOO_WIDE = "more cells than the header has"
-MAX_RUNS = 100
 
 
 class Table:
     def __init__(self, layout: Layout, collector: Collector, run: str | None) -> None:
         self.layout, self.header, self.collector, self.wanted_run = layout, layout.header, collector, run
         self.name = collector.reading.name
-        self.runs: dict[str, None] = {}  # In the order met.
+        self.filter = RunFilter(collector.add, run)
         self.rows_read = 0
         self.ends_in_mid_line = False
         self.fewest_cells = len(self.header.cells)
-        self.shortest: dict[int, str] = {}  # By column, for telling whether the last cell is whole.
+        self.shortest: dict[str, str] = {}  # By metric, for telling whether the last cell is whole.
 
     def read(self, blocks: Iterable[str]) -> None:
         held: tuple[int, list[str]] | None = None
@@ -35,9 +35,7 @@ class Table:
             self.collector.skip(held[0], CUT_OFF)
         elif held:
             self._read_row(*held)
-        self.collector.reading.run = (
-            choose_run(list(self.runs), self.wanted_run, self.name) if self.runs else self.header.run_name
-        )
+        self.collector.reading.run = self.filter.finish(self.name) or self.header.run_name
 
     def _rows(self, blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         """Those below the header that aren't empty, with their line numbers."""
@@ -68,33 +66,41 @@ class Table:
             return False
         if len(row) < self.fewest_cells:
             return any(row[column].strip() for column in self.header.metrics if column < len(row))
-        shortest = self.shortest.get(len(row) - 1)
+        shortest = self.shortest.get(self._metrics(row).get(len(row) - 1, ""))
         is_begun = bool(row[-1].strip())
         return (
             self.ends_in_mid_line and is_begun and shortest is not None and looks_cut_short(row[-1], shortest)
         )
 
+    def _metrics(self, row: list[str]) -> dict[int, str]:
+        if self.header.tag is None:
+            return self.header.metrics
+        metric = recognise(self._cell(row, self.header.tag))
+        return dict.fromkeys(self.header.metrics, metric) if metric else {}
+
     def _read_row(self, line: int, row: list[str]) -> None:
-        header = self.header
-        texts = {column: text for column in header.metrics if (text := self._cell(row, column))}
-        values = {header.metrics[column]: self._number(text, line) for column, text in texts.items()}
+        header, metrics = self.header, self._metrics(row)
+        texts = {column: text for column in metrics if (text := self._cell(row, column))}
+        values = {metrics[column]: self._number(text, line) for column, text in texts.items()}
         if None in values.values() or len(row) > len(header.cells):
-            if again := read_header(row, self.name, self.wanted_run or header.run_name):
+            if header.tag is None and (
+                again := read_header(row, self.name, self.wanted_run or header.run_name)
+            ):
                 self.header, self.shortest = again, {}  # Two exports were joined.
                 self.fewest_cells = len(again.cells)
                 return
             if "".join(row[len(header.cells) :]).strip():
                 self.collector.skip(line, TOO_WIDE)
                 return
-        if not texts or not self._is_of_wanted_run(row):
+        if not texts:
             return
         if any(value is None and name not in SIGNS for name, value in values.items()):
             self.collector.skip(line, NO_NUMBER)
         self.rows_read += 1
         self.fewest_cells = min(self.fewest_cells, len(row))
         for column, text in texts.items():
-            if values[header.metrics[column]] is not None and text[-1].isdigit():
-                self.shortest[column] = min(text, self.shortest.get(column, text), key=len)
+            if values[name := metrics[column]] is not None and text[-1].isdigit():
+                self.shortest[name] = min(text, self.shortest.get(name, text), key=len)
         self._add(line, row, {name: value for name, value in values.items() if value is not None})
 
     def _add(self, line: int, row: list[str], values: dict[str, float]) -> None:
@@ -103,27 +109,27 @@ class Table:
             name: values.pop(name) for name in BY_UPDATE if name in values and header.update is not None
         }
         step_column = header.update if header.step is None else header.step
+        labels = {key: self._cell(row, column) for key, column in header.labels.items()}
+        tag = "" if header.tag is None else self._cell(row, header.tag)
         for column, part in ((header.update, by_update), (step_column, values)):
             if not part:
                 continue
-            step = self.rows_read if column is None else _read_step(self._cell(row, column))
-            if step is not None:
-                self.collector.add(header.kind, line, step, part)
+            step = None if column is None else _read_step(self._cell(row, column))
+            if column is None or step is not None:
+                self.filter.add(Record(header.kind, line, step, part, labels, tag))
             elif not all(name in SIGNS or math.isnan(part[name]) for name in part):
                 self.collector.skip(line, NO_STEP)
-
-    def _is_of_wanted_run(self, row: list[str]) -> bool:
-        if self.header.run is None or not (run := self._cell(row, self.header.run)):
-            return True
-        if len(self.runs) < MAX_RUNS or run == self.wanted_run:
-            self.runs[run] = None
-        return self.wanted_run in (None, run)
 
     @staticmethod
     def _cell(row: list[str], column: int) -> str:
         return row[column].strip() if column < len(row) else ""
 
     def _number(self, text: str, line: int) -> float | None:
+        if HOURS_OR_MINUTES.fullmatch(text):
+            raise InputError(
+                f"{self.name}, line {line}: {quote(text)} could be hours and minutes, or minutes and seconds. "
+                "Save durations as seconds, or as h:mm:ss."
+            )
         try:
             return read_cell(text, self.layout.decimal_mark)
         except AmbiguousNumberError:
