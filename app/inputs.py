@@ -8,16 +8,21 @@ from typing import Any
 from halfbyte.simulator import Config, InputError, Profile, load_profile, parse_link
 from halfbyte.simulator.errors import quote
 from halfbyte.simulator.files import parse_config, read_knobs, read_named_files
+from halfbyte.simulator.fitted_run import change_run
 from halfbyte.simulator.links import is_link
 
 from .report import stderr
 
 
 def gather_inputs(
-    source: str | None, settings: list[str], profile_file: Path | None
+    source: str | None, settings: list[str], profile_file: Path | None, *, keep_adopted: bool = True
 ) -> tuple[Config, Profile | None]:
-    """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs."""
-    knobs: dict[str, Any] = {}
+    """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs.
+
+    With no file or link, a fitted `--profile` gives the run to start from. `keep_adopted` is for the knobs
+    that its log filled in.
+    """
+    knobs: dict[str, Any] | None = None
     linked_profile = None
     # os.path, because Path.exists raises on a name as long as a link.
     if source is not None and not os.path.exists(source):  # noqa: PTH110
@@ -31,8 +36,14 @@ def gather_inputs(
     if source is not None:
         knobs = read_knobs(Path(source))
 
-    config, embedded_profile = parse_config(knobs | _read_settings(settings))
-    profile = load_profile(profile_file) if profile_file else embedded_profile or linked_profile
+    changes = _read_settings(settings)
+    profile = load_profile(profile_file) if profile_file else None
+    if knobs is None and profile and profile.fitted_run:
+        changes.pop("profile", None)
+        config = change_run(profile.fitted_run, changes, keep_adopted=keep_adopted)
+    else:
+        config, embedded_profile = parse_config((knobs or {}) | changes)
+        profile = profile or embedded_profile or linked_profile
     return config.with_card(profile), profile
 
 

@@ -4,6 +4,9 @@ Only here does a knob's value name a file. Config itself, links and routes never
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,8 @@ from .text import decode
 MAX_FILE_BYTES = 32 * 2**20  # Enough for the longest result, which is valid input.
 SYNTAXES = {".json": ["JSON"], ".yaml": ["YAML"], ".yml": ["YAML"], ".toml": ["TOML"]}
 WRITE_KNOBS = 'Write one flat table in JSON, YAML or TOML, such as {"off_policy": 4}.'
+
+_read: ContextVar[list[Path]] = ContextVar("read")
 
 
 def load_config(path: str | Path) -> Config:
@@ -122,7 +127,18 @@ def _config_json(path: Path) -> Path:
     return inner if inner.is_file() and not (path / "config.json").is_file() else path / "config.json"
 
 
+@contextmanager
+def files_read() -> Iterator[list[Path]]:
+    """Lists the files read meanwhile, with those that knobs name, so that no output replaces one."""
+    token = _read.set([])
+    try:
+        yield _read.get()
+    finally:
+        _read.reset(token)
+
+
 def read_bytes(path: Path) -> bytes:
+    _read.get([]).append(path)
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)

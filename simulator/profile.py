@@ -1,5 +1,6 @@
 """A profile: quantization error as `halfbyte calibrate` measured it. docs/calibration.md lists the terms."""
 
+import hashlib
 import json
 from functools import cache
 from importlib.resources import files
@@ -8,11 +9,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from .errors import InputError, closest, quote
-from .factors import NO_FACTORS, Factors
+from .factors import NO_FACTORS, Factors, FittedRun
 from .models import Model
+from .syntaxes import check_size
 
+MAX_PROFILE_VALUES = 100_000
 PROFILE_VERSION = 1
 REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
+# The shipped terms that were copied into fits which have no `shipped_terms`.
+FIRST_SHIPPED_TERMS = "d36841facae00589"
 
 Text = Annotated[str, Field(max_length=200)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]
@@ -65,6 +70,9 @@ class Profile(BaseModel):
     terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
     gpu: Card | None = None
     fit: Factors | None = None
+    run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
+    # In a fit that copied the shipped terms, their digest, since they change between releases.
+    shipped_terms: Text | None = None
     details: dict[Text, JsonValue] | None = (
         None  # For plots. No result depends on them, so links leave them out.
     )
@@ -72,6 +80,24 @@ class Profile(BaseModel):
     @property
     def factors(self) -> Factors:
         return self.fit or NO_FACTORS
+
+    @property
+    def fitted_run(self) -> FittedRun | None:
+        return self.run if self.fit else None
+
+    @property
+    def terms_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.terms, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it holds measurements of the user's own, and not only a copy of some release's."""
+        shipped = (self.shipped_terms, shipped_profile().terms_digest, FIRST_SHIPPED_TERMS)
+        return self.terms_digest not in shipped or self.gpu not in (None, shipped_profile().gpu)
+
+    def keeps_calibration_of(self, other: "Profile") -> bool:
+        same = (self.source, self.terms, self.gpu) == (other.source, other.terms, other.gpu)
+        return not other.is_calibrated or (same and other.details in (None, self.details))
 
 
 def parse_profile(data: Any, name: str = "The profile") -> Profile:
@@ -85,11 +111,13 @@ def parse_profile(data: Any, name: str = "The profile") -> Profile:
             knob="profile",
         )
     try:
-        profile = Profile.model_validate(data)
+        profile = Profile.model_validate(check_size(data, MAX_PROFILE_VALUES))
     except ValidationError as error:
         first = error.errors()[0]
         place = quote(".".join(map(str, first["loc"])))
         raise InputError(f"{name} is damaged at {place}: {first['msg']}. {REMAKE}", knob="profile") from None
+    except ValueError as error:
+        raise InputError(f"{name} is too large: {error}. {REMAKE}", knob="profile") from None
     _check_terms(profile, name)
     return profile
 

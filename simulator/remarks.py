@@ -5,6 +5,7 @@ from typing import Any
 from .config import Config
 from .dynamics import jitter_share
 from .evidence.ranges import coverage_warnings
+from .fitted_run import is_near
 from .formats import FORMATS
 from .gpus import GIB
 from .layout import Layout, trainer_bytes_per_gpu
@@ -145,6 +146,12 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
             f"pushes {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is {fit.mismatch:.2f} "
             "times the usual."
         )
+        if not profile.run:
+            notes.append("The fit doesn't hold its run, so it narrows no range. Fit the log again.")
+        elif not is_near(config, profile.run):
+            notes.append(
+                "This is another model, cluster or workload than the log's, so the fit narrows no range."
+            )
     if model.has_shared_experts:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {

@@ -59,7 +59,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     return {
         "config": config.model_dump() | {"sampler_tp": layout.tp},
         "summary": summary,
-        "ranges": estimate_ranges(summary, profile),
+        "ranges": estimate_ranges(config, summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
         "verdict": state_verdict(config, summary, harm),

@@ -185,7 +185,9 @@ async function openLink(link, how) {
 async function useProfile(source) {
   try {
     const { profile = null, packed_profile: packedProfile = null } = source ? await call("profile", source) : {};
-    commit({ profile, packedProfile });
+    // As on the command line, a saved fit opens on its run, unless there are knobs to keep.
+    const opensRun = source instanceof File && profile.fit && profile.run && !Object.keys(state.knobs).length;
+    commit({ profile, packedProfile, ...(opensRun && { knobs: profile.run.knobs }) });
     return true;
   } catch (error) {
     showProblem(`${source.name ?? "The profile"}: ${error.message}`);

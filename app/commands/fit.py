@@ -4,15 +4,18 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
-from halfbyte.simulator import InputError, make_link
+from halfbyte.simulator import InputError, Profile, make_link
+from halfbyte.simulator.files import files_read, profile_from_bytes
 from halfbyte.simulator.logs import Run, fit_run, observe, read_log_file
-from halfbyte.simulator.writing import write_atomically
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.writing import Output
 
 from ..fit_report import print_fit
 from ..inputs import gather_inputs
@@ -44,14 +47,20 @@ def fit(
     pairs = [log for log in logs if settings and _is_setting(log)]
     paths = [log for log in logs if log not in pairs]
     with refusals(as_json):
-        config, profile = gather_inputs(source, [*(settings or []), *pairs], profile_file)
-        _check_out(out, [*paths, *filter(None, [source])])
+        with files_read() as inputs:
+            # What an earlier log filled in, this one fills in anew.
+            config, profile = gather_inputs(
+                source, [*(settings or []), *pairs], profile_file, keep_adopted=False
+            )
+        if profile_file:
+            inputs.remove(profile_file)  # The fit extends it.
+        output = out and Output("--out", out, partial(_loss, profile or shipped_profile()), [*paths, *inputs])
         run = _read(paths, run_name)
         with stderr.status("Fitting. The first run compiles the engine, which takes about 20 seconds."):
-            config, profile, report = fit_run(run, config, profile)
+            config, profile, report = fit_run(run, config, profile, same_run=source is None)
         report |= {"link": make_link(config, profile), "out": out and str(out)}
-        if out:
-            write_atomically(out, json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")
+        if output:
+            output.write(json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")
     if as_json:
         print_json(report)
     else:
@@ -63,10 +72,15 @@ def _is_setting(argument: str) -> bool:
     return bool(equals) and "/" not in name and not os.path.exists(argument)  # noqa: PTH110
 
 
-def _check_out(out: Path | None, inputs: list[str]) -> None:
-    # os.path, because Path.exists raises on a name as long as a link.
-    if out and os.path.isfile(out) and any(os.path.isfile(path) and out.samefile(path) for path in inputs):  # noqa: PTH113
-        raise InputError(f"--out would overwrite {out}, which is also an input. Choose another name.")
+def _loss(base: Profile, content: bytes) -> str | None:
+    """What would be lost if a fit on top of `base` replaced this content."""
+    try:
+        earlier = profile_from_bytes(content, "The file")
+    except InputError:
+        return "is not an earlier fit"
+    if base.keeps_calibration_of(earlier):
+        return None
+    return "holds a calibration that this fit would not keep (to add the fit to it, give it as --profile too)"
 
 
 def _read(paths: list[str], run_name: str | None) -> Run:

@@ -16,7 +16,11 @@ Json = Annotated[
     bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")
 ]
 ProfileFile = Annotated[
-    Path | None, typer.Option("--profile", help="A profile from `halfbyte calibrate` or `halfbyte fit`.")
+    Path | None,
+    typer.Option(
+        "--profile",
+        help="A profile from `halfbyte calibrate` or `halfbyte fit`. With no file or link, a fit's run is the start.",
+    ),
 ]
 Source = Annotated[
     str | None,

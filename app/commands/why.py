@@ -8,13 +8,14 @@ import typer
 from rich.table import Column, Table
 
 from halfbyte.simulator.errors import spell
+from halfbyte.simulator.files import files_read
 from halfbyte.simulator.trace import chrome_trace
 from halfbyte.simulator.why import explain
 from halfbyte.simulator.why.changes import Ranking
 from halfbyte.simulator.why.memory import Memory
 from halfbyte.simulator.why.time_split import TimeSplit
 from halfbyte.simulator.why.waterfall import Waterfall
-from halfbyte.simulator.writing import write_atomically
+from halfbyte.simulator.writing import Output
 
 from ..inputs import gather_inputs
 from ..report import stderr, stdout
@@ -37,10 +38,12 @@ def why(
 ) -> None:
     """Name the bottleneck, say where the time goes, and rank the changes that help most."""
     with refusals(as_json):
-        config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+        with files_read() as inputs:
+            config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+        output = trace_file and Output("--trace", trace_file, _loss, inputs)
         with stderr.status("Trying single changes."):
-            if trace_file:
-                write_atomically(trace_file, json.dumps(chrome_trace(config, profile)))
+            if output:
+                output.write(json.dumps(chrome_trace(config, profile)))
             answer = explain(config, profile)
     if as_json:
         print_json(answer)
@@ -53,6 +56,15 @@ def why(
     _print_memory(answer["memory"])
     stdout.print(f"\n{answer['dropping']['sentence']}")
     _print_changes(answer["changes"])
+
+
+def _loss(content: bytes) -> str | None:
+    """A profiler's trace has the same format, but can't be made again."""
+    try:
+        is_ours = "rollouts_shown_one_in" in json.loads(content)["otherData"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        is_ours = False
+    return None if is_ours else "is not a trace that halfbyte wrote"
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:
@@ -92,6 +104,8 @@ def _print_memory(memory: Memory) -> None:
 
 
 def _print_changes(ranking: Ranking) -> None:
+    if ranking["shortage"]:
+        stdout.print(f"\n{ranking['shortage']}", style="yellow")
     for title, suggestions in (("Faster", ranking["faster"]), ("Safer", ranking["safer"])):
         rows = [
             [

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..config import Config
 from ..constants import FIT
+from ..fitted_run import is_near
 from ..formats import FORMATS
 from ..profile import Profile
 from .cases import shipped_cases, shipped_configs
@@ -28,11 +29,11 @@ UPPER_SIZES: dict[str, Callable[[Config], float]] = {
 }
 
 
-def estimate_ranges(summary: dict[str, Any], profile: Profile) -> dict[str, list[float]]:
+def estimate_ranges(config: Config, summary: dict[str, Any], profile: Profile) -> dict[str, list[float]]:
     """In cross-validation, 80% of the published runs fell within these factors of their prediction."""
-    factors, fit = FIT["range_factors"], profile.factors
+    factors, run = FIT["range_factors"], profile.fitted_run
     # A log pins down the stack, which leaves the error of going from one of its runs to another.
-    knows_stack = fit.sampling != 1 and fit.training != 1
+    knows_stack = run and {"sampling", "training"}.isdisjoint(run.undetermined) and is_near(config, run)
     time = min(factors["time"], factors["time_on_one_stack"]) if knows_stack else factors["time"]
     by_field = dict.fromkeys(("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu"), time)
     by_field |= {"logprob_gap": factors["gap"], "kl": factors["gap"] ** 2}

@@ -8,11 +8,13 @@ import numpy as np
 
 from ..config import Config
 from ..conflicts import check_conflicts
-from ..factors import Factors
+from ..constants import MODEL_REVISION
+from ..factors import Factors, FittedRun, Target
+from ..fitted_run import adopted_knobs
 from ..prediction import predict
 from ..profile import Profile, shipped_profile
 from ..timing import steady_steps
-from .adoption import about_length, adopt, grown_by
+from .adoption import Adopted, about_length, adopt, grown_by
 from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
 from .rise import Rise, find_rise
 from .run import Run, Values
@@ -26,6 +28,7 @@ LEAST_TRIAL_STEPS = 30
 TRIAL_STEPS_PER_LAG = 12
 MAX_POINTS = 2000  # Of each observed curve in the report.
 DIGITS = 4
+KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
 
 
 class Fit(NamedTuple):
@@ -34,20 +37,33 @@ class Fit(NamedTuple):
     report: dict[str, Any]  # Plain JSON values. docs/fit.md explains each field.
 
 
-def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
-    """Factors that the log can't determine keep the values that they have in `profile`."""
+def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_run: bool = False) -> Fit:
+    """Factors that the log can't determine keep the values that they have in `profile`.
+
+    With `same_run`, so do the knobs that the profile's log filled in.
+    """
     profile = profile or shipped_profile()
     check_conflicts(config)
     run = run.per_trainer_step(config.sync_interval)
-    adopted = adopt(run, config)
+    earlier = profile.fitted_run
+    adopted = adopt(run, config, adopted_knobs(earlier) if earlier and same_run else {})
     config = config.replace(**{knob: value for knob, value, _ in adopted})
 
     solver = _fit_times(run, config, profile.factors)
     factors = _rounded(solver.factors)
     rise = find_rise(run, settled(run, config))
-    factors, level_evidence = _fit_mismatch(run, rise, config, _with_fit(profile, factors))
+    level = _mismatch_level(run, rise, config)
+    factors, level_evidence = _fit_mismatch(run, level, config, _with_fit(profile, factors))
     evidence = solver.evidence | {"mismatch": level_evidence}
-    fitted = _with_fit(profile, factors)
+    undetermined = [name for name, _ in factors if evidence[name].status == LEFT_ALONE]
+    record = _record(run, config, adopted, solver.targets, level, undetermined)
+    fitted = profile.model_copy(
+        update={
+            "fit": factors,
+            "run": _with_earlier(record, earlier),
+            "shipped_terms": None if profile.is_calibrated else profile.terms_digest,
+        }
+    )
     predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 
     findings = [
@@ -64,7 +80,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
         "predicted": predicted,
         "unfitted": predict(config, _with_fit(profile, None)).summary,
         "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
-        "undetermined": [name for name, _ in factors if evidence[name].status == LEFT_ALONE],
+        "undetermined": undetermined,
         "adopted": [entry._asdict() for entry in adopted],
         "findings": findings,
         "warnings": [finding["text"] for finding in findings],
@@ -76,7 +92,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None) -> Fit:
         "files": run.files,
         "series": _curves(run, config),
         "config": config.model_dump(),
-        "profile": fitted.model_dump(exclude={"details"}, exclude_none=True),
+        "profile": fitted.model_dump(mode="json", exclude={"details"}, exclude_none=True),
     }
     return Fit(config, fitted, report)
 
@@ -116,19 +132,76 @@ def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
     return {field: targets[field].value for field in TIME_FIELDS if field in targets}
 
 
-def _fit_mismatch(run: Run, rise: Rise | None, config: Config, profile: Profile) -> tuple[Factors, Evidence]:
+def _mismatch_level(run: Run, rise: Rise | None, config: Config) -> dict[str, Estimate]:
     """The summary's mismatch is the level before any drift, so a rise is left out."""
     level_steps = slice(settled(run, config).start, rise.start + 1 if rise else None)
-    for field, power in (("kl", 1), ("logprob_gap", 2)):
+    for field in KL_POWERS:
         logged = typical(run.series[field][level_steps]) if field in run.series else None
         if logged and logged.value > 0:
-            ratio = logged.value / predict(config, profile).summary[field]
-            factors = _rounded(scaled(profile.factors, ["mismatch"], ratio**power))
-            error = factors.mismatch * power * logged.error / logged.value
-            return factors, Evidence(FITTED, f"from {field}", error)
+            return {field: logged}
+    return {}
+
+
+def _fit_mismatch(
+    run: Run, level: Mapping[str, Estimate], config: Config, profile: Profile
+) -> tuple[Factors, Evidence]:
+    if level:
+        ((field, logged),) = level.items()
+        ratio = logged.value / predict(config, profile).summary[field]
+        factors = _rounded(scaled(profile.factors, ["mismatch"], ratio ** KL_POWERS[field]))
+        error = factors.mismatch * KL_POWERS[field] * logged.error / logged.value
+        return factors, Evidence(FITTED, f"from {field}", error)
     has_either = "kl" in run.series or "logprob_gap" in run.series
     why = "the logged mismatch is not above zero" if has_either else "the log has no kl or logprob_gap"
     return profile.factors, Evidence(LEFT_ALONE, why)
+
+
+def _record(
+    run: Run,
+    config: Config,
+    adopted: list[Adopted],
+    times: Mapping[str, Estimate],
+    level: Mapping[str, Estimate],
+    undetermined: list[str],
+) -> FittedRun:
+    medians = {field: value for field, value in run.medians.items() if math.isfinite(value)}
+    return FittedRun(
+        model_revision=MODEL_REVISION,
+        knobs=config.explicit,
+        adopted=[entry.knob for entry in adopted],
+        framework=run.framework,
+        observed={"steps": run.step_count, **medians},
+        times=_as_targets(times),
+        mismatch=_as_targets(level),
+        grown_by=tuple(grown_by(run, config)[[0, -1]].tolist()),
+        undetermined=undetermined,
+    )
+
+
+def _as_targets(estimates: Mapping[str, Estimate]) -> dict[str, Target]:
+    return {
+        field: Target(value=value, error=error if math.isfinite(error) else None)
+        for field, (value, error) in estimates.items()
+        if math.isfinite(value)
+    }
+
+
+def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
+    """A log with no times, or no mismatch, keeps an earlier fit's factors, and so what those were solved from."""
+    if earlier is None or earlier.knobs != run.knobs:
+        return run
+    timed = run if run.times else earlier
+    kept = {
+        "model_revision": timed.model_revision,
+        "adopted": list(dict.fromkeys(earlier.adopted + run.adopted)),
+        "framework": timed.framework,
+        "observed": earlier.observed | run.observed | {"steps": timed.observed.get("steps", 0)},
+        "times": timed.times,
+        "mismatch": run.mismatch or earlier.mismatch,
+        "grown_by": timed.grown_by,
+        "undetermined": [name for name in run.undetermined if name in earlier.undetermined],
+    }
+    return run.model_copy(update=kept)
 
 
 def _with_fit(profile: Profile, factors: Factors | None) -> Profile:

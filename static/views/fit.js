@@ -106,7 +106,7 @@ export function mount(root, page) {
 
   function removeFit() {
     pick.focus();
-    return page.useProfile(isInUse() && !last.base?.fit ? last.base : { ...page.state.profile, fit: undefined });
+    return page.useProfile(isInUse() && !last.base?.fit ? last.base : { ...page.state.profile, fit: undefined, run: undefined });
   }
 
   function standingOf(result) {

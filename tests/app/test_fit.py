@@ -87,11 +87,11 @@ def test_a_run_is_chosen_by_name_and_its_name_cannot_steer_the_terminal(tmp_path
 )
 def test_a_refusal_leaves_the_old_profile_as_it_was(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    (old := tmp_path / "old.json").write_text("old")
+    (old := tmp_path / "old.json").write_text(text := shipped_profile().model_dump_json())
     outcome = run(*arguments, "--out", old, "--json")
     assert outcome.exit_code == 2
     assert cause in json.loads(outcome.stdout)["detail"]
-    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], text)
 
 
 def test_a_long_log_reports_progress_on_standard_error(tmp_path, monkeypatch):

@@ -67,6 +67,16 @@ def test_a_dropped_log_is_fitted_drawn_and_carried_by_the_link(open_page):
     assert parse_link(page.url).profile.fit is None
 
 
+def test_a_saved_fit_opens_on_its_run(open_page, tmp_path):
+    config, profile, _ = fit_run(observe([read_log_file(SAMPLES / "verl_console.log")]), Config(steps=60))
+    (file := tmp_path / "mine.json").write_text(profile.model_dump_json(exclude_none=True))
+    page = open_page("")
+    drop(page, file)
+    expect(page.locator("#profile-notes")).to_contain_text("Fitted to a log")
+    link = parse_link(page.url)
+    assert (link.config, link.profile.run) == (config, profile.run)
+
+
 def test_a_phone_shows_findings_and_choices_and_names_stay_text(open_page):
     page = open_page(LINK, width=360, color_scheme="dark")
     view, name = page.locator("#view-fit"), "<img src=x onerror=alert(1)>"

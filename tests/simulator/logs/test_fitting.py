@@ -104,7 +104,8 @@ def test_what_the_log_lacks_keeps_the_profiles_value():
     profile = shipped_profile().model_copy(update={"fit": earlier})
     config = Config(**SMALL)
     outcome = fit(f"train_s\n{predict(config).summary['train_s'] * 1.5}\n", config, profile)
-    assert outcome.profile == profile.model_copy(update={"fit": earlier.model_copy(update={"training": 1.5})})
+    assert outcome.profile.fit == earlier.model_copy(update={"training": 1.5})
+    assert outcome.profile.terms == profile.terms
     assert outcome.report["undetermined"] == ["sampling", "push", "overhead_s", "mismatch"]
 
 
