@@ -59,6 +59,20 @@ def trainer_bytes_per_gpu(config: Config, layout: Layout) -> float:
     return state_bytes / layout.trainer_gpus
 
 
+def trainer_fits(config: Config, layout: Layout) -> bool:
+    """One that doesn't is simulated all the same, but faster than a real one would be, so it is never proposed."""
+    return trainer_bytes_per_gpu(config, layout) <= config.gpu_figures.memory_bytes
+
+
+def describe_shortage(config: Config, layout: Layout) -> str:
+    gpu = config.gpu_figures
+    return (
+        f"On {layout.trainer_gpus} x {gpu.label}, the trainer needs "
+        f"{trainer_bytes_per_gpu(config, layout) / GIB:,.0f} GiB per GPU for weights and optimizer state, "
+        f"and has {gpu.memory_gib:,.0f}."
+    )
+
+
 def _fits(config: Config, tp: int) -> bool:
     return kv_capacity_tokens(config, tp) >= config.prompt_tokens + config.horizon
 

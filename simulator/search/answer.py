@@ -50,7 +50,7 @@ def make_answer(
     space: Space, trials: Trials, confirmations: list[Confirmation], start: Figures | None
 ) -> Answer:
     goal, verified = trials.goal, trials.ranked(in_full=True)
-    confirmed = max(confirmations, key=lambda each: each.rank, default=None)
+    confirmed = goal.choose(confirmations) if confirmations else None
     pick = confirmed.trial if confirmed else verified[0]
     is_met = confirmed is not None and confirmed.rank.meets_goal
     frontier = _frontier_through(pick, goal, verified)
@@ -87,7 +87,7 @@ def make_answer(
 
 
 def _frontier_through(pick: Trial, goal: Goal, verified: list[Trial]) -> list[Trial]:
-    """A point that outruns the pick within the limit has lost to it: by its luck, or by a needless change."""
+    """A point that outruns the pick within the limit has lost to it: by its luck, its margin or a needless change."""
     speed, risk = goal.speed(pick.figures), pick.figures.collapse_risk
     safer = [t for t in verified if t.figures.collapse_risk < risk and goal.speed(t.figures) < speed]
     limit = max(risk, goal.max_risk)

@@ -36,9 +36,9 @@ def confirm_finalists(start: Config, trials: Trials, found: list[Confirmation]) 
         if attempt == MOST_ATTEMPTS and not passed:
             finalist = max(left, key=lambda trial: trial.figures.stability_margin)
         elif attempt > 1 and not passed:  # The other full runs may all be at the edge too.
-            finalist = left[0]
+            finalist = trials.goal.choose(left)
         else:
-            finalist = next((trial for trial in left if trial.in_full), left[0])
+            finalist = trials.goal.choose([trial for trial in left if trial.in_full] or left)
 
         yield from trials.verify([finalist.point])
         trial = trials.by_point.get(finalist.point)

@@ -50,7 +50,7 @@ class Explorer:
         if self.space.size <= (self.asked_trials or FEWEST_TRIALS):
             yield from self._screen(self.space.every_point())
             return
-        walkers = self._first_walkers()
+        walkers = [self._walker(point.values) for point in self.space.starting_points()]
         yield from self._sweep(walkers, (*CHEAP_STABILIZERS, *BALANCE, "kv_format"), GENTLE, until=0.15)
         if walkers := best_first(walkers):
             yield from self._try_formats(walkers[0])
@@ -62,12 +62,6 @@ class Explorer:
                 if self.spent >= 0.9:
                     break
             yield from self._climb(until=1)
-
-    def _first_walkers(self) -> list[Walker]:
-        """One for each placement, as near to the user's setting as will run."""
-        placements: list[Changes] = [{"placement": each} for each in self.space.choices.get("placement", ())]
-        points = dict.fromkeys(filter(None, map(self.space.nearest_that_runs, [{}, *placements])))
-        return [self._walker(point.values) for point in points]
 
     def _try_formats(self, walker: Walker) -> Iterator[Trial]:
         # A schedule that was tuned for one format has spent the margin that a coarser one needs.

@@ -1,13 +1,17 @@
 """What a search is after, and how that orders its trials."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from ..knobs import Knob, Knobs
 
-# In shares of the speed. They settle near ties: for the user's own settings, and for the lower risk.
+# Speeds within this share of one another count as equal: another seed moves them about as much.
+TIMING_NOISE = 0.01
+# In shares of the speed. They lead a search through near ties: to the user's own settings, and to safety.
 PRICE_OF_A_CHANGE = 0.001
 PRICE_OF_THE_WHOLE_LIMIT = 0.002
+MARGIN_FOR_A_CHANGE = 0.01  # Among equal speeds, what a changed knob must add to the margin.
 
 
 class Figures(NamedTuple):
@@ -25,6 +29,17 @@ class Rank(NamedTuple):
     within_limit: bool
     merit: float
     stability_margin: float
+    changes: int
+
+
+class Contender(Protocol):
+    @property
+    def figures(self) -> Figures: ...
+    @property
+    def rank(self) -> Rank: ...
+
+
+Chosen = TypeVar("Chosen", bound=Contender)
 
 
 class Goal(Knobs):
@@ -58,8 +73,24 @@ class Goal(Knobs):
     def rank(self, figures: Figures, changes: int) -> Rank:
         risk, margin, speed = figures.collapse_risk, figures.stability_margin, self.speed(figures)
         if risk > self.max_risk:
-            return Rank(False, False, -risk, margin)
+            return Rank(False, False, -risk, margin, changes)
         if not speed:
-            return Rank(False, True, figures.peak_reward, margin)
+            return Rank(False, True, figures.peak_reward, margin, changes)
         price = PRICE_OF_A_CHANGE * changes + PRICE_OF_THE_WHOLE_LIMIT * risk / (self.max_risk or 1)
-        return Rank(True, True, math.log(speed) - price, margin)
+        return Rank(True, True, math.log(speed) - price + TIMING_NOISE * margin, margin, changes)
+
+    def choose(self, contenders: Sequence[Chosen]) -> Chosen:
+        """Of those that meet the goal and are as fast as the best, the one with the largest margin."""
+        best = max(contenders, key=lambda each: each.rank)
+        least_speed = (1 - TIMING_NOISE) * self.speed(best.figures)
+        tied = [
+            each for each in contenders if each.rank.meets_goal and self.speed(each.figures) >= least_speed
+        ]
+        return max(
+            tied,
+            key=lambda each: (
+                each.rank.stability_margin - MARGIN_FOR_A_CHANGE * each.rank.changes,
+                each.rank,
+            ),
+            default=best,
+        )

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
-from ..config import Config
+from ..config import MAX_GPUS, Config
 from ..conflicts import check_conflicts
-from ..errors import InputError, quote
-from ..layout import plan_layout
+from ..errors import InputError, quote, refuse
+from ..layout import Layout, describe_shortage, plan_layout, trainer_fits
 from ..profile import Profile, shipped_profile
 from .answer import Answer, Found, describe_trial, make_answer
 from .confirm import Confirmation, confirm_finalists
@@ -91,7 +91,7 @@ def stream_search(
                 event["leader"] = describe_trial(leader)
             yield event
     if not record.ranked(in_full=True):
-        raise _nothing_runs(config)
+        raise _nothing_runs(config, fix, only)
 
     start = measure(config, profile, goal.target_reward, in_full=True).figures
     yield {"stage": "done", "progress": 1.0, "answer": make_answer(space, record, confirmations, start)}
@@ -106,11 +106,28 @@ def _usual_target(config: Config, profile: Profile) -> float:
     return math.floor(100 * float(reward[: (config.steps + 1) // 2].max())) / 100
 
 
-def _nothing_runs(config: Config) -> InputError:
+def _nothing_runs(
+    config: Config, fix: Collection[str], only: Mapping[str, Sequence[object]] | None
+) -> InputError:
     lead = "No configuration within these locks can run."
-    try:
-        check_conflicts(config)
-        plan_layout(config)
-    except InputError as error:
-        return InputError(f"{lead} {error}", knob=error.knob, fix=error.fix)
-    return InputError(f"{lead} Unlock a knob, or allow it more values.")
+    # Training on every GPU takes the least memory on each. If even that is too much, no lock is at fault.
+    layout = Layout(replicas=0, tp=0, kv_capacity_tokens=0, trainer_gpus=config.gpus, idle_gpus=0)
+    if not trainer_fits(config, layout):
+        lead = f"No configuration fits in the memory of {config.gpus} GPUs."
+    else:
+        try:
+            check_conflicts(config)
+            layout = plan_layout(config)
+        except InputError as error:
+            return InputError(f"{lead} {error}", knob=error.knob, fix=error.fix)
+        if trainer_fits(config, layout):
+            return InputError(f"{lead} Unlock a knob, or allow it more values.")
+        lead = (
+            "No configuration within these locks fits in memory, unless you free placement or sampler_gpus."
+        )
+
+    cause = f"{lead} {describe_shortage(config, layout)}"
+    for gpus in (1 << shift for shift in range(config.gpus.bit_length(), MAX_GPUS.bit_length())):
+        if Space(config.replace(gpus=gpus), fix, only).starting_points():
+            return refuse("gpus", cause, gpus=gpus)
+    return InputError(f"{cause} Choose a smaller model or a larger GPU, or unlock a knob.", knob="gpus")

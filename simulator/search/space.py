@@ -12,7 +12,7 @@ from ..config import Config
 from ..conflicts import check_conflicts
 from ..errors import Changes, InputError
 from ..knobs import knob_of
-from ..layout import Layout, plan_layout, trainer_bytes_per_gpu
+from ..layout import Layout, plan_layout, trainer_fits
 from ..relevance import inactive_knobs
 from .choices import SEARCHED_KNOBS, list_choices
 
@@ -46,7 +46,6 @@ class Space:
             name: self.own[name] if self.own[name] in values else values[0]
             for name, values in self.choices.items()
         }
-        self.trainer_bytes = self._trainer_bytes_allowed()
 
     @property
     def size(self) -> int:
@@ -67,7 +66,7 @@ class Space:
         if self._value("staleness_rule", values) != "queue":
             self._cap("sync_interval", self._value("off_policy", values) + 1, values)
         found = self._lay_out(values)
-        if found is None or trainer_bytes_per_gpu(*found) > self.trainer_bytes:
+        if found is None or not trainer_fits(*found):
             return None
         config, layout = found
         if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is only discarded.
@@ -81,7 +80,12 @@ class Space:
         knobs = {name: value for name, value in held.items() if value is not None} | changes
         return Point(tuple(values.values()), values, changes, knobs, self.start.replace(**knobs), inactive)
 
-    def nearest_that_runs(self, wanted: Changes) -> Point | None:
+    def starting_points(self) -> list[Point]:
+        """One for each placement, as near to the user's setting as will run."""
+        placements: list[Changes] = [{"placement": each} for each in self.choices.get("placement", ())]
+        return list(dict.fromkeys(filter(None, map(self._nearest_that_runs, [{}, *placements]))))
+
+    def _nearest_that_runs(self, wanted: Changes) -> Point | None:
         """Like `settle`, but it also tries other splits, formats and lags."""
         names = [name for name in ("off_policy", "rollout_format", "sampler_gpus") if name in self.choices]
         orders = [dict.fromkeys((self.home[name], *self.choices[name])) for name in names]
@@ -118,17 +122,3 @@ class Space:
                 values |= {name: value for name, value in tried.items() if name in values}
                 return config, layout
         return None
-
-    def _trainer_bytes_allowed(self) -> float:
-        """One GPU's memory. Where no point's trainer fits in that, no more than the user's own needs."""
-        memory_bytes = self.start.gpu_figures.memory_bytes
-        names = [name for name in ("placement", "rollout_format", "sampler_gpus") if name in self.choices]
-        synchronous = {name: self.choices[name][0] for name in ("sync_interval",) if name in self.choices}
-        least_bytes = math.inf
-        for values in itertools.product(*(self.choices[name] for name in names)):
-            if found := self._lay_out(self.home | synchronous | dict(zip(names, values, strict=True))):
-                least_bytes = min(least_bytes, trainer_bytes_per_gpu(*found))
-            if least_bytes <= memory_bytes:
-                return memory_bytes
-        own = self._lay_out(dict(self.home))
-        return max(least_bytes, trainer_bytes_per_gpu(*own) if own else 0)

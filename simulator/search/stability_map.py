@@ -5,7 +5,7 @@ from typing import Any
 
 from ..config import Config
 from ..errors import InputError
-from ..layout import trainer_bytes_per_gpu
+from ..layout import trainer_fits
 from ..profile import Profile, shipped_profile
 from ..relevance import inactive_knobs
 from .axes import PRECISION, Axis, make_axis
@@ -54,5 +54,5 @@ def _cell(config: Config, profile: Profile) -> dict[str, Any]:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
         "in_full": window.is_all_of(config),
-        "trainer_fits": trainer_bytes_per_gpu(config, prediction.layout) <= config.gpu_figures.memory_bytes,
+        "trainer_fits": trainer_fits(config, prediction.layout),
     }

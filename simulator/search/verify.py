@@ -16,6 +16,9 @@ def verify_finalists(start: Config, trials: Trials) -> Iterator[Trial]:
     runs = min(max(affordable, FEWEST_FULL_RUNS), MOST_FULL_RUNS)
     for _ in range(runs // 2):
         yield from trials.verify(trial.point for trial in _contenders(trials))
+    for _ in range(runs // 4):  # The safest of the fastest can rank too low to be among those.
+        if ranked := trials.ranked():
+            yield from trials.verify([trials.goal.choose(ranked).point])
     frontier = find_frontier(trials.goal, trials.ranked(), most=min(runs, MOST_ON_FRONTIER))
     yield from trials.verify(trial.point for trial in frontier)
 

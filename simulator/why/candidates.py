@@ -7,7 +7,7 @@ from ..conflicts import check_conflicts
 from ..errors import Changes, InputError, Value
 from ..formats import FORMATS
 from ..knobs import knob_of
-from ..layout import Layout, plan_layout, trainer_bytes_per_gpu
+from ..layout import Layout, plan_layout, trainer_fits
 from ..relevance import inactive_knobs
 
 # Every other value of these is tried.
@@ -39,7 +39,7 @@ def candidate_changes(config: Config, layout: Layout) -> list[Changes]:
     found: list[Changes] = []
     for change in _all_changes(config, layout):
         moves_all = all(present[name] != value and name not in inactive for name, value in change.items())
-        if moves_all and change not in found and _can_run(config, layout, change):
+        if moves_all and change not in found and _can_run(config, change):
             found.append(change)
     return found
 
@@ -69,12 +69,10 @@ def _all_changes(config: Config, layout: Layout) -> Iterator[Changes]:
             yield {"train_format": name}
 
 
-def _can_run(config: Config, layout: Layout, change: Changes) -> bool:
-    """A trainer that is short of memory is simulated all the same, but faster than a real one would be."""
+def _can_run(config: Config, change: Changes) -> bool:
     try:
         changed = config.replace(**change)
         check_conflicts(changed)
-        trainer_bytes = trainer_bytes_per_gpu(changed, plan_layout(changed))
+        return trainer_fits(changed, plan_layout(changed))
     except InputError:
         return False
-    return trainer_bytes <= max(config.gpu_figures.memory_bytes, trainer_bytes_per_gpu(config, layout))

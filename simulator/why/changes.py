@@ -1,5 +1,6 @@
 """The single changes that help most. Each figure comes from a full run of the changed configuration."""
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
@@ -7,9 +8,11 @@ from typing import Any, TypedDict
 from ..config import Config
 from ..errors import Changes, InputError
 from ..knobs import knob_of
+from ..layout import describe_shortage, trainer_bytes_per_gpu, trainer_fits
 from ..prediction import Prediction, predict
 from ..profile import Profile
 from ..remarks import LOW_RISK
+from ..search.goal import TIMING_NOISE
 from .candidates import candidate_changes
 
 FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")
@@ -39,6 +42,7 @@ class Ranking(TypedDict):
     faster: list[Suggestion]  # By throughput, with those at risk last.
     safer: list[Suggestion]  # By margin.
     at_risk: bool  # Of the run as it is.
+    shortage: str | None  # With its way out, if the run's own trainer doesn't fit.
     candidates: int
     tried: int  # Fewer than `candidates` only for a very large run.
 
@@ -55,7 +59,7 @@ def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Rankin
     """
     run = predict(config, profile)
     candidates = candidate_changes(run.config, run.layout)
-    short = config.replace(steps=_screening_steps(config, len(candidates)))
+    short = config.replace(steps=_screening_steps(config, len(candidates) or 1))
     if short.steps < config.steps / 2:
         tried = _affordable(short, candidates)
         short_run = predict(short, profile)
@@ -68,9 +72,21 @@ def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Rankin
         "faster": _faster(run, suggestions),
         "safer": _safer(run, suggestions),
         "at_risk": _is_at_risk(run),
+        "shortage": _shortage(run),
         "candidates": len(candidates),
         "tried": len(tried),
     }
+
+
+def _shortage(run: Prediction) -> str | None:
+    config, layout = run.config, run.layout
+    if trainer_fits(config, layout):
+        return None
+    state_bytes = trainer_bytes_per_gpu(config, layout) * layout.trainer_gpus
+    return (
+        f"{describe_shortage(config, layout)} Only changes that make it fit are listed. "
+        f"Give the trainer at least {math.ceil(state_bytes / config.gpu_figures.memory_bytes):,} GPUs."
+    )
 
 
 def _work_per_step(config: Config) -> float:
@@ -140,7 +156,17 @@ def _faster(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:
     if not _is_at_risk(run):
         best_safe = max((each["throughput_ratio"] for each in helpful if not each["at_risk"]), default=0)
         helpful = [each for each in helpful if not each["at_risk"] or each["throughput_ratio"] > best_safe]
+    helpful = [each for each in helpful if not any(_is_as_fast_and_safer(other, each) for other in helpful)]
     return _best_per_knob(helpful, lambda each: (not each["at_risk"], each["throughput_ratio"]))
+
+
+def _is_as_fast_and_safer(one: Suggestion, other: Suggestion) -> bool:
+    """Among the values of one knob, of which only one is listed."""
+    return (
+        next(iter(one["change"])) == next(iter(other["change"]))
+        and one["throughput_ratio"] >= (1 - TIMING_NOISE) * other["throughput_ratio"]
+        and one["margin_gain"] >= other["margin_gain"] + LEAST_MARGIN_GAIN
+    )
 
 
 def _safer(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:

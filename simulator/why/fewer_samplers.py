@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from ..errors import Changes, InputError
+from ..layout import trainer_fits
 from ..prediction import Prediction
 from ..profile import Profile
 from ..timing import time_run
@@ -15,9 +16,9 @@ class FewerSamplers(TypedDict):
 
 
 def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
-    """None where there are no samplers to spare: colocated, or too few for the model."""
+    """None where there are no samplers to spare: colocated, too few for the model, or the trainer is short."""
     config = run.config
-    if config.placement == "colocated" or config.sampler_gpus == 1:
+    if config.placement == "colocated" or config.sampler_gpus == 1 or not trainer_fits(config, run.layout):
         return None
     kept = config.sampler_gpus // 2
     what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}

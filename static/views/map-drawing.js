@@ -11,6 +11,7 @@ const HOVER_CHARACTERS = 48;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
 const isRun = (cell) => cell?.tokens_per_s !== undefined;
+const fits = (cell) => isRun(cell) && cell.trainer_fits;
 const collapses = (cell) => cell.stability_margin <= 0;
 
 /**
@@ -23,6 +24,7 @@ export function drawing(grid, present, cursor, widthPx) {
   const colour = palette();
   const cells = grid.cells.flat();
   const runs = cells.filter(isRun);
+  const fitting = runs.filter(fits);
   const hasNumbers = (widthPx - AXES_PX) / grid.x.ticks.length >= NUMBERED_CELL_PX;
   const marks = (name, places, style, [right, up] = [0, 0]) => ({
     name,
@@ -35,17 +37,18 @@ export function drawing(grid, present, cursor, widthPx) {
   });
   const aside = (side) => [hasNumbers ? 0.37 * side : 0, 0];
   const warning = (symbol) => ({ marker: { symbol, size: 8, color: colour("risk") } });
-  const numbers = { mode: "text", text: runs.map((cell) => compact.format(cell.tokens_per_s).replace("K", "k")), textfont: { color: colour("text") } };
+  const numbers = { mode: "text", text: fitting.map((cell) => compact.format(cell.tokens_per_s).replace("K", "k")), textfont: { color: colour("text") } };
   const dot = { size: 11, color: colour("text"), line: { color: colour("page"), width: 2 } };
   const line = (style) => ({ mode: "lines", hoverinfo: "skip", line: style });
 
   const traces = [
     heatmap(grid, colour, widthPx),
-    marks("", hasNumbers ? runs : [], numbers),
+    marks("", hasNumbers ? fitting : [], numbers),
     marks("present setting", present ? [present] : [], { marker: dot, zorder: 1 }, aside(-1)),
     { name: "critical mismatch", ...boundary(grid), ...line({ color: colour("risk"), width: 3 }), showlegend: true },
     marks("most runs collapse", runs.filter(collapses), warning("triangle-up"), aside(1)),
     marks("risk over 10%", runs.filter((cell) => !collapses(cell) && cell.collapse_risk > NOTABLE_RISK), warning("triangle-up-open"), aside(1)),
+    marks("trainer out of memory", runs.filter((cell) => !fits(cell)), { marker: { symbol: "square-open", size: 16, color: colour("muted") } }),
     marks("refused", cells.filter((cell) => cell.refusal), { marker: { symbol: "x-thin-open", size: 9, color: colour("muted") } }),
     { ...outline(cursor), ...line({ color: colour("text"), width: 2 }), showlegend: false },
   ];
@@ -58,7 +61,7 @@ function heatmap(grid, colour, widthPx) {
   const wrapped = (text) => text.replace(new RegExp(`(.{${HOVER_CHARACTERS},}?) `, "g"), "$1<br>");
   return {
     type: "heatmap",
-    z: each(({ column, row }) => grid.cells[row][column]?.tokens_per_s ?? null),
+    z: each(({ column, row }) => (fits(grid.cells[row][column]) ? grid.cells[row][column].tokens_per_s : null)),
     text: each((place) => describeCell(grid, place).map(wrapped).join("<br>")),
     hoverinfo: "text",
     colorscale: [[0, faded(colour("sampling"), 0.04)], [1, faded(colour("sampling"), 0.62)]],
@@ -100,7 +103,7 @@ function remarksOn({ x, y, cells }, runs) {
     "No cell is past the critical mismatch.": isWhole && runs.length && !runs.some(collapses),
     "* This GPU lacks the format, so it is emulated.": [...x.ticks, ...y.ticks].some(({ label }) => label.endsWith("*")),
     "Large runs are timed on a short window, so their figures may be off by a few percent.": runs.some((cell) => !cell.in_full),
-    "In some cells the trainer is out of memory.": runs.some((cell) => !cell.trainer_fits),
+    "Cells whose trainer is out of memory have no colour: give it more GPUs.": runs.some((cell) => !cell.trainer_fits),
   };
   return Object.keys(remarks).filter((text) => remarks[text]);
 }
@@ -116,7 +119,7 @@ export function describeCell({ x, y, cells }, { column, row }) {
 
 /** @param {import("./map.js").Grid} grid */
 export function rowsOf({ x, y, cells }) {
-  const columns = ["tokens_per_s", "step_time_s", "stability_margin", "collapse_risk", "final_reward", "refusal"];
+  const columns = ["tokens_per_s", "step_time_s", "stability_margin", "collapse_risk", "final_reward", "trainer_fits", "refusal"];
   const knobs = (cell) => ({ ...x.ticks[cell.column].knobs, ...y.ticks[cell.row].knobs });
   const plain = (value) => (typeof value === "boolean" ? String(value) : (value ?? null));
   const rows = cells.flat().map((cell) => [...Object.values(knobs(cell)), ...columns.map((name) => cell[name])].map(plain));

@@ -15,6 +15,7 @@ from halfbyte.simulator.layout import plan_layout, trainer_bytes_per_gpu
 from halfbyte.simulator.prediction import predict
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, confirm, search, stream_search, trials
+from halfbyte.simulator.search.goal import Figures
 from halfbyte.simulator.search.parallel import LOOKAHEAD, in_parallel
 from halfbyte.simulator.search.space import Space
 from halfbyte.simulator.search.window import plan_window, predict_from_window
@@ -130,11 +131,39 @@ def test_an_emulated_format_is_left_unless_it_is_locked():
     assert {each.rollout_format for each in drawn_configs(Space(start, ["rollout_format"]))} == {"nvfp4"}
 
 
-def test_where_no_trainer_fits_none_is_shorter_of_memory_than_the_users():
-    start = Config(model="qwen3-235b-a22b", gpus=16, sampler_gpus=4)
-    own_bytes = trainer_bytes_per_gpu(start, plan_layout(start))
-    needed = [trainer_bytes_per_gpu(each, plan_layout(each)) for each in drawn_configs(Space(start))]
-    assert start.gpu_figures.memory_bytes < min(needed) <= max(needed) <= own_bytes
+def test_where_no_trainer_fits_it_names_the_gpus_that_would():
+    start = SMALL.replace(model="qwen3-235b-a22b", gpu="h100", gpus=32)
+    with pytest.raises(InputError, match=r"needs 109 GiB per GPU.* has 80\. Set gpus=64") as refusal:
+        next(stream_search(start))
+    mended = start.replace(**refusal.value.fix)
+    *events, last = stream_search(mended, trials=30)
+    for point in [event["point"] for event in events] + last["answer"]["points"]:
+        config = mended.replace(**point["knobs"])
+        assert trainer_bytes_per_gpu(config, plan_layout(config)) <= config.gpu_figures.memory_bytes
+
+
+def test_a_lock_that_starves_the_trainer_is_named():
+    start = SMALL.replace(gpu="h100", gpus=8, sampler_gpus=4)
+    with pytest.raises(InputError, match=r"free placement or sampler_gpus.*Set gpus=16"):
+        search(start, fix=["placement", "sampler_gpus"])
+    assert search(start, fix=["placement"], trials=10)["best"]["config"]["sampler_gpus"] <= 2
+
+
+@pytest.mark.parametrize(("speed", "margin"), [(1000, 0.64), (993, 0.64), (970, 0.23)])
+def test_at_equal_speed_the_larger_margin_wins_despite_its_changes(speed, margin):
+    goal = Goal()
+    contenders = [(Figures(1000, 0, 0.23, 1, None), 1), (Figures(speed, 0, 0.64, 1, None), 6)]
+    found = [
+        trials.Trial(None, figures, goal.rank(figures, changes), True) for figures, changes in contenders
+    ]
+    assert goal.choose(found).figures.stability_margin == margin
+
+
+def test_no_point_that_ran_in_full_is_as_fast_as_the_best_and_much_safer(events, answer):
+    best = answer["best"]["summary"]
+    ran = [event["point"]["figures"] for event in events[:-1] if event["point"]["in_full"]]
+    margins = [each["stability_margin"] for each in ran if each["tokens_per_s"] >= best["tokens_per_s"]]
+    assert max(margins) < best["stability_margin"] + 0.05
 
 
 def test_a_start_that_is_refused_is_mended_if_the_locks_allow():

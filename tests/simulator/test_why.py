@@ -242,6 +242,15 @@ def test_a_large_run_is_screened_and_says_so_when_it_cannot_try_everything(monke
     check_promises(config, ranking)
 
 
+@pytest.mark.parametrize(("gpus", "mending"), [(8, {"sampler_gpus", "placement"}), (5, set())])
+def test_a_trainer_that_is_short_of_memory_is_offered_only_what_mends_it(gpus, mending):
+    config = Config(gpu="h100", gpus=gpus, sampler_gpus=4, steps=20)
+    assert {name for each in candidate_changes(config, predict(config).layout) for name in each} == mending
+    why = explain(config)
+    assert why["changes"]["shortage"].endswith("Give the trainer at least 6 GPUs.")
+    assert why["fewer_samplers"] is None
+
+
 def test_candidates_keep_the_workload_and_fit_the_gpus():
     config = Config(gpu="h100", gpus=12, sampler_gpus=4)
     candidates = candidate_changes(config, predict(config.replace(steps=2)).layout)
