@@ -99,7 +99,8 @@ class Knob:
 def _read_name(name: str, value: object) -> str | None:
     """A name reaches terminals and exported commands, so it holds no control character."""
     if isinstance(value, str | int):  # YAML takes 4090 for a number.
-        text = unicodedata.normalize("NFC", str(value)).replace("\N{NO-BREAK SPACE}", " ").strip()
+        text = unicodedata.normalize("NFC", str(value).strip()[: 10 * MAX_NAME_CHARACTERS])
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
         if text.replace("\N{ZERO WIDTH JOINER}", "").isprintable() and len(text) <= MAX_NAME_CHARACTERS:
             return text or None
     raise _refusal(name, value, f"Give one line of at most {MAX_NAME_CHARACTERS} characters.")

@@ -9,6 +9,8 @@ QUOTES = '""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u201e\u201c"
 DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")
 INVISIBLE = dict.fromkeys([0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
 
+MAX_WORD_CHARACTERS = 200  # Longer text is no name and no number, and normalizing it can take quadratic time.
+
 BOOLEANS = dict.fromkeys(["true", "yes", "y", "on", "1", "enabled"], True) | dict.fromkeys(
     ["false", "no", "n", "off", "0", "disabled"], False
 )
@@ -53,13 +55,17 @@ class Measure(NamedTuple):
 
 def tidy(text: str) -> str:
     """Without the quotes, odd spaces and dashes that come with pasting."""
-    text = unicodedata.normalize("NFKC", text).translate(DASHES | INVISIBLE).strip()
+    if len(text := text.strip()) > MAX_WORD_CHARACTERS:
+        return text
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(DASHES | INVISIBLE).strip()
     return text[1:-1].strip() if len(text) > 1 and text[0] + text[-1] in QUOTES else text
 
 
 def squash(text: str) -> str:
     """The same for `off_policy`, `--off-policy`, `Off policy` and `offPolicy`."""
-    return re.sub(r"[-_\s]", "", tidy(text).lower())
+    text = tidy(text)
+    return re.sub(r"[-_\s]", "", text.lower()) if len(text) <= MAX_WORD_CHARACTERS else text
 
 
 def read_boolean(value: object) -> bool | None:

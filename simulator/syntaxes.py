@@ -1,6 +1,10 @@
-"""JSON, YAML and TOML, with the liberties that people take when they write them by hand."""
+"""JSON, YAML and TOML, with the liberties that people take when they write them by hand.
+
+Each parser raises ValueError for a text past the limits below, before it spends much time or memory on it.
+"""
 
 import json
+import math
 import re
 import tomllib
 from collections.abc import Callable
@@ -12,28 +16,61 @@ from .errors import InputError
 from .knobs import unique
 
 MAX_DEPTH = 32
+MAX_WHOLE_NUMBER = 10**100
+MAX_STRING_CHARACTERS = 2**16
+MAX_JSON_VALUES = 2_000_000  # The longest result has a fifth of this.
+MAX_JSON_KEYS = 200_000  # With the tables. Both cost far more than numbers do.
+MAX_HANDWRITTEN_CHARACTERS = 2**20  # A longer text must be strict JSON.
+MAX_TOML_CHARACTERS = 2**17
+MAX_YAML_VALUES = 100_000
+CHARACTERS_PER_YAML_VALUE = 100  # So that aliases can't multiply a long string either.
+TOO_MANY_DIGITS = "it has a number of over 100 digits, which is the limit"
 TOO_DEEP = f"it is nested too deeply, past {MAX_DEPTH} levels"
 # A string, which is kept whole; or else a comment, or a comma before a closing bracket.
 STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
 JSON_COMMENT = re.compile(STRING + r"|(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 JSON_LAST_COMMA = re.compile(STRING + r"|,(?=\s*+[]}])")
-ASSIGNMENT = re.compile(r"(?:--set\s+)?([-\w. ]+)=(.*)")
+ASSIGNMENT = re.compile(r"(?:--set\s++)?([-\w. ]++)=(.*)")
+# tomllib's memory grows with the square of a key's parts.
+DEEP_TOML_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[-\w]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{MAX_DEPTH}}}"
+)
 
 
 def parse_json(text: str) -> Any:
     """Raises ValueError, which is an InputError for a name that is given twice."""
+    _limit(text.count(",") + text.count("["), MAX_JSON_VALUES, "values")
+    _limit(text.count(":") + text.count("{"), MAX_JSON_KEYS, "keys and tables")
     try:
-        data = json.loads(text, object_pairs_hook=unique)
+        return check_size(json.loads(text, object_pairs_hook=unique))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-    level = [data]
+
+
+def _limit(count: int, most: float, what: str) -> None:
+    if count > most:
+        raise ValueError(f"it has over {most:,} {what}, which is the limit")
+
+
+def check_size(data: Any, most_values: float = math.inf) -> Any:
+    """The limits that hold in every syntax, so that no later code meets a huge or a deep value."""
+    level, values = [data], 0
     for _ in range(MAX_DEPTH + 1):
-        containers = [
-            item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)
-        ]
-        if not containers:
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is dict:
+                below += [*item, *item.values()]
+            elif kind is list:
+                below += item
+            elif kind is str and len(item) > MAX_STRING_CHARACTERS:
+                _limit(len(item), MAX_STRING_CHARACTERS, "characters in one string")
+            elif kind is int and abs(item) >= MAX_WHOLE_NUMBER:
+                raise ValueError(TOO_MANY_DIGITS)
+        if not below:
             return data
-        level = [child for container in containers for child in container]
+        level, values = below, values + len(below)
+        _limit(values, most_values, "keys and values")
     raise ValueError(TOO_DEEP)
 
 
@@ -42,20 +79,23 @@ def parse_loose_json(text: str) -> Any:
     try:
         return parse_json(text)
     except json.JSONDecodeError:
+        if len(text) > MAX_HANDWRITTEN_CHARACTERS:
+            raise
         for pattern in (JSON_COMMENT, JSON_LAST_COMMA):
             text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
         return parse_json(text)
 
 
-class Loader(yaml.SafeLoader):
+class Loader(yaml.CSafeLoader):
     """YAML 1.1 reads 1e-6 as text, 010 as 8 and 1:30 as 90. Here only plain decimals become numbers."""
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
         # What a point before three digits means depends on the knob, so that stays text as well.
-        is_plain = re.fullmatch(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,30}(\.\d*)?([eE][-+]?\d+)?", node.value)
-        if not is_plain:
-            return node.value
-        return float(node.value) if is_plain[1] or is_plain[2] else int(node.value)
+        text = str(self.construct_scalar(node))
+        is_plain = re.fullmatch(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,18}(\.\d*)?([eE][-+]?\d+)?", text)
+        if not is_plain:  # Nor are longer whole numbers read: as keys, they can be made to share one hash.
+            return text
+        return float(text) if is_plain[1] or is_plain[2] else int(text)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         unique((key.value, value.value) for key, value in node.value if isinstance(key, yaml.ScalarNode))
@@ -64,27 +104,54 @@ class Loader(yaml.SafeLoader):
 
 Loader.add_constructor("tag:yaml.org,2002:int", Loader.construct_number)
 Loader.add_constructor("tag:yaml.org,2002:float", Loader.construct_number)
-Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_scalar)
 Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^\d+(\.\d*)?[eE][-+]?\d+$"), list("0123456789")
 )
 
 
 def parse_yaml(text: str) -> Any:
+    _limit(len(text), MAX_HANDWRITTEN_CHARACTERS, "characters")
     # YAML forbids tabs, so one stands for the indent of the file's other lines.
     indent = min(map(len, re.findall(r"^ +(?=[^\s#])", text, re.MULTILINE)), default=2)
-    documents = [
-        item for item in yaml.load_all(text.replace("\t", " " * min(indent, 8)), Loader) if item is not None
-    ]
+    text = text.replace("\t", " " * min(indent, 8))
+    _measure_yaml(text)
+    documents = [item for item in yaml.load_all(text, Loader) if item is not None]
     if len(documents) > 1:
         raise ValueError(f"it has {len(documents)} documents, where one is needed")
-    return documents[0] if documents else None
+    return check_size(documents[0]) if documents else None
+
+
+def _measure_yaml(text: str) -> None:
+    """From the parser's events, before anything is built. An alias or a merge counts as all that it stands for."""
+    values = 0
+    sizes: dict[str | None, int] = {}  # By anchor.
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, Loader):
+        if isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // CHARACTERS_PER_YAML_VALUE
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            sizes[event.anchor] = MAX_YAML_VALUES  # An alias within its own anchor has no end.
+            opened.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if len(opened) > MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        _limit(values, MAX_YAML_VALUES, "values with its aliases written out")
 
 
 def parse_toml(text: str) -> Any:
     """Or plain KNOB = VALUE lines, as when a value such as 8k has no quotes."""
+    _limit(len(text), MAX_TOML_CHARACTERS, "characters")
+    if DEEP_TOML_KEY.search(text):
+        raise ValueError(TOO_DEEP)
     try:
-        return tomllib.loads(text)
+        return check_size(tomllib.loads(text))
     except tomllib.TOMLDecodeError:
         lines = filter(None, (line.partition("#")[0].strip() for line in text.splitlines()))
         matches = [ASSIGNMENT.fullmatch(line) for line in lines]
@@ -96,17 +163,19 @@ def parse_toml(text: str) -> Any:
 def parse_table(text: str, name: str, syntaxes: list[str], way_out: str) -> dict[str, Any]:
     """The table that the first fitting syntax gives. `name` opens any message about it."""
     problem = "is empty"
-    # Text copied from a web page or a chat often has a code fence, no-break spaces and curled quotes.
-    text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
-    straightened = text.translate({0xA0: " ", 0x201C: '"', 0x201D: '"'})
-    for syntax in syntaxes if text.strip() else ():
-        for attempt in dict.fromkeys([straightened, text]):
+    attempts = [text]
+    if len(text) <= MAX_HANDWRITTEN_CHARACTERS:
+        # Text copied from a web page or a chat often has a code fence, no-break spaces and curled quotes.
+        text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
+        attempts = list(dict.fromkeys([text.translate({0xA0: " ", 0x201C: '"', 0x201D: '"'}), text]))
+    for syntax in syntaxes if text and not text.isspace() else ():
+        for attempt in attempts:
             try:
                 data = PARSERS[syntax](attempt)
             except InputError as error:
                 raise InputError(f"{name}: {error}", knob=error.knob) from None
             except (ValueError, yaml.YAMLError, RecursionError) as error:
-                problem = f"is not valid {syntax}: {cause(error)}"
+                problem = f"is not valid {syntax}: {cause(error, last_line=text.count(chr(10)) + 1)}"
                 continue
             if isinstance(data, dict):
                 return {str(key): value for key, value in data.items()}
@@ -114,11 +183,14 @@ def parse_table(text: str, name: str, syntaxes: list[str], way_out: str) -> dict
     raise InputError(f"{name} {problem}. {way_out}")
 
 
-def cause(error: Exception) -> str:
+def cause(error: Exception, last_line: float = math.inf) -> str:
     if isinstance(error, RecursionError):
         return TOO_DEEP
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"{error.problem} on line {error.problem_mark.line + 1}"
+        # libyaml puts the end of a text on a line of its own.
+        return f"{error.problem} on line {min(error.problem_mark.line + 1, last_line)}"
+    if "set_int_max_str_digits" in str(error):  # Python's own limit, whose advice is for programmers.
+        return TOO_MANY_DIGITS
     return str(error).splitlines()[0]
 
 

@@ -8,13 +8,24 @@ from .errors import InputError
 
 SNIFF_BYTES = 512
 FALLBACK = "halfbyte.windows"
+MAX_MENDED_BYTES = 2**20  # Of damaged UTF-16, in which each bad character is slow to replace.
+STRETCH_BYTES = 2**16
+# By code point. `surrogateescape` puts each byte that is not UTF-8 at 0xDC00 and above.
+AS_WINDOWS = "".join(map(chr, range(0xDC80))) + bytes(range(0x80, 0x100)).decode("cp1252", "replace")
 
 
 def decode(content: bytes, name: str) -> str:
     """The text without a byte-order mark, its lines ending in \\n. `name` opens any message about it."""
-    text = open_text(io.BytesIO(content)).read().rstrip("\0\x1a")  # Some writers pad the end.
+    not_text = InputError(f"{name} is not a text file. Check that it is the right one, or save it as UTF-8.")
+    reader = open_text(io.BytesIO(content))
+    if reader.errors != FALLBACK and len(content) > MAX_MENDED_BYTES:
+        reader.reconfigure(errors="strict")
+    try:
+        text = reader.read().rstrip("\0\x1a")  # Some writers pad the end.
+    except UnicodeError:
+        raise not_text from None
     if "\0" in text:
-        raise InputError(f"{name} is not a text file. Check that it is the right one, or save it as UTF-8.")
+        raise not_text
     return text
 
 
@@ -43,7 +54,10 @@ def _sniff_encoding(start: bytes) -> str:
 def _read_as_windows(error: UnicodeError) -> tuple[str, int]:
     """What is not UTF-8 most likely came from an older Windows program."""
     assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+    # A whole stretch at once, since a call for each byte would take half a minute over a large file.
+    stretch = error.object[error.start : error.start + STRETCH_BYTES]
+    text, used = codecs.utf_8_decode(stretch, "surrogateescape", len(stretch) == error.end - error.start)
+    return text.translate(AS_WINDOWS), error.start + used
 
 
 codecs.register_error(FALLBACK, _read_as_windows)

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ..config import Config
 from ..errors import InputError, closest, quote
 from ..files import read_bytes
-from ..syntaxes import parse_loose_json
+from ..syntaxes import cause, parse_loose_json
 from ..text import decode
 
 SHIPPED_FILES = ("throughput.json", "stability.json")
+MAX_CASES, MAX_CASE_KEYS = 5000, 200
 EXAMPLE = '[{"id": "mine", "config": {"off_policy": 4}, "measured": {"step_time_s": 95}}]'
 TIME_FIELDS = ("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "generation_s", "train_s", "sync_s")
 POSITIVE_FIELDS = (*TIME_FIELDS, "logprob_gap", "kl", "collapse_step")
@@ -64,25 +65,31 @@ def parse_cases(content: bytes, name: str) -> list[Case]:
         data = parse_loose_json(decode(content, name).replace("\N{NO-BREAK SPACE}", " "))
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {str(error)[:100]}. {way_out}") from None
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {cause(error)}. {way_out}") from None
     if isinstance(data, dict):  # One case alone, or a report from `halfbyte validate --json`.
         data = data.get("cases", [data])
     if not isinstance(data, list) or not data:
         raise InputError(f"{name} holds no cases. {way_out}")
+    if len(data) > MAX_CASES:
+        raise InputError(f"{name} has {len(data):,} cases, past the limit of {MAX_CASES:,}. Split the file.")
     return [_parse_case(item, f"Case {number} of {name}", way_out) for number, item in enumerate(data, 1)]
 
 
 def _parse_case(data: Any, name: str, way_out: str) -> Case:
     if not isinstance(data, dict):
         raise InputError(f"{name} is {quote(data)}, not a table. {way_out}")
+    if any(isinstance(table, dict) and len(table) > MAX_CASE_KEYS for table in (data, data.get("measured"))):
+        raise InputError(
+            f"{name} has over {MAX_CASE_KEYS} keys or measurements, which is the limit. {way_out}"
+        )
     try:
         case = Case.model_validate({key: value for key, value in data.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         place = quote(".".join(map(str, first["loc"][:2])))
-        cause = "Input should be a finite number" if len(first["loc"]) > 2 else first["msg"]
-        raise InputError(f"{name} is wrong at {place}: {cause}. {way_out}") from None
+        fault = "Input should be a finite number" if len(first["loc"]) > 2 else first["msg"]
+        raise InputError(f"{name} is wrong at {place}: {fault}. {way_out}") from None
     for key in data.keys() - Case.model_fields.keys():
         if (guess := closest(key, Case.model_fields)) and guess not in data:
             raise InputError(f"{name} has the key {quote(key)}. Did you mean {guess}?")

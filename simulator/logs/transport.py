@@ -31,8 +31,8 @@ class SentReading(BaseModel):
     name: Text
     kind: Text = ""
     run: Text | None = None
-    metrics: dict[str, Annotated[list[tuple[Step, Value | None]], Field(min_length=1)]]
-    signs: list[str] = []
+    metrics: dict[str, Annotated[list[tuple[Step, Value | None]], Field(min_length=1, fail_fast=True)]]
+    signs: Annotated[list[str], Field(fail_fast=True)] = []
     lines: Count = 0
     lines_used: Count = 0
     repeated_steps: Count = 0

@@ -1,19 +1,19 @@
 """A file of response lengths: one column of numbers, as scripts and spreadsheets save it."""
 
 import csv
-import io
-import json
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 import numpy as np
 
 from ..errors import InputError, quote
 from ..spelling import plain_digits, tidy
+from ..syntaxes import cause, parse_json
 from .lengths import MAX_TOKENS, ResponseLengths
 
+MAX_LINES, MAX_LINE_CHARACTERS, MAX_COLUMNS = 2**20, 2**18, 1000
 MAX_DISTINCT_VALUES = 250_000  # Each costs time, however often it appears.
 ONE_A_LINE = "Give one length a line, in tokens."
 NUMBER = re.compile(r"([-+]?[.,]?[0-9][0-9.,_' \u2019]{0,24}?)([eE][-+]?[0-9]{1,2})?( ?tokens)?")
@@ -24,7 +24,7 @@ MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 # From the surest name of a column to the vaguest.
 COLUMN_NAMES = (r"(response|completion|output|gen).*(len|tok)", r"^(?!.*(prompt|input)).*(len|tok)", r"\w")
 
-Lines = Counter[str]  # Each distinct line with its count, in order of first appearance. Lengths repeat a lot.
+Counted = tuple[str, int]  # A line or a cell, and how often it appears. Lengths repeat a lot.
 
 
 def parse_lengths(text: str, name: str) -> ResponseLengths:
@@ -37,14 +37,15 @@ def parse_lengths(text: str, name: str) -> ResponseLengths:
 def _parse(text: str) -> ResponseLengths:
     if re.match(r"\s*\[\s*[0-9]", text):
         try:
-            return ResponseLengths.read(json.loads(text))
-        except (ValueError, RecursionError):
-            raise InputError(f"is not a whole JSON list of lengths. {ONE_A_LINE}") from None
+            return ResponseLengths.read(parse_json(text))
+        except ValueError as error:
+            raise InputError(
+                f"is not a whole JSON list of lengths: {cause(error).rstrip('.')}. {ONE_A_LINE}"
+            ) from None
 
-    text = re.sub(r"\A(,?)0\n", r"\1length\n", text)  # pandas calls a column without a name 0.
-    lines = Counter(line.strip(" \n") for line in io.StringIO(text))
-    lines = Counter({line: count for line, count in lines.items() if _bare(line) and not COMMENT.match(line)})
-    cells = _numbers_among(_column(lines), text)
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"has over {MAX_LINES:,} lines, which is the limit. Keep a random sample of them.")
+    cells = _numbers_among(_tally(_column(_filled_lines(text))), text)
     values = _read_together(list(cells))
     for cell, value in zip(cells, values, strict=True):
         if not 0 <= value <= MAX_TOKENS:
@@ -54,6 +55,30 @@ def _parse(text: str) -> ResponseLengths:
     return ResponseLengths.from_lengths(np.repeat(values, list(cells.values())))
 
 
+def _filled_lines(text: str) -> Iterator[Counted]:
+    """Each distinct one, in order of first appearance. They are examined only as they are asked for."""
+    lines = text.split("\n")
+    if max(map(len, lines)) > MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"has a line of over {MAX_LINE_CHARACTERS:,} characters, which is the limit. {ONE_A_LINE}"
+        )
+    lines[0] = re.sub(r"\A(,?)0\Z", r"\1length", lines[0])  # pandas calls a column without a name 0.
+    for padded, count in Counter(lines).items():
+        if _bare(line := padded.strip(" ")) and not COMMENT.match(line):
+            yield line, count
+
+
+def _tally(cells: Iterable[Counted]) -> Counter[str]:
+    counts = Counter[str]()
+    for cell, count in cells:
+        counts[cell] += count
+        if len(counts) > MAX_DISTINCT_VALUES:
+            raise InputError(
+                f"has over {MAX_DISTINCT_VALUES:,} different values. Round them to whole tokens."
+            )
+    return counts
+
+
 def _bare(cell: str) -> str:
     """A spreadsheet pads a row with the separators of its empty columns."""
     if cell.isascii() and cell.replace(".", "").isdecimal():
@@ -61,9 +86,10 @@ def _bare(cell: str) -> str:
     return tidy(tidy(cell).strip(',;\t "')).lstrip("'")
 
 
-def _column(lines: Lines) -> Lines:
+def _column(lines: Iterator[Counted]) -> Iterator[Counted]:
     """The cells of the only column, or of the one that the header names as lengths."""
-    sample = list(lines)[:200]
+    head = list(islice(lines, 200))
+    sample, lines = [line for line, _ in head], chain(head, lines)
     for separator in "\t;|,":
         widths = Counter(len(_split(line, separator)) for line in sample if separator in _bare(line))
         if not widths or widths.total() < len(sample) / 2:
@@ -77,22 +103,19 @@ def _column(lines: Lines) -> Lines:
             # A title may stand above the header, and a row of units below it.
             named = (row for pattern in COLUMN_NAMES for row in headers if _columns_like(pattern, row))
             column = _named_column(next(named, headers[-1]))
-            return _cells_of(islice(lines.items(), first, None), separator, width, column)
+            return _cells_of(islice(lines, first, None), separator, width, column)
         has_header = bool(above) and len(above[-1]) == 1
         if separator != "," or not _commas_are_in_numbers(sample, has_header=has_header):
             raise InputError(
                 f"seems to have {width} columns, as in {quote(sample[first])}. "
                 "Keep only the lengths, or add a header that calls them response_length."
             )
-    cells = Counter[str]()
-    for line, count in lines.items():
-        cells[_bare(line)] += count
-    return cells
+    return ((_bare(line), count) for line, count in lines)
 
 
-def _cells_of(lines: Iterable[tuple[str, int]], separator: str, width: int, column: int) -> Lines:
+def _cells_of(lines: Iterable[Counted], separator: str, width: int, column: int) -> Iterator[Counted]:
     """Rows of another width may close the table, as a footer or a line that was cut off does."""
-    cells, misfit = Counter[str](), None
+    misfit = None
     for line, count in lines:
         if len(row := _split(line, separator)) != width:
             misfit = misfit or line
@@ -101,15 +124,17 @@ def _cells_of(lines: Iterable[tuple[str, int]], separator: str, width: int, colu
                 f"has the row {quote(misfit)}, without the header's {width} columns. {ONE_A_LINE}"
             )
         else:
-            cells[_bare(row[column])] += count
-    return cells
+            yield _bare(row[column]), count
 
 
 def _split(line: str, separator: str) -> list[str]:
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # A cell longer than any table has.
         return [line]
+    if len(row) > MAX_COLUMNS:
+        raise InputError(f"has a row of over {MAX_COLUMNS:,} columns, which is the limit. {ONE_A_LINE}")
+    return row
 
 
 def _is_data(line: str, separator: str, width: int) -> bool:
@@ -137,10 +162,8 @@ def _named_column(header: list[str]) -> int:
     raise InputError(f"has the columns {names}. Keep only the lengths, or call them response_length.")
 
 
-def _numbers_among(cells: Lines, text: str) -> Lines:
+def _numbers_among(cells: Counter[str], text: str) -> Counter[str]:
     """Text above and below the numbers is a title or a footer. Text among them is a mistake."""
-    if len(cells) > MAX_DISTINCT_VALUES:
-        raise InputError(f"has over {MAX_DISTINCT_VALUES:,} different values. Round them to whole tokens.")
     filled = [cell for cell in cells if cell.lower() not in MISSING]
     numeric = [row for row, cell in enumerate(filled) if NUMBER.fullmatch(cell)]
     if not numeric:
