@@ -41,7 +41,7 @@ class VerlConsole(LineReader):
                 "halfbyte doesn't read. Give a CSV with columns such as step_time_s, generation_s and train_s."
             )
         if any(recognise(key) for key, _ in pairs):
-            ends_in_a_key = " -" in line[line.rfind(":".join(pairs[-1])) :]
+            ends_in_a_key = line.rpartition(":".join(pairs[-1]))[2].startswith(" -")
             self.held.append(VerlLine(number, int(starts[-1][1]), pairs, self.width, ends_in_a_key))
         if len(self.held) == self.LINES_COMPARED:
             self._release(self.LINES_COMPARED * 7 // 8)
@@ -87,8 +87,8 @@ class JsonLines(LineReader):
         self.collector.reading.run = self.filter.finish(self.collector.reading.name)
 
     def _read_record(self, record: dict[str, Any], number: int) -> None:
-        # In a flat row, null is a metric that another row of the step may hold.
-        fields = {key: value for key, value in record.items() if value is not None}
+        # In a flat row, null or NaN is a metric that another row of the step may hold.
+        fields = {key: value for key, value in record.items() if value is not None and value == value}
         if isinstance(record.get("data"), dict):
             fields = record["data"] | fields
         tag = next((key for key in TAG_KEYS if key in fields and recognise(str(fields[key]))), None)
@@ -143,7 +143,8 @@ class MilesConsole(LineReader):
         ]
         for start, following in zip(starts, [*starts[1:], None], strict=False):
             body = line[start.end() : following.start() if following else None]
-            self.tally(number, is_cut="}" not in body)
+            if "/" in body:  # Else it is some other program's dict.
+                self.tally(number, is_cut="}" not in body)
             if "}" in body:
                 pairs = self.PAIR.findall(body)
                 self.add(

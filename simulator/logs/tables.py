@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError, quote
-from .header import Layout, read_header
+from .header import HISTORY, Layout, read_header
 from .metrics import BY_UPDATE, SIGNS, recognise
 from .numerals import HOURS_OR_MINUTES, AmbiguousNumberError, looks_cut_short, read_cell
 from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
@@ -105,6 +105,8 @@ class Table:
 
     def _add(self, line: int, row: list[str], values: dict[str, float]) -> None:
         header = self.header
+        if header.kind == HISTORY:  # There NaN is a metric that another row of the step may hold.
+            values = {name: value for name, value in values.items() if not math.isnan(value)}
         by_update = {
             name: values.pop(name) for name in BY_UPDATE if name in values and header.update is not None
         }

@@ -111,7 +111,11 @@ def find_cut(lines: Sequence[VerlLine], ends_file: bool) -> Iterator[bool]:
             others = [*shortest[key]]
             if text in others:
                 others.remove(text)
-            return _lost_digits(line) or any(looks_cut_short(text, other) for other in others[:1])
+            # One line is always the widest, and its staleness may well be a short 0.
+            is_suspect = is_last or len(widest) > 1 or recognise(key) in STEP_TIMES
+            return _lost_digits(line) or (
+                is_suspect and any(looks_cut_short(text, other) for other in others[:1])
+            )
         return False
 
     return map(is_cut, lines)

@@ -1,6 +1,7 @@
 """Logs that invite a believable wrong figure. Each gives the right one, or a refusal with the cause."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -185,3 +186,38 @@ def test_a_number_that_a_crash_cut_in_mid_file_is_not_believed():
     lines = [verl_line(step, {"timing_s/step": 100 + step, "perf/throughput": 9}) for step in range(1, 7)]
     lines[2] = lines[2].partition("03")[0] + "\n"
     assert observe([read("".join(lines))]).series["step_time_s"].tolist() == [101, 102, 104, 105, 106]
+
+
+@pytest.mark.parametrize("spell", [repr, "{:.3f}".format, "{:.1f}".format])
+@pytest.mark.parametrize("ending", ["timing_s/step", "rollout_corr/k3_kl", "perf/throughput"])
+@pytest.mark.parametrize("validates_every", [2, 5, 1000])
+def test_whole_lines_are_not_taken_for_cut_ones(spell, ending, validates_every):
+    random = Random(0)
+    typical = {"timing_s/gen": 100, "timing_s/ref": 10, "timing_s/update_actor": 50, "timing_s/step": 170}
+    for count in (2, 3, 7, 12, 300):
+        lines = []
+        for step in range(1, count + 1):
+            metrics = typical | {ending: 170} | ({"val-core/acc": 0.5} if step % validates_every == 0 else {})
+            lines.append(
+                verl_line(
+                    step, {key: spell(size * random.uniform(0.9, 1.1)) for key, size in metrics.items()}
+                )
+            )
+        assert observed("".join(lines))["steps"] == count
+
+
+def test_a_sampled_history_of_sparse_rows():
+    rows = [
+        {"_step": 3, "rollout/step": 0, "train/step": None, "perf/step_time": 90, "perf/rollout_time": None},
+        {"_step": 20, "rollout/step": 5, "train/step": None, "perf/step_time": None, "perf/rollout_time": 60},
+        {
+            "_step": 23,
+            "rollout/step": 5,
+            "train/step": None,
+            "perf/step_time": 100,
+            "perf/rollout_time": None,
+        },
+    ]
+    assert (
+        observed(jsonl(rows)) == observed(table(rows)) == {"steps": 2, "step_time_s": 95, "generation_s": 60}
+    )
