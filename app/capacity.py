@@ -5,6 +5,7 @@ Heavy work pauses at its checkpoints while there is quick work, and any work sto
 """
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -26,6 +27,8 @@ QUICK_CPU_S = 0.1  # A few default runs.
 MAX_QUICK_CPU_S = 0.5  # For a request that finds no room among the heavy ones.
 # However much quick work there is, heavy work goes on for the first part of every round.
 ROUND_S, HEAVY_TURN_S = 0.15, 0.025
+# A thread waits this long for the GIL after each system call while another runs Python. The default is 5 ms.
+SWITCH_INTERVAL_S = 0.0005
 
 Answer = TypeVar("Answer")
 
@@ -68,6 +71,7 @@ class Capacity:
         self.jobs = Lane("searches, maps or fits", MAX_LONG_JOBS)
         self.quick_turns = CapacityLimiter(QUICK_THREADS)
         self.threads = CapacityLimiter(math.inf)  # The lanes bound them.
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -49,7 +49,7 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class _CheckedCode(caching.CompileResultCacheImpl):
+class _CheckedCode(caching.CompileResultCacheImpl):  # type: ignore[misc]
     """Machine code with a checksum, since damaged code can crash the process or give wrong numbers."""
 
     def reduce(self, cres: Any) -> tuple[str, bytes]:
@@ -63,7 +63,7 @@ class _CheckedCode(caching.CompileResultCacheImpl):
         return super().rebuild(target_context, pickle.loads(code))
 
 
-class _MendingCache(caching.FunctionCache):
+class _MendingCache(caching.FunctionCache):  # type: ignore[misc]
     """What can't be loaded is compiled again, and what can't be saved is still run."""
 
     _impl_class = _CheckedCode

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from itertools import islice
 from typing import TypeVar
 
-ITEMS_PER_CHECKPOINT = 1024
+ITEMS_PER_CHECKPOINT = 128
 
 # What it raises must be no InputError, which callers take for a fact about the configuration.
 on_checkpoint: ContextVar[Callable[[], None]] = ContextVar("on_checkpoint", default=lambda: None)
