@@ -131,7 +131,7 @@ def _round(
         return macro_block_scaled(
             check_input(x), partial(fake_quantize, format=format), tiled=is_weight, dtype=x.dtype
         )
-    return fake_quantize(x, format, **options)
+    return fake_quantize(x.detach(), format, **options)  # The recipe's backward mode makes the gradient.
 
 
 def _one_outer_scale(format: str) -> Scale | None:

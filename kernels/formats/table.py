@@ -1,7 +1,9 @@
 """The table of formats, and `quantize`, which checks its arguments and looks one up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack, get_args
+from functools import partial
+from typing import Any, TypedDict, Unpack, get_args
 
 import torch
 from torch import Tensor
@@ -88,11 +90,31 @@ def fake_quantize(
     backend: Backend | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
-    """`quantize(...).dequantize()` in `dtype`, or in the type of `x`: the same bits, and sooner on a CPU."""
+    """`quantize(...).dequantize()` in `dtype`, or in the type of `x`: the same bits, and sooner on a CPU.
+
+    The gradient passes straight through to `x`, also where a value saturates.
+    """
     values, codec = _prepare(x, format, options)
     if dtype is not None and dtype not in INPUT_DTYPES:
         raise TypeError(f"dtype must be bfloat16, float16, float32 or float64, not {dtype}.")
-    return codec.fake_quantize(values, _choose_backend(backend, x.device), dtype or x.dtype)
+    round = partial(codec.fake_quantize, values, _choose_backend(backend, x.device), dtype or x.dtype)
+    return _StraightThrough.apply(x, round) if x.requires_grad else round()  # type: ignore[no-untyped-call]
+
+
+class _StraightThrough(torch.autograd.Function):
+    """`rounded + (x - x.detach())` would lose the sign of zero, and turn infinity into NaN."""
+
+    @staticmethod
+    def forward(x: Tensor, round: Callable[[], Tensor]) -> Tensor:
+        return round().detach()  # Autograd forbids changing a view in place, and this may be one.
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: object, output: object) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient, None
 
 
 def look_up(format: str, **options: Unpack[Options]) -> Codec:
