@@ -11,7 +11,7 @@ from .constants import MISMATCH, MismatchConstants
 from .corrections import active_correction
 from .coverage import bf16_last_share
 from .formats import FORMATS
-from .profile import Profile, Terms
+from .profile import Profile, Terms, shipped_profile
 from .timing import Timing
 
 MEASURED_LAST_PERCENTS = (15, 30, 60)
@@ -73,15 +73,15 @@ class Causes:
         self.flips_routes = self.model.experts is not None and not self.replays
 
     def floor_kl(self) -> tuple[float, float]:
-        """Two engines differ even in 16 bits, and in an MoE that flips routes. Each side has half of it."""
+        """Two engines differ even in 16 bits, and in an MoE that flips routes. Each side has half of it.
+
+        A calibration's floor compares two attention paths of transformers, and says nothing of a user's
+        engines. So only a fit to their log moves this.
+        """
         engine_kl, routing_kl = self.constants.engine_kl, self.constants.routing_kl
-        if self.measured:
-            floor_kl = self.terms.value("floor.kl")
-            replayed = self.terms.ratio("floor.replay_kl", "floor.kl") if self.model.experts else 1.0
-            engine_kl = floor_kl * min(1.0, replayed)
-            routing_kl = floor_kl - engine_kl
+        fp16_share = Terms(shipped_profile()).ratio("fp16.floor_kl", "floor.kl")
         finer = [
-            self.terms.ratio("fp16.floor_kl", "floor.kl") if name == "fp16" else 1.0
+            fp16_share if name == "fp16" else 1.0
             for name in (self.config.rollout_format, self.config.train_format)
         ]
         return engine_kl * sum(finer) / 2, routing_kl * sum(finer) / 2 if self.flips_routes else 0.0

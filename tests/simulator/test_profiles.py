@@ -39,7 +39,7 @@ def test_a_profile_of_the_simulated_model_is_used_as_measured():
     }
     terms = {"floor.kl": 0.001, "nvfp4.weights_kl": 0.02, "nvfp4.activations_kl": 0.03}
     result = simulate(NAIVE.replace(off_policy=0), parse_profile(edited(terms, shape)))
-    assert result["summary"]["kl"] == pytest.approx(0.051)
+    assert result["summary"]["kl"] == pytest.approx(0.05 + simulate(Config(off_policy=0))["summary"]["kl"])
     assert (result["profile"]["sensitivity"], result["profile"]["shipped"]) == ("measured", False)
     assert simulate(NAIVE)["profile"]["sensitivity"] == "fitted"
 
