@@ -43,7 +43,12 @@ def calibrate(
         float | None,
         typer.Option(metavar="GB", help="For each GPU, or for the CPU without one. The rest is offloaded."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="By default profile.json, or the next free name.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="By default profile.json, or the next free name. A file is replaced only if nothing in it is lost."
+        ),
+    ] = None,
     as_json: Json = False,
     progress: Annotated[
         bool, typer.Option("--progress", help="Report progress as lines of JSON on standard error.")
@@ -87,6 +92,7 @@ def _print_headlines(measured: dict[str, Any]) -> None:
     for term, (low, high) in measured["details"]["intervals"].items():
         if HEADLINE.fullmatch(term):
             table.add_row(term, f"{measured['terms'][term]:.3g}", f"{low:.2g} to {high:.2g}")
+    stdout.print(f"Measured on: {measured['source']['device']}")
     stdout.print(table, "")
 
 

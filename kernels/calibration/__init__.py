@@ -1,7 +1,7 @@
 """Measures what quantization does to a real model, and returns the profile that the simulator reads."""
 
 from .errors import CalibrationError
-from .profile import free_name, write_profile
+from .output import free_name, write_profile
 from .request import DEFAULT_MODEL
 from .run import calibrate
 

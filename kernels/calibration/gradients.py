@@ -22,6 +22,7 @@ TOKENS_PER_SEQUENCE = 32
 PROBED_MATRICES = 96
 VALUES_PER_MATRIX = 2**16
 MODES: tuple[Backward, ...] = ("dequantized", "bf16", "quantized")
+MEASURES = ("error", "bias", "variance")
 
 Gradient = dict[str, Tensor]  # By matrix: a row for each sequence. A matrix that no token reached is absent.
 
@@ -32,6 +33,10 @@ def plan_backwards(formats: Sequence[str]) -> list[list[Recipe]]:
     for recipe in (Recipe(name, mode) for name in formats if name != "fp16" for mode in MODES):
         groups[recipe.effect_on_weights].append(recipe)
     return list(groups.values())
+
+
+def gradient_terms(recipe: Recipe) -> list[str]:
+    return [f"{recipe.format}.backward_{recipe.backward}.{measure}" for measure in MEASURES]
 
 
 def measure_gradients(
@@ -45,8 +50,8 @@ def measure_gradients(
         gradient, straight_through = gradients[precision], gradients[_straight_through(precision)]
         error = ratio(_gram(gradient, straight_through).diagonal(), _gram(straight_through, {}).diagonal())
         bias, variance = bias_and_variance(gradient, unquantized)
-        for measure, estimate in {"error": error, "bias": bias, "variance": variance}.items():
-            estimates[f"{recipe.format}.backward_{recipe.backward}.{measure}"] = estimate.at_least_zero()
+        for term, estimate in zip(gradient_terms(recipe), (error, bias, variance), strict=True):
+            estimates[term] = estimate.at_least_zero()
     return estimates
 
 

@@ -21,6 +21,7 @@ from transformers import PreTrainedModel
 
 from .anatomy import dissect
 from .experts import run_experts
+from .grids import Grid, find_grids, off_grid
 from .interception import Interceptor
 from .placement import resident
 from .precision import Pass
@@ -68,6 +69,7 @@ class Harness:
         self.model, self.anatomy = model, dissect(model)
         self.device = next(model.get_input_embeddings().parameters()).device
         self.packs = self.device.type == "cuda"
+        self._grids: dict[int, dict[str, Grid]] = {}
         self._call = _Call(Interceptor(Products(), Routing()))
         for index, layer in enumerate(self.anatomy.layers):
             layer.module.forward = partial(self._visit, index, layer.module.forward)
@@ -81,10 +83,21 @@ class Harness:
         with self._begin(Pass("sampler"), Products(), Routing()):
             return sample(self.model, batch, seed, self.device)
 
+    def leave_grids(self) -> list[Grid]:
+        """From here on, a visited layer's weights lie on no format's grid. Returns one for each that did."""
+        for index, layer in enumerate(self.anatomy.layers):
+            with resident(layer.module):
+                self._grids[index] = find_grids(layer)
+        return [grid for grids in self._grids.values() for grid in grids.values()]
+
     @contextmanager
     def layer(self, index: int) -> Iterator[LayerWeights]:
         layer = self.anatomy.layers[index]
-        with resident(layer.module), closing(LayerWeights(layer, index)) as weights:
+        with (
+            resident(layer.module),
+            off_grid(layer, index, self._grids.get(index, {})),
+            closing(LayerWeights(layer, index)) as weights,
+        ):
             yield weights
 
     def step(

@@ -1,7 +1,7 @@
 """Loading a model from the Hugging Face Hub or a folder, and refusing early what cannot work."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,55 +16,80 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.utils import logging
+from transformers.utils import cached_file, logging
 
 from .anatomy import dissect
 from .errors import CalibrationError
 from .placement import Place
+from .quantized import sign_in_config, sign_in_weights
 
 MODEL_FILE = re.compile(r"\.(safetensors|bin)$|^(tokenizer|chat_template)")
+# Buffers that older versions of transformers saved, and that a model computes for itself.
+STALE_BUFFER = re.compile(r"(attn|attention)\.bias$|masked_bias$|causal_mask$|rotary_emb|embed_positions")
 
 
-def load_skeleton(name: str) -> PreTrainedModel:
-    """The model on the meta device, from its configuration alone."""
-    if not name.strip() or (name.startswith(("/", ".", "~")) and not Path(name).is_dir()):
+def find_revision(name: str) -> str | None:
+    """The commit that a Hub model is at, so that all its files come from that one. A folder has none."""
+    if Path(name).is_dir() and name.strip():
+        return None
+    if not name.strip() or name.startswith(("/", ".", "~")):
         raise CalibrationError(f"There is no model folder {name!r}. Check the path, or give a Hub name.")
     with _reading("configuration", name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        return _folder(name, None).name
+
+
+def load_skeleton(name: str, revision: str | None = None) -> PreTrainedModel:
+    """The model on the meta device, from its configuration alone."""
+    with _reading("configuration", name):
+        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        modelopt = cached_file(
+            name,
+            "hf_quant_config.json",
+            revision=revision,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
     is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or is_encoder:
         raise CalibrationError(
             f"{name} is a {config.model_type} model, not a causal language model. Choose a decoder-only one."
         )
-    if getattr(config, "quantization_config", None):
-        raise CalibrationError(f"{name} is quantized already. Choose its BF16 checkpoint.")
+    _refuse_quantized(
+        name, "it has ModelOpt's hf_quant_config.json" if modelopt else sign_in_config(config.to_dict())
+    )
     with _reading("configuration", name), torch.device("meta"):
         skeleton: PreTrainedModel = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
     dissect(skeleton)
+    _check_weights(name, revision, skeleton)
     return skeleton
 
 
-def fingerprint(name: str, skeleton: PreTrainedModel) -> object:
+def fingerprint(name: str, revision: str | None, skeleton: PreTrainedModel) -> object:
     """Changes when the checkpoint does, as a folder's does in the course of training."""
     files = sorted(Path(name).iterdir()) if Path(name).is_dir() else []
     stats = {file.name: file.stat() for file in files if MODEL_FILE.search(file.name) and file.exists()}
     stamps = {file: (stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()}
-    return name, getattr(skeleton.config, "_commit_hash", None), skeleton.config.to_json_string(), stamps
+    return name, revision, skeleton.config.to_json_string(), stamps
 
 
-def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+def load_tokenizer(name: str, revision: str | None = None) -> PreTrainedTokenizerBase:
     with _reading("tokenizer", name):
-        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     # Without tokenizer files, transformers may build an empty tokenizer and raise nothing.
     if not tokenizer.encode("1 + 1", add_special_tokens=False):
         raise CalibrationError(f"{name} has no tokenizer. Save the model's tokenizer files beside it.")
     return tokenizer
 
 
-def load_model(name: str, places: dict[str, Place], offload_folder: Path) -> PreTrainedModel:
+def load_model(
+    name: str, places: dict[str, Place], offload_folder: Path, revision: str | None = None
+) -> PreTrainedModel:
     with _reading("weights", name), _no_progress_bars():
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             name,
+            revision=revision,
             dtype=torch.bfloat16,
             trust_remote_code=False,
             output_loading_info=True,
@@ -72,12 +97,43 @@ def load_model(name: str, places: dict[str, Place], offload_folder: Path) -> Pre
             offload_folder=offload_folder,
         )
     model: PreTrainedModel = loaded[0]
+    _check_weights(name, revision, model)  # A Hub model's may have only just arrived.
     if missing := sorted(loaded[1]["missing_keys"]):
         raise CalibrationError(
             f"The checkpoint of {name} lacks {len(missing)} of the model's tensors, such as {missing[0]}, "
             "which would be measured as random numbers. Choose a whole causal language model."
         )
+    if unused := _within_layers(loaded[1]["unexpected_keys"], model):
+        raise CalibrationError(
+            f"The layers of {name} have {len(unused)} tensors that {type(model).__name__} doesn't use, such as "
+            f"{unused[0]}, so another model would be measured. Choose a plain BF16 checkpoint, with any adapter "
+            "merged, or upgrade transformers."
+        )
     return model.requires_grad_(False)
+
+
+def _within_layers(names: Iterable[str], model: PreTrainedModel) -> list[str]:
+    """Value heads, towers and layers for speculative decoding play no part in the policy."""
+    anatomy = dissect(model)
+    paths = anatomy.path, anatomy.path.removeprefix(f"{model.base_model_prefix}.")
+    layers = tuple(f"{path}.{index}." for path in paths for index in range(len(anatomy.layers)))
+    return sorted(name for name in names if name.startswith(layers) and not STALE_BUFFER.search(name))
+
+
+def _folder(name: str, revision: str | None) -> Path:
+    """The Hub's cache keeps each commit's files in a folder of that name."""
+    return Path(str(cached_file(name, "config.json", revision=revision))).parent
+
+
+def _check_weights(name: str, revision: str | None, model: PreTrainedModel) -> None:
+    with _reading("weights", name):
+        sign = sign_in_weights(_folder(name, revision), model)
+    _refuse_quantized(name, sign)
+
+
+def _refuse_quantized(name: str, sign: str | None) -> None:
+    if sign:
+        raise CalibrationError(f"{name} is quantized already: {sign}. Choose its BF16 checkpoint.")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,11 +1,8 @@
-"""The profile: what was measured, on what, and writing it to a file."""
+"""The profile: what was measured, and on what."""
 
-import itertools
-import json
 import math
 import os
 import platform
-import re
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,6 @@ from transformers import PreTrainedModel
 
 from ..formats.table import default_backend
 from .anatomy import dissect
-from .errors import CalibrationError
 from .estimates import Estimate
 from .placement import embedding_shape
 
@@ -24,7 +20,6 @@ VERSION = 1
 # Links carry a profile's numbers, and sampling error is far above the fourth digit.
 SIGNIFICANT_DIGITS = 4
 MAX_TEXT = 200
-LIST_OF_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
 
 
 def describe_machine() -> dict[str, Any]:
@@ -74,36 +69,3 @@ def _round(value: float) -> float:
     if not math.isfinite(value):
         raise FloatingPointError("A figure is not finite.")
     return float(f"{value:.{SIGNIFICANT_DIGITS}g}")
-
-
-def free_name() -> Path:
-    """profile.json, or the first numbered name that no file has yet."""
-    names = itertools.chain(["profile.json"], (f"profile-{number}.json" for number in itertools.count(2)))
-    return next(path for path in map(Path, names) if not os.path.lexists(path))
-
-
-def check_writable(path: Path) -> None:
-    """For use first of all, so that nobody waits an hour for this message."""
-    if path.exists() and not path.is_file():
-        raise CalibrationError(f"--out {path} is not a file. Name one, such as profile.json.")
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise CalibrationError(
-            f"Can't write {path}: its folder is missing or read-only. Create it, or choose another --out."
-        )
-
-
-def write_profile(profile: dict[str, Any], path: Path) -> None:
-    """Write indented JSON. A reader sees the old file or the new one, never a part."""
-    text = json.dumps(profile, indent=2, allow_nan=False) + "\n"
-    text = LIST_OF_NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text)
-    path = path.resolve()  # A link stays a link.
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -10,12 +10,13 @@ from transformers import PreTrainedModel
 
 from . import loading
 from .anatomy import dissect
-from .card import check_and_measure_card
+from .card import check_and_measure_card, check_driver
 from .checkpoint import cache_folder, open_checkpoint
 from .errors import CalibrationError
 from .harness import Harness
+from .output import Output
 from .placement import Place, available_bytes, plan_places
-from .profile import build_profile, check_writable, describe_machine, describe_model, write_profile
+from .profile import VERSION, build_profile, describe_machine, describe_model
 from .prompt_files import Prompt, read_prompts
 from .prompts import MAX_PROMPT_TOKENS, PROMPTS, SYSTEM_MESSAGE, encode_prompt, shorten
 from .request import DEFAULT_MODEL, Request, check_request
@@ -49,9 +50,9 @@ def calibrate(
         full: Also measure the corrections, and by default every format, on more tokens.
         prompts: A text or JSONL file, in place of the built-in prompts.
         max_memory_gb: The most to plan for on each GPU, or in main memory if there is none.
-        out: Where to write the profile, whole or not at all.
+        out: Where to write the profile, whole or not at all. A file is replaced only if nothing in it is lost.
         progress: Called as each stage begins, and at the end, with the stages done, their total and a label.
-        warn: Told of what was left out or cut short.
+        warn: Told of what was left out, cut short or moved.
 
     Raises:
         CalibrationError: With the cause and a way out.
@@ -61,13 +62,13 @@ def calibrate(
         raise CalibrationError(
             f"--max-memory {max_memory_gb} is no amount of memory. Give it in GB, such as 20."
         )
-    if out is not None:
-        check_writable(out)
-        if prompts is not None and out.resolve() == prompts.resolve():
-            raise CalibrationError(f"--out {out} would overwrite the prompts. Choose another name.")
+    output = None if out is None else Output(out, [Path(model), *([prompts] if prompts else [])])
+    if output:
+        output.check()
+    check_driver()
     own_prompts = None if prompts is None else read_prompts(prompts, warn)
     try:
-        return _calibrate(request, own_prompts, max_memory_gb, out, progress, warn)
+        return _calibrate(request, own_prompts, max_memory_gb, output, progress, warn)
     except FloatingPointError as error:
         raise CalibrationError(
             f"{model} gives NaN or infinity in BF16. Check that the checkpoint is intact, or choose another."
@@ -85,13 +86,14 @@ def _calibrate(
     request: Request,
     own_prompts: list[Prompt] | None,
     max_memory_gb: float | None,
-    out: Path | None,
+    output: Output | None,
     progress: Progress,
     warn: Warn,
 ) -> dict[str, Any]:
     name = request.model
-    skeleton = loading.load_skeleton(name)
-    prompts, described = _encode_prompts(request, own_prompts, skeleton, warn)
+    revision = loading.find_revision(name)
+    skeleton = loading.load_skeleton(name, revision)
+    prompts, described = _encode_prompts(request, revision, own_prompts, skeleton, warn)
     batches = plan_batches(prompts, request.tokens)
     source = (
         describe_model(name, skeleton) | {"prompts": described, "tokens": request.tokens} | describe_machine()
@@ -100,7 +102,7 @@ def _calibrate(
     # The prompts as text, since some chat templates hold today's date.
     identity = [
         request,
-        loading.fingerprint(name, skeleton),
+        loading.fingerprint(name, revision, skeleton),
         own_prompts,
         [b.tokens for b in batches],
         source,
@@ -108,25 +110,35 @@ def _calibrate(
     with open_checkpoint(identity) as checkpoint:
         places = plan_places(name, skeleton, batches, available_bytes(max_memory_gb), cache_folder())
         stages = Stages(request, dissect(skeleton), batches, checkpoint, progress)
+        if output:
+            output.check({"version": VERSION, "source": source, "terms": stages.terms})
         card = None
         if torch.cuda.is_available():
-            stages.report("Checking the kernels and timing the GPU")
+            stages.report(f"Checking the kernels and timing the GPU, {source['device']}")
             card = check_and_measure_card()
+        else:
+            stages.report(f"Measuring on the {source['device']}, without a GPU")
         stages.report(_describe_loading(places, resumes=not checkpoint.is_empty))
-        harness = Harness(loading.load_model(name, places, checkpoint.scratch))
+        harness = Harness(loading.load_model(name, places, checkpoint.scratch, revision))
         check_support(harness, min(prompts, key=len))
+        if grids := harness.leave_grids():
+            formats = " or ".join(sorted({grid.format for grid in grids}))
+            warn(
+                f"{len(grids)} of the weight tensors lie on the grid of {formats}, as in a BF16 copy of a "
+                "quantized release. Training moves them off it, so they are measured in that state."
+            )
         profile = build_profile(source, *stages.measure(harness), card)
-        if out is not None:
-            _write(profile, out)
+        if output:
+            output.write(profile)
         stages.report("Done")
     return profile
 
 
 def _encode_prompts(
-    request: Request, own: list[Prompt] | None, skeleton: PreTrainedModel, warn: Warn
+    request: Request, revision: str | None, own: list[Prompt] | None, skeleton: PreTrainedModel, warn: Warn
 ) -> tuple[list[list[int]], str]:
     """The prompts that are needed, and how the profile describes them."""
-    tokenizer, texts = loading.load_tokenizer(request.model), own or PROMPTS
+    tokenizer, texts = loading.load_tokenizer(request.model, revision), own or PROMPTS
     system = None if own else SYSTEM_MESSAGE
     drawn = (
         encode_prompt(tokenizer, texts[index], system) for index in draw_prompts(len(texts), request.tokens)
@@ -152,13 +164,3 @@ def _describe_loading(places: dict[str, Place], resumes: bool) -> str:
         f"Loading the model, with {offloaded} of its layers offloaded" if offloaded else "Loading the model"
     )
     return f"{label}, to resume" if resumes else label
-
-
-def _write(profile: dict[str, Any], out: Path) -> None:
-    try:
-        write_profile(profile, out)
-    except OSError as error:
-        raise CalibrationError(
-            f"Can't write {out}: {error.strerror}. The measurements are kept: make room or choose another --out, "
-            "and run the command again."
-        ) from error

@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from ..formats.error_split import split_mxfp4_error
+from ..formats.error_split import ErrorSplit, split_mxfp4_error
 from .harness import Harness
 from .precision import Pass
 from .rollouts import Rollouts
@@ -15,6 +15,11 @@ SEQUENCES = 4
 TOKENS_PER_SEQUENCE = 32
 # Blocks run along rows, so a sample of rows loses nothing but a little precision.
 ROWS_PER_MATRIX = 32
+SPLIT_TERMS = [
+    f"mxfp4.split.{operand}.{part}"
+    for operand in ("weights", "activations")
+    for part in (*ErrorSplit._fields, "total")
+]
 
 
 @torch.no_grad()

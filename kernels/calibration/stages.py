@@ -7,7 +7,7 @@ from typing import Any
 from .anatomy import Anatomy
 from .checkpoint import Checkpoint
 from .estimates import Estimate
-from .gradients import Gradient, measure_gradients, plan_backwards, sequence_gradients
+from .gradients import Gradient, gradient_terms, measure_gradients, plan_backwards, sequence_gradients
 from .harness import Harness
 from .leak import measure_leak
 from .mismatch import Mismatch
@@ -16,7 +16,7 @@ from .precision import BF16
 from .request import Request
 from .rollouts import Batch, Rollouts
 from .scoring import Tally, score_batch
-from .split import measure_split
+from .split import SPLIT_TERMS, measure_split
 
 Progress = Callable[[int, int, str], None]
 
@@ -37,6 +37,13 @@ class Stages:
         self.done = 0
         # Loading; for each batch, sampling, the layers and the logits; the split and the leak; the gradients.
         self.total = 1 + len(batches) * (self.layers + 2) + 2 + 1 + len(self.backwards)
+
+    @property
+    def terms(self) -> set[str]:
+        """All that the run sets out to measure."""
+        compared = (term for one in self.plan for term in (one.term, one.gap_term, one.flips_term) if term)
+        gradients = (term for group in self.backwards for recipe in group for term in gradient_terms(recipe))
+        return {*compared, *gradients, *SPLIT_TERMS}
 
     def report(self, label: str, ahead: int = 0) -> None:
         self.progress(self.done + ahead, self.total, label)

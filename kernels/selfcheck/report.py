@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..driver import unusable_gpu
 from ..formats import quantize
 from ..formats.jit import HAS_TRITON
 from .card import measure_card
@@ -49,6 +50,8 @@ def selfcheck(device: str = "cuda", progress: Callable[[str], None] = lambda lab
 
 
 def find_gpu(name: str) -> torch.device:
+    if problem := unusable_gpu():
+        raise SelfcheckError(problem)
     if not torch.cuda.is_available() or torch.version.cuda is None:
         cause = (
             f"torch {torch.__version__} was built without CUDA. On a machine with an NVIDIA GPU, install a CUDA build"

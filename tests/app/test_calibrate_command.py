@@ -50,3 +50,12 @@ def test_an_empty_prompt_file_is_refused(calibrate, tmp_path):
     (tmp_path / "empty.txt").touch()
     refused = calibrate("--prompts", "empty.txt")
     assert refused.exit_code == 2 and "empty.txt has no prompts" in json.loads(refused.stdout)["detail"]
+
+
+def test_no_file_is_overwritten_by_default_or_by_name(calibrate, tmp_path):
+    (tmp_path / "profile.json").write_text("mine")
+    for taken in ("profile.json", "tiny/config.json"):
+        refused = calibrate("--out", taken)
+        assert refused.exit_code == 2 and "--out profile-2.json" in json.loads(refused.stdout)["detail"]
+    assert json.loads(calibrate().stdout) == json.loads((tmp_path / "profile-2.json").read_text())
+    assert (tmp_path / "profile.json").read_text() == "mine"

@@ -154,7 +154,6 @@ def test_fp16_is_left_out_when_it_overflows(tmp_path):
         ({"tokens": 100.5}, "whole number from 64"),
         ({"max_memory_gb": -1}, "no amount of memory"),
         ({"out": Path("no/such/folder/p.json")}, "folder is missing"),
-        ({"out": Path("mine.txt"), "prompts": Path("./mine.txt")}, "would overwrite the prompts"),
         ({"prompts": Path(os.devnull)}, "has no prompts"),
         ({}, "no model folder './no/such/model'"),
     ],

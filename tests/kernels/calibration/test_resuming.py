@@ -37,9 +37,9 @@ def finish(model, **options):
 def test_a_run_goes_on_where_it_stopped_and_ends_with_the_same_profile(mixture, cache, tmp_path):
     unbroken, _ = finish(mixture)
     out = tmp_path / "profile.json"
-    out.write_text("an earlier one")
+    write_profile(earlier := unbroken | {"details": {}}, out)
     interrupt(mixture, "Scoring layer 3", out=out)
-    assert out.read_text() == "an earlier one"
+    assert json.loads(out.read_text()) == earlier
 
     resumed, labels = finish(mixture, out=out)
     assert labels[labels.index("Loading the model, to resume") + 1] == "Scoring layer 3 of 4"
@@ -74,12 +74,13 @@ def test_a_failed_write_keeps_the_old_profile_and_the_measurements(dense, tmp_pa
 
     out = tmp_path / "out" / "profile.json"
     out.parent.mkdir()
-    out.write_text("an earlier one")
+    finish(dense, out=out)
+    earlier = out.read_text()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full_disk)
         with pytest.raises(CalibrationError, match=r"No space left on device\. The measurements are kept"):
             finish(dense, out=out)
-    assert [path.read_text() for path in out.parent.iterdir()] == ["an earlier one"]
+    assert [path.read_text() for path in out.parent.iterdir()] == [earlier]
     assert finish(dense, out=tmp_path / "elsewhere.json")[1][-2:] == ["Loading the model, to resume", "Done"]
 
 
