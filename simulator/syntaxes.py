@@ -104,7 +104,7 @@ class Loader(yaml.CSafeLoader):
 
 Loader.add_constructor("tag:yaml.org,2002:int", Loader.construct_number)
 Loader.add_constructor("tag:yaml.org,2002:float", Loader.construct_number)
-Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_scalar)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_number)  # A date stays text.
 Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^\d+(\.\d*)?[eE][-+]?\d+$"), list("0123456789")
 )

@@ -10,8 +10,9 @@ SNIFF_BYTES = 512
 FALLBACK = "halfbyte.windows"
 MAX_MENDED_BYTES = 2**20  # Of damaged UTF-16, in which each bad character is slow to replace.
 STRETCH_BYTES = 2**16
-# By code point. `surrogateescape` puts each byte that is not UTF-8 at 0xDC00 and above.
-AS_WINDOWS = "".join(map(chr, range(0xDC80))) + bytes(range(0x80, 0x100)).decode("cp1252", "replace")
+# By byte, and by code point. `surrogateescape` puts each byte that is not UTF-8 at 0xDC00 and above.
+WINDOWS = bytes(range(0x100)).decode("cp1252", "replace")
+AS_WINDOWS = "".join(map(chr, range(0xDC80))) + WINDOWS[0x80:]
 
 
 def decode(content: bytes, name: str) -> str:
@@ -57,6 +58,8 @@ def _read_as_windows(error: UnicodeError) -> tuple[str, int]:
     # A whole stretch at once, since a call for each byte would take half a minute over a large file.
     stretch = error.object[error.start : error.start + STRETCH_BYTES]
     text, used = codecs.utf_8_decode(stretch, "surrogateescape", len(stretch) == error.end - error.start)
+    if len(text) == used:  # No character of UTF-8 among them, as is usual. This way is many times faster.
+        return codecs.charmap_decode(stretch[:used], "strict", WINDOWS)[0], error.start + used
     return text.translate(AS_WINDOWS), error.start + used
 
 

@@ -63,8 +63,8 @@ def _filled_lines(text: str) -> Iterator[Counted]:
             f"has a line of over {MAX_LINE_CHARACTERS:,} characters, which is the limit. {ONE_A_LINE}"
         )
     lines[0] = re.sub(r"\A(,?)0\Z", r"\1length", lines[0])  # pandas calls a column without a name 0.
-    for padded, count in Counter(lines).items():
-        if _bare(line := padded.strip(" ")) and not COMMENT.match(line):
+    for line, count in Counter(line.strip(" ") for line in lines).items():
+        if _bare(line) and not COMMENT.match(line):
             yield line, count
 
 

@@ -56,7 +56,7 @@ export function changeLists(page) {
       const order = ranking.at_risk ? ["safer", "faster"] : ["faster", "safer"];
       progress.hidden = true;
       node.replaceChildren(progress, ...order.map((name) => list(name, ranking[name], present)));
-      if (ranking.shortage) progress.after(element("p", { class: "warning" }, ranking.shortage));
+      if (ranking.shortage) node.append(element("p", { class: "warning" }, ranking.shortage));
       if (ranking.tried < ranking.candidates) {
         node.append(element("p", { class: "warning" }, `The run is so large that only ${ranking.tried} of ${ranking.candidates} changes were tried.`));
       }
