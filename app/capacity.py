@@ -4,6 +4,7 @@ Knobs don't tell what a run will cost, so a request starts as quick, and turns h
 Heavy work pauses at its checkpoints while there is quick work, and any work stops at one once its client has left.
 """
 
+import gc
 import math
 import sys
 import threading
@@ -27,8 +28,6 @@ QUICK_CPU_S = 0.1  # A few default runs.
 MAX_QUICK_CPU_S = 0.5  # For a request that finds no room among the heavy ones.
 # However much quick work there is, heavy work goes on for the first part of every round.
 ROUND_S, HEAVY_TURN_S = 0.15, 0.025
-# A thread waits this long for the GIL after each system call while another runs Python. The default is 5 ms.
-SWITCH_INTERVAL_S = 0.0005
 
 Answer = TypeVar("Answer")
 
@@ -71,9 +70,10 @@ class Capacity:
         self.jobs = Lane("searches, maps or fits", MAX_LONG_JOBS)
         self.quick_turns = CapacityLimiter(QUICK_THREADS)
         self.threads = CapacityLimiter(math.inf)  # The lanes bound them.
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            _shorten_gil_waits()
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         client = Client(receive)
@@ -84,6 +84,13 @@ class Capacity:
             client.close()
             self.heavy.leave(ticket)
             self.jobs.leave(ticket)
+
+
+def _shorten_gil_waits() -> None:
+    """The event loop waits for the GIL after each system call, and a garbage collection holds it throughout."""
+    sys.setswitchinterval(0.0005)  # The default is 5 ms.
+    gc.freeze()  # numba's objects alone take a tenth of a second to go through.
+    gc.set_threshold(10_000)  # At the default, one large body sets off many full collections.
 
 
 class Ticket:

@@ -22,6 +22,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from halfbyte.simulator.logs import read_log
+from halfbyte.simulator.logs.transport import MAX_FILES, pack_reading
 from halfbyte.simulator.schema import describe_schema
 from tests.server import serving
 
@@ -121,6 +123,8 @@ def heavy_mixes() -> dict[str, list[Request]]:
     rows = "".join(f"{step},95.5\n" for step in range(100_000)).encode()
     log = gzip.compress(b"step,step_time_s\n") + gzip.compress(rows) * 150
     lengths = "".join(f"{tokens}\n" for tokens in range(1, 160_000)).encode()
+    reading = pack_reading(read_log("log", [b"step,step_time_s\n", rows]))
+    fit = json.dumps({"logs": [reading] * MAX_FILES}).encode()
     return {
         "runs that drop most rollouts": [("simulate", fresh(**DROPPING))] * 4,
         "runs at the size limit": [("simulate", fresh(**MOST_TURNS)), ("simulate", fresh(**MOST_STEPS))] * 2,
@@ -132,6 +136,7 @@ def heavy_mixes() -> dict[str, list[Request]]:
             ("map", fresh(**MOST_STEPS)),
             *[("simulate", fresh(**DROPPING))] * 2,
         ],
+        "two fits to 32 long logs and two runs": [("fit", lambda: fit), ("simulate", fresh(**DROPPING))] * 2,
         "two logs and two files of lengths": [("logs", lambda: log), ("lengths", lambda: lengths)] * 2,
     }
 
