@@ -11,9 +11,10 @@ from pathlib import Path
 
 import torch
 
+from halfbyte.kernels.driver import unusable_gpu
 from halfbyte.kernels.lab import FullStack, Lag, Settings, run_lab
 from halfbyte.kernels.lab.settings import SIXTEEN_BITS
-from halfbyte.simulator import Config
+from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.errors import refuse
 from halfbyte.simulator.lab.setup import lab_timing, token_lags
 from halfbyte.simulator.writing import write_atomically
@@ -23,6 +24,8 @@ Job = tuple[Settings, list[Lag]]
 
 
 def best_device() -> str:
+    if trouble := unusable_gpu():
+        raise InputError(f"{trouble} To use the CPU, pass --cpu.")
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 

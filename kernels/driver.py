@@ -1,5 +1,6 @@
 """Why torch sees no GPU on a machine that has one, and what to install."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -18,6 +19,8 @@ BUILDS = {(13, 0): "cu130", (12, 8): "cu128", (12, 0): "cu126"}
 
 def unusable_gpu() -> str | None:
     """The cause and the cure, if there is an NVIDIA driver and torch can't use it."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):  # The user chose the CPU.
+        return None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
@@ -36,9 +39,10 @@ def unusable_gpu() -> str | None:
     build = next((build for least, build in BUILDS.items() if driver >= least), None)
     if build is None:
         return f"{cause} Update the driver to 580 or later."
+    python = shlex.quote(sys.executable)
     return (
-        f"{cause} Install a build that fits: `{shlex.quote(sys.executable)} -m pip install "
-        f"torch=={TORCH}+{build} --index-url https://download.pytorch.org/whl/{build}`."
+        f"{cause} Install a build that fits: `{python} -m pip install uv && {python} -m uv pip install "
+        f"--reinstall-package torch --torch-backend {build} torch=={TORCH}`."
     )
 
 

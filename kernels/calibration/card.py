@@ -1,6 +1,5 @@
 """The local GPU: whether its kernels can be trusted, and how fast it is."""
 
-import os
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from .errors import CalibrationError
 
 def check_driver() -> None:
     """A run on the CPU takes many times as long and times no card, so beside a GPU it must be asked for."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and (problem := unusable_gpu()):
+    if problem := unusable_gpu():
         raise CalibrationError(f"{problem} To calibrate on the CPU, set CUDA_VISIBLE_DEVICES= (to nothing).")
 
 

@@ -162,8 +162,8 @@ def driver(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("cuda", "message"),
     [
-        ("12.8", r"pip install torch==2\.11\.0\+cu128 "),
-        ("12.2", r"pip install torch==2\.11\.0\+cu126 "),
+        ("12.8", r"--torch-backend cu128 torch==2\.11\.0"),
+        ("12.2", r"--torch-backend cu126 torch==2\.11\.0"),
         ("11.8", "Update the driver"),
         ("13.0", "torch finds no GPU"),
     ],
