@@ -14,6 +14,7 @@ import yaml
 
 from .errors import InputError
 from .knobs import unique
+from .pacing import checkpoint, paced
 
 MAX_DEPTH = 32
 MAX_WHOLE_NUMBER = 10**100
@@ -42,9 +43,14 @@ def parse_json(text: str) -> Any:
     _limit(text.count(",") + text.count("["), MAX_JSON_VALUES, "values")
     _limit(text.count(":") + text.count("{"), MAX_JSON_KEYS, "keys and tables")
     try:
-        return check_size(json.loads(text, object_pairs_hook=unique))
+        return check_size(json.loads(text, object_pairs_hook=_paced_table))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+
+
+def _paced_table(pairs: list[tuple[str, Any]]) -> Any:
+    checkpoint()  # The parser holds the GIL everywhere else.
+    return unique(pairs)
 
 
 def _limit(count: int, most: float, what: str) -> None:
@@ -55,10 +61,12 @@ def _limit(count: int, most: float, what: str) -> None:
 def check_size(data: Any, most_values: float = math.inf) -> Any:
     """The limits that hold in every syntax, so that no later code meets a huge or a deep value."""
     level, values = [data], 0
-    for _ in range(MAX_DEPTH + 1):
+    for depth in range(MAX_DEPTH + 1):
         below: list[Any] = []
-        for item in level:
+        for item in paced(level):
             kind = type(item)
+            if depth == MAX_DEPTH and kind in (dict, list):
+                raise ValueError(TOO_DEEP)
             if kind is dict:
                 below += [*item, *item.values()]
             elif kind is list:
@@ -68,10 +76,10 @@ def check_size(data: Any, most_values: float = math.inf) -> Any:
             elif kind is int and abs(item) >= MAX_WHOLE_NUMBER:
                 raise ValueError(TOO_MANY_DIGITS)
         if not below:
-            return data
+            break
         level, values = below, values + len(below)
         _limit(values, most_values, "keys and values")
-    raise ValueError(TOO_DEEP)
+    return data
 
 
 def parse_loose_json(text: str) -> Any:

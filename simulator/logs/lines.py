@@ -8,6 +8,7 @@ where Ray, a job scheduler or a progress bar may have put anything.
 import re
 from collections.abc import Iterable, Iterator
 
+from ..pacing import paced
 from .metrics import SIGNS, recognise
 from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
@@ -29,7 +30,9 @@ class LineReader:
 
     def feed(self, block: str, first_line: int) -> None:
         number, counted_to = first_line, 0
-        for start, end in sorted({span for marker in self.markers for span in _lines_with(block, marker)}):
+        for start, end in paced(
+            sorted({span for marker in self.markers for span in _lines_with(block, marker)})
+        ):
             number += block.count("\n", counted_to, start)
             counted_to, self.width = start, Width.of(block[start:end])
             for part in _without_colours(block[start:end]).split("\r"):

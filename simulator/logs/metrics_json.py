@@ -6,6 +6,7 @@ It is scanned, not parsed, so that it needn't fit in memory and a file that was 
 import re
 from collections.abc import Iterable
 
+from ..pacing import paced
 from .metrics import recognise
 from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
@@ -24,7 +25,7 @@ def read_metrics_json(blocks: Iterable[str], collector: Collector) -> None:
     metric, line, ending = None, 1, ""
     for block in blocks:
         counted_to = 0
-        for entry in ENTRY.finditer(block):
+        for entry in paced(ENTRY.finditer(block)):
             key, text = entry.groups()
             if text is None:
                 metric = recognise(key.replace("\\/", "/"))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError, quote
+from ..pacing import paced
 from .header import HISTORY, Layout, read_header
 from .metrics import BY_UPDATE, SIGNS, recognise
 from .numerals import HOURS_OR_MINUTES, AmbiguousNumberError, looks_cut_short, read_cell
@@ -57,7 +58,7 @@ class Table:
 
     def _lines(self, blocks: Iterable[str]) -> Iterator[str]:
         for block in blocks:
-            for line in io.StringIO(block, newline="\n"):
+            for line in paced(io.StringIO(block, newline="\n")):
                 self.ends_in_mid_line = not line.endswith(("\n", '"'))
                 yield line.rstrip(" \t" if self.layout.delimiter != "\t" else " ").replace('" \n', '"\n')
 

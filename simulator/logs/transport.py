@@ -3,9 +3,10 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ..errors import InputError, quote
+from ..pacing import checkpoint
 from .metrics import BY_UPDATE, FRAMEWORK_OF, SIGNS
 from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, Reading, Skipped, last_wins
 from .run import MAX_STEPS_KEPT
@@ -17,6 +18,11 @@ Text = Annotated[str, Field(max_length=1000)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Step = Annotated[int, Field(ge=0, le=MAX_STEP)]
 Value = Annotated[float, Field(gt=-LARGEST_VALUE, lt=LARGEST_VALUE)]
+
+
+def _paced(pairs: Any) -> Any:
+    checkpoint()  # pydantic holds the GIL everywhere else.
+    return pairs
 
 
 class SentSkipped(BaseModel):
@@ -31,7 +37,12 @@ class SentReading(BaseModel):
     name: Text
     kind: Text = ""
     run: Text | None = None
-    metrics: dict[str, Annotated[list[tuple[Step, Value | None]], Field(min_length=1, fail_fast=True)]]
+    metrics: dict[
+        str,
+        Annotated[
+            list[tuple[Step, Value | None]], Field(min_length=1, fail_fast=True), AfterValidator(_paced)
+        ],
+    ]
     signs: Annotated[list[str], Field(fail_fast=True)] = []
     lines: Count = 0
     lines_used: Count = 0
@@ -76,6 +87,7 @@ def unpack_readings(data: Any) -> list[Reading]:
 def _unpack(sent: SentReading) -> Reading:
     metrics = {}
     for name, pairs in sent.metrics.items():
+        checkpoint()
         steps, values = np.array(pairs, dtype=np.float64).T
         if (
             name in FRAMEWORK_OF

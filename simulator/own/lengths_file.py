@@ -9,6 +9,7 @@ from itertools import chain, islice
 import numpy as np
 
 from ..errors import InputError, quote
+from ..pacing import paced
 from ..spelling import plain_digits, tidy
 from ..syntaxes import cause, parse_json
 from .lengths import MAX_TOKENS, ResponseLengths
@@ -63,7 +64,7 @@ def _filled_lines(text: str) -> Iterator[Counted]:
             f"has a line of over {MAX_LINE_CHARACTERS:,} characters, which is the limit. {ONE_A_LINE}"
         )
     lines[0] = re.sub(r"\A(,?)0\Z", r"\1length", lines[0])  # pandas calls a column without a name 0.
-    for line, count in Counter(line.strip(" ") for line in lines).items():
+    for line, count in paced(Counter(line.strip(" ") for line in paced(lines)).items()):
         if _bare(line) and not COMMENT.match(line):
             yield line, count
 
@@ -164,11 +165,11 @@ def _named_column(header: list[str]) -> int:
 
 def _numbers_among(cells: Counter[str], text: str) -> Counter[str]:
     """Text above and below the numbers is a title or a footer. Text among them is a mistake."""
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
-    numeric = [row for row, cell in enumerate(filled) if NUMBER.fullmatch(cell)]
+    filled = [cell for cell in paced(cells) if cell.lower() not in MISSING]
+    numeric = [row for row, cell in paced(enumerate(filled)) if NUMBER.fullmatch(cell)]
     if not numeric:
         raise InputError(f"has no line that is a number. {ONE_A_LINE}")
-    for row, cell in enumerate(filled):
+    for row, cell in paced(enumerate(filled)):
         if not NUMBER.fullmatch(cell) and (numeric[0] < row < numeric[-1] or SPOILT.fullmatch(cell)):
             raise InputError(f"has {quote(cell)}{_place(cell, text)}, which is not a number. {ONE_A_LINE}")
     return Counter({filled[row]: cells[filled[row]] for row in numeric})
@@ -176,15 +177,17 @@ def _numbers_among(cells: Counter[str], text: str) -> Counter[str]:
 
 def _read_together(cells: list[str]) -> list[float]:
     """One decimal mark holds for the whole file, and the cells that allow only one settle it."""
-    parts = [match.group(1, 2) for cell in cells if (match := NUMBER.fullmatch(cell))]
+    parts = [match.group(1, 2) for cell in paced(cells) if (match := NUMBER.fullmatch(cell))]
     readings, misfits = [], []
     for mark in ".,":
-        plain = [digits if digits.isdecimal() else plain_digits(digits.strip(), mark) for digits, _ in parts]
+        plain = [
+            digits if digits.isdecimal() else plain_digits(digits.strip(), mark) for digits, _ in paced(parts)
+        ]
         if None in plain:
             misfits.append(cells[plain.index(None)])
         else:
             readings.append(
-                [float(f"{number}{part[1] or ''}") for number, part in zip(plain, parts, strict=True)]
+                [float(f"{number}{part[1] or ''}") for number, part in paced(zip(plain, parts, strict=True))]
             )
     if not readings:
         culprits = " and ".join(map(quote, dict.fromkeys(misfits)))
