@@ -15,7 +15,7 @@ lab: .venv/calibrate.stamp
 	$(BIN)/halfbyte lab $(ARGS)
 
 study: .venv/calibrate.stamp
-	$(BIN)/python -m halfbyte.app.lab_study
+	$(BIN)/python -m halfbyte.app.cli.lab_study
 
 test: lint
 	$(BIN)/python -m tests.browser.chromium
@@ -24,6 +24,7 @@ test: lint
 lint: .venv/test.stamp build/mypy/halfbyte
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p halfbyte
 
 bench: .venv/test.stamp
@@ -34,7 +35,7 @@ bench-gpu: .venv/test.stamp
 	$(BIN)/python -m benchmarks.gpu
 
 fit: .venv/base.stamp
-	$(BIN)/python -m halfbyte.simulator.evidence.refit
+	$(BIN)/python -m halfbyte.simulator.tuning.refit
 
 docs: .venv/base.stamp
 	$(BIN)/python -m docs.tables
@@ -52,7 +53,7 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[$*]'
 	@touch $@ .venv/base.stamp
 
-# mypy cannot follow setuptools' package-dir, so it gets the installed layout as links.
+# mypy and import-linter cannot follow setuptools' package-dir, so they get the installed layout as links.
 build/mypy/halfbyte:
 	mkdir -p $@
 	ln -s ../../../app ../../../kernels ../../../simulator $@

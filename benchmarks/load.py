@@ -22,9 +22,9 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.logs import read_log
 from halfbyte.simulator.logs.transport import MAX_FILES, pack_reading
-from halfbyte.simulator.schema import describe_schema
 from tests.server import serving
 
 CLIENTS = 20

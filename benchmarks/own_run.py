@@ -12,10 +12,11 @@ from itertools import permutations
 from typing import NamedTuple
 
 from halfbyte.simulator import Config, Profile
-from halfbyte.simulator.evidence.cases import Case, shipped_cases
-from halfbyte.simulator.logs import fit_run, observe, read_log
-from halfbyte.simulator.logs.fitting import trial_steps
-from halfbyte.simulator.prediction import predict
+from halfbyte.simulator.catalogue.cases import Case, shipped_cases
+from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logfit.fitting import trial_steps
+from halfbyte.simulator.logs import observe, read_log
+from halfbyte.simulator.result.prediction import predict
 
 HEADLINES = (
     "step_time_s",

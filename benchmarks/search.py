@@ -13,13 +13,13 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.speed import MOVE_SLIDER
 from halfbyte.simulator import Config
-from halfbyte.simulator.prediction import predict
 from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.search import search
 from halfbyte.simulator.search.window import plan_window, predict_from_window
 from tests.browser.chromium import launch
 from tests.server import serving
-from tests.simulator import search_rivals as rivals
+from tests.simulator.search import rivals
 
 # Each has more points than a search tries.
 SPACES: dict[str, tuple[Config, dict[str, list[Any]]]] = {

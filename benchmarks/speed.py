@@ -8,14 +8,14 @@ import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from halfbyte.simulator import Config, simulate
-from halfbyte.simulator.costs import estimate_costs
-from halfbyte.simulator.layout import plan_layout
-from halfbyte.simulator.scenarios import SCENARIOS
-from halfbyte.simulator.timing import engine_rules
-from halfbyte.simulator.workload import draw_workload
+from halfbyte.simulator.config.scenarios import SCENARIOS
+from halfbyte.simulator.throughput.costs import estimate_costs
+from halfbyte.simulator.throughput.layout import plan_layout
+from halfbyte.simulator.throughput.timing import engine_rules
+from halfbyte.simulator.throughput.workload import draw_workload
 from tests.browser.chromium import launch
 from tests.server import serving
-from tests.simulator.simpy_model import Cluster
+from tests.simulator.throughput.simpy_model import Cluster
 
 # All 400 steps would take SimPy many minutes. The engine's 400 must beat even these few a hundredfold.
 SIMPY_STEPS = 10

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from playwright.sync_api import sync_playwright
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.prediction import predict
 from halfbyte.simulator.profile import shipped_profile
-from halfbyte.simulator.trace import detailed_timeline
+from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.result.trace import detailed_timeline
 from halfbyte.simulator.why import PARTS, rank_changes
 from tests.browser.chromium import launch
 from tests.server import serving

@@ -6,9 +6,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from halfbyte.simulator.constants import DRIFT, MISMATCH, REWARD, SAMPLER, TIME
+from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.errors import spell
-from halfbyte.simulator.schema import describe_schema
+from halfbyte.simulator.stability.constants import DRIFT, MISMATCH, REWARD
+from halfbyte.simulator.throughput.constants import SAMPLER, TIME
 
 DOCS = Path(__file__).parent
 
@@ -38,7 +39,7 @@ def knobs_page() -> str:
     sections |= {f"`{knob['name']}`": knob["fields"] for knob in knobs if "fields" in knob}
     parts = [
         "# Knobs",
-        "`make docs` writes this page from `simulator/config.py`. [Input](input.md) has the spellings that work,\n"
+        "`make docs` writes this page from the code. [Input](input.md) has the spellings that work,\n"
         "and the files from which the three tables at the end can be read.",
     ]
     for title, members in sections.items():
@@ -49,7 +50,7 @@ def knobs_page() -> str:
 def constants_page() -> str:
     parts = [
         "# Constants",
-        "`make docs` writes this page from `simulator/constants.py`. The equations are in [time](time.md) and\n"
+        "`make docs` writes this page from the code. The equations are in [time](time.md) and\n"
         "[stability](stability.md). A number in the model has one of five bases:",
         "- **measured**: every quantization term, from the profile. [Calibration](calibration.md) lists them.\n"
         "- **published**: stated by, or derived from, a source in the [catalogue](catalogue.md#sources).\n"

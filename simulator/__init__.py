@@ -6,11 +6,11 @@ True
 """
 
 from .config import Config
+from .config.files import load_config, load_lengths, load_model, load_profile
+from .config.links import make_link, parse_link
 from .errors import InputError
-from .files import load_config, load_lengths, load_model, load_profile
-from .links import make_link, parse_link
 from .profile import Profile
-from .simulation import Result, simulate
+from .result.simulation import Result, simulate
 
 __all__ = [
     "Config",

@@ -2,7 +2,7 @@
 
 from .errors import CalibrationError
 from .output import free_name, write_profile
+from .pipeline import calibrate
 from .request import DEFAULT_MODEL
-from .run import calibrate
 
 __all__ = ["DEFAULT_MODEL", "CalibrationError", "calibrate", "free_name", "write_profile"]

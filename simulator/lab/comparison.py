@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..config import Config
-from ..constants import CONSTANTS, FIT, Constants
-from ..data_files import DATA
-from ..prediction import Prediction, predict
+from ..data import DATA, FIT
+from ..result.prediction import Prediction, predict
+from ..stability.constants import CONSTANTS, Constants
 from .results import FINAL_STEPS, by_window
 from .setup import LAB_RATE, lab_config, lab_timing
 

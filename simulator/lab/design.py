@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ..config.scenarios import NVFP4_RECIPE
 from ..errors import Changes
-from ..scenarios import NVFP4_RECIPE
 
 SEEDS = 5
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..config import Config
-from ..relevance import inactive_knobs
+from ..config.relevance import inactive_knobs
 from .design import Setting
 from .setup import lab_timing
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..config import Config
-from ..conflicts import check_conflicts
+from ..config.conflicts import check_conflicts
 from ..errors import Changes, refuse
-from ..timing import Timing, time_run
+from ..throughput.timing import Timing, time_run
 
 LAB_RATE = 3e-4
 LAB_DEFAULTS: Changes = {"batch_size": 8, "group_size": 8, "steps": 150, "learning_rate": LAB_RATE}

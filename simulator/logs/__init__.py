@@ -5,8 +5,7 @@ summary's names (`run`), to which `fitting` fits.
 """
 
 from .detection import read_log, read_log_file
-from .fitting import Fit, fit_run
+from .logged_run import Run, observe
 from .reading import Reading
-from .run import Run, observe
 
-__all__ = ["Fit", "Reading", "Run", "fit_run", "observe", "read_log", "read_log_file"]
+__all__ = ["Reading", "Run", "observe", "read_log", "read_log_file"]

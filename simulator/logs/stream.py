@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
 from ..errors import InputError
-from ..text import open_text
+from ..parsing.text import open_text
 
 BLOCK_CHARACTERS = 2**20
 BUFFER_BYTES = 2**16

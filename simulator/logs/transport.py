@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from ..errors import InputError, quote
 from ..pacing import checkpoint
+from .logged_run import MAX_STEPS_KEPT
 from .metrics import BY_UPDATE, FRAMEWORK_OF, SIGNS
 from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, Reading, Skipped, last_wins
-from .run import MAX_STEPS_KEPT
 
 MAX_FILES = 32
 MAX_UPDATES_KEPT = 4 * MAX_STEPS_KEPT

@@ -6,7 +6,7 @@ Start reading at `run`, then `explore`.
 from .answer import Answer
 from .choices import SEARCHED_KNOBS
 from .goal import Goal
-from .run import search, stream_search
 from .stability_map import stream_map
+from .stages import search, stream_search
 
 __all__ = ["SEARCHED_KNOBS", "Answer", "Goal", "search", "stream_map", "stream_search"]

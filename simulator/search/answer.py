@@ -3,7 +3,7 @@
 from typing import Any, TypedDict
 
 from ..errors import Changes
-from ..simulation import simulate
+from ..result.simulation import simulate
 from .confirm import Confirmation
 from .frontier import MOST_ON_FRONTIER, find_frontier
 from .goal import Figures, Goal

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
+from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..errors import Changes, InputError, closest, quote, spell
-from ..formats import FORMATS
-from ..knobs import Knob, knob_of
-from ..layout import plan_layout
+from ..parsing.knobs import Knob, knob_of
+from ..throughput.layout import plan_layout
 
 PRECISION = "precision"
 MOST_TICKS = 12

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..errors import InputError, Value
-from ..formats import FORMATS
-from ..knobs import knob_of
+from ..parsing.knobs import knob_of
 
 Choices = dict[str, tuple[Value, ...]]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from ..knobs import Knob, Knobs
+from ..parsing.knobs import Knob, Knobs
 
 # Speeds within this share of one another count as equal: another seed moves them about as much.
 TIMING_NOISE = 0.01

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..config import Config
-from ..conflicts import check_conflicts
+from ..config.conflicts import check_conflicts
+from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError
-from ..knobs import knob_of
-from ..layout import Layout, plan_layout, trainer_fits
-from ..relevance import inactive_knobs
+from ..parsing.knobs import knob_of
+from ..throughput.layout import Layout, plan_layout, trainer_fits
 from .choices import SEARCHED_KNOBS, list_choices
 
 FOLLOWING = [name for name in SEARCHED_KNOBS if knob_of(Config.model_fields[name]).follows]

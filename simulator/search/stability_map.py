@@ -4,10 +4,10 @@ from collections.abc import Generator
 from typing import Any
 
 from ..config import Config
+from ..config.relevance import inactive_knobs
 from ..errors import InputError
-from ..layout import trainer_fits
 from ..profile import Profile, shipped_profile
-from ..relevance import inactive_knobs
+from ..throughput.layout import trainer_fits
 from .axes import PRECISION, Axis, make_axis
 from .parallel import in_parallel
 from .window import plan_window, predict_from_window

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from ..conflicts import MAX_ROLLOUT_TURNS, rollout_turns
+from ..config.conflicts import MAX_ROLLOUT_TURNS, rollout_turns
 from ..errors import InputError
-from ..prediction import Prediction
 from ..profile import Profile
+from ..result.prediction import Prediction
 from .goal import Figures, Goal, Rank
 from .parallel import in_parallel
 from .space import Point

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Config
-from ..conflicts import check_conflicts, rollout_turns
-from ..costs import estimate_costs
-from ..factors import Factors
-from ..layout import plan_layout
-from ..prediction import Prediction, predict
+from ..config.conflicts import check_conflicts, rollout_turns
 from ..profile import Profile
-from ..timing import STABILITY_KNOBS, Timing, steady_steps, time_with_costs
+from ..profile.factors import Factors
+from ..result.prediction import Prediction, predict
+from ..throughput.costs import estimate_costs
+from ..throughput.layout import plan_layout
+from ..throughput.timing import STABILITY_KNOBS, Timing, steady_steps, time_with_costs
 
 # The pipeline fills in two lags and rings for two more. So many groups then average out their lengths.
 SETTLING_LAGS = 4

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..config import Config
-from ..prediction import Prediction, predict
 from ..profile import Profile, shipped_profile
+from ..result.prediction import Prediction, predict
 from .bottleneck import find_bottleneck
 from .changes import rank_changes
 from .dropping import describe_dropping

@@ -4,11 +4,11 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import TypedDict
 
-from ..costs import estimate_costs
-from ..engine.state import CAUSES
 from ..errors import InputError
-from ..prediction import Prediction
 from ..profile import Profile
+from ..result.prediction import Prediction
+from ..throughput.costs import estimate_costs
+from ..throughput.engine.state import CAUSES
 from .time_split import LABELS, split_time
 from .what_if import WORK, throughput, with_work
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from ..catalogue.formats import FORMATS
 from ..config import Config
-from ..conflicts import check_conflicts
+from ..config.conflicts import check_conflicts
+from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, Value
-from ..formats import FORMATS
-from ..knobs import knob_of
-from ..layout import Layout, plan_layout, trainer_fits
-from ..relevance import inactive_knobs
+from ..parsing.knobs import knob_of
+from ..throughput.layout import Layout, plan_layout, trainer_fits
 
 # Every other value of these is tried.
 CHOICE_KNOBS = (

@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 
 from ..config import Config
 from ..errors import Changes, InputError
-from ..knobs import knob_of
-from ..layout import describe_shortage, trainer_bytes_per_gpu, trainer_fits
-from ..prediction import Prediction, predict
+from ..parsing.knobs import knob_of
 from ..profile import Profile
-from ..remarks import LOW_RISK
+from ..result.prediction import Prediction, predict
+from ..result.remarks import LOW_RISK
 from ..search.goal import TIMING_NOISE
+from ..throughput.layout import describe_shortage, trainer_bytes_per_gpu, trainer_fits
 from .candidates import candidate_changes
 
 FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")

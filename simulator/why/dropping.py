@@ -5,11 +5,11 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.state import DROPPED, TRAINED
 from ..errors import Changes, InputError
-from ..prediction import Prediction
 from ..profile import Profile
-from ..timing import time_run
+from ..result.prediction import Prediction
+from ..throughput.engine.state import DROPPED, TRAINED
+from ..throughput.timing import time_run
 
 
 class Lengths(TypedDict):

@@ -3,10 +3,10 @@
 from typing import TypedDict
 
 from ..errors import Changes, InputError
-from ..layout import trainer_fits
-from ..prediction import Prediction
 from ..profile import Profile
-from ..timing import time_run
+from ..result.prediction import Prediction
+from ..throughput.layout import trainer_fits
+from ..throughput.timing import time_run
 
 
 class FewerSamplers(TypedDict):

@@ -2,12 +2,12 @@
 
 from typing import TypedDict
 
-from ..constants import SAMPLER
-from ..coverage import weight_bytes
-from ..formats import BF16_BYTES, FORMATS
-from ..gpus import GIB
-from ..layout import kv_bytes_per_token, trainer_bytes_per_gpu
-from ..prediction import Prediction
+from ..catalogue.formats import BF16_BYTES, FORMATS
+from ..catalogue.gpus import GIB
+from ..config.coverage import weight_bytes
+from ..result.prediction import Prediction
+from ..throughput.constants import SAMPLER
+from ..throughput.layout import kv_bytes_per_token, trainer_bytes_per_gpu
 
 
 class Memory(TypedDict):

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ..catalogue.formats import BF16_BYTES, FORMATS, Format
+from ..catalogue.gpus import Gpu
+from ..catalogue.models import Matrices
 from ..config import Config
-from ..costs import BACKWARD_PASSES, FORWARD_PASSES, Costs
-from ..coverage import quantized_share
-from ..formats import BF16_BYTES, FORMATS, Format
-from ..gpus import Gpu
-from ..models import Matrices
-from ..timing import Timing
-from ..workload import draw_workload
+from ..config.coverage import quantized_share
+from ..throughput.costs import BACKWARD_PASSES, FORWARD_PASSES
+from ..throughput.engine.inputs import Costs
+from ..throughput.timing import Timing
+from ..throughput.workload import draw_workload
 
 
 def peak_speedup(gpu: Gpu, format_: Format, decodes: bool) -> tuple[float, str]:

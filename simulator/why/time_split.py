@@ -5,8 +5,8 @@ from typing import Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.state import CAUSES, SAMPLING, TRAINING
-from ..timing import Timing
+from ..throughput.engine.state import CAUSES, SAMPLING, TRAINING
+from ..throughput.timing import Timing
 
 Kind = Literal["working", "thin", "idle"]
 

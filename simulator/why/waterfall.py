@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypedDict
 
+from ..catalogue.formats import FORMATS
 from ..config import Config
-from ..costs import Costs, estimate_costs
 from ..errors import Changes, InputError
-from ..factors import Factors
-from ..formats import FORMATS
-from ..layout import Layout, plan_layout
-from ..prediction import Prediction
 from ..profile import Profile
-from ..timing import time_run
+from ..profile.factors import Factors
+from ..result.prediction import Prediction
+from ..throughput.costs import estimate_costs
+from ..throughput.engine.inputs import Costs
+from ..throughput.layout import Layout, plan_layout
+from ..throughput.timing import time_run
 from .side_levels import peak_speedup, sampler_levels, trainer_levels
 from .what_if import throughput, with_work
 

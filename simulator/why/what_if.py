@@ -1,9 +1,9 @@
 """Runs with one kind of work made cheaper or dearer, which no knob can do."""
 
 from ..config import Config
-from ..costs import Costs
-from ..layout import Layout
-from ..timing import time_with_costs
+from ..throughput.engine.inputs import Costs
+from ..throughput.layout import Layout
+from ..throughput.timing import time_with_costs
 
 # The fields of `Costs`, by the work that they time.
 WORK = {

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from halfbyte.simulator import Config, make_link, parse_link
 from halfbyte.simulator.profile import Card, shipped_profile
 from tests.browser.steps import expect_result_of, saved
-from tests.simulator.own_files import CARD, DEEPSEEK_V3, GPU, LENGTHS, QWEN3_MOE
+from tests.simulator.custom_files import CARD, DEEPSEEK_V3, GPU, LENGTHS, QWEN3_MOE
 
 VIEW = "?v=1&steps=20&view=custom"
 

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from halfbyte.simulator import Config, parse_link
-from halfbyte.simulator.evidence.cases import shipped_cases
+from halfbyte.simulator.catalogue.cases import shipped_cases
 
 CASES = {case.id: case for case in shipped_cases()}
 

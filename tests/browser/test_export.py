@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.export import export
+from halfbyte.simulator.frameworks import export
 from tests.browser.steps import enter, saved
 
 PATH = "/my <b>models</b>/$(it's)"

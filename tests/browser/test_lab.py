@@ -24,7 +24,7 @@ def lab_processes():
 
 def is_lab(process):
     try:
-        return {"halfbyte.app.tethered", "lab"} <= set(process.cmdline())
+        return {"halfbyte.app.cli.tethered", "lab"} <= set(process.cmdline())
     except psutil.NoSuchProcess:
         return False
 

@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from halfbyte.app.api.requests import MAX_BODY_BYTES
+from halfbyte.app.server.requests import MAX_BODY_BYTES
 from halfbyte.simulator import Config, make_link, simulate
+from halfbyte.simulator.config.scenarios import SCENARIOS
+from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.profile import shipped_profile
-from halfbyte.simulator.scenarios import SCENARIOS
-from halfbyte.simulator.schema import describe_schema
 from tests.browser.steps import enter, expect_result_of
 from tests.server import serving
-from tests.simulator.own_files import GPU
+from tests.simulator.custom_files import GPU
 
 MAIN_KNOBS = "off_policy sync_interval batch_size horizon precision sampler_only backward_switch"
 MAIN_KNOBS += " bf16_last_fraction_switch bf16_shared_experts"

@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from playwright.sync_api import expect
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.prediction import predict
+from halfbyte.simulator.result.prediction import predict
 from tests.browser.steps import saved
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "questions.md"

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pytest import approx
 
 from halfbyte.simulator import Config, simulate
-from halfbyte.simulator.trace import chrome_trace
+from halfbyte.simulator.result.trace import chrome_trace
 from tests.browser.steps import enter, expect_result_of, saved
 
 KNOBS = {"steps": 40}

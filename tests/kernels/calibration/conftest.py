@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from halfbyte.kernels.calibration import run
+from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.rollouts import Rollouts
 from tests.kernels.tiny_models import VOCABULARY, save, tiny_model
 

@@ -10,7 +10,8 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
-from halfbyte.kernels.calibration import CalibrationError, calibrate, run
+from halfbyte.kernels.calibration import CalibrationError, calibrate
+from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.grids import RELEASE_FORMATS, Grid, find_grid, move_off
 from halfbyte.kernels.linear import Recipe, round_weight
 from halfbyte.simulator import Config, Profile, load_model, simulate

@@ -13,7 +13,8 @@ import pytest
 import torch
 from transformers import BertConfig, T5Config
 
-from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts, run
+from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts
+from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.harness import Harness
 from tests.kernels.tiny_models import VOCABULARY, save, tiny_model
 

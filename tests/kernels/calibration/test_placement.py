@@ -9,7 +9,8 @@ import torch
 from transformers import AutoModelForCausalLM, Qwen3MoeConfig
 
 from halfbyte.kernels import selfcheck
-from halfbyte.kernels.calibration import CalibrationError, calibrate, card, placement, run
+from halfbyte.kernels.calibration import CalibrationError, calibrate, card, placement
+from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.rollouts import plan_batches
 
 GB = 10**9

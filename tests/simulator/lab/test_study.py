@@ -5,12 +5,14 @@ import copy
 import pytest
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.constants import CONSTANTS, FIT, Constants
-from halfbyte.simulator.lab import effects, fitting
+from halfbyte.simulator.data import FIT
 from halfbyte.simulator.lab.comparison import is_held_out, shipped_study
 from halfbyte.simulator.lab.design import SEEDS, SETTINGS
 from halfbyte.simulator.lab.results import summarize
 from halfbyte.simulator.lab.setup import lab_config, lab_timing, token_lags
+from halfbyte.simulator.stability.constants import CONSTANTS, Constants
+from halfbyte.simulator.tuning import lab_effects as effects
+from halfbyte.simulator.tuning import lab_scale as fitting
 
 
 def collapses(name):

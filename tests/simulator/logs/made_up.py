@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from halfbyte.simulator.costs import estimate_costs
 from halfbyte.simulator.logs import observe, read_log
-from halfbyte.simulator.prediction import predict
 from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.throughput.costs import estimate_costs
 
 SAMPLES = Path(__file__).parent / "samples"  # Made up too, in the frameworks' shapes.
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halfbyte.simulator import Config, InputError
-from halfbyte.simulator.logs import fit_run, observe, read_log, stream
+from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logs import observe, read_log, stream
 from halfbyte.simulator.logs import reading as reading_module
 from halfbyte.simulator.logs.metrics import PLAIN_FIELDS
 from halfbyte.simulator.logs.transport import pack_reading, unpack_readings

@@ -1,0 +1,33 @@
+"""The `halfbyte` command."""
+
+import typer
+
+from . import calibrate, export, fit, lab, search, selfcheck, serve, simulate, validate, why
+
+app = typer.Typer(
+    help="Throughput against stability in low-precision, asynchronous RL.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+COMMANDS = (
+    serve.serve,
+    simulate.simulate,
+    why.why,
+    search.search,
+    export.export,
+    fit.fit,
+    validate.validate,
+    calibrate.calibrate,
+    selfcheck.selfcheck,
+    lab.lab,
+)
+
+for command in COMMANDS:
+    # A command with a context takes extra arguments, which lets one `--set` have several pairs.
+    app.command(context_settings={"allow_extra_args": "context" in command.__annotations__})(command)
+
+
+def main() -> None:
+    app(prog_name="halfbyte")

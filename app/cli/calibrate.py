@@ -1,0 +1,140 @@
+"""`halfbyte calibrate`: run the measurement with a progress bar, and compare it with the shipped profile."""
+
+import json
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from halfbyte.simulator import Config, InputError, Profile, make_link
+from halfbyte.simulator.config.scenarios import NVFP4_RECIPE
+from halfbyte.simulator.profile import shipped_profile
+
+from .options import Json, print_json, refusals
+from .report import print_changes, stderr, stdout
+
+Report = Callable[[int, int, str], None]
+INTERRUPTED = 130
+HEADLINE = re.compile(r"\w+\.(kl|(floor|weights|activations|sampler_only)_kl)")
+
+
+def calibrate(
+    model: Annotated[
+        str | None, typer.Option(help="A Hugging Face name or a folder. By default, a 1B MoE.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Measure every format and correction.")] = False,
+    formats: Annotated[
+        str | None, typer.Option(help="Such as nvfp4,hif4. By default MXFP8 and NVFP4, or all with --full.")
+    ] = None,
+    tokens: Annotated[
+        int | None, typer.Option(help="Tokens to sample and score. By default 512, or 1024 with --full.")
+    ] = None,
+    prompts: Annotated[
+        Path | None, typer.Option(help="Your own prompts: a text file with one a line, or JSONL.")
+    ] = None,
+    max_memory: Annotated[
+        float | None,
+        typer.Option(metavar="GB", help="For each GPU, or for the CPU without one. The rest is offloaded."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="By default profile.json, or the next free name. A file is replaced only if nothing in it is lost."
+        ),
+    ] = None,
+    as_json: Json = False,
+    progress: Annotated[
+        bool, typer.Option("--progress", help="Report progress as lines of JSON on standard error.")
+    ] = False,
+) -> None:
+    """Measure quantization error on a real model, and write a profile. An interrupted run resumes."""
+    with refusals(as_json), _stopping_cleanly(), _reporting(as_lines=progress) as report:
+        try:
+            from halfbyte.kernels import calibration
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"Calibration needs {error.name}, which is not installed. In a checkout, run `make calibrate`, "
+                "or `pip install '.[calibrate]'`."
+            ) from None
+        out = out or calibration.free_name()
+        try:
+            measured = calibration.calibrate(
+                calibration.DEFAULT_MODEL if model is None else model,
+                formats,
+                tokens,
+                full=full,
+                prompts=prompts,
+                max_memory_gb=max_memory,
+                out=out,
+                progress=report,
+                warn=lambda text: stderr.print(f"Warning: {text}", style="yellow"),
+            )
+        except calibration.CalibrationError as error:
+            raise InputError(str(error)) from None
+    if as_json:
+        print_json(measured)
+    else:
+        _print_headlines(measured)
+        print_changes(_compare(Profile.model_validate(measured), out))
+
+
+def _print_headlines(measured: dict[str, Any]) -> None:
+    table = Table(
+        "KL per token", *(Column(name, justify="right") for name in ("measured", "95% interval")), box=None
+    )
+    for term, (low, high) in measured["details"]["intervals"].items():
+        if HEADLINE.fullmatch(term):
+            table.add_row(term, f"{measured['terms'][term]:.3g}", f"{low:.2g} to {high:.2g}")
+    stdout.print(f"Measured on: {measured['source']['device']}")
+    stdout.print(table, "")
+
+
+def _compare(profile: Profile, out: Path) -> dict[str, Any]:
+    shipped = shipped_profile()
+    return {
+        "out": str(out),
+        "shipped_model": shipped.source.model,
+        "changes": [
+            {"term": term, "shipped": shipped.terms[term], "measured": value}
+            for term, value in profile.terms.items()
+            if term in shipped.terms
+        ],
+        "link": make_link(Config.model_validate(NVFP4_RECIPE), profile),
+    }
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A scheduler's SIGTERM is treated as Ctrl-C is."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        stderr.print("Stopped. Run the same command again to resume.")
+        raise typer.Exit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _reporting(as_lines: bool) -> Iterator[Report]:
+    """JSON for a program, a bar for a terminal, and plain lines for a log."""
+    if as_lines:
+        yield lambda done, total, label: print(
+            json.dumps({"done": done, "total": total, "label": label}), file=sys.stderr, flush=True
+        )
+    elif not stderr.is_terminal:
+        yield lambda done, total, label: stderr.print(f"[{done}/{total}] {label}")
+    else:
+        text = TextColumn("{task.description}", markup=False)
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text
+        with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Starting", total=None)
+            yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)

@@ -1,0 +1,110 @@
+"""`halfbyte fit`."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+
+from halfbyte.simulator import InputError, Profile, make_link
+from halfbyte.simulator.config.files import files_read, profile_from_bytes
+from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logs import Run, observe, read_log_file
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.writing import Output
+
+from .fit_report import print_fit
+from .inputs import gather_inputs
+from .options import Json, ProfileFile, Settings, print_json, refusals
+from .report import stderr
+
+QUIET_BYTES = 2**25  # Read in about a second.
+
+
+def fit(
+    logs: Annotated[
+        list[str], typer.Argument(metavar="LOG...", help="One run's logs or metric exports, plain or gzip.")
+    ],
+    source: Annotated[
+        str | None, typer.Option("--config", metavar="FILE or LINK", help="The knobs that describe the run.")
+    ] = None,
+    settings: Settings = None,
+    profile_file: ProfileFile = None,
+    run_name: Annotated[
+        str | None, typer.Option("--run", metavar="NAME", help="Which run, in an export that holds several.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Save the fitted profile. The link carries it too.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit the model to the log of a real run."""
+    # The later pairs of `--set a=1 b=2` arrive among the logs.
+    pairs = [log for log in logs if settings and _is_setting(log)]
+    paths = [log for log in logs if log not in pairs]
+    with refusals(as_json):
+        with files_read() as inputs:
+            # What an earlier log filled in, this one fills in anew.
+            config, profile = gather_inputs(
+                source, [*(settings or []), *pairs], profile_file, keep_adopted=False
+            )
+        if profile_file:
+            inputs.remove(profile_file)  # The fit extends it.
+        output = out and Output("--out", out, partial(_loss, profile or shipped_profile()), [*paths, *inputs])
+        run = _read(paths, run_name)
+        with stderr.status("Fitting. The first run compiles the engine, which takes about 20 seconds."):
+            config, profile, report = fit_run(run, config, profile, same_run=source is None)
+        report |= {"link": make_link(config, profile), "out": out and str(out)}
+        if output:
+            output.write(json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")
+    if as_json:
+        print_json(report)
+    else:
+        print_fit(report)
+
+
+def _is_setting(argument: str) -> bool:
+    name, equals, _ = argument.partition("=")
+    return bool(equals) and "/" not in name and not os.path.exists(argument)  # noqa: PTH110
+
+
+def _loss(base: Profile, content: bytes) -> str | None:
+    """What would be lost if a fit on top of `base` replaced this content."""
+    try:
+        earlier = profile_from_bytes(content, "The file")
+    except InputError:
+        return "is not an earlier fit"
+    if base.keeps_calibration_of(earlier):
+        return None
+    return "holds a calibration that this fit would not keep (to add the fit to it, give it as --profile too)"
+
+
+def _read(paths: list[str], run_name: str | None) -> Run:
+    total_bytes = sum(Path(path).stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113
+    with _reporting(total_bytes) as advance:
+        return observe([read_log_file(path, run_name, advance) for path in dict.fromkeys(paths)])
+
+
+@contextmanager
+def _reporting(total_bytes: int) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+    if stderr.is_terminal:
+        columns = TextColumn("Reading"), BarColumn(), DownloadColumn(), TimeRemainingColumn()
+        with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("", total=total_bytes or None)
+            yield lambda count: bar.advance(task, count)
+        return
+    done_bytes = 0
+
+    def advance(count: int) -> None:
+        nonlocal done_bytes
+        before, done_bytes = done_bytes, done_bytes + count
+        if total_bytes > QUIET_BYTES and 10 * done_bytes // total_bytes > 10 * before // total_bytes:
+            stderr.print(f"Read {done_bytes / total_bytes:.0%} of {total_bytes / 1e6:,.0f} MB.")
+
+    yield advance

@@ -1,0 +1,103 @@
+"""`halfbyte lab`."""
+
+import json
+import math
+import sys
+from typing import Annotated, Any
+
+import typer
+from rich.progress import track
+from rich.table import Column, Table
+
+from halfbyte.simulator import Config, InputError
+from halfbyte.simulator.lab.results import lab_result
+from halfbyte.simulator.lab.setup import lab_config
+
+from .inputs import gather_inputs
+from .options import Json, Settings, Source, print_json, refusals
+from .report import figure, stderr, stdout
+
+ROWS = 10
+COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective_sample_share")
+
+
+def _module(flag: str, help: str) -> Any:
+    return typer.Option(flag, help=help, rich_help_panel="Full-Stack FP4's modules, for the trainer")
+
+
+def lab(
+    context: typer.Context,
+    source: Source = None,
+    settings: Settings = None,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Run on the CPU, though there is a GPU.")] = False,
+    as_json: Json = False,
+    progress: Annotated[
+        bool, typer.Option("--progress", help="Report each step as a line of JSON on standard error.")
+    ] = False,
+    lora_svd: Annotated[
+        bool, _module("--lora-svd", "Keep each quantized layer's low-rank part in BF16.")
+    ] = False,
+    fp4_adam: Annotated[bool, _module("--fp4-adam", "Store Adam's second moment in NVFP4.")] = False,
+    fp4_muon: Annotated[bool, _module("--fp4-muon", "Run Muon's Newton-Schulz in NVFP4.")] = False,
+    fp4_attention: Annotated[
+        bool, _module("--fp4-attention", "Round attention's Q, K, V and dS to NVFP4.")
+    ] = False,
+) -> None:
+    """Train a tiny model by real RL, with these knobs."""
+    flags = {"lora_svd": lora_svd, "fp4_adam": fp4_adam, "fp4_muon": fp4_muon, "fp4_attention": fp4_attention}
+    modules = [name for name, is_set in flags.items() if is_set]
+    with refusals(as_json):
+        config = lab_config(gather_inputs(source, [*(settings or []), *context.args], None)[0])
+        records = _train(config, modules, cpu, progress)
+    result = lab_result(config, records) | {"full_stack": modules}
+    result["warnings"] += _overflow_warnings(records)
+    if as_json:
+        print_json(_with_nulls(result))
+    else:
+        _print_run(result)
+
+
+def _train(config: Config, modules: list[str], cpu: bool, as_lines: bool) -> list[dict[str, float]]:
+    try:
+        from .lab_runs import best_device, run_steps
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"The lab needs {error.name}, which is not installed. In a checkout, run `make lab`, "
+            "or `pip install '.[calibrate]'`."
+        ) from None
+    steps, records = run_steps(config, "cpu" if cpu else best_device(), modules), []
+    for record in track(steps, "Training", config.steps, console=stderr, transient=True, disable=as_lines):
+        records.append(record)
+        if as_lines:
+            line = {"step": len(records), "steps": config.steps} | record
+            print(json.dumps(_with_nulls(line)), file=sys.stderr, flush=True)
+    return records
+
+
+def _overflow_warnings(records: list[dict[str, float]]) -> list[str]:
+    for step, record in enumerate(records, 1):
+        if not all(map(math.isfinite, record.values())):
+            return [f"The model overflowed at step {step}, so from there only reward means anything."]
+    return []
+
+
+def _with_nulls(data: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    return json.loads(json.dumps(data), parse_constant=lambda _: None)
+
+
+def _print_run(result: dict[str, Any]) -> None:
+    series, summary = result["series"], result["summary"]
+    names = (Column(name.replace("_", " "), justify="right") for name in ("steps", *COLUMNS))
+    table, steps = Table(*names, box=None), len(series["step"])
+    stride = -(-steps // ROWS)
+    for start in range(0, steps, stride):
+        parts = [series[name][start : start + stride] for name in COLUMNS]
+        table.add_row(
+            f"{start + 1}-{start + len(parts[0])}", *(figure(sum(part) / len(part)) for part in parts)
+        )
+    stdout.print(table)
+    fate = f"Collapsed at step {summary['collapse_step']}" if summary["collapse_step"] else "Held"
+    stdout.print(f"\n{fate}, with a final reward of {summary['final_reward']:.2f}.", style="bold")
+    for warning in result["warnings"]:
+        stdout.print(f"Warning: {warning}", style="yellow")

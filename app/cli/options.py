@@ -1,0 +1,48 @@
+"""What the commands share: their options, their JSON output, and how they refuse."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from halfbyte.simulator import InputError
+
+from .report import stderr
+
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")
+]
+ProfileFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--profile",
+        help="A profile from `halfbyte calibrate` or `halfbyte fit`. With no file or link, a fit's run is the start.",
+    ),
+]
+Source = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[FILE or LINK]", help="A JSON, YAML or TOML file, or a quoted link from any host."
+    ),
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="Set a knob. Repeat it for more.")
+]
+
+
+@contextmanager
+def refusals(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        stderr.print(f"Error: {error}", style="red")
+        if as_json:
+            print_json(error.as_json())
+        raise typer.Exit(2) from None
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, allow_nan=False))

@@ -1,0 +1,35 @@
+"""`halfbyte selfcheck`: the kernels against their twins on this machine's GPU. Exits with 1 if one differs."""
+
+from typing import Annotated
+
+import typer
+
+from halfbyte.simulator import InputError
+
+from .options import Json, print_json, refusals
+from .report import stderr, stdout
+
+
+def selfcheck(
+    device: Annotated[str, typer.Option(help="The GPU to check, such as cuda:1.")] = "cuda",
+    as_json: Json = False,
+) -> None:
+    """Compare every kernel with its reference on this machine's GPU, and time it."""
+    with refusals(as_json):
+        try:
+            from halfbyte.kernels import selfcheck as kernels
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"The self-check needs {error.name}, which is not installed. In a checkout, run "
+                "`pip install '.[calibrate]'`."
+            ) from None
+        try:
+            with stderr.status("Starting") as status:
+                report = kernels.selfcheck(device, status.update if stderr.is_terminal else stderr.print)
+        except kernels.SelfcheckError as error:
+            raise InputError(str(error)) from None
+    if as_json:
+        print_json(report)
+    else:
+        stdout.print(kernels.as_text(report))
+    raise typer.Exit(0 if report["passed"] else 1)

@@ -1,0 +1,92 @@
+"""`halfbyte validate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from halfbyte.simulator import load_profile
+from halfbyte.simulator.catalogue.cases import shipped_cases
+from halfbyte.simulator.validation import report as validation
+from halfbyte.simulator.validation.report import load_cases
+
+from .options import Json, ProfileFile, print_json, refusals
+from .report import figure, printable, stderr, stdout
+
+SCHEMES = {"by_study": "study left out", "by_setup": "model and GPU left out"}
+NO_FIGURES = (
+    "No error figure applies. They need step_time_s, logprob_gap, kl, a collapse, or two cases of one study."
+)
+
+
+def validate(
+    cases_file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[CASES]", help="A JSON list of measured runs. By default, the published ones."
+        ),
+    ] = None,
+    profile_file: ProfileFile = None,
+    as_json: Json = False,
+) -> None:
+    """Compare predictions with measured runs."""
+    with refusals(as_json):
+        cases = load_cases(cases_file) if cases_file else None
+        profile = load_profile(profile_file) if profile_file else None
+        with Progress(console=stderr, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Simulating", total=len(cases or shipped_cases()))
+            report = validation.validate(cases, profile, lambda: bar.advance(task))
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report)
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    numbers = (Column(name, justify="right") for name in ("measured", "predicted", "error"))
+    cases = Table(Column("case", overflow="fold"), "field", *numbers, box=None)
+    for case in report["cases"]:
+        names = [name for name, value in case["measured"].items() if value is not None]
+        for index, name in enumerate(names):
+            cases.add_row("" if index else printable(case["id"]), printable(name), *_compare(case, name))
+    stdout.print(cases)
+    if any(case["ratios_only"] for case in report["cases"]):
+        stdout.print(
+            "An error in brackets is of a ratios-only case: only its ratio to its study's first counts."
+        )
+    for case in report["cases"]:
+        if case["refusal"]:
+            stdout.print(printable(f"{case['id']} counts as a miss: {case['refusal']}"), style="yellow")
+    for warning in report["warnings"]:
+        stdout.print(f"Warning: {warning}", style="yellow")
+
+    held_out = report.get("cross_validated", {})
+    headers = ("count", "fitted" if held_out else "value", *map(SCHEMES.get, held_out))
+    figures = Table("", *(Column(str(name), justify="right") for name in headers), box=None)
+    for name, entry in report["figures"].items():
+        if entry["count"]:
+            values = (_spell(each) for each in (entry, *(scheme[name] for scheme in held_out.values())))
+            figures.add_row(entry["label"], str(entry["count"]), *values)
+    stdout.print()
+    stdout.print(figures if figures.row_count else NO_FIGURES)
+
+
+def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:
+    measured, summary = case["measured"][name], case["predicted"]
+    if name == "collapsed":
+        said = "yes" if measured else "no"
+        called = "none" if summary is None else "no" if summary["collapse_step"] is None else "yes"
+        return said, called, "" if said == called else "miss"
+    predicted = (summary or {}).get("final_reward" if name == "score" else name)
+    if predicted is None or name == "score" or not measured:
+        return figure(measured), figure(predicted), "miss" if predicted is None else ""
+    error = f"{predicted / measured - 1:+.0%}"
+    return figure(measured), figure(predicted), f"({error})" if case["ratios_only"] else error
+
+
+def _spell(entry: dict[str, Any]) -> str:
+    if entry["value"] is None:
+        return "a miss"
+    return format(entry["value"], ".1%" if entry["kind"] == "error" else ".2f")

@@ -1,0 +1,127 @@
+"""`halfbyte why`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Column, Table
+
+from halfbyte.simulator.config.files import files_read
+from halfbyte.simulator.errors import spell
+from halfbyte.simulator.result.trace import chrome_trace
+from halfbyte.simulator.why import explain
+from halfbyte.simulator.why.changes import Ranking
+from halfbyte.simulator.why.memory import Memory
+from halfbyte.simulator.why.time_split import TimeSplit
+from halfbyte.simulator.why.waterfall import Waterfall
+from halfbyte.simulator.writing import Output
+
+from .inputs import gather_inputs
+from .options import Json, ProfileFile, Settings, Source, print_json, refusals
+from .report import stderr, stdout
+
+TraceFile = Annotated[
+    Path | None,
+    typer.Option("--trace", help="Also write the timeline there, as a Chrome trace for Perfetto."),
+]
+KINDS = {"working": "{}", "thin": "thin batch: {}", "idle": "idle: {}"}
+
+
+def why(
+    context: typer.Context,
+    source: Source = None,
+    settings: Settings = None,
+    profile_file: ProfileFile = None,
+    trace_file: TraceFile = None,
+    as_json: Json = False,
+) -> None:
+    """Name the bottleneck, say where the time goes, and rank the changes that help most."""
+    with refusals(as_json):
+        with files_read() as inputs:
+            config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+        output = trace_file and Output("--trace", trace_file, _loss, inputs)
+        with stderr.status("Trying single changes."):
+            if output:
+                output.write(json.dumps(chrome_trace(config, profile)))
+            answer = explain(config, profile)
+    if as_json:
+        print_json(answer)
+        return
+    stdout.print(answer["bottleneck"]["sentence"], style="bold")
+    if answer["fewer_samplers"]:
+        stdout.print(answer["fewer_samplers"]["sentence"])
+    _print_time(answer["time"])
+    _print_waterfall(answer["waterfall"])
+    _print_memory(answer["memory"])
+    stdout.print(f"\n{answer['dropping']['sentence']}")
+    _print_changes(answer["changes"])
+
+
+def _loss(content: bytes) -> str | None:
+    """A profiler's trace has the same format, but can't be made again."""
+    try:
+        is_ours = "rollouts_shown_one_in" in json.loads(content)["otherData"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        is_ours = False
+    return None if is_ours else "is not a trace that halfbyte wrote"
+
+
+def _print_table(header: list[str], rows: list[list[Any]]) -> None:
+    table = Table(
+        Column(header[0], overflow="fold"), *(Column(name, justify="right") for name in header[1:]), box=None
+    )
+    for row in rows:
+        table.add_row(*row)
+    stdout.print()
+    stdout.print(table)
+
+
+def _print_time(time: TimeSplit) -> None:
+    for side, slices in (("Samplers", time["samplers"]), ("Trainer", time["trainer"])):
+        rows = [
+            [KINDS[each["kind"]].format(each["label"]), f"{each['seconds']:,.2f}", f"{each['share']:.1%}"]
+            for each in slices
+        ]
+        _print_table([side, "s a step", "share"], rows)
+
+
+def _print_waterfall(waterfall: Waterfall) -> None:
+    stdout.print(f"\n{waterfall['sentence']}")
+    if rows := [
+        [step["label"], f"{step['factor']:.3f}", f"{step['speedup']:.3f}"] for step in waterfall["steps"]
+    ]:
+        _print_table(["From the peak", "factor", "speed-up"], rows)
+
+
+def _print_memory(memory: Memory) -> None:
+    sampler = memory["sampler_gib"]
+    stdout.print(
+        f"\nOf {memory['gpu_gib']:.0f} GiB, a sampler GPU holds {sampler['weights']:.1f} of weights and at most "
+        f"{sampler['kv_peak']:.1f} of KV cache, with {sampler['kv_spare']:.1f} more to spare. "
+        f"A trainer GPU holds {sum(memory['trainer_gib'].values()):,.1f}, before activations."
+    )
+
+
+def _print_changes(ranking: Ranking) -> None:
+    if ranking["shortage"]:
+        stdout.print(f"\n{ranking['shortage']}", style="yellow")
+    for title, suggestions in (("Faster", ranking["faster"]), ("Safer", ranking["safer"])):
+        rows = [
+            [
+                " ".join(f"{name}={spell(value)}" for name, value in each["change"].items()),
+                f"{each['summary']['tokens_per_s']:,.0f}",
+                f"{each['throughput_ratio'] - 1:+.0%}",
+                f"{each['summary']['stability_margin']:.0%}",
+                f"{each['summary']['collapse_risk']:.0%}",
+            ]
+            for each in suggestions
+        ]
+        if rows:
+            _print_table([f"{title}, with --set", "tokens/s", "change", "margin", "risk"], rows)
+        else:
+            stdout.print(f"\nNo single change makes it notably {title.lower()}.")
+    if ranking["tried"] < ranking["candidates"]:
+        stdout.print(
+            f"\nThe run is so large that only {ranking['tried']} of {ranking['candidates']} changes were tried."
+        )

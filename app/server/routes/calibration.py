@@ -1,0 +1,76 @@
+"""Calibrating on the serving machine, for its own page only. One job at a time, shared by all its tabs."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+
+from halfbyte.simulator import InputError, Profile
+from halfbyte.simulator.errors import BusyError, quote
+from halfbyte.simulator.profile import shipped_profile
+
+from ..calibration_job import CalibrationJob
+from ..local_only import OwnPageOnly
+from ..openapi import json_body
+from ..requests import read_object
+
+GUARD = OwnPageOnly(
+    "calibration", "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
+)
+START_BODY = {
+    "type": "object",
+    "properties": {"model": {"type": ["string", "null"]}, "full": {"type": "boolean"}},
+    "additionalProperties": False,
+}
+
+router = APIRouter(prefix="/api/calibration")
+
+
+@router.get("")
+async def status(request: Request) -> dict[str, Any]:
+    """The models on offer and the latest job; or, under `refusal`, why this client can't calibrate."""
+    if refusal := GUARD.refusal(request):
+        return {"refusal": refusal, "default_model": None, "models": [], "job": None}
+    job = _job(request)
+    return {
+        "refusal": None,
+        "default_model": shipped_profile().source.model,
+        "models": request.app.state.calibration_models,
+        "job": job and job.describe(),
+    }
+
+
+@router.get("/shipped")
+async def shipped() -> Profile:
+    """The shipped profile, with its details."""
+    return shipped_profile()
+
+
+@router.post("/start", openapi_extra=json_body(START_BODY))
+async def start(request: Request) -> dict[str, Any]:
+    """The body may name a `model` on offer, and set `full`. The answer is the status."""
+    GUARD.require(request)
+    body = await read_object(request)
+    model, full = body.pop("model", None), body.pop("full", False)
+    if body or not isinstance(full, bool):
+        raise InputError('A calibration takes only a model and true or false: {"model": null, "full": true}.')
+    if model is not None and model not in request.app.state.calibration_models:
+        raise InputError(
+            f"The model {quote(model)} is not on offer. Name it with `halfbyte serve --calibration-model`."
+        )
+    if (job := _job(request)) and not job.is_over:
+        raise BusyError("A calibration is running already. Wait for it, or cancel it.")
+    request.app.state.calibration_job = CalibrationJob(model, full)
+    return await status(request)
+
+
+@router.post("/cancel")
+async def cancel(request: Request) -> dict[str, Any]:
+    """Stops the job, if one is running. The answer is the status."""
+    GUARD.require(request)
+    if job := _job(request):
+        job.cancel()
+    return await status(request)
+
+
+def _job(request: Request) -> CalibrationJob | None:
+    return getattr(request.app.state, "calibration_job", None)

@@ -1,0 +1,87 @@
+"""The lab's study beside the simulator, and real runs for the server's own page, one at a time."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response, StreamingResponse
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from halfbyte.simulator import Config
+from halfbyte.simulator.errors import BusyError, refuse
+from halfbyte.simulator.lab.comparison import compare_study, simulate_in_lab
+from halfbyte.simulator.lab.results import WINDOW_STEPS
+from halfbyte.simulator.lab.setup import LAB_DEFAULTS, lab_config
+
+from ..lab_job import IN_A_TERMINAL, Reports, lab_job
+from ..local_only import OwnPageOnly
+from ..openapi import config_body
+from ..requests import compute, config_from, json_response, read_object
+
+MAX_UPDATES = 1000
+MAX_ROLLOUTS = 80_000
+GUARD = OwnPageOnly("lab run", f"{IN_A_TERMINAL}.")
+
+router = APIRouter(prefix="/api/lab")
+
+
+@router.get("")
+async def study(request: Request) -> Response:
+    """Each setting of the study, with its measured and its simulated curves."""
+    return json_response(await compute(request, compare_study))
+
+
+@router.get("/run")
+async def terms(request: Request) -> dict[str, Any]:
+    """The lab's own defaults, and under `refusal` why this client can't start a run, if so."""
+    return {"refusal": GUARD.refusal(request), "defaults": LAB_DEFAULTS, "window_steps": WINDOW_STEPS}
+
+
+@router.post("/run", openapi_extra=config_body())
+async def run(request: Request) -> Response:
+    """One JSON object a line: the `simulated` curves, each step, and last a `summary` or an `error`.
+
+    The run stops when its client goes.
+    """
+    GUARD.require(request)
+    config = lab_config(config_from(request, await read_object(request))[0])
+    _check_size(config)
+    simulated = await compute(request, simulate_in_lab, config)
+    if getattr(request.app.state, "lab_is_running", False):
+        raise BusyError("Another tab's lab run is in progress. Wait for it, or cancel it there.")
+    request.app.state.lab_is_running = True
+    return _Run(config, {"simulated": simulated})
+
+
+def _check_size(config: Config) -> None:
+    most_steps = min(
+        MAX_UPDATES // config.minibatches, MAX_ROLLOUTS // (config.batch_size * config.group_size)
+    )
+    if config.steps > most_steps:
+        cause = (
+            f"From the page, a lab run takes at most {MAX_UPDATES:,} updates and {MAX_ROLLOUTS:,} rollouts; "
+            "`halfbyte lab` in a terminal takes more."
+        )
+        raise refuse("steps", cause, steps=most_steps)
+
+
+class _Run(Response):
+    """It holds the child itself, since a stream that is cut off or never started runs no cleanup of its own."""
+
+    def __init__(self, config: Config, opening: dict[str, Any]) -> None:
+        super().__init__()
+        self.config, self.opening = config, opening
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with lab_job(self.config) as reports:
+                lines = StreamingResponse(self._lines(reports), media_type="application/x-ndjson")
+                await lines(scope, receive, send)
+        finally:
+            scope["app"].state.lab_is_running = False
+
+    async def _lines(self, reports: Reports) -> AsyncIterator[bytes]:
+        yield to_json(self.opening) + b"\n"
+        async for report in reports:
+            yield to_json(report, inf_nan_mode="null") + b"\n"

@@ -1,0 +1,82 @@
+"""Routes that read what a user typed, pasted or dropped. They get content, and never a path or an address to follow."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from halfbyte.simulator import Config, Profile, parse_link
+from halfbyte.simulator.config.facts import describe_own
+from halfbyte.simulator.config.files import (
+    lengths_from_bytes,
+    model_from_bytes,
+    parse_config,
+    profile_from_bytes,
+)
+from halfbyte.simulator.config.links import pack_profile
+from halfbyte.simulator.parsing.text import decode
+
+from ..openapi import SCHEMAS, config_body, json_body, raw_body
+from ..requests import MAX_BODY_BYTES, compute, json_response, long_job, read_body, read_object
+
+MAX_LENGTHS_BYTES = 8 * 2**20
+MODEL_EXAMPLE = (
+    '{"num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32, '
+    '"intermediate_size": 14336, "vocab_size": 128256}'
+)
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/knobs", openapi_extra=config_body())
+async def knobs(request: Request) -> Response:
+    """The body is knobs in any spelling. The answer has their plain values, and facts on the user's own."""
+    config, _ = await compute(request, parse_config, await read_object(request))
+    return _described(config)
+
+
+@router.post("/model", openapi_extra=raw_body("A Hugging Face config.json", MODEL_EXAMPLE))
+async def model(request: Request) -> Response:
+    """The answer is that of /api/knobs, for the model that the file describes."""
+    own = await compute(request, model_from_bytes, await read_body(request), "The file")
+    return _described(Config(model="custom", custom_model=own))
+
+
+@router.post("/lengths", openapi_extra=raw_body("A column of response lengths", "tokens\n812\n4096\n1530\n"))
+async def lengths(request: Request) -> Response:
+    """The answer is that of /api/knobs, for the lengths in the file."""
+    content = await read_body(request, MAX_LENGTHS_BYTES)
+    if len(content) > MAX_BODY_BYTES:
+        long_job(request)
+    return _described(
+        Config(response_lengths=await compute(request, lengths_from_bytes, content, "The file"))
+    )
+
+
+@router.post("/link", openapi_extra=raw_body("A link, or its query", "?v=1&off_policy=4"))
+async def link(request: Request) -> Response:
+    """The answer has the knobs that the link sets, its profile, and what it says about the page."""
+    return json_response(await compute(request, _open_link, await read_body(request)))
+
+
+@router.post("/profile", openapi_extra=json_body({"$ref": f"{SCHEMAS}Profile"}))
+async def profile(request: Request) -> Response:
+    """The body is a profile file. The answer has it checked, and packed for a link."""
+    content = await read_body(request)
+    return json_response(
+        await compute(request, lambda: _with_packed(profile_from_bytes(content, "The file")))
+    )
+
+
+def _described(config: Config) -> Response:
+    return json_response({"config": config.explicit, "facts": describe_own(config)})
+
+
+def _open_link(content: bytes) -> dict[str, Any]:
+    opened = parse_link(decode(content, "The link"))
+    page = opened.page._asdict()
+    return {"config": opened.config.explicit, "notice": opened.notice, **page, **_with_packed(opened.profile)}
+
+
+def _with_packed(profile: Profile | None) -> dict[str, Any]:
+    return {"profile": profile, "packed_profile": pack_profile(profile) if profile else None}

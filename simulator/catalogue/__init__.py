@@ -1,0 +1,1 @@
+"""Facts, as table rows: GPUs, models, number formats and published measurements."""

@@ -1,0 +1,83 @@
+"""Values that are fine alone, but refused together."""
+
+from ..errors import refuse
+from .config import Config
+
+MAX_ROLLOUT_TURNS = 20_000_000
+
+
+def check_conflicts(config: Config) -> None:
+    _check_workload(config)
+    _check_cluster(config)
+    _check_asynchrony(config)
+    _check_size(config)
+
+
+def rollout_turns(config: Config) -> float:
+    """The size of a run, to which the engine's time is proportional."""
+    return config.steps * config.batch_size * config.group_size * config.oversampling * config.turns
+
+
+def _check_workload(config: Config) -> None:
+    if config.mean_response_tokens > config.horizon:
+        raise refuse(
+            "mean_response_tokens",
+            f"mean_response_tokens is {config.mean_response_tokens:,.10g}, "
+            f"but horizon cuts every completion at {config.horizon:,} tokens.",
+            mean_response_tokens=max(1, config.horizon // 2),
+        )
+    if config.minibatches > config.batch_size:
+        raise refuse(
+            "minibatches",
+            f"minibatches is {config.minibatches}, but batch_size gives only {config.batch_size} prompts to share.",
+            minibatches=config.batch_size,
+        )
+
+
+def _check_cluster(config: Config) -> None:
+    if config.placement == "colocated":
+        return
+    if config.gpus == 1:
+        raise refuse(
+            "gpus",
+            "placement=split needs a GPU for each side, but gpus is 1.",
+            placement="colocated",
+        )
+    if config.sampler_gpus >= config.gpus:
+        raise refuse(
+            "sampler_gpus",
+            f"sampler_gpus is {config.sampler_gpus} and gpus is {config.gpus}, which leaves none to train.",
+            sampler_gpus=config.gpus // 2,
+        )
+
+
+def _check_asynchrony(config: Config) -> None:
+    if config.staleness_rule == "queue":
+        if config.off_policy == 0:
+            raise refuse(
+                "off_policy",
+                "staleness_rule=queue keeps off_policy finished batches, so at 0 it has no room for any.",
+                off_policy=1,
+            )
+    elif config.sync_interval > config.off_policy + 1:
+        raise refuse(
+            "sync_interval",
+            f"With sync_interval at {config.sync_interval}, the samplers fall {config.sync_interval - 1} "
+            f"behind the trainer, but off_policy allows a lag of {config.off_policy}: the run would stall.",
+            off_policy=config.sync_interval - 1,
+        )
+
+
+def _check_size(config: Config) -> None:
+    turns = rollout_turns(config)
+    if turns <= MAX_ROLLOUT_TURNS:
+        return
+    per_step = turns / config.steps
+    cause = (
+        f"steps x batch_size x group_size x oversampling x turns is {turns:,.0f}, "
+        f"past the size limit of {MAX_ROLLOUT_TURNS:,}."
+    )
+    if per_step <= MAX_ROLLOUT_TURNS:
+        raise refuse("steps", cause, steps=int(MAX_ROLLOUT_TURNS // per_step))
+    batch_size = max(1, int(MAX_ROLLOUT_TURNS / per_step * config.batch_size / config.steps))
+    raise refuse("batch_size", cause, batch_size=batch_size)

@@ -1,0 +1,17 @@
+"""The shipped data that commands write: short numbers and one row a line, so that a diff can be read."""
+
+import json
+from typing import Any
+
+DIGITS = 4
+
+
+def shorten(value: float | str) -> float:
+    return float(f"{float(value):.{DIGITS}g}")
+
+
+def as_rows_of_json(data: dict[str, Any], rows_key: str) -> str:
+    data = json.loads(json.dumps(data), parse_float=shorten)
+    rows = ",\n".join(f"    {json.dumps(row)}" for row in data.pop(rows_key))
+    head = json.dumps(data, indent=2).removesuffix("\n}")
+    return f'{head},\n  "{rows_key}": [\n{rows}\n  ]\n}}\n'

@@ -1,5 +1,0 @@
-"""A configuration as the arguments of an RL framework. docs/export.md says what each can express."""
-
-from .run import FRAMEWORKS, Export, export
-
-__all__ = ["FRAMEWORKS", "Export", "export"]

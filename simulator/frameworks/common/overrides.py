@@ -1,0 +1,28 @@
+"""`key=value` arguments, as Hydra's override grammar reads them for verl and NeMo RL."""
+
+import re
+
+from ...errors import Value, spell
+from .draft import Draft
+
+PLAIN_PATH = re.compile(
+    r"[\w.\-]*/[\w./\-]*", re.ASCII
+)  # With a slash, it can't pass for a number or for null.
+
+
+class Overrides:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+    def __call__(self, knobs: str, key: str, value: Value) -> None:
+        self.draft.add(knobs, f"{key}={spell(value)}")
+
+
+def hydra_text(text: str) -> str:
+    """A user's text as one string, with no list, sweep or interpolation in it."""
+    if PLAIN_PATH.fullmatch(text):
+        return text
+    # Two readers undo this in turn. For each, backslashes count only before what they could escape.
+    inert = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    escaped = re.sub(r'(\\*)("|\Z)', lambda found: 2 * found[1] + (found[2] and '\\"'), inert)
+    return f'"{escaped}"'

@@ -1,0 +1,1 @@
+"""Miles, whose flags and logs are slime's."""

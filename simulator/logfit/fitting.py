@@ -1,0 +1,232 @@
+"""From a logged run and the configuration that describes it, to a fitted profile and a report."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..config import Config
+from ..config.conflicts import check_conflicts
+from ..data import MODEL_REVISION
+from ..logs.logged_run import Run, Values
+from ..profile import Profile, shipped_profile
+from ..profile.factors import Factors, FittedRun, Target
+from ..result.prediction import predict
+from ..throughput.fitted_run import adopted_knobs
+from ..throughput.timing import steady_steps
+from .adoption import Adopted, about_length, adopt, grown_by
+from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
+from .rise import Rise, find_rise
+from .solving import FITTED, LEFT_ALONE, Evidence, Solver
+from .targets import TIME_FIELDS, Estimate, settled, time_targets, typical
+from .trials import scaled
+
+# A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
+TRIAL_ROLLOUTS = 150_000
+LEAST_TRIAL_STEPS = 30
+TRIAL_STEPS_PER_LAG = 12
+MAX_POINTS = 2000  # Of each observed curve in the report.
+DIGITS = 4
+KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
+
+
+class Fit(NamedTuple):
+    config: Config  # With the knobs that the log supplied.
+    profile: Profile
+    report: dict[str, Any]  # Plain JSON values. docs/fit.md explains each field.
+
+
+def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_run: bool = False) -> Fit:
+    """Factors that the log can't determine keep the values that they have in `profile`.
+
+    With `same_run`, so do the knobs that the profile's log filled in.
+    """
+    profile = profile or shipped_profile()
+    check_conflicts(config)
+    run = run.per_trainer_step(config.sync_interval)
+    earlier = profile.fitted_run
+    adopted = adopt(run, config, adopted_knobs(earlier) if earlier and same_run else {})
+    config = config.replace(**{knob: value for knob, value, _ in adopted})
+
+    solver = _fit_times(run, config, profile.factors)
+    factors = _rounded(solver.factors)
+    rise = find_rise(run, settled(run, config))
+    level = _mismatch_level(run, rise, config)
+    factors, level_evidence = _fit_mismatch(run, level, config, _with_fit(profile, factors))
+    evidence = solver.evidence | {"mismatch": level_evidence}
+    undetermined = [name for name, _ in factors if evidence[name].status == LEFT_ALONE]
+    record = _record(run, config, adopted, solver.targets, level, undetermined)
+    fitted = profile.model_copy(
+        update={
+            "fit": factors,
+            "run": _with_earlier(record, earlier),
+            "shipped_terms": None if profile.is_calibrated else profile.terms_digest,
+        }
+    )
+    predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
+
+    findings = [
+        *about_rise(run, rise),
+        *about_knobs(run, config, predicted),
+        *about_length(run, config),
+        *about_misses(solver.targets, trial),
+        *about_timers(solver.targets),
+        *about_factors(factors.model_dump(), evidence, trial["step_time_s"]),
+    ]
+    report = {
+        "observed": {"steps": run.step_count, **run.medians},
+        "steady": _values(solver.targets),
+        "predicted": predicted,
+        "unfitted": predict(config, _with_fit(profile, None)).summary,
+        "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
+        "undetermined": undetermined,
+        "adopted": [entry._asdict() for entry in adopted],
+        "findings": findings,
+        "warnings": [finding["text"] for finding in findings],
+        "rise_step": int(run.steps[rise.start]) if rise and rise.doubling_steps else None,
+        "framework": run.framework,
+        "found": run.found,
+        "ignored": run.ignored,
+        "notes": run.notes,
+        "files": run.files,
+        "series": _curves(run, config),
+        "config": config.model_dump(),
+        "profile": fitted.model_dump(mode="json", exclude={"details"}, exclude_none=True),
+    }
+    return Fit(config, fitted, report)
+
+
+def trial_steps(config: Config) -> int:
+    per_step = config.batch_size * config.group_size * config.oversampling * config.turns
+    lag = max(config.off_policy + 1, config.sync_interval)
+    return min(
+        config.steps, max(LEAST_TRIAL_STEPS, TRIAL_STEPS_PER_LAG * lag, int(TRIAL_ROLLOUTS / per_step))
+    )
+
+
+def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
+    """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
+    trial = _trial_config(run, config)
+    solver = Solver(trial, start, time_targets(run, config))
+    timing = solver.trials.time(solver.factors)
+    targets = time_targets(run, config, timing.series["step_time_s"][timing.steady])
+    if _values(targets) != _values(solver.targets):
+        solver = Solver(trial, start, targets)
+    return solver
+
+
+def _trial_config(run: Run, config: Config) -> Config:
+    """A log may cover only a part of `length_growth`. The trial's steady steps go through that same part."""
+    trial = config.replace(steps=trial_steps(config))
+    if config.length_growth == 1:
+        return trial
+    first, last = grown_by(run, config)[[0, -1]].tolist()
+    ramp = steady_steps(trial).start / trial.steps
+    start = min(max(first - (last - first) * ramp / (1 - ramp), last / 10), 10 * last)
+    tokens = min(max(1, config.mean_response_tokens * start), config.horizon)
+    return trial.replace(mean_response_tokens=tokens, length_growth=max(0.1, last / start))
+
+
+def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
+    return {field: targets[field].value for field in TIME_FIELDS if field in targets}
+
+
+def _mismatch_level(run: Run, rise: Rise | None, config: Config) -> dict[str, Estimate]:
+    """The summary's mismatch is the level before any drift, so a rise is left out."""
+    level_steps = slice(settled(run, config).start, rise.start + 1 if rise else None)
+    for field in KL_POWERS:
+        logged = typical(run.series[field][level_steps]) if field in run.series else None
+        if logged and logged.value > 0:
+            return {field: logged}
+    return {}
+
+
+def _fit_mismatch(
+    run: Run, level: Mapping[str, Estimate], config: Config, profile: Profile
+) -> tuple[Factors, Evidence]:
+    if level:
+        ((field, logged),) = level.items()
+        ratio = logged.value / predict(config, profile).summary[field]
+        factors = _rounded(scaled(profile.factors, ["mismatch"], ratio ** KL_POWERS[field]))
+        error = factors.mismatch * KL_POWERS[field] * logged.error / logged.value
+        return factors, Evidence(FITTED, f"from {field}", error)
+    has_either = "kl" in run.series or "logprob_gap" in run.series
+    why = "the logged mismatch is not above zero" if has_either else "the log has no kl or logprob_gap"
+    return profile.factors, Evidence(LEFT_ALONE, why)
+
+
+def _record(
+    run: Run,
+    config: Config,
+    adopted: list[Adopted],
+    times: Mapping[str, Estimate],
+    level: Mapping[str, Estimate],
+    undetermined: list[str],
+) -> FittedRun:
+    medians = {field: value for field, value in run.medians.items() if math.isfinite(value)}
+    return FittedRun(
+        model_revision=MODEL_REVISION,
+        knobs=config.explicit,
+        adopted=[entry.knob for entry in adopted],
+        framework=run.framework,
+        observed={"steps": run.step_count, **medians},
+        times=_as_targets(times),
+        mismatch=_as_targets(level),
+        grown_by=tuple(grown_by(run, config)[[0, -1]].tolist()),
+        undetermined=undetermined,
+    )
+
+
+def _as_targets(estimates: Mapping[str, Estimate]) -> dict[str, Target]:
+    return {
+        field: Target(value=value, error=error if math.isfinite(error) else None)
+        for field, (value, error) in estimates.items()
+        if math.isfinite(value)
+    }
+
+
+def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
+    """A log with no times, or no mismatch, keeps an earlier fit's factors, and so what those were solved from."""
+    if earlier is None or earlier.knobs != run.knobs:
+        return run
+    timed = run if run.times else earlier
+    kept = {
+        "model_revision": timed.model_revision,
+        "adopted": list(dict.fromkeys(earlier.adopted + run.adopted)),
+        "framework": timed.framework,
+        "observed": earlier.observed | run.observed | {"steps": timed.observed.get("steps", 0)},
+        "times": timed.times,
+        "mismatch": run.mismatch or earlier.mismatch,
+        "grown_by": timed.grown_by,
+        "undetermined": [name for name in run.undetermined if name in earlier.undetermined],
+    }
+    return run.model_copy(update=kept)
+
+
+def _with_fit(profile: Profile, factors: Factors | None) -> Profile:
+    return profile.model_copy(update={"fit": factors})
+
+
+def _rounded(factors: Factors) -> Factors:
+    return Factors(**{name: float(f"{value:.{DIGITS}g}") for name, value in factors})
+
+
+def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
+    margin = 2 * evidence.error if math.isfinite(evidence.error) else None
+    return {"value": value, "margin": margin, "status": evidence.status, "basis": evidence.basis}
+
+
+def _curves(run: Run, config: Config) -> dict[str, list[Any]]:
+    """A long log's points are means of runs of steps, since picking steps would alias long and short ones."""
+    points = min(len(run.steps), MAX_POINTS)
+    scale = config.sync_interval if run.counts_pushes else 1
+    return {"step": [int(steps[-1]) * scale for steps in np.array_split(run.steps, points)]} | {
+        field: [_mean_or_none(part) for part in np.array_split(values, points)]
+        for field, values in run.series.items()
+    }
+
+
+def _mean_or_none(values: Values) -> float | None:
+    known = [value for value in values.tolist() if not math.isnan(value)]
+    return sum(known) / len(known) if known else None

@@ -1,0 +1,177 @@
+"""The time factors with which the engine reproduces a log, and which of them the log leaves open.
+
+A timer fixes its own factor. The step time then fixes one more unknown, if it responds to it: in an
+asynchronous run, whatever is not the bottleneck hides behind what is.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..config import Config
+from ..profile.factors import MAX_FACTOR, Factors
+from .targets import Estimate
+from .trials import TIMERS, TOLERANCE, Trials, find_root, scaled
+
+FITTED, AT_MOST, LEFT_ALONE = "fitted", "at most", "left alone"
+
+NUDGE = 0.1  # Large enough that the engine's own roughness doesn't show in a slope.
+NO_SLOPE, CLEAR_SLOPE = 0.05, 0.25  # Seconds of step time for each second of overhead.
+NEGLIGIBLE_SHARE = 0.02  # Of a step.
+# So much unexplained time is ordinary, and no reason to think that the bottleneck is elsewhere.
+ORDINARY_REST_SHARE = 0.1
+FASTEST_SCALE = 0.05
+
+
+class Evidence(NamedTuple):
+    status: str
+    basis: str
+    error: float = math.nan  # The standard error, given that the configuration and the model are right.
+
+
+class Solver:
+    """Solves as it is made. `factors` and `evidence` hold the outcome."""
+
+    def __init__(self, config: Config, start: Factors, targets: Mapping[str, Estimate]) -> None:
+        self.config, self.targets, self.trials = config, targets, Trials(config, targets)
+        self.factors = self.trials.match_timers(start)
+        self.evidence = {
+            name: Evidence(LEFT_ALONE, f"the log has no {field}")
+            for name, field in (TIMERS | {"overhead_s": "step_time_s"}).items()
+        }
+        self.caveat = ""  # On sampling.
+
+        if "unexplained_s" in targets:
+            self._overhead_from_timers()
+        if "step_time_s" in targets:
+            if untimed := [name for name in ("sampling", "training") if name not in self.trials.timed]:
+                self._scale_to_step_time(untimed)
+            elif "unexplained_s" not in targets:
+                self._overhead_from_step_time()
+        for name in self.trials.timed:
+            basis = f"from {TIMERS[name]}{self.caveat if name == 'sampling' else ''}"
+            self._settle([name], basis, TIMERS[name])
+
+    def _overhead_from_timers(self) -> None:
+        rest, push_s = self.targets["unexplained_s"], self.trials.time(self.factors).summary["sync_s"]
+        if "sync_s" in self.targets:
+            push_s = self.targets["sync_s"].value
+        self.factors = self.trials.with_overhead(
+            self.factors, rest.value - push_s / self.config.sync_interval
+        )
+        self.evidence["overhead_s"] = Evidence(
+            FITTED, "from the part of a step that no timer covers", rest.error
+        )
+
+    def _overhead_from_step_time(self) -> None:
+        trials, start, goal_s = self.trials, self.factors, self.targets["step_time_s"].value
+        fields = [field for field in (*TIMERS.values(), "step_time_s") if field in self.targets]
+        noise_s = math.hypot(*(self.targets[field].error for field in fields))
+
+        # Where the step hardly responds, noise or a slightly different schedule would pass for much overhead.
+        slope = self._slope(start)
+        doubtful_s = (
+            max(TOLERANCE * goal_s, 2 * noise_s) if slope > NO_SLOPE else ORDINARY_REST_SHARE * goal_s
+        )
+        if slope < CLEAR_SLOPE and goal_s - trials.step_s(start) < doubtful_s:
+            self._overhead_behind_samplers()
+            return
+        total_s = find_root(
+            lambda total_s: trials.miss(trials.with_overhead(start, total_s), "step_time_s"), 0, goal_s
+        )
+        self.factors = trials.with_overhead(start, total_s)
+        error = noise_s / max(self._slope(self.factors), NO_SLOPE)
+        self.evidence["overhead_s"] = Evidence(
+            FITTED, "from step_time_s, less what the timers explain", error
+        )
+
+    def _slope(self, factors: Factors) -> float:
+        more_s = NUDGE * self.targets["step_time_s"].value
+        slower = self.trials.with_overhead(factors, self.trials.overhead_s(factors) + more_s)
+        return (self.trials.step_s(slower) - self.trials.step_s(factors)) / more_s
+
+    def _overhead_behind_samplers(self) -> None:
+        """Samplers that never rest may be the bottleneck, or only be finishing stragglers. Staleness tells."""
+        trials, start = self.trials, self.factors
+        summary = trials.time(start).summary
+        most_s = (
+            self.targets["step_time_s"].value
+            - summary["train_s"]
+            - summary["sync_s"] / self.config.sync_interval
+        )
+
+        def fits(factors: Factors) -> bool:
+            return abs(trials.miss(factors, "step_time_s")) < NEGLIGIBLE_SHARE
+
+        def staleness_miss(total_s: float) -> float:
+            return trials.miss(trials.with_overhead(start, total_s), "mean_staleness")
+
+        least_s = trials.overhead_s(start)
+        if "mean_staleness" in self.targets and most_s > least_s and staleness_miss(least_s) < -NO_SLOPE:
+            candidate = trials.with_overhead(start, find_root(staleness_miss, least_s, most_s))
+            if fits(candidate):
+                self.factors = candidate
+                self.evidence["overhead_s"] = Evidence(
+                    FITTED, "from how far mean_staleness shows the trainer behind"
+                )
+                return
+        self.evidence["overhead_s"] = Evidence(
+            LEFT_ALONE, "it hides in the trainer's wait, which the log lacks"
+        )
+        other = trials.with_overhead(start, most_s)
+        if most_s > least_s and fits(other) and other.sampling < 0.95 * start.sampling:
+            self.caveat = f"; with {most_s:,.0f} s of overhead, faster samplers would fit as well"
+
+    def _scale_to_step_time(self, names: list[str]) -> None:
+        """With neither timer, sampling and training can't be told apart, and share one factor."""
+        trials, start, goal_s = self.trials, self.factors, self.targets["step_time_s"].value
+        if "unexplained_s" not in self.targets:
+            self.evidence["overhead_s"] = Evidence(
+                LEFT_ALONE, f"the log can't tell it from {' and '.join(names)}"
+            )
+
+        def at(log_scale: float) -> Factors:
+            return trials.match_timers(scaled(start, names, math.exp(log_scale)))
+
+        def reaching(step_s: float) -> Factors:
+            def miss(log_scale: float) -> float:
+                return math.log(trials.step_s(at(log_scale)) / step_s)
+
+            limit = math.log(MAX_FACTOR)
+            return at(find_root(miss, 0, limit) if miss(0) < 0 else find_root(miss, -limit, 0))
+
+        # However fast the untimed side, a step takes this long.
+        floor_s = trials.step_s(at(math.log(FASTEST_SCALE))) if len(names) == 1 else 0.0
+        is_hidden_in_model = trials.step_s(start) < (1 + NEGLIGIBLE_SHARE) * floor_s
+        if "waiting_s" in self.targets:
+            is_hidden = self.targets["waiting_s"].value < NEGLIGIBLE_SHARE * goal_s
+        else:
+            is_hidden = (
+                goal_s < (1 + (ORDINARY_REST_SHARE if is_hidden_in_model else NEGLIGIBLE_SHARE)) * floor_s
+            )
+
+        if not is_hidden:
+            self.factors = reaching(goal_s)
+            shared = ", as one factor for sampling and training" if len(names) > 1 else ""
+            self._settle(names, f"from step_time_s{shared}", "step_time_s")
+        elif is_hidden_in_model:
+            self.evidence[names[0]] = Evidence(
+                LEFT_ALONE, "it is not the bottleneck, and the log doesn't time it"
+            )
+            if "unexplained_s" not in self.targets:
+                self._overhead_from_step_time()
+        elif self.config.off_policy == 0:  # Nothing can hide, so the other timers overfill the step.
+            self.evidence[names[0]] = Evidence(LEFT_ALONE, "the other timers leave it no part of the step")
+        else:
+            self.factors = reaching((1 + NEGLIGIBLE_SHARE) * floor_s)
+            self.evidence[names[0]] = Evidence(AT_MOST, "any slower, and it would have held up the run")
+
+    def _settle(self, names: list[str], basis: str, field: str) -> None:
+        """A factor's error is its target's, over how strongly the target responds to it."""
+        here, lower = (
+            self.trials.time(scaled(self.factors, names, by)).summary[field] for by in (1, 1 - NUDGE)
+        )
+        response = max((1 - lower / max(here, 1e-9)) / NUDGE, NO_SLOPE)
+        relative_error = self.targets[field].error / self.targets[field].value / response
+        for name in names:
+            self.evidence[name] = Evidence(FITTED, basis, relative_error * getattr(self.factors, name))

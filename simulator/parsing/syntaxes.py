@@ -1,0 +1,205 @@
+"""JSON, YAML and TOML, with the liberties that people take when they write them by hand.
+
+Each parser raises ValueError for a text past the limits below, before it spends much time or memory on it.
+"""
+
+import json
+import math
+import re
+import tomllib
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from ..errors import InputError
+from ..pacing import checkpoint, paced
+from .knobs import unique
+
+MAX_DEPTH = 32
+MAX_WHOLE_NUMBER = 10**100
+MAX_STRING_CHARACTERS = 2**16
+MAX_JSON_VALUES = 2_000_000  # The longest result has a fifth of this.
+MAX_JSON_KEYS = 200_000  # With the tables. Both cost far more than numbers do.
+MAX_HANDWRITTEN_CHARACTERS = 2**20  # A longer text must be strict JSON.
+MAX_TOML_CHARACTERS = 2**17
+MAX_YAML_VALUES = 100_000
+CHARACTERS_PER_YAML_VALUE = 100  # So that aliases can't multiply a long string either.
+TOO_MANY_DIGITS = "it has a number of over 100 digits, which is the limit"
+TOO_DEEP = f"it is nested too deeply, past {MAX_DEPTH} levels"
+# A string, which is kept whole; or else a comment, or a comma before a closing bracket.
+STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+JSON_COMMENT = re.compile(STRING + r"|(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+JSON_LAST_COMMA = re.compile(STRING + r"|,(?=\s*+[]}])")
+ASSIGNMENT = re.compile(r"(?:--set\s++)?([-\w. ]++)=(.*)")
+# tomllib's memory grows with the square of a key's parts.
+DEEP_TOML_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[-\w]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{MAX_DEPTH}}}"
+)
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError, which is an InputError for a name that is given twice."""
+    _limit(text.count(",") + text.count("["), MAX_JSON_VALUES, "values")
+    _limit(text.count(":") + text.count("{"), MAX_JSON_KEYS, "keys and tables")
+    try:
+        return check_size(json.loads(text, object_pairs_hook=_paced_table))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def _paced_table(pairs: list[tuple[str, Any]]) -> Any:
+    checkpoint()  # The parser holds the GIL everywhere else.
+    return unique(pairs)
+
+
+def _limit(count: int, most: float, what: str) -> None:
+    if count > most:
+        raise ValueError(f"it has over {most:,} {what}, which is the limit")
+
+
+def check_size(data: Any, most_values: float = math.inf) -> Any:
+    """The limits that hold in every syntax, so that no later code meets a huge or a deep value."""
+    level, values = [data], 0
+    for depth in range(MAX_DEPTH + 1):
+        below: list[Any] = []
+        for item in paced(level):
+            kind = type(item)
+            if depth == MAX_DEPTH and kind in (dict, list):
+                raise ValueError(TOO_DEEP)
+            if kind is dict:
+                below += [*item, *item.values()]
+            elif kind is list:
+                below += item
+            elif kind is str and len(item) > MAX_STRING_CHARACTERS:
+                _limit(len(item), MAX_STRING_CHARACTERS, "characters in one string")
+            elif kind is int and abs(item) >= MAX_WHOLE_NUMBER:
+                raise ValueError(TOO_MANY_DIGITS)
+        if not below:
+            break
+        level, values = below, values + len(below)
+        _limit(values, most_values, "keys and values")
+    return data
+
+
+def parse_loose_json(text: str) -> Any:
+    """Also with comments, and with a comma after the last entry."""
+    try:
+        return parse_json(text)
+    except json.JSONDecodeError:
+        if len(text) > MAX_HANDWRITTEN_CHARACTERS:
+            raise
+        for pattern in (JSON_COMMENT, JSON_LAST_COMMA):
+            text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+        return parse_json(text)
+
+
+class Loader(yaml.CSafeLoader):
+    """YAML 1.1 reads 1e-6 as text, 010 as 8 and 1:30 as 90. Here only plain decimals become numbers."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> object:
+        # What a point before three digits means depends on the knob, so that stays text as well.
+        text = str(self.construct_scalar(node))
+        is_plain = re.fullmatch(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,18}(\.\d*)?([eE][-+]?\d+)?", text)
+        if not is_plain:  # Nor are longer whole numbers read: as keys, they can be made to share one hash.
+            return text
+        return float(text) if is_plain[1] or is_plain[2] else int(text)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        unique((key.value, value.value) for key, value in node.value if isinstance(key, yaml.ScalarNode))
+        return super().construct_mapping(node, deep)
+
+
+Loader.add_constructor("tag:yaml.org,2002:int", Loader.construct_number)
+Loader.add_constructor("tag:yaml.org,2002:float", Loader.construct_number)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_number)  # A date stays text.
+Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^\d+(\.\d*)?[eE][-+]?\d+$"), list("0123456789")
+)
+
+
+def parse_yaml(text: str) -> Any:
+    _limit(len(text), MAX_HANDWRITTEN_CHARACTERS, "characters")
+    # YAML forbids tabs, so one stands for the indent of the file's other lines.
+    indent = min(map(len, re.findall(r"^ +(?=[^\s#])", text, re.MULTILINE)), default=2)
+    text = text.replace("\t", " " * min(indent, 8))
+    _measure_yaml(text)
+    documents = [item for item in yaml.load_all(text, Loader) if item is not None]
+    if len(documents) > 1:
+        raise ValueError(f"it has {len(documents)} documents, where one is needed")
+    return check_size(documents[0]) if documents else None
+
+
+def _measure_yaml(text: str) -> None:
+    """From the parser's events, before anything is built. An alias or a merge counts as all that it stands for."""
+    values = 0
+    sizes: dict[str | None, int] = {}  # By anchor.
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, Loader):
+        if isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // CHARACTERS_PER_YAML_VALUE
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            sizes[event.anchor] = MAX_YAML_VALUES  # An alias within its own anchor has no end.
+            opened.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if len(opened) > MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        _limit(values, MAX_YAML_VALUES, "values with its aliases written out")
+
+
+def parse_toml(text: str) -> Any:
+    """Or plain KNOB = VALUE lines, as when a value such as 8k has no quotes."""
+    _limit(len(text), MAX_TOML_CHARACTERS, "characters")
+    if DEEP_TOML_KEY.search(text):
+        raise ValueError(TOO_DEEP)
+    try:
+        return check_size(tomllib.loads(text))
+    except tomllib.TOMLDecodeError:
+        lines = filter(None, (line.partition("#")[0].strip() for line in text.splitlines()))
+        matches = [ASSIGNMENT.fullmatch(line) for line in lines]
+        if not all(match and match[2].strip() for match in matches):
+            raise
+        return unique((match[1].strip(), match[2].strip()) for match in matches if match)
+
+
+def parse_table(text: str, name: str, syntaxes: list[str], way_out: str) -> dict[str, Any]:
+    """The table that the first fitting syntax gives. `name` opens any message about it."""
+    problem = "is empty"
+    attempts = [text]
+    if len(text) <= MAX_HANDWRITTEN_CHARACTERS:
+        # Text copied from a web page or a chat often has a code fence, no-break spaces and curled quotes.
+        text = re.sub(r"^```\w* *$", "", text, flags=re.MULTILINE)
+        attempts = list(dict.fromkeys([text.translate({0xA0: " ", 0x201C: '"', 0x201D: '"'}), text]))
+    for syntax in syntaxes if text and not text.isspace() else ():
+        for attempt in attempts:
+            try:
+                data = PARSERS[syntax](attempt)
+            except InputError as error:
+                raise InputError(f"{name}: {error}", knob=error.knob) from None
+            except (ValueError, yaml.YAMLError, RecursionError) as error:
+                problem = f"is not valid {syntax}: {cause(error, last_line=text.count(chr(10)) + 1)}"
+                continue
+            if isinstance(data, dict):
+                return {str(key): value for key, value in data.items()}
+            problem = "holds no table of knobs"
+    raise InputError(f"{name} {problem}. {way_out}")
+
+
+def cause(error: Exception, last_line: float = math.inf) -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        # libyaml puts the end of a text on a line of its own.
+        return f"{error.problem} on line {min(error.problem_mark.line + 1, last_line)}"
+    if "set_int_max_str_digits" in str(error):  # Python's own limit, whose advice is for programmers.
+        return TOO_MANY_DIGITS
+    return str(error).splitlines()[0]
+
+
+PARSERS: dict[str, Callable[[str], Any]] = {"JSON": parse_loose_json, "TOML": parse_toml, "YAML": parse_yaml}

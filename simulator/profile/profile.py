@@ -1,0 +1,166 @@
+"""A profile: quantization error as `halfbyte calibrate` measured it. docs/calibration.md lists the terms."""
+
+import hashlib
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from ..catalogue.models import Model
+from ..errors import InputError, closest, quote
+from ..parsing.syntaxes import check_size
+from .factors import NO_FACTORS, Factors, FittedRun
+
+MAX_PROFILE_VALUES = 100_000
+PROFILE_VERSION = 1
+REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
+# The shipped terms that were copied into fits which have no `shipped_terms`.
+FIRST_SHIPPED_TERMS = "d36841facae00589"
+
+Text = Annotated[str, Field(max_length=200)]
+Count = Annotated[int, Field(ge=0, lt=2**40)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e6)]
+
+
+class Source(BaseModel):
+    """What was measured, and on what."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: Text
+    layers: Count
+    hidden: Count
+    vocabulary: Count
+    routed_experts: Count
+    shared_experts: bool
+    prompts: Text
+    tokens: Count
+    device: Text
+    backend: Text
+    libraries: Annotated[dict[Text, Text], Field(max_length=16)]
+
+    def describes(self, model: Model) -> bool:
+        """By shape, since a folder or a fine-tune can have any name."""
+        routed = model.experts.routed if model.experts else 0
+        shape = (model.layers, model.hidden, model.vocabulary, routed)
+        return shape == (self.layers, self.hidden, self.vocabulary, self.routed_experts)
+
+
+class Card(BaseModel):
+    """The GPU that calibration ran on. Its rates are measured ones, not a datasheet's peaks."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    name: Text
+    memory_gib: Rate
+    memory_tb_per_s: Rate
+    bf16_tflops: Rate
+    fp8_tflops: Rate | None = None
+    fp4_tflops: Rate | None = None
+    quantize_tb_per_s: Rate | None = None
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    version: Literal[1]
+    source: Source
+    terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
+    gpu: Card | None = None
+    fit: Factors | None = None
+    run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
+    # In a fit that copied the shipped terms, their digest, since they change between releases.
+    shipped_terms: Text | None = None
+    details: dict[Text, JsonValue] | None = (
+        None  # For plots. No result depends on them, so links leave them out.
+    )
+
+    @property
+    def factors(self) -> Factors:
+        return self.fit or NO_FACTORS
+
+    @property
+    def fitted_run(self) -> FittedRun | None:
+        return self.run if self.fit else None
+
+    @property
+    def terms_digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.terms, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether it holds measurements of the user's own, and not only a copy of some release's."""
+        shipped = (self.shipped_terms, shipped_profile().terms_digest, FIRST_SHIPPED_TERMS)
+        return self.terms_digest not in shipped or self.gpu not in (None, shipped_profile().gpu)
+
+    def keeps_calibration_of(self, other: "Profile") -> bool:
+        same = (self.source, self.terms, self.gpu) == (other.source, other.terms, other.gpu)
+        return not other.is_calibrated or (same and other.details in (None, self.details))
+
+
+def parse_profile(data: Any, name: str = "The profile") -> Profile:
+    """Check a profile that came from JSON. `name` opens any message about it."""
+    if not isinstance(data, dict) or "terms" not in data:
+        raise InputError(f"{name} is not a halfbyte profile: it has no `terms`. {REMAKE}", knob="profile")
+    if isinstance(data.get("version"), int) and data["version"] > PROFILE_VERSION:
+        raise InputError(
+            f"{name} has version {quote(data['version'])}, and this halfbyte reads up to {PROFILE_VERSION}. "
+            "Update halfbyte.",
+            knob="profile",
+        )
+    try:
+        profile = Profile.model_validate(check_size(data, MAX_PROFILE_VALUES))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = quote(".".join(map(str, first["loc"])))
+        raise InputError(f"{name} is damaged at {place}: {first['msg']}. {REMAKE}", knob="profile") from None
+    except ValueError as error:
+        raise InputError(f"{name} is too large: {error}. {REMAKE}", knob="profile") from None
+    _check_terms(profile, name)
+    return profile
+
+
+def _check_terms(profile: Profile, name: str) -> None:
+    known = shipped_profile().terms
+    for term in profile.terms:
+        if term not in known:
+            guess = closest(term, known)
+            way_out = (
+                f"Did you mean {guess}? If a newer halfbyte made it, update this one." if guess else REMAKE
+            )
+            raise InputError(f"{name} has an unknown term {quote(term)}. {way_out}", knob="profile")
+    for term in ("noise.weights_kl", "noise.activations_kl"):
+        if profile.terms.get(term, 0) < 1e-9:
+            raise InputError(
+                f"{name} needs {term} above 0, since each format's error is taken relative to it. {REMAKE}",
+                knob="profile",
+            )
+
+
+@cache
+def shipped_profile() -> Profile:
+    text = files("halfbyte.simulator.data").joinpath("profile.json").read_text(encoding="utf-8")
+    return Profile.model_validate(json.loads(text))
+
+
+class Terms:
+    """Reads a profile, and takes what it lacks from the shipped one."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.own = profile.terms
+        self.borrowed: list[str] = []
+
+    def value(self, term: str) -> float:
+        return self._holding(term)[term]
+
+    def ratio(self, term: str, base: str) -> float:
+        """Both come from one profile, since levels differ between models while ratios carry over."""
+        terms = self._holding(term, base)
+        return terms[term] / terms[base] if terms[base] > 1e-9 else 1.0
+
+    def _holding(self, *names: str) -> dict[str, float]:
+        missing = [name for name in names if name not in self.own]
+        self.borrowed += [name for name in missing if name not in self.borrowed]
+        return shipped_profile().terms if missing else self.own

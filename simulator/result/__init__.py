@@ -1,0 +1,1 @@
+"""The answer for one configuration: `simulate`, with its ranges, warnings and timeline."""

@@ -1,0 +1,59 @@
+"""The model's whole chain for one configuration, without the words and baselines that a result adds."""
+
+import math
+from typing import Any, NamedTuple
+
+from ..config import Config
+from ..config.conflicts import check_conflicts
+from ..profile import Profile, shipped_profile
+from ..stability.constants import CONSTANTS, Constants
+from ..stability.drift import Stability, simulate_drift
+from ..stability.dynamics import many_runs, typical_run
+from ..stability.harm import Harm, weigh_harm
+from ..stability.mismatch import Mismatch, estimate_mismatch
+from ..throughput.layout import Layout, plan_layout
+from ..throughput.timing import Timing, time_run
+
+
+class Prediction(NamedTuple):
+    config: Config
+    layout: Layout
+    timing: Timing
+    mismatch: Mismatch
+    stability: Stability
+    harm: dict[str, float]  # By cause, in the steady state.
+    summary: dict[str, Any]
+    harm_by_step: Harm
+
+
+def predict(
+    config: Config,
+    profile: Profile | None = None,
+    timing: Timing | None = None,
+    constants: Constants = CONSTANTS,
+) -> Prediction:
+    """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
+    config = config.with_card(profile)
+    profile = profile or shipped_profile()
+    check_conflicts(config)
+    layout = plan_layout(config)
+    timing = timing or time_run(config, profile.factors)
+    mismatch = estimate_mismatch(config, profile, timing, constants.mismatch)
+    harm_by_step = weigh_harm(config, mismatch, constants.drift)
+    typical = typical_run(config, mismatch, harm_by_step, timing.series["mean_response_tokens"], constants)
+    stability = simulate_drift(many_runs(typical, config, mismatch, constants.drift))
+
+    harm = {cause: float(values[timing.steady].mean()) for cause, values in harm_by_step.items()}
+    kl = float(mismatch.kl[timing.steady].mean())
+    summary = {
+        **timing.summary,
+        "logprob_gap": math.sqrt(kl / constants.mismatch.kl_per_squared_gap),
+        "kl": kl,
+        "mismatch": sum(harm.values()),
+        "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
+        "stability_margin": 1 - 1 / stability.critical_ratio,
+        "collapse_risk": stability.collapse_risk,
+        "collapse_step": stability.collapse_step,
+        "final_reward": float(stability.series["reward"][-1]),
+    }
+    return Prediction(config, layout, timing, mismatch, stability, harm, summary, harm_by_step)

@@ -1,0 +1,166 @@
+"""What a result says in words: its warnings, its verdict, and where its numbers come from."""
+
+from typing import Any
+
+from ..catalogue.formats import FORMATS
+from ..catalogue.gpus import GIB
+from ..config import Config
+from ..profile import Profile, shipped_profile
+from ..stability.dynamics import jitter_share
+from ..throughput.fitted_run import is_near
+from ..throughput.layout import Layout, trainer_bytes_per_gpu
+from .custom_remarks import own_warnings
+from .ranges import coverage_warnings
+
+CAUSES = {
+    "floor": "the engine floor",
+    "weights": "weight error",
+    "activations": "activation error",
+    "gradient": "gradient error",
+    "staleness": "staleness",
+}
+COMPUTE_NEEDED = {"fp8": "FP8", "mxfp8": "block-scaled FP8", "nvfp4": "FP4", "mxfp4": "FP4", "hif4": "HiF4"}
+LOW_RISK = 0.1
+NOTABLE_DROPPED_SHARE = 0.2
+NOTABLE_JITTER_SHARE = 0.2
+
+
+def list_warnings(
+    config: Config, layout: Layout, summary: dict[str, Any], borrowed_terms: list[str]
+) -> list[str]:
+    return [
+        *_about_hardware(config, layout),
+        *_about_the_run(config, summary),
+        *own_warnings(config),
+        *coverage_warnings(config),
+        *_about_the_profile(borrowed_terms),
+    ]
+
+
+def _about_hardware(config: Config, layout: Layout) -> list[str]:
+    gpu = config.gpu_figures
+    found = []
+    for name in dict.fromkeys((config.rollout_format, config.train_format)):
+        if FORMATS[name].native_tflops(gpu) is None:
+            rate = COMPUTE_NEEDED[FORMATS[name].activations or ""]
+            found.append(
+                f"{gpu.label} has no {rate} compute, so {FORMATS[name].label} is emulated: it saves memory "
+                "and traffic, but multiplies at the BF16 rate."
+            )
+    if gpu.announced_only:
+        found.append(f"{gpu.label}'s figures are announced, not measured, so its times are the least sure.")
+    if layout.idle_gpus:
+        found.append(
+            f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle."
+        )
+    if (state_bytes := trainer_bytes_per_gpu(config, layout)) > gpu.memory_bytes:
+        found.append(
+            f"The trainer needs {state_bytes / GIB:,.0f} GiB of memory per GPU for weights and optimizer state, "
+            f"and has {gpu.memory_gib:.0f}. A real one would offload, and be slower than shown."
+        )
+    return found
+
+
+def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
+    found = []
+    if config.mean_response_tokens * config.length_growth > config.horizon:
+        found.append(
+            "length_growth takes the mean length to the horizon before the run ends, and it stays there."
+        )
+    if config.steps < 4 * max(config.off_policy, config.sync_interval - 1):
+        found.append(
+            "The run is too short for this lag to settle, so its times include the ramp. Raise steps."
+        )
+    elif (
+        config.staleness_rule == "admit"
+        and summary["max_staleness"] < config.off_policy - config.sync_interval + 1
+    ):
+        found.append(
+            f"The samplers are saturated: no token lags by more than {summary['max_staleness']} steps, so this "
+            "off_policy no longer binds. Tokens can be fresher than under a tighter bound, which holds finished "
+            "groups behind stragglers."
+        )
+    if config.staleness_rule == "queue" and summary["max_staleness"] > config.off_policy:
+        found.append(
+            f"Under queue, off_policy limits only the finished batches that wait: tokens lag by up to "
+            f"{summary['max_staleness']} steps. A lower max_concurrent keeps them fresher."
+        )
+    if summary["dropped_share"] > NOTABLE_DROPPED_SHARE:
+        found.append(
+            f"{summary['dropped_share']:.0%} of the generated tokens are dropped, and the sampling time leaves them "
+            "out. Lower max_concurrent or sampler_gpus, raise off_policy, or use admit."
+        )
+    if (jitter := jitter_share(config)) > NOTABLE_JITTER_SHARE:
+        found.append(
+            f"Noisy updates cost {jitter:.0%} of the reward's rise, going by the lab's tiny model alone. "
+            "Lower learning_rate, or raise batch_size."
+        )
+    return found
+
+
+def _about_the_profile(borrowed_terms: list[str]) -> list[str]:
+    if not borrowed_terms:
+        return []
+    return [f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."]
+
+
+def rate_outlook(summary: dict[str, Any]) -> str:
+    if summary["collapse_step"] is not None:
+        return "collapses"
+    return "edge" if summary["collapse_risk"] > LOW_RISK else "holds"
+
+
+def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float]) -> str:
+    cause = CAUSES[max(harm, key=harm.__getitem__)]
+    risk, speedup = summary["collapse_risk"], summary["speedup"]
+    if speedup is None:
+        speed = "where BF16 would not fit"
+    elif abs(speedup - 1) < 0.005:
+        speed = "at the speed of synchronous BF16"
+    else:
+        speed = f"at {speedup:.3g} times the speed of synchronous BF16"
+
+    outlook = rate_outlook(summary)
+    if outlook == "collapses":
+        return f"Collapses near step {summary['collapse_step']:,}, mostly from {cause}, {speed}."
+    if outlook == "edge":
+        return f"On the edge: {risk:.0%} of runs collapse by step {config.steps:,}, mostly from {cause}, {speed}."
+    return f"Holds through step {config.steps:,}, {speed}."
+
+
+def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
+    model = config.model_shape
+    measured, is_shipped = profile.source.describes(model), profile == shipped_profile()
+    notes = [
+        f"The sensitivity of {model.label} is measured: this profile was made on a model of its shape."
+        if measured
+        else f"The sensitivity of {model.label} is fitted to published gaps; the profile gives each format's error."
+    ]
+    if profile.source.tokens < shipped_profile().source.tokens:
+        notes.append(
+            f"With only {profile.source.tokens} tokens, its noise can outweigh a stabilizer's effect."
+        )
+    if fit := profile.fit:
+        notes.append(
+            f"Fitted to a log: sampling takes {fit.sampling:.2f} times the usual, training {fit.training:.2f} and "
+            f"pushes {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is {fit.mismatch:.2f} "
+            "times the usual."
+        )
+        if not profile.run:
+            notes.append("The fit doesn't hold its run, so it narrows no range. Fit the log again.")
+        elif not is_near(config, profile.run):
+            notes.append(
+                "This is another model, cluster or workload than the log's, so the fit narrows no range."
+            )
+    if model.has_shared_experts:
+        notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
+    return profile.source.model_dump() | {
+        "shipped": is_shipped,
+        "custom": None
+        if is_shipped
+        else profile.model_dump(
+            exclude={"details"}, exclude_none=True
+        ),  # So that a saved result can be run again.
+        "sensitivity": "measured" if measured else "fitted",
+        "notes": notes,
+    }

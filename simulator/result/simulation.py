@@ -1,0 +1,101 @@
+"""From a configuration and a profile to a result."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ..config import Config
+from ..config.relevance import Inactive, inactive_knobs
+from ..data import MODEL_REVISION
+from ..errors import InputError
+from ..parsing.knobs import knob_of
+from ..profile import Profile, shipped_profile
+from ..throughput.timing import STABILITY_KNOBS, Timing, time_run
+from .nearest import nearest_runs
+from .prediction import predict
+from .ranges import estimate_ranges
+from .remarks import describe_profile, list_warnings, rate_outlook, state_verdict
+
+# Synchronous steps don't depend on one another, so this much times the baseline to 1 or 2%.
+BASELINE_STEPS = 40
+BASELINE_GROUPS = 1280
+
+
+class Result(TypedDict):
+    """Plain JSON values throughout. docs/reference.md explains each field."""
+
+    config: dict[str, Any]
+    summary: dict[str, Any]
+    ranges: dict[str, list[float]]
+    series: dict[str, list[float]]
+    warnings: list[str]
+    verdict: str
+    outlook: str
+    nearest_runs: list[dict[str, Any]]
+    timeline: dict[str, Any]
+    profile: dict[str, Any]
+    inactive_knobs: dict[str, Inactive]
+    model_revision: int
+
+
+def simulate(config: Config, profile: Profile | None = None) -> Result:
+    """Simulate one configuration, with the shipped profile unless another is given.
+
+    Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
+    """
+    profile = profile or shipped_profile()
+    config, layout, timing, mismatch, stability, harm, summary, harm_by_step = predict(config, profile)
+    summary = summary | {
+        "speedup": _speedup(config, profile, timing, config.placement),
+        "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
+    }
+    series = {
+        "step": np.arange(1, config.steps + 1),
+        **timing.series,
+        "kl": mismatch.kl,
+        **{f"mismatch_{cause}": values for cause, values in harm_by_step.items()},
+        **stability.series,
+    }
+    return {
+        "config": config.model_dump() | {"sampler_tp": layout.tp},
+        "summary": summary,
+        "ranges": estimate_ranges(config, summary, profile),
+        "series": {name: values.tolist() for name, values in series.items()},
+        "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
+        "verdict": state_verdict(config, summary, harm),
+        "outlook": rate_outlook(summary),
+        "nearest_runs": nearest_runs(config.replace(sampler_tp=layout.tp)),
+        "timeline": timing.timeline,
+        "profile": describe_profile(config, profile),
+        "inactive_knobs": inactive_knobs(config),
+        "model_revision": MODEL_REVISION,
+    }
+
+
+def _synchronous_bf16(config: Config, placement: str) -> Config:
+    """The baseline: the same workload on the same GPUs."""
+    kept = {
+        name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")
+    }
+    # A replica size that suits a smaller format could starve BF16 of KV cache.
+    is_bf16 = config.rollout_format == config.kv_format == "bf16"
+    tp = config.sampler_tp if is_bf16 and placement == config.placement else None
+    changes: dict[str, Any] = {"off_policy": 0, "kv_format": "bf16", "placement": placement, "sampler_tp": tp}
+    return Config(**config.model_dump(include=kept) | changes)
+
+
+def _speedup(config: Config, profile: Profile, timing: Timing, placement: str) -> float | None:
+    baseline = _synchronous_bf16(config, placement)
+    if not _is_timed_alike(config, baseline):
+        baseline = baseline.replace(
+            steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
+        )
+    try:
+        return timing.summary["tokens_per_s"] / time_run(baseline, profile.factors).summary["tokens_per_s"]
+    except InputError:  # BF16 doesn't fit where a smaller format does.
+        return None
+
+
+def _is_timed_alike(config: Config, baseline: Config) -> bool:
+    ignored = {*STABILITY_KNOBS, *inactive_knobs(config)}
+    return config.model_dump(exclude=ignored) == baseline.model_dump(exclude=ignored)

@@ -1,0 +1,79 @@
+"""The constants of the cost model."""
+
+from dataclasses import dataclass
+
+from ..catalogue.constants import constant, fitted, fitted_names
+from ..catalogue.gpus import BANDWIDTH_SHARE, COMPUTE_SHARE
+from ..data import FIT
+
+
+@dataclass(frozen=True)
+class TimeConstants:
+    bandwidth_share: float = constant(
+        BANDWIDTH_SHARE,
+        "published",
+        "Attainable share of memory bandwidth, as in aiconfigurator and InferSim",
+    )
+    compute_share: float = constant(
+        COMPUTE_SHARE, "published", "Attainable share of peak FLOPS; ml-engineering measures 0.71 to 0.87"
+    )
+    layer_latency_s: float = fitted(60e-6, 2, "Fixed time per layer of a decode iteration")
+    sequence_overhead_s: float = fitted(
+        40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
+    )
+    all_reduce_hop_s: float = fitted(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
+    quantize_launch_s: float = fitted(5e-6, 3, "Time to quantize one product's input while decoding")
+    traffic_bytes: float = fitted(
+        40, 3, "Memory traffic per pass and product input, for all work outside the products"
+    )
+    dispatch_traffic_bytes: float = fitted(
+        200, 3, "More of it for a routed expert's input in the trainer: permuting, exchanging, imbalance"
+    )
+    routing_host_s: float = fitted(
+        2e-6, 3, "Trainer time per token and MoE layer that no GPU shortens: launches and waits for counts"
+    )
+    expert_update_s: float = fitted(
+        0.2, 3, "Fixed time per MoE layer and update, which dominates at small batches per GPU"
+    )
+    quantize_traffic_bytes: float = constant(
+        3, "assumed", "Memory traffic to quantize one value: two bytes read and one written"
+    )
+    outer_scale_traffic_bytes: float = fitted(
+        30,
+        3,
+        "More of it for a trainer's NVFP4 input, whose outer scale keeps the quantizer from being fused",
+    )
+    switch_s: float = fitted(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
+    switch_s_per_parameter: float = fitted(2e-11, 3, "More of it for offloading and reloading each parameter")
+    push_network_share: float = constant(
+        0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
+    )
+    pack_s_per_byte: float = fitted(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a push")
+    extra_pass_factor: float = constant(
+        1.5, "assumed", "Quantizer time under Four Over Six, a per-tensor scale or macro-block scaling"
+    )
+    replay_overhead: float = constant(
+        0.02, "assumed", "Share of decode time added by recording expert choices"
+    )
+
+
+@dataclass(frozen=True)
+class SamplerConstants:
+    workspace_bytes: float = constant(
+        3.0 * 2**30,
+        "published",
+        "Memory per GPU that holds neither weights nor KV; NeMo RL's logs imply 0 to 6 GiB",
+    )
+    useful_sequences: float = constant(
+        32, "assumed", "A KV cache is useful when it holds this many sequences of mean length"
+    )
+    headroom_tokens: float = constant(
+        256, "assumed", "Room for growth that each rollout must have before a replica takes another"
+    )
+    group_correlation: float = constant(
+        0.6, "assumed", "Share of log-length variance that a group has in common"
+    )
+
+
+SAMPLER = SamplerConstants()
+TIME = TimeConstants(**{name: FIT["constants"][name] for name in fitted_names(TimeConstants)})

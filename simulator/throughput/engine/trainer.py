@@ -1,0 +1,150 @@
+"""The trainer: take a batch, train on it, and push the weights when a push is due."""
+
+from ...jit import compiled
+from .agenda import schedule
+from .groups import close_gate, drop_expired, must_wait_for_stragglers, open_gate, take_oldest
+from .ledger import book_both_sides, turn_to
+from .state import (
+    DRAIN,
+    FINISHED,
+    NEVER,
+    OVERHEAD,
+    PUSHES,
+    SAMPLING,
+    STALENESS_LIMIT,
+    TRAINED,
+    TRAINER,
+    TRAINING,
+    State,
+    Step,
+)
+from .stretch import interrupt
+
+
+@compiled
+def notify_trainer(state: State) -> None:
+    """A group has finished, which may be what the trainer is waiting for."""
+    run = state.runs[0]
+    if run.now_s >= run.trainer_free_s and (run.push_due or run.ready >= state.rules.batch_groups):
+        schedule(state, TRAINER, run.now_s)
+
+
+@compiled
+def step_trainer(state: State) -> None:
+    run = state.runs[0]
+    is_working = run.now_s < run.trainer_free_s
+    if not is_working:
+        if not run.push_due and run.steps_closed < run.step:
+            close_step(state, state.steps[run.steps_closed])
+        if run.steps_closed == state.rules.steps:
+            run.status = FINISHED
+            return
+        is_working = try_push(state) if run.push_due else try_train(state)
+    activity, until_s = present_work(state) if is_working else (present_wait(state), NEVER)
+    turn_to(state, activity)
+    schedule(state, TRAINER, until_s)
+
+
+@compiled
+def present_work(state: State) -> tuple[int, float]:
+    """The part of its step that the trainer is in, and when that ends."""
+    run = state.runs[0]
+    step = state.steps[run.step - 1]
+    if run.now_s < step.train_start_s:  # Colocated samplers have yet to stop.
+        return SAMPLING, step.train_start_s
+    if run.now_s < step.train_end_s:
+        return TRAINING, step.train_end_s
+    if run.now_s < step.overhead_end_s:
+        return OVERHEAD, step.overhead_end_s
+    return PUSHES, run.trainer_free_s
+
+
+@compiled
+def present_wait(state: State) -> int:
+    run = state.runs[0]
+    if run.push_due:  # For the samplers to drain.
+        return PUSHES
+    return STALENESS_LIMIT if run.ready >= state.rules.batch_groups else SAMPLING
+
+
+@compiled
+def try_train(state: State) -> bool:
+    rules, run = state.rules, state.runs[0]
+    drop_expired(state)
+    if run.ready < rules.batch_groups or must_wait_for_stragglers(state):
+        return False
+
+    step = state.steps[run.step]
+    train_s = take_batch(state, step)
+    step.train_start_s = halt_samplers(state) if rules.colocated else run.now_s
+    step.train_end_s = step.train_start_s + train_s
+    step.overhead_end_s = step.train_end_s + state.costs.overhead_s
+    run.step += 1
+    run.push_due = run.step % rules.sync_interval == 0
+    run.trainer_free_s = step.overhead_end_s + (state.costs.pack_s if run.push_due else 0.0)
+    if rules.colocated:
+        run.paused_until_s = run.trainer_free_s
+    return True
+
+
+@compiled
+def take_batch(state: State, step: Step) -> float:
+    """Record the batch and its staleness, and return the time to train on it."""
+    rules, costs, version = state.rules, state.costs, state.runs[0].step
+    pairs = 0.0
+    for _ in range(rules.batch_groups):
+        group = take_oldest(state, TRAINED)
+        step.tokens += group.tokens
+        step.truncated += group.truncated
+        step.staleness_sum += version * group.tokens - group.version_sum
+        step.age_sum += version * rules.group_size - group.first_version_sum
+        step.max_staleness = max(step.max_staleness, version - group.version)
+        pairs += group.attention_pairs
+    tokens = step.tokens + rules.batch_groups * rules.group_size * rules.prompt_tokens
+    return costs.train_fixed_s + costs.train_s_per_token * tokens + costs.train_s_per_pair * pairs
+
+
+@compiled
+def try_push(state: State) -> bool:
+    run, costs = state.runs[0], state.costs
+    if state.rules.sync_mode == DRAIN:
+        close_gate(state)
+        if run.in_flight or run.started < run.start_limit:
+            return False
+
+    step = state.steps[run.step - 1]
+    step.push_start_s = halt_samplers(state)
+    run.trainer_free_s = step.push_start_s + costs.transfer_s
+    step.push_end_s = run.paused_until_s = run.trainer_free_s + costs.unpack_s
+    step.samplers_idle_from_s = step.push_start_s if run.in_flight else run.drained_s
+    run.push_due = False
+    run.version = run.step
+    open_gate(state)
+    return True
+
+
+@compiled
+def halt_samplers(state: State) -> float:
+    """Return the time by which every replica has ended its iteration. The caller says when they go on."""
+    run = state.runs[0]
+    halted_s = max(run.now_s, run.paused_until_s)
+    for index in range(state.rules.replicas):
+        halted_s = max(halted_s, interrupt(state, state.replicas[index]))
+    return halted_s
+
+
+@compiled
+def close_step(state: State, step: Step) -> None:
+    run = state.runs[0]
+    book_both_sides(state)
+    step.end_s = run.now_s
+    step.total_generated_tokens = run.generated_tokens
+    step.total_active_s = run.active_s
+    step.total_filtered_tokens = run.filtered_tokens
+    step.total_dropped_tokens = run.dropped_tokens
+    for index in range(state.rules.replicas):
+        replica = state.replicas[index]
+        step.total_iterations += replica.iterations
+        step.peak_cached_tokens = max(step.peak_cached_tokens, replica.peak_cached_tokens)
+        replica.peak_cached_tokens = replica.cached_tokens
+    run.steps_closed += 1

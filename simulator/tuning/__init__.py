@@ -1,0 +1,1 @@
+"""Finds the shipped constants from published runs (`make fit`). Nothing imports it."""

@@ -1,0 +1,45 @@
+"""Robust least squares on the logarithms of one group's fitted constants, held near their priors."""
+
+import math
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from ..catalogue.constants import fitted_names
+from ..stability.constants import DriftConstants, MismatchConstants, RewardConstants
+from ..throughput.constants import TimeConstants
+
+Group = TypeVar("Group", TimeConstants, MismatchConstants, DriftConstants, RewardConstants)
+Vector = NDArray[np.float64]
+
+
+def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
+    """`residuals` are in standard deviations. Past two they count less and less: the sources contradict each other."""
+    free = [item for item in fields(start) if item.name in fitted_names(start)]
+    priors = as_vector(type(start)())
+    doubts = np.array([math.log(item.metadata["doubt"]) for item in free])
+
+    def constants_at(deviations: Vector) -> Group:
+        return with_values(start, priors * np.exp(deviations * doubts))
+
+    def objective(deviations: Vector) -> Vector:
+        errors = residuals(constants_at(deviations))
+        # The Cauchy loss, applied here so that it spares the priors.
+        return np.concatenate([np.sign(errors) * 2 * np.sqrt(np.log1p(errors**2 / 4)), deviations])
+
+    first = np.log(as_vector(start) / priors) / doubts
+    # Shifted away from 0, since SciPy's finite-difference step is relative.
+    found = least_squares(lambda shifted: objective(shifted - 10), first + 10, diff_step=1e-3, ftol=1e-4)
+    return constants_at(found.x - 10)
+
+
+def as_vector(group: Group) -> Vector:
+    return np.array([getattr(group, name) for name in fitted_names(group)])
+
+
+def with_values(group: Group, values: Vector) -> Group:
+    return replace(group, **dict(zip(fitted_names(group), values.tolist(), strict=True)))

@@ -1,0 +1,1 @@
+"""The model against published runs: each prediction beside its measurement."""

@@ -1,0 +1,66 @@
+"""Simulate a list of cases, and report each beside its measurement, with the error figures."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from ..catalogue.cases import Case, parse_cases, shipped_cases
+from ..config import Config
+from ..config.files import read_bytes
+from ..data import FIT
+from ..errors import InputError, closest, quote
+from ..profile import Profile
+from ..result.simulation import simulate
+from .scoring import Outcome, error_figures
+
+THREADS = 2  # The engine releases the GIL. More would multiply the peak memory.
+NOT_IN_SUMMARY = ("collapsed", "score")
+
+
+def load_cases(path: str | Path) -> list[Case]:
+    return parse_cases(read_bytes(Path(path)), str(path))
+
+
+def validate(
+    cases: Sequence[Case] | None = None,
+    profile: Profile | None = None,
+    progress: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """Without cases, the shipped ones. The model was fitted to those, so their held-out figures come too."""
+
+    def run(case: Case) -> Outcome:
+        try:
+            return Outcome(case, simulate(Config(**case.config), profile)["summary"])
+        except InputError as error:
+            return Outcome(case, None, str(error))
+        finally:
+            progress()
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        outcomes = list(pool.map(run, cases or shipped_cases()))
+    report = {
+        "cases": [
+            case.model_dump() | {"predicted": predicted, "refusal": refusal}
+            for case, predicted, refusal in outcomes
+        ],
+        "figures": error_figures(outcomes),
+        "refused": sum(outcome.predicted is None for outcome in outcomes),
+        "warnings": _list_warnings(outcomes),
+    }
+    if not cases and profile is None:
+        report["cross_validated"] = {scheme: FIT["figures"][scheme] for scheme in ("by_study", "by_setup")}
+    return report
+
+
+def _list_warnings(outcomes: list[Outcome]) -> list[str]:
+    found = []
+    for case, predicted, _ in outcomes:
+        known = [*(predicted or case.measured), *NOT_IN_SUMMARY]
+        for name in case.measured:
+            if name not in known:
+                way_out = f"Did you mean {guess}?" if (guess := closest(name, known)) else "Remove it."
+                found.append(f"No result has {quote(name)}, so nothing is compared with it. {way_out}")
+        if not case.study and (case.ratios_only or case.has("score")):
+            found.append("Ratios and scores compare only within a study. Give those cases a `study`.")
+    return list(dict.fromkeys(found))

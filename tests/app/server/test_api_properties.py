@@ -1,0 +1,39 @@
+"""Every route, on requests that schemathesis makes from the OpenAPI document: valid ones and broken ones."""
+
+import os
+
+import schemathesis
+from hypothesis import HealthCheck, Phase, settings
+from schemathesis.checks import not_a_server_error
+from schemathesis.core import NOT_SET
+from schemathesis.specs.openapi.checks import response_schema_conformance
+
+from halfbyte.app.server.routes import create_app
+
+EXAMPLES = int(os.environ.get("API_EXAMPLES", "8"))
+# A valid request may ask for minutes of work, so its size is held down here. test_limits.py has the limits.
+SMALL = {"steps": 3, "batch_size": 8, "group_size": 4, "turns": 2, "max_concurrent": 8}
+
+schema = schemathesis.openapi.from_asgi("/openapi.json", create_app())
+schema.config.seed = 0
+schema.config.phases.coverage.enabled = False  # Thousands of requests, one for each bound of each knob.
+
+
+@schema.parametrize()
+@settings(
+    derandomize=True,
+    database=None,
+    max_examples=EXAMPLES,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+def test_no_request_gets_a_server_error(case):
+    if case.method == "POST" and (case.body is NOT_SET or case.body in ("", b"")):
+        case.body, case.media_type = {}, "application/json"  # To the server, no body means the defaults.
+    if isinstance(case.body, dict) and case.path not in ("/api/profile", "/api/calibration/start"):
+        for knob, most in (SMALL | ({"trials": 2} if case.path == "/api/search" else {})).items():
+            value = case.body.get(knob)
+            if value is None or (isinstance(value, int | float) and value > most):
+                case.body[knob] = most
+    case.call_and_validate(checks=[not_a_server_error, response_schema_conformance], timeout=60)

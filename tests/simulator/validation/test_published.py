@@ -1,0 +1,88 @@
+"""The shipped model against the shipped cases. One file, so that they are simulated once."""
+
+import pytest
+
+from halfbyte.simulator.data import FIT
+from halfbyte.simulator.stability.constants import CONSTANTS
+from halfbyte.simulator.validation.report import validate
+
+# The figures reached, with a little room. A change that does better should tighten these.
+SCHEMES = ("fitted", "by_study", "by_setup")
+LIMITS = {
+    "step_time": (0.12, 0.15, 0.18),
+    "ratios": (0.075, 0.105, 0.19),
+    "gap": (1.1, 1.12, 1.15),
+    "collapsed": (0.87, 0.72, 0.6),
+    "collapse_step": (1.5, 1.75),  # With Qwen3-30B-A3B left out, the median collapse is not seen.
+    "score_order": (0.88, 0.87, 0.87),
+}
+
+
+@pytest.fixture(scope="module")
+def report():
+    return validate()
+
+
+@pytest.fixture(scope="module")
+def predicted(report):
+    """A later case hides an earlier one with the same id, which only `miles-bf16` has."""
+    return {case["id"]: case["predicted"] for case in report["cases"]}
+
+
+def test_every_case_is_simulated(report):
+    assert (len(report["cases"]), report["refused"], report["warnings"]) == (136, 0, [])
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_the_error_figures_have_not_got_worse(report, name):
+    figures = {"fitted": report["figures"]} | report["cross_validated"]
+    for scheme, limit in zip(SCHEMES, LIMITS[name], strict=False):
+        figure = figures[scheme][name]
+        assert figure["value"] >= limit if figure["kind"] == "share" else figure["value"] <= limit, scheme
+
+
+def test_the_stored_fit_is_of_this_model(report):
+    """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
+    assert FIT["constants"] == CONSTANTS.values("fitted", "lab")
+    for case, stored in zip(report["cases"], FIT["predictions"], strict=True):
+        assert stored["id"] == case["id"]
+        for name, value in stored["fitted"].items():
+            slack = 0.02 if name in ("stability_margin", "collapse_risk", "final_reward") else 0
+            expected = None if value is None else pytest.approx(value, rel=0.02, abs=slack)
+            assert case["predicted"][name] == expected, (case["id"], name)
+
+
+def test_naive_nvfp4_collapses_near_step_150_and_quads_holds(predicted):
+    assert predicted["quads-nvfp4-naive"]["collapse_step"] == pytest.approx(150, rel=0.25)
+    assert predicted["quads-nvfp4-full"]["collapse_risk"] < 0.05
+
+
+@pytest.mark.parametrize("name", ["hif4", "mxfp4"])
+def test_an_fp4_sampler_costs_more_than_an_fp4_trainer(predicted, name):
+    sampler, both, trainer = (
+        predicted[f"hif4-3b-{name}-{sides}"]["final_reward"]
+        for sides in ("rollout-only", "both", "trainer-only")
+    )
+    assert sampler < both < trainer
+    assert trainer > 0.9 * predicted["hif4-3b-bf16"]["final_reward"]
+
+
+def test_pushes_and_training_eat_most_of_nvfp4s_gain_in_nemo_rl(predicted):
+    bf16, nvfp4 = predicted["nemo-nvfp4-bf16"], predicted["nemo-nvfp4-nvfp4"]
+    assert bf16["generation_s"] / nvfp4["generation_s"] == pytest.approx(1.4, abs=0.1)
+    assert bf16["step_time_s"] / nvfp4["step_time_s"] == pytest.approx(1.15, abs=0.05)
+    assert nvfp4["sync_s"] > 5 * bf16["sync_s"]
+    assert nvfp4["train_s"] > bf16["train_s"]
+
+
+@pytest.mark.parametrize("release", ["0.6", "0.7"])
+def test_splitting_16_gb200_is_slower_than_colocating_them(predicted, release):
+    split, colocated = (predicted[f"nemo-{release}-qwen3-30b-a3b-gb200x16-{way}"] for way in ("1off", "sync"))
+    assert split["step_time_s"] > colocated["step_time_s"]
+
+
+@pytest.mark.parametrize("gpus", [8, 128])
+def test_areals_throughput_flattens_after_two_steps_of_lag(predicted, gpus):
+    rates = {lag: predicted[f"areal-1.5b-x{gpus}-{lag}off"]["tokens_per_s"] for lag in (0, 2, 16)}
+    assert rates[2] > 1.5 * rates[0]
+    assert rates[16] < 1.2 * rates[2]
