@@ -33,6 +33,11 @@ class Codec(ABC):
 
     block: ClassVar[int]  # How many neighbours share a scale.
 
+    @property
+    @abstractmethod
+    def bits(self) -> int:
+        """Of one value, without its share of the scales."""
+
     @abstractmethod
     def quantize(self, x: Tensor, backend: Backend) -> Quantized: ...
 

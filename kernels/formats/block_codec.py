@@ -1,8 +1,9 @@
 """What the formats with one stored scale to a block have in common: everything but the rule for that scale."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,29 +11,46 @@ from torch import Tensor
 from .base import Backend, Codec, Quantized
 from .blocks import Blocks, chunks, empty_stored_form, matrices, scale_blocks
 from .elements import Element
-from .jit import Kernel
+from .triton_parts.jit import Kernel, jit, tl
+
+
+class BlockKernels(NamedTuple):
+    """A format's Triton functions. Magnitudes are (rows, blocks, block); `amax` and scales (rows, blocks)."""
+
+    normalize: Kernel  # (magnitude, amax, LARGEST) -> the magnitudes over their scales, and the stored scales
+    steps: Kernel  # (scales) -> factors that broadcast to the magnitudes
+    encode: Kernel  # (magnitude, sign_of) -> the elements' codes
+    decode: Kernel  # (codes) -> their values
+
+
+@jit
+def float_steps(scales: tl.tensor) -> tl.tensor:
+    return scales[:, :, None]
 
 
 @dataclass(frozen=True)
 class BlockCodec(Codec):
-    """A block that holds NaN or infinity gets `nan_scale` and zero codes."""
+    """Scales are float32 by default. A block that holds NaN or infinity gets `nan_scale` and zero codes."""
 
     element: Element
 
-    scale_dtype: ClassVar[torch.dtype]
-    nan_scale: ClassVar[float]
+    scale_dtype: ClassVar[torch.dtype] = torch.float32
+    nan_scale: ClassVar[float] = math.nan
 
     @abstractmethod
-    def fit(self, blocks: Blocks) -> Tensor:
+    def normalize(self, blocks: Blocks) -> Tensor:
         """Choose the scales, divide the blocks' magnitudes by them, and return them as they are stored."""
 
-    @abstractmethod
     def steps(self, scales: Tensor) -> Tensor:
         """What to multiply elements by: one factor for each block, or for each equal part of one."""
+        return scales
 
     @abstractmethod
-    def kernels(self) -> tuple[Kernel, Kernel]:
-        """`fit` and `steps` in Triton. See `block_triton.py` for their arguments."""
+    def kernels(self) -> BlockKernels: ...
+
+    @property
+    def bits(self) -> int:
+        return self.element.bits
 
     @property
     def tile_rows(self) -> int:
@@ -42,10 +60,22 @@ class BlockCodec(Codec):
     def quantize(self, x: Tensor, backend: Backend) -> "BlockScaled":
         data, scales = empty_stored_form(x, self.element, self.block, self.scale_dtype)
         if backend == "triton":
-            from . import block_triton
+            from .triton_parts.blocks import encode_kernel
+            from .triton_parts.tiles import launch
 
             for matrix in matrices(x, data, scales, tile_rows=self.tile_rows):
-                block_triton.encode(self, *matrix)
+                launch(
+                    encode_kernel,
+                    *matrix,
+                    tile_rows=self.tile_rows,
+                    nan_scale=self.nan_scale,
+                    BLOCK=self.block,
+                    BITS=self.bits,
+                    LARGEST=self.element.largest,
+                    TILED=self.tile_rows > 1,
+                    NORMALIZE=self.kernels().normalize,
+                    ENCODE=self.kernels().encode,
+                )
         else:
             for values, data_rows, scale_rows in chunks(x, data, scales, tile_rows=self.tile_rows):
                 blocks = Blocks(values, self.block, self.tile_rows)
@@ -61,7 +91,7 @@ class BlockCodec(Codec):
             blocks.restore(self.element, self.steps(self._scales(blocks)), out_rows)
 
     def _scales(self, blocks: Blocks) -> Tensor:
-        return self.fit(blocks).masked_fill_(blocks.not_finite, self.nan_scale)
+        return self.normalize(blocks).masked_fill_(blocks.not_finite, self.nan_scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +106,12 @@ class BlockScaled(Quantized):
             scales = scales.repeat_interleave(codec.tile_rows, dim=-2)[..., : self.shape[-2], :].contiguous()
         out = self.data.new_empty(self.shape, dtype=torch.float32)
         if self.backend == "triton":
-            from . import block_triton
+            from .triton_parts.blocks import decode_kernel
+            from .triton_parts.tiles import launch
 
+            _, steps, _, decode = codec.kernels()
             for matrix in matrices(out, self.data, scales):
-                block_triton.decode(codec, *matrix)
+                launch(decode_kernel, *matrix, BLOCK=codec.block, BITS=codec.bits, STEPS=steps, DECODE=decode)
         else:
             for out_rows, data_rows, scale_rows in chunks(out, self.data, scales):
                 scale_blocks(codec.element.decode(data_rows), codec.steps(scale_rows), out_rows)

@@ -18,6 +18,7 @@ class Cast(Codec):
     dtype: torch.dtype
 
     block = 1
+    bits = 16
 
     def quantize(self, x: Tensor, backend: Backend) -> Unscaled:
         no_scales = x.new_empty((*x.shape[:-1], 0), dtype=torch.uint8)

@@ -102,40 +102,8 @@ class Minifloat(Element):
         return (exponent + FLOAT32_BIAS) << FLOAT32_MANTISSA_BITS
 
 
-class OffsetInteger(Element):
-    """An integer, rounded with ties to even, and stored with half of the codes' range added."""
-
-    def round(self, magnitude: Tensor) -> Tensor:
-        return magnitude.clamp_(max=self.largest).round_()
-
-    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
-        return self.round(magnitude).copysign_(sign_of).sub_(self.value(0)).int().to(torch.uint8)
-
-    def value(self, code: int) -> float:
-        return code - (1 << (self.bits - 1))
-
-    def apply_sign(self, magnitude: Tensor, sign_of: Tensor) -> None:
-        magnitude.copysign_(sign_of).add_(0.0)  # There is no code for -0.
-
-
-class SignedMagnitude(Element):
-    """A sign and an integer, rounded with ties away from zero."""
-
-    def round(self, magnitude: Tensor) -> Tensor:
-        return magnitude.clamp_(max=self.largest).add_(0.5).floor_()
-
-    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
-        return self._with_sign_bit(self.round(magnitude).int().to(torch.uint8), sign_of)
-
-    def value(self, code: int) -> float:
-        negative, magnitude = divmod(code, 1 << (self.bits - 1))
-        return -float(magnitude) if negative else magnitude
-
-
 E2M1 = Minifloat(bits=4, largest=6.0, mantissa_bits=1, min_exponent=0)
 E4M3 = Minifloat(bits=8, largest=448.0, mantissa_bits=3, min_exponent=-6)
-INT4 = OffsetInteger(bits=4, largest=7.0)
-S1P2 = SignedMagnitude(bits=4, largest=7.0)  # HiF4's element, counted in quarters.
 
 
 @cache

@@ -9,10 +9,11 @@ import math
 import torch
 from torch import Tensor
 
-from .block_codec import BlockCodec
+from .block_codec import BlockCodec, BlockKernels
 from .blocks import Blocks, divide, largest
-from .elements_triton import FLOAT32_NAN_BITS, as_bits, as_float
-from .jit import Kernel, jit, tl
+from .elements import Element
+from .triton_parts.elements import FLOAT32_NAN_BITS, as_bits, as_float, with_sign
+from .triton_parts.jit import jit, tl
 
 SEVENTH = 0.142578125  # In BF16.
 E6M2_MIN, E6M2_MAX = 2.0**-48, 49152.0
@@ -21,12 +22,29 @@ E6M2_SHIFT = 21  # float32 has this many more mantissa bits,
 E6M2_OFFSET = (127 - 48) << 2  # and a larger bias.
 
 
+class SignedMagnitude(Element):
+    """A sign and an integer, rounded with ties away from zero."""
+
+    def round(self, magnitude: Tensor) -> Tensor:
+        return magnitude.clamp_(max=self.largest).add_(0.5).floor_()
+
+    def encode(self, magnitude: Tensor, sign_of: Tensor) -> Tensor:
+        return self._with_sign_bit(self.round(magnitude).int().to(torch.uint8), sign_of)
+
+    def value(self, code: int) -> float:
+        negative, magnitude = divmod(code, 1 << (self.bits - 1))
+        return -float(magnitude) if negative else magnitude
+
+
+S1P2 = SignedMagnitude(bits=4, largest=7.0)  # Counted in quarters.
+
+
 class HiF4(BlockCodec):
     block = 64
     scale_dtype = torch.int32
     nan_scale = E6M2_NAN
 
-    def fit(self, blocks: Blocks) -> Tensor:
+    def normalize(self, blocks: Blocks) -> Tensor:
         ideal = (blocks.amax * SEVENTH).bfloat16().float().clamp_(E6M2_MIN, E6M2_MAX).view(torch.int32)
         kept = (ideal + ((1 << (E6M2_SHIFT - 1)) - 1) + ((ideal >> E6M2_SHIFT) & 1)) >> E6M2_SHIFT
         gain = divide(1, (kept << E6M2_SHIFT).view(torch.float32)).bfloat16().float()[..., None]
@@ -49,8 +67,8 @@ class HiF4(BlockCodec):
         doublings = ((scales[..., None] >> (8 + fours // 2)) & 1) + ((scales[..., None] >> (16 + fours)) & 1)
         return (quarter[..., None] * (1 << doublings)).flatten(1)
 
-    def kernels(self) -> tuple[Kernel, Kernel]:
-        return _fit, _steps
+    def kernels(self) -> BlockKernels:
+        return BlockKernels(_normalize, _steps, _encode, _decode)
 
 
 _SEVENTH, _MIN, _MAX, _NAN, _SHIFT, _OFFSET = map(
@@ -59,7 +77,7 @@ _SEVENTH, _MIN, _MAX, _NAN, _SHIFT, _OFFSET = map(
 
 
 @jit
-def _fit(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def _normalize(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     scale = _drop_bits(tl.minimum(tl.maximum(_drop_bits(amax * _SEVENTH, 16), _MIN), _MAX), _SHIFT)
     gain = _drop_bits(tl.div_rn(1.0, scale), 16)
 
@@ -85,6 +103,16 @@ def _steps(scales: tl.tensor) -> tl.tensor:
     doublings = ((stored >> (8 + position // 8)) & 1) + ((stored >> (16 + position // 4)) & 1)
     bits = ((codes + _OFFSET) << _SHIFT) + ((doublings - 2) << 23)
     return as_float(tl.where(codes == _NAN, FLOAT32_NAN_BITS, bits))
+
+
+@jit
+def _encode(magnitude: tl.tensor, sign_of: tl.tensor) -> tl.tensor:
+    return with_sign((tl.minimum(magnitude, 7.0) + 0.5).to(tl.int32), sign_of, BITS=4)
+
+
+@jit
+def _decode(codes: tl.tensor) -> tl.tensor:
+    return as_float(as_bits((codes & 7).to(tl.float32)) | ((codes >> 3) << 31))
 
 
 @jit

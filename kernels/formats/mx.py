@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from .base import ScaleRule
-from .block_codec import BlockCodec
+from .block_codec import BlockCodec, BlockKernels
 from .blocks import Blocks, divide
 from .elements import E8M0_NAN, FLOAT32_BIAS, FLOAT32_MANTISSA_BITS, e8m0_decode
-from .elements_triton import as_bits, decode_e8m0
-from .jit import Kernel, jit, tl
+from .triton_parts.elements import CODERS, as_bits, decode_e8m0
+from .triton_parts.jit import jit, tl
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class MX(BlockCodec):
     scale_dtype = torch.uint8
     nan_scale = E8M0_NAN
 
-    def fit(self, blocks: Blocks) -> Tensor:
+    def normalize(self, blocks: Blocks) -> Tensor:
         if self.scale_rule == "floor":
             top_exponent = math.frexp(self.element.largest)[1] - 1
             codes = ((blocks.amax.view(torch.int32) >> FLOAT32_MANTISSA_BITS) - top_exponent).clamp_(min=0)
@@ -40,21 +40,20 @@ class MX(BlockCodec):
     def steps(self, scales: Tensor) -> Tensor:
         return e8m0_decode(scales)
 
-    def kernels(self) -> tuple[Kernel, Kernel]:
-        return _fit_floor if self.scale_rule == "floor" else _fit_round_up, _steps
+    def kernels(self) -> BlockKernels:
+        normalize = _floor if self.scale_rule == "floor" else _round_up
+        return BlockKernels(normalize, _steps, *CODERS[self.element])
 
 
 @jit
-def _fit_floor(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def _floor(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     top_exponent = (as_bits(tl.full((), LARGEST, tl.float32)) >> 23) - 127
     codes = tl.maximum((as_bits(amax) >> 23) - top_exponent, 0)
     return magnitude * _steps(254 - codes), codes
 
 
 @jit
-def _fit_round_up(
-    magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
+def _round_up(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     ideal = as_bits(tl.div_rn(amax, LARGEST))
     codes = tl.where(ideal <= (1 << 22), 0, ((ideal - 1) >> 23) + 1)  # Bit 22 alone is 2^-127.
     return magnitude * _steps(254 - codes), codes

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from .base import Backend, Codec, Quantized, Scale, ScaleRule
 from .cast import Cast
-from .elements import E2M1, E4M3, INT4, S1P2
-from .float_scaled import FP8, Int4
-from .hif4 import HiF4
-from .jit import HAS_TRITON
+from .elements import E2M1, E4M3
+from .fp8 import FP8
+from .hif4 import S1P2, HiF4
+from .int4 import INT4, Int4
 from .mx import MX
-from .nvfp4 import NVFP4Codec
+from .nvfp4.codec import NVFP4Codec
+from .triton_parts.jit import HAS_TRITON
 
 
 @dataclass(frozen=True)

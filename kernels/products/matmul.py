@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..formats import Quantized
-from ..formats.nvfp4 import NVFP4
+from ..formats.nvfp4.codec import NVFP4
 from . import twin
 
 OUTPUT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..formats.tiles_triton import on_device_of
+from ..formats.triton_parts.tiles import on_device_of
 from .tiles import HOPPER, NATIVE, choose_tile
 from .twin import Operand
 from .unpack_triton import INTERPRETED, SHRINKAGE, unpack

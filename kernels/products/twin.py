@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..formats.base import as_rows
 from ..formats.elements import E2M1, E4M3
-from ..formats.nvfp4 import BLOCK, NVFP4, full_range
+from ..formats.nvfp4.codec import NVFP4
+from ..formats.nvfp4.layout import BLOCK, full_range
 
 # Weights are unpacked this many at a time, so that no float32 copy of a whole matrix exists.
 UNPACKED_VALUES = 2**21

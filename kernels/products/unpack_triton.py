@@ -11,11 +11,11 @@ already mean its value times a power of two, subnormals included.
 import triton
 import triton.language as tl
 
-from ..formats import tiles_triton
-from ..formats.elements_triton import E4M3_NAN, as_bits, as_float
+from ..formats.triton_parts import tiles
+from ..formats.triton_parts.elements import E4M3_NAN, as_bits, as_float
 
 # The interpreter has no inline assembly, and its BF16 products are wrong.
-INTERPRETED = tl.constexpr(tiles_triton.INTERPRETED)
+INTERPRETED = tl.constexpr(tiles.INTERPRETED)
 # A code comes out times 2^-126, and a scale times 2^-120 * 2^119 * 2^119. Much more would overflow 448.
 SHRINKAGE = tl.constexpr(2.0**-8)
 PAIR_OF_2_TO_THE_119 = tl.constexpr(0x7B007B00)

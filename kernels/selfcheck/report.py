@@ -9,7 +9,7 @@ import torch
 
 from ..driver import unusable_gpu
 from ..formats import quantize
-from ..formats.jit import HAS_TRITON
+from ..formats.triton_parts.jit import HAS_TRITON
 from .card import measure_card
 from .checks import comparisons, problem_of
 from .quantizers import quantizers

@@ -18,7 +18,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from halfbyte.kernels.formats import quantize, tiles_triton
+from halfbyte.kernels.formats import quantize
+from halfbyte.kernels.formats.triton_parts import tiles
 from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, product_triton  # noqa: F401
 from halfbyte.kernels.selfcheck.quantizers import quantizers
 
@@ -100,9 +101,7 @@ def describe(kernel):
 def main(jobs):
     compiled, report, run = [], {}, triton.JITFunction.run
     triton.JITFunction.run = lambda *args, **kwargs: compiled.append(run(*args, **kwargs | {"warmup": True}))
-    tiles_triton.INTERPRETED = (
-        True  # Lets other tensors than CUDA's through. The kernels have read it by now.
-    )
+    tiles.INTERPRETED = True  # Lets other tensors than CUDA's through. The kernels have read it by now.
     for job in jobs:
         capability, name, input_name = job.split("-")
         shape, dtype = INPUTS[input_name]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from halfbyte.kernels.formats import quantize
-from halfbyte.kernels.formats.nvfp4 import NVFP4
+from halfbyte.kernels.formats.nvfp4.codec import NVFP4
 from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, twin
 from halfbyte.kernels.selfcheck.products import beyond_rounding
 

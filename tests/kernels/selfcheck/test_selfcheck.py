@@ -14,7 +14,7 @@ triton = pytest.importorskip("triton")
 
 import triton.language as tl  # noqa: E402
 
-from halfbyte.kernels.formats import nvfp4_triton  # noqa: E402
+from halfbyte.kernels.formats.nvfp4 import kernel as nvfp4_kernel  # noqa: E402
 from halfbyte.kernels.formats.table import FORMATS, look_up  # noqa: E402
 from halfbyte.kernels.products import product_triton  # noqa: E402
 from halfbyte.kernels.products.tiles import choose_tile  # noqa: E402
@@ -62,7 +62,7 @@ def test_right_kernels_pass_and_leave_the_random_state_alone():
 
 def test_a_quantizer_that_errs_in_the_last_bit_is_caught(monkeypatch):
     replace_kernel_part(
-        monkeypatch, nvfp4_triton, "encode_kernel", "reciprocal_step", reciprocal_in_another_order
+        monkeypatch, nvfp4_kernel, "encode_kernel", "reciprocal_step", reciprocal_in_another_order
     )
     assert failed_kernels(DEVICE) == ["nvfp4"]
 

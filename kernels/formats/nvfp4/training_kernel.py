@@ -1,6 +1,6 @@
 """The NVFP4 kernel of the pretraining recipe, with 16x16 tiles and stochastic rounding.
 
-It stands apart so that the sampler's kernel in `nvfp4_triton.py` stays lean. `nvfp4.py` has its twin.
+It stands apart so that the sampler's kernel in `kernel.py` stays lean.
 """
 
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.
@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .elements_triton import (
+from ..triton_parts.elements import (
     E2M1_MAX,
     E4M3_NAN,
     FLOAT32_MAX,
@@ -19,19 +19,35 @@ from .elements_triton import (
     round_e2m1_stochastically,
     round_e4m3,
 )
-from .nvfp4 import NVFP4Codec, full_range
-from .nvfp4_triton import BLOCK, HALF, add_in_order, reciprocal_step, squared_error
-from .tiles_triton import block_amax, first_column, launch, load_values, own_rows, store_bytes, store_codes
+from ..triton_parts.tiles import (
+    block_amax,
+    first_column,
+    launch,
+    load_values,
+    own_rows,
+    store_bytes,
+    store_codes,
+)
+from .kernel import BLOCK, HALF, add_in_order, reciprocal_step, squared_error
+from .layout import full_range
 
 
-def encode(codec: NVFP4Codec, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, noise: Tensor) -> None:
+def encode(
+    x: Tensor,
+    data: Tensor,
+    scales: Tensor,
+    amax: Tensor,
+    noise: Tensor | None,
+    tile_rows: int,
+    four_over_six: bool,
+) -> None:
     launch(
         encode_kernel,
-        *(x, data, scales, amax, noise if codec.stochastic else None),
-        tile_rows=codec.tile_rows,
-        FULL_RANGE=full_range(codec.four_over_six),
-        FOUR_OVER_SIX=codec.four_over_six,
-        TILED=codec.tiled,
+        *(x, data, scales, amax, noise),
+        tile_rows=tile_rows,
+        FULL_RANGE=full_range(four_over_six),
+        FOUR_OVER_SIX=four_over_six,
+        TILED=tile_rows > 1,
     )
 
 

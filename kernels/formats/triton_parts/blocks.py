@@ -1,25 +1,15 @@
-"""The two kernels of every `BlockCodec`, specialized with its Triton functions.
-
-    FIT(magnitude, amax, LARGEST) -> the magnitudes divided by their scales, and the stored scales
-    STEPS(scales)                 -> factors that broadcast to the magnitudes
-
-Magnitudes have the shape (rows, blocks, block), and `amax` and scales (rows, blocks). `LARGEST` is the
-element type's.
-"""
+"""The two kernels of every `BlockCodec`, specialized with its Triton functions: see `BlockKernels`."""
 
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from .block_codec import BlockCodec
-from .elements_triton import DECODERS, ENCODERS, is_finite
-from .tiles_triton import (
+from .elements import is_finite
+from .tiles import (
     block_amax,
     first_column,
-    launch,
     load_codes,
     load_values,
     locate,
@@ -27,36 +17,6 @@ from .tiles_triton import (
     store_codes,
     store_values,
 )
-
-
-def encode(codec: BlockCodec, x: Tensor, data: Tensor, scales: Tensor) -> None:
-    launch(
-        encode_kernel,
-        x,
-        data,
-        scales,
-        tile_rows=codec.tile_rows,
-        nan_scale=codec.nan_scale,
-        BLOCK=codec.block,
-        BITS=codec.element.bits,
-        LARGEST=codec.element.largest,
-        TILED=codec.tile_rows > 1,
-        FIT=codec.kernels()[0],
-        ENCODE=ENCODERS[codec.element],
-    )
-
-
-def decode(codec: BlockCodec, out: Tensor, data: Tensor, scales: Tensor) -> None:
-    launch(
-        decode_kernel,
-        out,
-        data,
-        scales,
-        BLOCK=codec.block,
-        BITS=codec.element.bits,
-        STEPS=codec.kernels()[1],
-        DECODE=DECODERS[codec.element],
-    )
 
 
 @triton.jit
@@ -74,7 +34,7 @@ def encode_kernel(
     BITS: tl.constexpr,
     LARGEST: tl.constexpr,
     TILED: tl.constexpr,
-    FIT: tl.constexpr,
+    NORMALIZE: tl.constexpr,
     ENCODE: tl.constexpr,
 ):
     rows, blocks = own_rows(ROWS), tl.cdiv(width, BLOCK)
@@ -83,7 +43,7 @@ def encode_kernel(
         x = load_values(values, rows, start, height, width, stride, COLUMNS)
         x = tl.reshape(x, (ROWS, COLUMNS // BLOCK, BLOCK))
         amax = block_amax(x, TILED)
-        magnitude, stored = FIT(tl.abs(x), amax, LARGEST)
+        magnitude, stored = NORMALIZE(tl.abs(x), amax, LARGEST)
 
         finite = is_finite(amax)
         codes = tl.where(finite[:, :, None], ENCODE(magnitude, x), 0)

@@ -1,4 +1,4 @@
-"""The NVFP4 kernels. `nvfp4.py` describes the format, and has their twins.
+"""The NVFP4 kernels. `codec.py` has their reference implementation.
 
 Encoding reads its input once: a program keeps whole rows in registers while it finds their `amax`. To keep
 up with the memory it has about 20 instructions a value, so each thread owns whole blocks and packs its own
@@ -15,8 +15,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import nvfp4, tiles_triton
-from .elements_triton import (
+from ..triton_parts import tiles
+from ..triton_parts.elements import (
     E2M1_MAX,
     E4M3_NAN,
     FLOAT32_MAX,
@@ -29,10 +29,11 @@ from .elements_triton import (
     round_e2m1,
     round_e4m3,
 )
-from .tiles_triton import first_column, launch, load_bytes, on_device_of, own_rows, store_values, widen
+from ..triton_parts.tiles import first_column, launch, load_bytes, on_device_of, own_rows, store_values, widen
+from . import layout
 
-BLOCK = tl.constexpr(nvfp4.BLOCK)
-HALF = tl.constexpr(nvfp4.BLOCK // 2)  # One 16-byte load of BF16, and one 32-bit word of codes.
+BLOCK = tl.constexpr(layout.BLOCK)
+HALF = tl.constexpr(layout.BLOCK // 2)  # One 16-byte load of BF16, and one 32-bit word of codes.
 INFINITY = tl.constexpr(math.inf)
 WIDEST_ROW = 2**15  # More would not fit one program's registers.
 
@@ -47,24 +48,24 @@ def encode(
         low, high = x.aminmax(dim=1, keepdim=True)
         amax.copy_(torch.maximum(low.abs(), high.abs()))
         find_amax = False
-    columns = max(triton.next_power_of_2(width), nvfp4.BLOCK)
-    columns = columns if find_amax else min(columns, tiles_triton.TILE_VALUES)
-    rows = max(1, tiles_triton.TILE_VALUES // columns)
-    warps = min(max(rows * columns // (32 * nvfp4.BLOCK), 4), 16)  # One block to a thread, where that fits.
+    columns = max(triton.next_power_of_2(width), layout.BLOCK)
+    columns = columns if find_amax else min(columns, tiles.TILE_VALUES)
+    rows = max(1, tiles.TILE_VALUES // columns)
+    warps = min(max(rows * columns // (32 * layout.BLOCK), 4), 16)  # One block to a thread, where that fits.
     with on_device_of(x):
         encode_kernel[(triton.cdiv(height, rows) * triton.cdiv(width, columns),)](
             *(x, data.view(torch.int32), scales, amax, height, width, x.stride(0)),
             ROWS=rows,
-            BLOCKS=columns // nvfp4.BLOCK,
-            FULL_RANGE=nvfp4.full_range(four_over_six),
+            BLOCKS=columns // layout.BLOCK,
+            FULL_RANGE=layout.full_range(four_over_six),
             FIND_AMAX=find_amax,
             FOUR_OVER_SIX=four_over_six,
-            **tiles_triton.COMPILER_OPTIONS | {"num_warps": warps},
+            **tiles.COMPILER_OPTIONS | {"num_warps": warps},
         )
 
 
 def decode(out: Tensor, data: Tensor, scales: Tensor, amax: Tensor, *, four_over_six: bool) -> None:
-    launch(decode_kernel, out, data, scales, amax, FULL_RANGE=nvfp4.full_range(four_over_six))
+    launch(decode_kernel, out, data, scales, amax, FULL_RANGE=layout.full_range(four_over_six))
 
 
 @triton.jit(do_not_specialize=["height"])

@@ -1,9 +1,4 @@
-"""NVFP4: E2M1 values in blocks of 16, an E4M3 scale for each block, and a float32 scale above those.
-
-The arithmetic is TransformerEngine's, one float32 operation at a time. The brackets matter: another order
-moves values across ties. A block that holds NaN or infinity, or whose `amax` does, gets the NaN scale and
-zero codes.
-"""
+"""NVFP4's reference implementation, and the choice between it and the kernels."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .base import Backend, Codec, Quantized, Scale
-from .blocks import (
+from ..base import Backend, Codec, Quantized, Scale
+from ..blocks import (
     Blocks,
     chunks,
     divide,
@@ -24,14 +19,8 @@ from .blocks import (
     tensor_amax,
     to_blocks,
 )
-from .elements import E2M1, E4M3, E4M3_NAN, FLOAT32_MAX
-
-BLOCK = 16
-
-
-def full_range(four_over_six: bool) -> float:
-    """What `amax` maps to. Four Over Six stops scales at 256, so that 1.5 times one still fits E4M3."""
-    return E2M1.largest * (256.0 if four_over_six else E4M3.largest)
+from ..elements import E2M1, E4M3, E4M3_NAN, FLOAT32_MAX
+from .layout import BLOCK, full_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +34,10 @@ class NVFP4(Quantized):
         out = self.data.new_empty(self.shape, dtype=torch.float32)
         tensors = out, self.data, self.scales, self.amax[..., None]
         if self.backend == "triton":
-            from . import nvfp4_triton
+            from . import kernel
 
             for matrix in matrices(*tensors):
-                nvfp4_triton.decode(*matrix, four_over_six=self.four_over_six)
+                kernel.decode(*matrix, four_over_six=self.four_over_six)
         else:
             for values, data, scales, amax in chunks(*tensors):
                 scale_blocks(E2M1.decode(data), _steps(E4M3.decode(scales), amax, self.four_over_six), values)
@@ -64,6 +53,7 @@ class NVFP4Codec(Codec):
     amax: Tensor | None = None
 
     block = BLOCK
+    bits = E2M1.bits
 
     def __post_init__(self) -> None:
         if self.tiled and self.scale == "per_token":
@@ -88,7 +78,7 @@ class NVFP4Codec(Codec):
                 self._launch(*matrix)
         else:
             for values, data_rows, scale_rows, *per_row in chunks(*tensors, tile_rows=self.tile_rows):
-                blocks, scale = self._fit(values, *per_row)
+                blocks, scale = self._normalize(values, *per_row)
                 scale_rows.copy_(E4M3.encode(scale).masked_fill_(blocks.not_finite, E4M3_NAN))
                 blocks.pack(E2M1, data_rows)
         return NVFP4(data, scales, x.shape, backend, amax, self.four_over_six)
@@ -96,7 +86,7 @@ class NVFP4Codec(Codec):
     def round(self, x: Tensor, out: Tensor) -> None:
         tensors = x, out, self._outer_amax(x)[..., None], self._noise(x)
         for values, out_rows, amax, noise in chunks(*tensors, tile_rows=self.tile_rows):
-            blocks, scale = self._fit(values, amax, noise)
+            blocks, scale = self._normalize(values, amax, noise)
             steps = _steps(scale.masked_fill_(blocks.not_finite, math.nan), amax, self.four_over_six)
             blocks.restore(E2M1, steps, out_rows)
 
@@ -117,20 +107,17 @@ class NVFP4Codec(Codec):
         return torch.rand((*x.shape[:-1], width), dtype=torch.float32, device=x.device)
 
     def _launch(self, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, noise: Tensor) -> None:
-        from . import nvfp4_triton
+        from . import kernel, training_kernel
 
         if self.tiled or self.stochastic:
-            from . import nvfp4_training_triton
-
             if self._finds_amax:
                 amax.copy_(x.abs().amax(1, keepdim=True))
-            nvfp4_training_triton.encode(self, x, data, scales, amax, noise)
+            draws = noise if self.stochastic else None
+            training_kernel.encode(x, data, scales, amax, draws, self.tile_rows, self.four_over_six)
         else:
-            nvfp4_triton.encode(
-                x, data, scales, amax, find_amax=self._finds_amax, four_over_six=self.four_over_six
-            )
+            kernel.encode(x, data, scales, amax, find_amax=self._finds_amax, four_over_six=self.four_over_six)
 
-    def _fit(self, x: Tensor, amax: Tensor, noise: Tensor) -> tuple[Blocks, Tensor]:
+    def _normalize(self, x: Tensor, amax: Tensor, noise: Tensor) -> tuple[Blocks, Tensor]:
         """The blocks of `x`, divided by their steps, and their scales in float32."""
         blocks = Blocks(x, BLOCK, self.tile_rows)
         if self._finds_amax:

@@ -1,4 +1,4 @@
-"""The element types in Triton: the counterpart of `elements.py`.
+"""The element types in Triton: the counterpart of `formats/elements.py`.
 
 Rounding works on the bits. Triton's own E4M3 casts do not compile for sm_80, and are wrong in its
 interpreter.
@@ -7,7 +7,7 @@ interpreter.
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
-from . import elements
+from .. import elements
 from .jit import jit, tl
 
 FLOAT32_MAX = tl.constexpr(elements.FLOAT32_MAX)
@@ -80,28 +80,6 @@ def encode_e4m3(magnitude, sign_of):
 
 
 @jit
-def encode_int4(magnitude, sign_of):
-    # The last place of 2^23 is 1, so the sum's low bits hold the nearest integer, ties to even.
-    steps = as_bits(tl.minimum(magnitude, 7.0) + 2.0**23) & 0xF
-    return tl.where(as_bits(sign_of) < 0, 8 - steps, 8 + steps)
-
-
-@jit
-def encode_s1p2(magnitude, sign_of):
-    return with_sign((tl.minimum(magnitude, 7.0) + 0.5).to(tl.int32), sign_of, BITS=4)
-
-
-@jit
-def decode_int4(codes):
-    return (codes - 8).to(tl.float32)
-
-
-@jit
-def decode_s1p2(codes):
-    return as_float(as_bits((codes & 7).to(tl.float32)) | ((codes >> 3) << 31))
-
-
-@jit
 def decode_e2m1(codes):
     return _decode(codes, BITS=4, MANTISSA_BITS=1, MIN_EXPONENT=0)
 
@@ -138,15 +116,4 @@ def _decode(codes, BITS: tl.constexpr, MANTISSA_BITS: tl.constexpr, MIN_EXPONENT
     return as_float(bits | ((codes >> (BITS - 1)) << 31))
 
 
-ENCODERS = {
-    elements.E2M1: encode_e2m1,
-    elements.E4M3: encode_e4m3,
-    elements.INT4: encode_int4,
-    elements.S1P2: encode_s1p2,
-}
-DECODERS = {
-    elements.E2M1: decode_e2m1,
-    elements.E4M3: decode_e4m3,
-    elements.INT4: decode_int4,
-    elements.S1P2: decode_s1p2,
-}
+CODERS = {elements.E2M1: (encode_e2m1, decode_e2m1), elements.E4M3: (encode_e4m3, decode_e4m3)}
