@@ -23,8 +23,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from halfbyte.simulator.config.schema import describe_schema
-from halfbyte.simulator.logs import read_log
-from halfbyte.simulator.logs.transport import MAX_FILES, pack_reading
+from halfbyte.simulator.frameworks import pack_reading, read_log
+from halfbyte.simulator.logs.transport import MAX_FILES
 from tests.server import serving
 
 CLIENTS = 20

@@ -10,7 +10,7 @@ from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
 from .report import stderr
 
-Framework = Annotated[str, typer.Argument(metavar="|".join(exports.FRAMEWORKS), help="The RL framework.")]
+Framework = Annotated[str, typer.Argument(metavar="|".join(exports.EXPORTERS), help="The RL framework.")]
 ModelPath = Annotated[
     str | None,
     typer.Option(

@@ -13,8 +13,9 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeR
 
 from halfbyte.simulator import InputError, Profile, make_link
 from halfbyte.simulator.config.files import files_read, profile_from_bytes
+from halfbyte.simulator.frameworks import observe, read_log_file
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logs import Run, observe, read_log_file
+from halfbyte.simulator.logs.logged_run import Run
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.writing import Output
 

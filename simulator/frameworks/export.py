@@ -9,12 +9,9 @@ from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, closest, quote
 from ..throughput.layout import trainer_bytes_per_gpu
-from .common.draft import Draft, Framework
-from .miles.export import MILES
-from .nemo_rl.export import NEMO_RL
-from .verl.export import VERL
+from .common.draft import Draft, Exporter
+from .known import EXPORTERS
 
-FRAMEWORKS = {"verl": VERL, "nemo-rl": NEMO_RL, "miles": MILES}
 MAX_PATH_CHARACTERS = 4096
 
 
@@ -52,12 +49,12 @@ def export(config: Config, framework: str, model_path: str | None = None) -> Exp
     }
 
 
-def _find(name: object) -> Framework:
-    if isinstance(name, str) and name.lower() in FRAMEWORKS:
-        return FRAMEWORKS[name.lower()]
-    guess = closest(name, FRAMEWORKS) if isinstance(name, str) else None
+def _find(name: object) -> Exporter:
+    if isinstance(name, str) and name.lower() in EXPORTERS:
+        return EXPORTERS[name.lower()]
+    guess = closest(name, EXPORTERS) if isinstance(name, str) else None
     hint = f" Did you mean {guess}?" if guess else ""
-    raise InputError(f"There is no framework {quote(name)}. Choose from {', '.join(FRAMEWORKS)}.{hint}")
+    raise InputError(f"There is no framework {quote(name)}. Choose from {', '.join(EXPORTERS)}.{hint}")
 
 
 def _checked_path(path: object) -> str | None:
@@ -70,7 +67,7 @@ def _checked_path(path: object) -> str | None:
     return f"./{path}" if path.startswith("-") else path  # Or it would be read as a flag.
 
 
-def _command(draft: Draft, target: Framework, unsupported: list[str]) -> str:
+def _command(draft: Draft, target: Exporter, unsupported: list[str]) -> str:
     comments = [
         f"# For {target.repository} at {target.commit}.",
         "# Add your recipe's data, reward and parallelism.",

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from ..logs.logged_run import Run, Values
-from ..logs.metrics import PLAIN
+from ..logs.dialect import PLAIN, Values
+from ..logs.logged_run import Run
 from .findings import Finding, finding
 from .targets import seems_synchronous, settled, typical
 

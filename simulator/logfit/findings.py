@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from ..config import Config
 from ..errors import Changes, spell
+from ..logs.dialect import PLAIN
 from ..logs.logged_run import Run
-from ..logs.metrics import NEMO, PLAIN, VERL, VERL_GENERATION
 from .rise import Rise
 from .solving import AT_MOST, FITTED, LEFT_ALONE, Evidence
 from .targets import Estimate, mean, seems_synchronous, settled
@@ -87,12 +87,11 @@ def _about_schedule(run: Run, config: Config, simulated: Mapping[str, Any]) -> I
         mean(run.series["mean_staleness"][settled(run, config)]) if "mean_staleness" in run.series else None
     )
     staleness = None if logged is None else logged.value
-    # NeMo RL counts from a rollout's first token.
-    expected = simulated["mean_rollout_age" if run.framework == NEMO else "mean_staleness"]
+    expected = simulated[run.dialect.staleness_field]
     if config.off_policy > 0 and seems_synchronous(run) and (run.framework != PLAIN or staleness == 0):
         text = f"The log is of a synchronous run, but off_policy is {config.off_policy}."
-        if run.framework == VERL and staleness is None:
-            text += f" (If it was not, export its staleness too: {VERL_GENERATION} is then only the trainer's wait.)"
+        if staleness is None:
+            text += run.dialect.without_staleness
         yield finding("knobs", text, off_policy=0)
     elif config.off_policy == 0 and run.is_asynchronous:
         least = min(max(1, math.ceil(staleness or 0)), 256)

@@ -9,7 +9,8 @@ import numpy as np
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..data import MODEL_REVISION
-from ..logs.logged_run import Run, Values
+from ..logs.dialect import Values
+from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
 from ..profile.factors import Factors, FittedRun, Target
 from ..result.prediction import predict

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..logs.logged_run import Run, Values
+from ..logs.dialect import Values
+from ..logs.logged_run import Run
 from .targets import spread
 
 LEAST_STEPS = 8

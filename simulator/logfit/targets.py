@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from ..logs.logged_run import Run, Values
-from ..logs.metrics import MILES, PLAIN
+from ..logs.dialect import PLAIN, Values
+from ..logs.logged_run import Run
 
 TIME_FIELDS = ("step_time_s", "generation_s", "waiting_s", "train_s", "sync_s")
 MAD_TO_SIGMA = 1.4826
@@ -101,7 +101,7 @@ def _implied_step_time(config: Config, parts: dict[str, Values]) -> Values | Non
 
 
 def _waits(run: Run, config: Config, series: dict[str, Values]) -> Values | None:
-    if "waiting_s" in series and run.framework != MILES:  # Miles' wait holds the push and all overhead too.
+    if "waiting_s" in series and run.dialect.wait_is_idle:
         return series["waiting_s"]
     is_in_turns = config.off_policy == 0 or (seems_synchronous(run) and run.framework != PLAIN)
     return series.get("generation_s") if is_in_turns and not run.is_asynchronous else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import InputError, quote
-from .metrics import SIGNS, STEP_KEYS, TAG_KEYS, UPDATE_KEY, VALUE_KEYS, recognise, recognise_file_name
+from .metrics import TAG_KEYS, VALUE_KEYS, Vocabulary
 from .numerals import HOURS_OR_MINUTES, find_decimal_mark, read_cell
 from .separation import choose_run, label_keys
 
@@ -36,15 +36,15 @@ class Layout(NamedTuple):
     decimal_mark: str | None
 
 
-def find_layout(head: str, file_name: str, run: str | None) -> Layout | None:
+def find_layout(head: str, known: Vocabulary, file_name: str, run: str | None) -> Layout | None:
     """A header names a metric, and has numbers below it."""
     lines = head.split("\n", MAX_TITLE_LINES + ROWS_SAMPLED)[: MAX_TITLE_LINES + ROWS_SAMPLED]
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             below = _rows(lines[index + 1 :], delimiter)
             cells = next(_rows([line], delimiter), [])
-            rows = list(below) if _keys(cells).keys() & {*VALUE_KEYS, *STEP_KEYS} else []
-            header = read_header(cells, file_name, run, rows)
+            rows = list(below) if _keys(cells).keys() & {*VALUE_KEYS, *known.step_keys} else []
+            header = read_header(cells, known, file_name, run, rows)
             if header is None:
                 continue
             cells = [row[column] for row in rows or below for column in header.metrics if column < len(row)]
@@ -80,35 +80,37 @@ def _keys(cells: list[str]) -> dict[str, int]:
 
 
 def read_header(
-    cells: list[str], file_name: str, run: str | None, rows: Sequence[list[str]] = ()
+    cells: list[str], known: Vocabulary, file_name: str, run: str | None, rows: Sequence[list[str]] = ()
 ) -> Header | None:
     """`rows` are some of those below, which show whether a column holds the names of metrics."""
     names, keys = list(map(_name, cells)), _keys(cells)
     kind, tag = HISTORY if "_step" in keys else PLAIN, None
-    run_name, metrics = _chart_metrics(names, file_name, run)
+    run_name, metrics = _chart_metrics(names, known, file_name, run)
     bare = {
         column: metric
         for column, name in enumerate(names)
-        if " - " not in name and (metric := recognise(name))
+        if " - " not in name and (metric := known.recognise(name))
     }
     if len(metrics) >= max(1, len(bare)):  # A chart's axis may be a metric too.
         own = [name.removeprefix(f"{run_name} - ") for name in names]
         kind, keys = CHART, _keys(own) | keys
     elif bare:
         run_name, metrics = None, bare
-    elif long := _long_columns(keys, rows):
+    elif long := _long_columns(keys, rows, known):
         kind, tag, metrics = LONG, long[0], {long[1]: ""}
     elif {"step", "value"} <= keys.keys():
-        kind, metrics = TENSORBOARD, {keys["value"]: _metric_of_file(file_name)}
+        kind, metrics = TENSORBOARD, {keys["value"]: _metric_of_file(file_name, known)}
     else:
         return None
-    kept = [metric for metric in metrics.values() if metric not in SIGNS]
+    kept = [metric for metric in metrics.values() if metric not in known.signs]
     if twice := next((metric for metric in kept if kept.count(metric) > 1), None):
         raise InputError(f"{file_name} has more than one column for {twice}. Keep one.")
 
-    step, update = _first_of(keys, STEP_KEYS), keys.get(UPDATE_KEY)
-    if update is not None and STEP_KEYS[0] not in keys and step is not None:
-        update = None  # Without Miles' own step, only the logger's numbers put both kinds of row in order.
+    step, update = _first_of(keys, known.step_keys), _first_of(keys, known.update_keys)
+    if update is not None and keys.keys().isdisjoint(known.preferred_step_keys) and step is not None:
+        update = (
+            None  # Without the framework's step, only the logger's numbers put both kinds of row in order.
+        )
     if kind == CHART and step is None and update is None:
         raise InputError(
             f"{file_name} is a chart over {quote(names[0])}, with no column of steps. Set its x axis to Step "
@@ -125,14 +127,16 @@ def _first_of(keys: dict[str, int], wanted: Sequence[str]) -> int | None:
     return next((keys[key] for key in wanted if key in keys), None)
 
 
-def _long_columns(keys: dict[str, int], rows: Sequence[list[str]]) -> tuple[int, int] | None:
+def _long_columns(
+    keys: dict[str, int], rows: Sequence[list[str]], known: Vocabulary
+) -> tuple[int, int] | None:
     """The column of metrics' names, and that of their values."""
     if any(_is_number(key) for key in keys):
         return None  # A row of data.
-    shown = (column for row in rows for column, cell in enumerate(row) if recognise(cell))
+    shown = (column for row in rows for column, cell in enumerate(row) if known.recognise(cell))
     tag = next(shown, _first_of(keys, [key for key in TAG_KEYS if key != "name"]))  # That may be a run's.
     value = _first_of(keys, VALUE_KEYS)
-    left = [column for key, column in keys.items() if key and key not in STEP_KEYS and column != tag]
+    left = [column for key, column in keys.items() if key and key not in known.step_keys and column != tag]
     if value is None and len(left) == 1:
         value = left[0]
     return None if tag is None or value is None or tag == value else (tag, value)
@@ -142,8 +146,8 @@ class UnknownMetricError(InputError):
     """A file that is no use, though others given with it may be."""
 
 
-def _metric_of_file(file_name: str) -> str:
-    if metric := recognise_file_name(file_name):
+def _metric_of_file(file_name: str, known: Vocabulary) -> str:
+    if metric := known.recognise_file_name(file_name):
         return metric
     raise UnknownMetricError(
         f"{file_name} is a TensorBoard export, whose metric only the file's name gives, and this name gives "
@@ -151,12 +155,14 @@ def _metric_of_file(file_name: str) -> str:
     )
 
 
-def _chart_metrics(names: list[str], file_name: str, run: str | None) -> tuple[str | None, dict[int, str]]:
-    """Columns read `run - metric`. Their `__MIN` and `__MAX` twins are recognised as nothing."""
+def _chart_metrics(
+    names: list[str], known: Vocabulary, file_name: str, run: str | None
+) -> tuple[str | None, dict[int, str]]:
+    """Columns read `run - metric`. Their `__MIN` and `__MAX` columns are recognised as nothing."""
     runs: dict[str, dict[int, str]] = {}
     for column, name in enumerate(names):
         run_name, dash, key = name.rpartition(" - ")
-        if dash and not key.lower().endswith(("__min", "__max")) and (metric := recognise(key)):
+        if dash and not key.lower().endswith(("__min", "__max")) and (metric := known.recognise(key)):
             runs.setdefault(run_name, {})[column] = metric
     if not runs:
         return None, {}

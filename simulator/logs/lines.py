@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..pacing import paced
-from .metrics import SIGNS, recognise
 from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
 from .truncation import Width
@@ -23,6 +22,7 @@ BARE_COLOUR = re.compile(r"\[\d[\d;]{0,30}m")  # Pasting loses the escape charac
 class LineReader:
     kind: str
     markers: tuple[str, ...]
+    has_whole_steps = False  # A record holds all of its step, so a timer that it lacks didn't run.
 
     def __init__(self, collector: Collector) -> None:
         self.collector = collector
@@ -52,8 +52,8 @@ class LineReader:
     def add(self, number: int, step: int, pairs: Iterable[tuple[str, str]]) -> None:
         values = {}
         for key, text in pairs:
-            if name := recognise(key):
-                value = 0.0 if name in SIGNS else read_printed(text)
+            if name := self.collector.names.recognise(key):
+                value = 0.0 if name in self.collector.names.signs else read_printed(text)
                 if value is None:
                     self.collector.skip(number, NO_NUMBER)
                 else:

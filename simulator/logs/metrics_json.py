@@ -1,4 +1,4 @@
-"""NeMo RL's dump of its TensorBoard metrics: `{"metric": {"7": value}}`.
+"""A dump of TensorBoard's metrics: `{"metric": {"7": value}}`.
 
 It is scanned, not parsed, so that it needn't fit in memory and a file that was cut off still counts.
 """
@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable
 
 from ..pacing import paced
-from .metrics import recognise
 from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
 
@@ -28,7 +27,7 @@ def read_metrics_json(blocks: Iterable[str], collector: Collector) -> None:
         for entry in paced(ENTRY.finditer(block)):
             key, text = entry.groups()
             if text is None:
-                metric = recognise(key.replace("\\/", "/"))
+                metric = collector.names.recognise(key.replace("\\/", "/"))
             elif metric and key.isdecimal():
                 line += block.count("\n", counted_to, entry.start())
                 counted_to = entry.start()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import TooLargeError
-from .metrics import BY_UPDATE, MILES_STEP_TIME, SIGNS, STEP_TIMES, UPDATES_DONE
+from .metrics import UPDATES_DONE, Vocabulary
 from .separation import check_one_run
 from .truncation import CutLines
 
@@ -65,8 +65,8 @@ def last_wins(steps: NDArray[np.int32], values: NDArray[np.float64]) -> Series:
 class Collector:
     """Gathers a reading as a reader goes through the file."""
 
-    def __init__(self, name: str) -> None:
-        self.reading = Reading(name)
+    def __init__(self, name: str, names: Vocabulary) -> None:
+        self.reading, self.names = Reading(name), names
         self.columns: dict[str, tuple[array[int], array[float]]] = defaultdict(
             lambda: (array("i"), array("d"))
         )
@@ -81,13 +81,13 @@ class Collector:
             return
         before = self.count
         for name, value in values.items():
-            if name in SIGNS:
+            if name in self.names.signs:
                 reading.signs.add(name)
                 continue
             self._append(name, step, value)
-            if name in BY_UPDATE:
+            if name in self.names.by_update:
                 self.updates_done = step + 1
-        if MILES_STEP_TIME in values and self.updates_done:
+        if self.updates_done and not self.names.step_times.isdisjoint(values):
             self._append(UPDATES_DONE, step, self.updates_done)
         if self.count > before:
             reading.kind = kind
@@ -110,7 +110,9 @@ class Collector:
         """Raises InputError if the lines were cut at a width, or are of several runs."""
         metrics = self.reading.metrics
         self.cut_lines.check(self.reading.name)
-        for name in [name for name in self.columns if name in STEP_TIMES] or list(self.columns)[:1]:
+        for name in [name for name in self.columns if name in self.names.step_times] or list(self.columns)[
+            :1
+        ]:
             numbers, logged = self.columns[name]
             check_one_run(self.reading.name, name, np.frombuffer(numbers, np.int32), np.frombuffer(logged))
         for name in self.columns:
@@ -131,14 +133,14 @@ class Collector:
     def _resolve(self, name: str) -> Series:
         steps, values = self.columns[name]
         series = last_wins(np.frombuffer(steps, np.int32), np.frombuffer(values))
-        if name == next((name for name in self.columns if name in STEP_TIMES), None):
+        if name == next((name for name in self.columns if name in self.names.step_times), None):
             self.reading.repeated_steps += len(steps) - len(series.steps)
         return series
 
     def _compact(self) -> None:
         """Forget what later lines have replaced, so that memory follows the steps and not the file's size."""
         for name, (steps, _) in self.columns.items():
-            if name in STEP_TIMES:  # Their order tells a restart from a second run.
+            if name in self.names.step_times:  # Their order tells a restart from a second run.
                 continue
             series = self._resolve(name)
             if len(series.steps) < len(steps):

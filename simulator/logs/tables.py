@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from ..errors import InputError, quote
 from ..pacing import paced
 from .header import HISTORY, Layout, read_header
-from .metrics import BY_UPDATE, SIGNS, recognise
 from .numerals import HOURS_OR_MINUTES, AmbiguousNumberError, looks_cut_short, read_cell
 from .reading import CUT_OFF, NO_NUMBER, NO_STEP, Collector
 from .separation import Record, RunFilter
@@ -76,7 +75,7 @@ class Table:
     def _metrics(self, row: list[str]) -> dict[int, str]:
         if self.header.tag is None:
             return self.header.metrics
-        metric = recognise(self._cell(row, self.header.tag))
+        metric = self.collector.names.recognise(self._cell(row, self.header.tag))
         return dict.fromkeys(self.header.metrics, metric) if metric else {}
 
     def _read_row(self, line: int, row: list[str]) -> None:
@@ -85,7 +84,7 @@ class Table:
         values = {metrics[column]: self._number(text, line) for column, text in texts.items()}
         if None in values.values() or len(row) > len(header.cells):
             if header.tag is None and (
-                again := read_header(row, self.name, self.wanted_run or header.run_name)
+                again := read_header(row, self.collector.names, self.name, self.wanted_run or header.run_name)
             ):
                 self.header, self.shortest = again, {}  # Two exports were joined.
                 self.fewest_cells = len(again.cells)
@@ -95,7 +94,7 @@ class Table:
                 return
         if not texts:
             return
-        if any(value is None and name not in SIGNS for name, value in values.items()):
+        if any(value is None and name not in self.collector.names.signs for name, value in values.items()):
             self.collector.skip(line, NO_NUMBER)
         self.rows_read += 1
         self.fewest_cells = min(self.fewest_cells, len(row))
@@ -109,7 +108,9 @@ class Table:
         if header.kind == HISTORY:  # There NaN is a metric that another row of the step may hold.
             values = {name: value for name, value in values.items() if not math.isnan(value)}
         by_update = {
-            name: values.pop(name) for name in BY_UPDATE if name in values and header.update is not None
+            name: values.pop(name)
+            for name in self.collector.names.by_update
+            if name in values and header.update is not None
         }
         step_column = header.update if header.step is None else header.step
         labels = {key: self._cell(row, column) for key, column in header.labels.items()}
@@ -120,7 +121,7 @@ class Table:
             step = None if column is None else _read_step(self._cell(row, column))
             if column is None or step is not None:
                 self.filter.add(Record(header.kind, line, step, part, labels, tag))
-            elif not all(name in SIGNS or math.isnan(part[name]) for name in part):
+            elif not all(name in self.collector.names.signs or math.isnan(part[name]) for name in part):
                 self.collector.skip(line, NO_STEP)
 
     @staticmethod

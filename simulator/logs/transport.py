@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 from ..errors import InputError, quote
 from ..pacing import checkpoint
 from .logged_run import MAX_STEPS_KEPT
-from .metrics import BY_UPDATE, FRAMEWORK_OF, SIGNS
+from .metrics import Vocabulary
 from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, Reading, Skipped, last_wins
 
 MAX_FILES = 32
@@ -55,10 +55,10 @@ class SentReading(BaseModel):
 READINGS = TypeAdapter(Annotated[list[SentReading], Field(min_length=1, max_length=MAX_FILES)])
 
 
-def pack_reading(reading: Reading) -> dict[str, Any]:
+def pack_reading(names: Vocabulary, reading: Reading) -> dict[str, Any]:
     metrics, is_cut = {}, False
     for name, (steps, values) in reading.metrics.items():
-        kept = slice(-(MAX_UPDATES_KEPT if name in BY_UPDATE else MAX_STEPS_KEPT), None)
+        kept = slice(-(MAX_UPDATES_KEPT if name in names.by_update else MAX_STEPS_KEPT), None)
         is_cut |= len(steps[kept]) < len(steps)
         pairs = zip(steps[kept].tolist(), values[kept].tolist(), strict=True)
         metrics[name] = [(step, value if value == value else None) for step, value in pairs]
@@ -72,9 +72,9 @@ def pack_reading(reading: Reading) -> dict[str, Any]:
     }
 
 
-def unpack_readings(data: Any) -> list[Reading]:
+def unpack_readings(names: Vocabulary, data: Any) -> list[Reading]:
     try:
-        return [_unpack(sent) for sent in READINGS.validate_python(data)]
+        return [_unpack(names, sent) for sent in READINGS.validate_python(data)]
     except ValidationError as error:
         first = error.errors()[0]
         place = quote(".".join(map(str, ("logs", *first["loc"]))))
@@ -84,19 +84,19 @@ def unpack_readings(data: Any) -> list[Reading]:
         ) from None
 
 
-def _unpack(sent: SentReading) -> Reading:
+def _unpack(names: Vocabulary, sent: SentReading) -> Reading:
     metrics = {}
     for name, pairs in sent.metrics.items():
         checkpoint()
         steps, values = np.array(pairs, dtype=np.float64).T
         if (
-            name in FRAMEWORK_OF
+            name in names.framework_of
             and not np.isnan((series := last_wins(steps.astype(np.int32), values)).values).all()
         ):
             metrics[name] = series
     return Reading(
         **sent.model_dump(exclude={"metrics", "signs", "skipped"}),
         metrics=metrics,
-        signs=set(sent.signs) & SIGNS,
+        signs=set(sent.signs) & names.signs,
         skipped=[Skipped(**entry.model_dump()) for entry in sent.skipped],
     )

@@ -7,8 +7,8 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
 from halfbyte.simulator import Config, parse_link
+from halfbyte.simulator.frameworks import observe, read_log_file
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logs import observe, read_log_file
 from tests.browser.steps import enter, saved
 from tests.browser.test_access import SERIOUS_FAULTS
 from tests.simulator.logs.made_up import SAMPLES, plain_csv

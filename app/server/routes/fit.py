@@ -11,10 +11,9 @@ from fastapi.responses import Response
 from halfbyte.simulator import Config, InputError, Profile
 from halfbyte.simulator.config.conflicts import rollout_turns
 from halfbyte.simulator.errors import TooLargeError
+from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
 from halfbyte.simulator.logfit.fitting import trial_steps
-from halfbyte.simulator.logs import observe, read_log
-from halfbyte.simulator.logs.transport import pack_reading, unpack_readings
 from halfbyte.simulator.pacing import checkpoint
 
 from ..openapi import config_body, raw_body

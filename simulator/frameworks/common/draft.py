@@ -27,7 +27,7 @@ NEVER_OFF = (
 )
 
 
-class Framework(NamedTuple):
+class Exporter(NamedTuple):
     label: str
     repository: str
     commit: str

@@ -2,7 +2,7 @@
 
 from ...catalogue.formats import FORMATS
 from ..common.checkpoints import checkpoint, placeholder
-from ..common.draft import Draft, Framework
+from ..common.draft import Draft
 
 CONVERTERS = {"fp8": "fp8", "mxfp8": "mxfp8", "nvfp4": "nvfp4", "int4_w4a16": "int4_direct"}
 TRAINER_FLAGS = {
@@ -199,6 +199,3 @@ def _stabilizers(draft: Draft) -> None:
     else:
         add("optimizer", "--optimizer", config.optimizer)
     add("learning_rate", "--lr", config.learning_rate)
-
-
-MILES = Framework("Miles", "radixark/miles", "31f1ca961a94", fill)

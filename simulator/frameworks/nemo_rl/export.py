@@ -1,7 +1,7 @@
 """NeMo RL's GRPO, with Megatron and vLLM."""
 
 from ..common.checkpoints import checkpoint
-from ..common.draft import Draft, Framework
+from ..common.draft import Draft
 from ..common.overrides import Overrides, hydra_text
 
 GENERATION = "policy.generation"
@@ -172,6 +172,3 @@ def _warn_of_refusals(draft: Draft) -> None:
         config.optimizer == "muon",
         "NeMo RL's Muon needs the distributed and the precision-aware optimizer turned off in your recipe.",
     )
-
-
-NEMO_RL = Framework("NeMo RL", "NVIDIA-NeMo/RL", "7ea279abfbeb", fill)

@@ -1,7 +1,7 @@
 """verl's V1 trainer, with Megatron and vLLM."""
 
 from ..common.checkpoints import checkpoint, placeholder
-from ..common.draft import Draft, Framework
+from ..common.draft import Draft
 from ..common.nodes import plan_nodes
 from ..common.overrides import Overrides, hydra_text
 
@@ -143,6 +143,3 @@ def _stabilizers(draft: Draft, put: Overrides) -> None:
         put("", f"{CORRECTION}.rollout_is_threshold", threshold)
     put("optimizer", f"{ACTOR}.optim.optimizer", config.optimizer)
     put("learning_rate", f"{ACTOR}.optim.lr", config.learning_rate)
-
-
-VERL = Framework("verl", "verl-project/verl", "1dda039b9c63", fill)

@@ -11,7 +11,7 @@ import pytest
 from halfbyte.app.server import capacity, routes
 from halfbyte.app.server.routes import fit, search
 from halfbyte.simulator import Config, InputError, simulate
-from halfbyte.simulator.logs import read_log
+from halfbyte.simulator.frameworks import read_log
 from halfbyte.simulator.pacing import checkpoint
 from halfbyte.simulator.throughput import engine
 from halfbyte.simulator.throughput.timing import _time_run

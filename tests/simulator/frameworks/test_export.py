@@ -6,7 +6,7 @@ import pytest
 
 from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.catalogue.models import MODELS
-from halfbyte.simulator.frameworks import FRAMEWORKS, export
+from halfbyte.simulator.frameworks import EXPORTERS, export
 from halfbyte.simulator.frameworks.common.checkpoints import HUB_NAMES
 from halfbyte.simulator.frameworks.common.overrides import hydra_text
 from halfbyte.simulator.parsing.knobs import knob_of
@@ -107,7 +107,7 @@ def test_only_miles_has_the_whole_nvfp4_recipe():
     assert {*recipe, "rollout_format", "train_format"} < set(export(config, "verl")["unsupported"])
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", EXPORTERS)
 @pytest.mark.parametrize(
     "start",
     [RUN, NVFP4, NVFP4.replace(rollout_format="fp8", train_format="fp8"), RUN.replace(placement="colocated")],
@@ -156,7 +156,7 @@ def test_minibatches_that_do_not_divide_the_batch_are_rounded_and_listed():
     assert "4 is exported" in export(config, "verl")["reasons"]["minibatches"]
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", EXPORTERS)
 def test_a_shell_passes_on_exactly_the_arguments_and_the_environment(framework, tmp_path):
     exported = export(NVFP4, framework, 'my models/it\'s "$(touch ran)" `touch ran`; ${HOME} \\')
     echo = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from halfbyte.simulator import Config
+from halfbyte.simulator.frameworks import observe
 from halfbyte.simulator.logfit import fit_run
 from halfbyte.simulator.logfit.rise import find_rise
-from halfbyte.simulator.logs import observe
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from halfbyte.simulator.logs import observe, read_log
+from halfbyte.simulator.frameworks import observe, read_log
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.throughput.costs import estimate_costs

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from halfbyte.simulator import InputError
-from halfbyte.simulator.logs import observe, read_log_file
+from halfbyte.simulator.frameworks import observe, read_log_file
 from tests.simulator.logs.made_up import SAMPLES, nemo_step, observed, read, verl_jsonl, verl_line
 
 

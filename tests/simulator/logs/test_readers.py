@@ -5,7 +5,7 @@ import json
 import pytest
 
 from halfbyte.simulator import InputError
-from halfbyte.simulator.logs import observe, read_log_file
+from halfbyte.simulator.frameworks import observe, read_log_file
 from tests.simulator.logs.made_up import EXPECTED, SAMPLES, miles_line, nemo_step, observed, read, verl_line
 
 REPORTED = {

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halfbyte.simulator import Config, InputError
+from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logs import observe, read_log, stream
 from halfbyte.simulator.logs import reading as reading_module
-from halfbyte.simulator.logs.metrics import PLAIN_FIELDS
-from halfbyte.simulator.logs.transport import pack_reading, unpack_readings
+from halfbyte.simulator.logs import stream
+from halfbyte.simulator.logs.dialect import PLAIN_FIELDS
 from tests.simulator.logs.made_up import EXPECTED, SAMPLES, observed, plain_csv, read, verl_jsonl, verl_line
 
 STEPS = [

@@ -1,0 +1,117 @@
+"""What a framework's metrics mean. Each framework subclasses `Dialect`, which itself reads the summary's names."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .lines import LineReader
+from .metrics import UPDATES_DONE, Names, Source, Vocabulary, one_of
+from .reading import Series
+
+PLAIN = "summary names"
+PLAIN_FIELDS = (
+    *("step_time_s", "generation_s", "waiting_s", "train_s", "sync_s", "tokens_per_s", "tokens_per_s_per_gpu"),
+    *("sampler_utilization", "trainer_utilization", "dropped_share", "truncated_share"),
+    *("mean_staleness", "max_staleness", "mean_rollout_age", "logprob_gap", "kl", "prompt_tokens"),
+)  # fmt: skip
+MAY_BE_NEGATIVE = ("reward", "kl")  # The plain estimate of KL is a mean of signed terms.
+
+Values = NDArray[np.float64]
+
+
+class Dialect:
+    """Which metrics give which field in one log. Some mean different things in different modes."""
+
+    names = Names(
+        PLAIN,
+        {field: one_of(field) for field in PLAIN_FIELDS}
+        | {
+            "mean_response_tokens": one_of("mean_response_tokens", "response_length"),
+            "reward": one_of("reward", "final_reward"),
+        },
+    )
+    files = "CSV with columns such as step_time_s"  # For the message that lists what can be read.
+    console: ClassVar[type[LineReader] | None] = None
+    staleness_field = "mean_staleness"  # The field of a result's summary that its staleness compares with.
+    wait_is_idle = True  # The logged wait holds nothing but waiting for rollouts.
+    without_staleness = ""  # What to add where a log without staleness seems synchronous.
+
+    def __init__(self, metrics: dict[str, Series], signs: set[str], has_whole_steps: bool) -> None:
+        # In a whole step, a missing timer is a pass that didn't run. In an export, it is a gap.
+        self.missing_timer_s = 0.0 if has_whole_steps else np.nan
+        self.metrics = metrics = self.number_by_step(metrics, metrics.pop(UPDATES_DONE, None))
+        self.signs = signs
+        self.notes: list[str] = []
+        self.sources: dict[str, Source] = {}
+        for field, source in self.names.sources.items():
+            present, addends = (tuple(name for name in part if name in metrics) for part in source)
+            if present:
+                self.sources[field] = Source(present, addends)
+        staleness = self.names.sources.get("mean_staleness", ())
+        self.is_asynchronous = self.names.async_prefix in signs or any(
+            (metrics[name].values > 0).any() for part in staleness for name in part if name in metrics
+        )
+        self.counts_syncs = False
+        self.settle()
+        passes = self.names.sources["train_s"].addends if "train_s" in self.sources else ()
+        if passes and not self.sources["train_s"].addends:
+            self.notes.append(f"train_s lacks the log-probability pass, since the log has no {passes[0]}.")
+
+    def number_by_step(self, metrics: dict[str, Series], updates_done: Series | None) -> dict[str, Series]:
+        """For a framework that numbers some metrics by something else."""
+        return metrics
+
+    def settle(self) -> None:
+        """Adjust `sources`, `is_asynchronous`, `counts_syncs` and `notes` to the mode that the log shows."""
+
+    def convert(self, field: str, values: Values) -> Values:
+        """To the summary's definition. `describe` says how."""
+        return values
+
+    def describe(self, field: str) -> str:
+        return " + ".join((self.sources[field].names[0], *self.sources[field].addends))
+
+    def steps(self) -> NDArray[np.int32]:
+        """Those that have a step time, or in a log without one, any value."""
+        timed = self.sources.get("step_time_s")
+        parts = (
+            [self.metrics[name].steps[self.metrics[name].values > 0] for name in timed.names]
+            if timed
+            else [series.steps[~np.isnan(series.values)] for series in self.metrics.values()]
+        )
+        return reduce(np.union1d, parts) if parts else np.empty(0, np.int32)
+
+    def values(self, field: str, steps: NDArray[np.int32]) -> Values:
+        source = self.sources[field]
+        values = _at(self.metrics[source.names[0]], steps)
+        for name in source.names[1:]:
+            values = np.where(np.isnan(values), _at(self.metrics[name], steps), values)
+        for name in source.addends:
+            values += _at(self.metrics[name], steps, self.missing_timer_s if field == "train_s" else np.nan)
+        if field not in MAY_BE_NEGATIVE:
+            values[values < 0] = np.nan
+        return self.convert(field, values)
+
+
+class Dialects:
+    """All that can be read. `unread` names, by a word in it, each kind of log that is known and can't be."""
+
+    def __init__(self, frameworks: Sequence[type[Dialect]], unread: Mapping[str, str]) -> None:
+        self.by_framework = {dialect.names.framework: dialect for dialect in (*frameworks, Dialect)}
+        self.names = Vocabulary([dialect.names for dialect in self.by_framework.values()])
+        self.consoles = [dialect.console for dialect in frameworks if dialect.console]
+        self.unread = unread
+        self.kinds_read = (
+            f"halfbyte reads {', '.join(dialect.files for dialect in frameworks)}, CSV from TensorBoard or "
+            f"Weights & Biases, the rows of run.scan_history() as CSV or JSONL, and {Dialect.files}."
+        )
+
+
+def _at(series: Series, steps: NDArray[np.int32], missing: float = np.nan) -> Values:
+    places = np.searchsorted(series.steps, steps).clip(max=len(series.steps) - 1)
+    values: Values = series.values[places]
+    values[series.steps[places] != steps] = missing
+    return values
