@@ -44,7 +44,7 @@ def gather_inputs(
     else:
         config, embedded_profile = parse_config((knobs or {}) | changes)
         profile = profile or embedded_profile or linked_profile
-    return config.with_card(profile), profile
+    return config.with_local_gpu(profile), profile
 
 
 def _read_settings(settings: list[str]) -> dict[str, Any]:

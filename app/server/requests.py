@@ -71,7 +71,7 @@ def config_from(request: Request, body: dict[str, Any]) -> tuple[Config, Profile
         )
     config, profile = parse_config(body)
     profile = profile if "profile" in body else request.app.state.start_profile
-    return config.with_card(profile), profile
+    return config.with_local_gpu(profile), profile
 
 
 def long_job(request: Request) -> None:

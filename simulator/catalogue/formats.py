@@ -14,7 +14,7 @@ class Format(NamedTuple):
     activations: str | None
 
     def native_tflops(self, gpu: Gpu) -> float | None:
-        """The peak rate of a product in this format, or None where the GPU must emulate it."""
+        """The peak rate of a matmul in this format, or None where the GPU must emulate it."""
         block_scaled = gpu.fp4_tflops is not None
         return {
             None: gpu.bf16_tflops,

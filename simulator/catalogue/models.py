@@ -27,8 +27,8 @@ class Matrices(NamedTuple):
 
     kind: Literal["attention", "mlp", "routed", "shared", "head"]
     parameters: float
-    products: float  # Matrix products in a forward pass, with fused ones counted once.
-    inputs_per_token: float  # Values that enter those products.
+    matmuls: float  # In a forward pass, with fused ones counted once.
+    inputs_per_token: float  # Values that enter those matmuls.
     active_share: float = 1.0  # Of the parameters, for one token.
 
 
@@ -124,8 +124,8 @@ class Model:
     ) -> Matrices:
         parameters = layers * copies * self.mlp_matrices * self.hidden * ffn
         inputs = layers * (self.hidden + active * ffn)
-        products = 0 if kind == "shared" else 2 * layers  # Engines fuse shared experts with the routed ones.
-        return Matrices(kind, parameters, products, inputs, active / copies if copies else 0)
+        matmuls = 0 if kind == "shared" else 2 * layers  # Engines fuse shared experts with the routed ones.
+        return Matrices(kind, parameters, matmuls, inputs, active / copies if copies else 0)
 
 
 MODELS = {

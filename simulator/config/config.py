@@ -16,7 +16,7 @@ from ..profile import Profile, shipped_profile
 from .custom.gpu import CustomGpu
 from .custom.lengths import ResponseLengths
 from .custom.model import CustomModel
-from .custom.table import OwnTable
+from .custom.table import CustomTable
 
 workload = partial(Knob, "Workload")
 cluster = partial(Knob, "Cluster")
@@ -26,7 +26,7 @@ stabilizer = partial(Knob, "Stabilizers")
 
 FORMAT_CHOICES = {name: format_.label for name, format_ in FORMATS.items()}
 MAX_GPUS = 4096
-OWN_TABLES: dict[str, type[OwnTable]] = {
+CUSTOM_TABLES: dict[str, type[CustomTable]] = {
     "custom_model": CustomModel,
     "custom_gpu": CustomGpu,
     "response_lengths": ResponseLengths,
@@ -39,11 +39,11 @@ def doublings(first: int, last: int) -> tuple[int, ...]:
     return tuple(sorted(stop for stop in stops if first <= stop <= last))
 
 
-def gpus_to_fit(knobs: dict[str, Any]) -> int:
+def gpus_for_model(knobs: dict[str, Any]) -> int:
     """16, doubled until a quarter of them can sample the model in BF16 and the rest can train it."""
     model = MODELS.get(knobs["model"]) or knobs["custom_model"].shape(context_tokens=1)
     gpu = GPUS.get(knobs["gpu"]) or knobs["custom_gpu"]
-    if gpu is None:  # The local card, before `with_card`.
+    if gpu is None:  # The local GPU, before `with_local_gpu`.
         return 16
     # 2 bytes a weight in 64% of the samplers' memory; 18 with Adam's state in all of the trainer's.
     needed = max(4 * 2 / 0.64, 4 / 3 * 18) * model.parameters / (gpu.memory_gib * GIB)
@@ -74,7 +74,7 @@ class Config(Knobs):
         "Model",
         "The policy, whose shape sets its memory, its arithmetic and its mismatch floor.",
         choices={name: model.label for name, model in MODELS.items()},
-        own_choices={"custom": "Your own"},
+        custom_choices={"custom": "Your own"},
         follows="qwen3-30b-a3b, or your own if you give one",
     ).field(lambda knobs: "custom" if knobs["custom_model"] else "qwen3-30b-a3b")
     response_lengths: ResponseLengths | None = workload(
@@ -174,9 +174,9 @@ class Config(Knobs):
     ).field(None)
     gpu: str = cluster(
         "GPU",
-        "The card, which sets memory, bandwidth and the formats that run natively.",
+        "Sets memory, bandwidth and the formats that run natively.",
         choices={name: gpu.label for name, gpu in GPUS.items()},
-        own_choices={"custom": "Your own", "local": "The profile's card"},
+        custom_choices={"custom": "Your own", "local": "The profile's GPU"},
         follows="b200, or your own if you give one",
     ).field(lambda knobs: "custom" if knobs["custom_gpu"] else "b200")
     gpus: int = cluster(
@@ -185,7 +185,7 @@ class Config(Knobs):
         bounds=(1, MAX_GPUS),
         stops=doublings(2, 1024),
         follows="16, doubled until the model fits in BF16",
-    ).field(gpus_to_fit)
+    ).field(gpus_for_model)
     placement: str = cluster(
         "Placement",
         "Whether samplers and trainer own separate GPUs, or take turns on all of them.",
@@ -226,7 +226,7 @@ class Config(Knobs):
 
     sync_interval: int = asynchrony(
         "Weight sync",
-        "Trainer steps between weight pushes: fewer pushes pause less, but age the samplers.",
+        "Trainer steps between weight syncs: fewer pause less, but age the samplers.",
         bounds=(1, 256),
         stops=doublings(1, 32),
         unit="steps",
@@ -247,7 +247,7 @@ class Config(Knobs):
     ).field("admit")
     sync_mode: str = asynchrony(
         "Sync mode",
-        "Whether a push waits for running rollouts, swaps weights under them, or also rebuilds their KV cache.",
+        "Whether a weight sync waits for running rollouts, swaps weights under them, or also rebuilds their KV cache.",
         choices={"drain": "Drain", "in_flight": "In flight", "in_flight_recompute": "Recompute"},
     ).field("in_flight")
 
@@ -274,7 +274,7 @@ class Config(Knobs):
     backward: str = precision(
         "Backward",
         "Dequantized differentiates the forward pass that really ran, BF16 an unquantized one, "
-        "and quantized trades noise for faster products.",
+        "and quantized trades noise for faster matmuls.",
         choices={"quantized": "Quantized", "bf16": "BF16", "dequantized": "Dequantized"},
     ).field("bf16")
     activation_scale: str = precision(
@@ -300,7 +300,7 @@ class Config(Knobs):
     ).field(False)
     rollout_correction: str = stabilizer(
         "Rollout correction",
-        "A second product on the sampler's rounding residual: half the channels (QUADS), two values in four "
+        "A second matmul on the sampler's rounding residual: half the channels (QUADS), two values in four "
         "(ResQ) or a quarter of the blocks. Each is our reading of a paper's abstract.",
         choices={"none": "None", "quads": "QUADS", "resq": "ResQ", "outlier_fallback": "Outlier fallback"},
     ).field("none")
@@ -346,15 +346,15 @@ class Config(Knobs):
             if name in ("model", "gpu") and (field or _is_table(value)):
                 entries.append((name, "custom"))
                 name = f"custom_{name}"
-            if field and name in OWN_TABLES:
-                name = f"{name}.{OWN_TABLES[name].name_of(field)}"
+            if field and name in CUSTOM_TABLES:
+                name = f"{name}.{CUSTOM_TABLES[name].name_of(field)}"
             elif field:
                 name = cls.name_of(typed)  # Which refuses it.
             entries.append((name, value))
         arranged = unique(entries)
         for dotted in [name for name in arranged if "." in name]:
             name, _, field = dotted.partition(".")
-            arranged[name] = OWN_TABLES[name].fields_of(arranged.get(name)) | {field: arranged.pop(dotted)}
+            arranged[name] = CUSTOM_TABLES[name].fields_of(arranged.get(name)) | {field: arranged.pop(dotted)}
         return arranged
 
     @classmethod
@@ -374,7 +374,7 @@ class Config(Knobs):
         if self.gpu in GPUS:
             return GPUS[self.gpu]
         if self.custom_gpu is None:
-            raise _no_card()
+            raise _no_local_gpu()
         return self.custom_gpu.figures
 
     @property
@@ -386,27 +386,27 @@ class Config(Knobs):
         """A copy with some knobs changed. Knobs that were left out follow the new values."""
         return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
 
-    def with_card(self, profile: Profile | None) -> "Config":
-        """Under `gpu=local`, a copy whose `custom_gpu` is the card that the profile was measured on."""
+    def with_local_gpu(self, profile: Profile | None) -> "Config":
+        """Under `gpu=local`, a copy whose `custom_gpu` is the GPU that the profile was measured on."""
         if self.gpu != "local":
             return self
         if profile and profile.gpu and profile is not shipped_profile():
-            return self.replace(custom_gpu=CustomGpu.from_card(profile.gpu))
-        if self.custom_gpu and self.custom_gpu.measured:  # A result's configuration has the card in it.
+            return self.replace(custom_gpu=CustomGpu.from_measured(profile.gpu))
+        if self.custom_gpu and self.custom_gpu.measured:  # A result's configuration has the GPU in it.
             return self
-        raise _no_card()
+        raise _no_local_gpu()
 
 
 KNOB_NAMES = Config.model_fields.keys()
 
 
 def _is_table(value: object) -> bool:
-    return isinstance(value, dict | OwnTable)
+    return isinstance(value, dict | CustomTable)
 
 
-def _no_card() -> InputError:
+def _no_local_gpu() -> InputError:
     return InputError(
-        "gpu=local is the card that a profile was measured on, and the profile in use has none. Run "
+        "gpu=local is the GPU that a profile was measured on, and the profile in use has none. Run "
         "`halfbyte calibrate` on a machine with a CUDA GPU and use its profile, or choose another gpu.",
         knob="gpu",
         fix={"gpu": "b200"},

@@ -4,7 +4,7 @@ from ..catalogue.formats import FORMATS
 from .config import Config
 
 CORRECTABLE = ("nvfp4", "mxfp4", "hif4")
-# The second product's arithmetic, over the first's: half of the channels, 2:4 sparsity, a quarter of the blocks.
+# The second matmul's arithmetic, over the first's: half of the channels, 2:4 sparsity, a quarter of the blocks.
 RESIDUAL_SHARES = {"none": 0.0, "quads": 0.5, "resq": 0.5, "outlier_fallback": 0.25}
 
 

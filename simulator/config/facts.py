@@ -7,7 +7,7 @@ from .config import Config
 from .custom.lengths import PERCENTS
 
 
-def describe_own(config: Config) -> dict[str, dict[str, Any]]:
+def describe_custom(config: Config) -> dict[str, dict[str, Any]]:
     facts: dict[str, dict[str, Any]] = {}
     if config.custom_model:
         shape = config.custom_model.shape(context_tokens=1)

@@ -40,7 +40,7 @@ def inactive_knobs(config: Config) -> dict[str, Inactive]:
     mark(
         config.off_policy == 0 and config.staleness_rule == "admit",
         "sync_mode",
-        "No rollout runs during a synchronous push.",
+        "No rollout runs during a synchronous weight sync.",
         {"off_policy": 1},
     )
     mark(model.experts is None, "routing_replay", f"{model.label} has no router.", {"model": "qwen3-30b-a3b"})

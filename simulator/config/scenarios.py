@@ -38,7 +38,7 @@ SCENARIOS = [
     ),
     Scenario(
         "Naive NVFP4",
-        "Four-bit samplers under a BF16 trainer: every push restores the same weight error.",
+        "Four-bit samplers under a BF16 trainer: every weight sync restores the same weight error.",
         {"off_policy": 2, "rollout_format": "nvfp4"},
     ),
     Scenario(

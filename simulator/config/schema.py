@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 from ..catalogue.gpus import GPUS
 from ..data import MODEL_REVISION
 from ..parsing.knobs import knob_of, type_name
-from .config import OWN_TABLES, Config
+from .config import CUSTOM_TABLES, Config
 from .conflicts import MAX_ROLLOUT_TURNS
 from .custom.gpu import CustomGpu
 from .links import LINK_VERSION
@@ -39,9 +39,9 @@ def _describe(name: str, field: FieldInfo, default: object) -> dict[str, Any]:
     }
     if knob.choices:
         described |= {"choices": list(knob.choices), "choice_labels": dict(knob.choices)}
-    if knob.own_choices:
-        described["own_choices"] = dict(knob.own_choices)
-    if table := OWN_TABLES.get(name):
+    if knob.custom_choices:
+        described["own_choices"] = dict(knob.custom_choices)
+    if table := CUSTOM_TABLES.get(name):
         described["fields"] = [
             _describe(key, entry, None if entry.is_required() or entry.default_factory else entry.default)
             | {"required": entry.is_required()}

@@ -33,7 +33,7 @@ class Knob:
     label: str
     help: str
     choices: Mapping[str, str] | None = None  # Value -> label.
-    own_choices: Mapping[str, str] | None = None  # Further ones, which need something of the user's own.
+    custom_choices: Mapping[str, str] | None = None  # Further ones, which need something of the user's own.
     bounds: tuple[float, float] | None = None
     stops: Sequence[float] = ()  # Where its slider rests. Any value within the bounds can be typed.
     unit: str = ""
@@ -53,7 +53,7 @@ class Knob:
         if self.choices is not None:
             if isinstance(value, str) and value in self.choices:
                 return value
-            return self._read_choice(name, value, {**self.choices, **(self.own_choices or {})})
+            return self._read_choice(name, value, {**self.choices, **(self.custom_choices or {})})
         if isinstance(value, str) and kind != "string" and kind != "boolean" and squash(value) in LEFT_OUT:
             return None
         if self.bounds is not None:
@@ -73,7 +73,7 @@ class Knob:
         way_out = f"Choose from {', '.join(self.choices or ())}."
         if isinstance(value, str) and (guess := closest(tidy(value).rpartition("/")[2], choices)):
             way_out += f" Did you mean {guess}?"
-        if self.own_choices:
+        if self.custom_choices:
             way_out += f" For one of your own, see custom_{name}."
         raise _refusal(name, value, way_out)
 

@@ -48,7 +48,7 @@ class Source(BaseModel):
         return shape == (self.layers, self.hidden, self.vocabulary, self.routed_experts)
 
 
-class Card(BaseModel):
+class MeasuredGpu(BaseModel):
     """The GPU that calibration ran on. Its rates are measured ones, not a datasheet's peaks."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -68,7 +68,7 @@ class Profile(BaseModel):
     version: Literal[1]
     source: Source
     terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
-    gpu: Card | None = None
+    gpu: MeasuredGpu | None = None
     fit: Factors | None = None
     run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
     # In a fit that copied the shipped terms, their digest, since they change between releases.

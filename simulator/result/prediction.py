@@ -9,8 +9,8 @@ from ..profile import Profile, shipped_profile
 from ..stability.constants import CONSTANTS, Constants
 from ..stability.drift import Stability, simulate_drift
 from ..stability.dynamics import many_runs, typical_run
-from ..stability.harm import Harm, weigh_harm
 from ..stability.mismatch import Mismatch, estimate_mismatch
+from ..stability.weighting import WeightedKl, weigh_mismatch
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.timing import Timing, time_run
 
@@ -21,9 +21,9 @@ class Prediction(NamedTuple):
     timing: Timing
     mismatch: Mismatch
     stability: Stability
-    harm: dict[str, float]  # By cause, in the steady state.
+    weighted_kl: dict[str, float]  # By cause, in the steady state.
     summary: dict[str, Any]
-    harm_by_step: Harm
+    weighted_kl_by_step: WeightedKl
 
 
 def predict(
@@ -33,27 +33,31 @@ def predict(
     constants: Constants = CONSTANTS,
 ) -> Prediction:
     """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
-    config = config.with_card(profile)
+    config = config.with_local_gpu(profile)
     profile = profile or shipped_profile()
     check_conflicts(config)
     layout = plan_layout(config)
     timing = timing or time_run(config, profile.factors)
     mismatch = estimate_mismatch(config, profile, timing, constants.mismatch)
-    harm_by_step = weigh_harm(config, mismatch, constants.drift)
-    typical = typical_run(config, mismatch, harm_by_step, timing.series["mean_response_tokens"], constants)
+    weighted_kl_by_step = weigh_mismatch(config, mismatch, constants.drift)
+    typical = typical_run(
+        config, mismatch, weighted_kl_by_step, timing.series["mean_response_tokens"], constants
+    )
     stability = simulate_drift(many_runs(typical, config, mismatch, constants.drift))
 
-    harm = {cause: float(values[timing.steady].mean()) for cause, values in harm_by_step.items()}
+    weighted_kl = {
+        cause: float(values[timing.steady].mean()) for cause, values in weighted_kl_by_step.items()
+    }
     kl = float(mismatch.kl[timing.steady].mean())
     summary = {
         **timing.summary,
         "logprob_gap": math.sqrt(kl / constants.mismatch.kl_per_squared_gap),
         "kl": kl,
-        "mismatch": sum(harm.values()),
-        "critical_mismatch": sum(harm.values()) * stability.critical_ratio,
+        "mismatch": sum(weighted_kl.values()),
+        "critical_mismatch": sum(weighted_kl.values()) * stability.critical_ratio,
         "stability_margin": 1 - 1 / stability.critical_ratio,
         "collapse_risk": stability.collapse_risk,
         "collapse_step": stability.collapse_step,
         "final_reward": float(stability.series["reward"][-1]),
     }
-    return Prediction(config, layout, timing, mismatch, stability, harm, summary, harm_by_step)
+    return Prediction(config, layout, timing, mismatch, stability, weighted_kl, summary, weighted_kl_by_step)

@@ -22,7 +22,7 @@ SIZES: dict[str, Callable[[Config], float]] = {
     "turns": lambda config: config.turns,
     "as the learning rate": lambda config: config.learning_rate,
 }
-# Less of these than any run had is no stretch.
+# Less of these than any run had is no extrapolation.
 UPPER_SIZES: dict[str, Callable[[Config], float]] = {
     "tokens of prompt": lambda config: config.prompt_tokens,
     "steps of lag": lambda config: config.off_policy,

@@ -9,7 +9,7 @@ from ..profile import Profile, shipped_profile
 from ..stability.dynamics import jitter_share
 from ..throughput.fitted_run import is_near
 from ..throughput.layout import Layout, trainer_bytes_per_gpu
-from .custom_remarks import own_warnings
+from .custom_remarks import custom_warnings
 from .ranges import coverage_warnings
 
 CAUSES = {
@@ -31,7 +31,7 @@ def list_warnings(
     return [
         *_about_hardware(config, layout),
         *_about_the_run(config, summary),
-        *own_warnings(config),
+        *custom_warnings(config),
         *coverage_warnings(config),
         *_about_the_profile(borrowed_terms),
     ]
@@ -110,8 +110,8 @@ def rate_outlook(summary: dict[str, Any]) -> str:
     return "edge" if summary["collapse_risk"] > LOW_RISK else "holds"
 
 
-def state_verdict(config: Config, summary: dict[str, Any], harm: dict[str, float]) -> str:
-    cause = CAUSES[max(harm, key=harm.__getitem__)]
+def state_verdict(config: Config, summary: dict[str, Any], weighted_kl: dict[str, float]) -> str:
+    cause = CAUSES[max(weighted_kl, key=weighted_kl.__getitem__)]
     risk, speedup = summary["collapse_risk"], summary["speedup"]
     if speedup is None:
         speed = "where BF16 would not fit"
@@ -143,8 +143,8 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     if fit := profile.fit:
         notes.append(
             f"Fitted to a log: sampling takes {fit.sampling:.2f} times the usual, training {fit.training:.2f} and "
-            f"pushes {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is {fit.mismatch:.2f} "
-            "times the usual."
+            f"weight syncs {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is "
+            f"{fit.mismatch:.2f} times the usual."
         )
         if not profile.run:
             notes.append("The fit doesn't hold its run, so it narrows no range. Fit the log again.")

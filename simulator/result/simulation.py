@@ -44,7 +44,9 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    config, layout, timing, mismatch, stability, harm, summary, harm_by_step = predict(config, profile)
+    config, layout, timing, mismatch, stability, weighted_kl, summary, weighted_kl_by_step = predict(
+        config, profile
+    )
     summary = summary | {
         "speedup": _speedup(config, profile, timing, config.placement),
         "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
@@ -53,7 +55,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "step": np.arange(1, config.steps + 1),
         **timing.series,
         "kl": mismatch.kl,
-        **{f"mismatch_{cause}": values for cause, values in harm_by_step.items()},
+        **{f"mismatch_{cause}": values for cause, values in weighted_kl_by_step.items()},
         **stability.series,
     }
     return {
@@ -62,7 +64,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "ranges": estimate_ranges(config, summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
-        "verdict": state_verdict(config, summary, harm),
+        "verdict": state_verdict(config, summary, weighted_kl),
         "outlook": rate_outlook(summary),
         "nearest_runs": nearest_runs(config.replace(sampler_tp=layout.tp)),
         "timeline": timing.timeline,

@@ -12,7 +12,7 @@ from ..throughput.timing import time_with_costs
 from .prediction import predict
 
 MOST_ROLLOUTS = 8000
-TRAINER_PID, PUSHES_PID, FIRST_REPLICA_PID = 1, 2, 3
+TRAINER_PID, SYNC_PID, FIRST_REPLICA_PID = 1, 2, 3
 FIRST_THREAD_ID = 10_000  # Viewers take a thread for a special one if its id is 0, or that of its process.
 GAPS = {"tool_wait": "tool wait", "preempted": "preempted"}
 
@@ -36,7 +36,7 @@ def chrome_trace(config: Config, profile: Profile | None = None) -> dict[str, An
     """Each replica is a process, with a thread for each lane of rollouts. Times are those of the run."""
     timeline = detailed_timeline(config, profile)
     replicas = sorted({rollout["replica"] for rollout in timeline["rollouts"]})
-    names = {TRAINER_PID: "Trainer", PUSHES_PID: "Weight pushes"}
+    names = {TRAINER_PID: "Trainer", SYNC_PID: "Weight syncs"}
     names |= {FIRST_REPLICA_PID + replica: f"Replica {replica}" for replica in replicas}
     events = [
         *(
@@ -44,7 +44,7 @@ def chrome_trace(config: Config, profile: Profile | None = None) -> dict[str, An
             for pid, name in names.items()
         ),
         *_trainer_events(timeline),
-        *_push_events(timeline),
+        *_sync_events(timeline),
         *(event for rollout in timeline["rollouts"] for event in _rollout_events(rollout)),
     ]
     about = {"knobs": config.explicit, "rollouts_shown_one_in": timeline["rollouts_shown_one_in"]}
@@ -67,14 +67,14 @@ def _trainer_events(timeline: dict[str, Any]) -> Iterator[Event]:
         yield _slice("train", TRAINER_PID, 0, step["start_s"], step["end_s"], **facts)
         yield _slice("overhead", TRAINER_PID, 0, step["end_s"], step["overhead_end_s"])
         yield _slice("pack", TRAINER_PID, 0, step["overhead_end_s"], step["packed_s"])
-        yield _slice("push", TRAINER_PID, 0, step["packed_s"], step["free_s"])
+        yield _slice("sync", TRAINER_PID, 0, step["packed_s"], step["free_s"])
         free_s = step["free_s"]
 
 
-def _push_events(timeline: dict[str, Any]) -> Iterator[Event]:
-    for push in timeline["pushes"]:
-        yield _slice("transfer", PUSHES_PID, 0, push["start_s"], push["sent_s"], version=push["version"])
-        yield _slice("unpack", PUSHES_PID, 0, push["sent_s"], push["end_s"], version=push["version"])
+def _sync_events(timeline: dict[str, Any]) -> Iterator[Event]:
+    for sync in timeline["pushes"]:
+        yield _slice("transfer", SYNC_PID, 0, sync["start_s"], sync["sent_s"], version=sync["version"])
+        yield _slice("unpack", SYNC_PID, 0, sync["sent_s"], sync["end_s"], version=sync["version"])
 
 
 def _rollout_events(rollout: dict[str, Any]) -> Iterator[Event]:

@@ -43,12 +43,12 @@ def make_axis(name: object, config: Config) -> Axis:
         knob = knob_of(Config.model_fields[name])
         label, ticks = (
             knob.label + (f", {knob.unit}" if knob.unit else ""),
-            _ticks(name, knob, _own_values(config)),
+            _ticks(name, knob, _current_values(config)),
         )
     return {"name": name, "label": label, "ticks": ticks}
 
 
-def _own_values(config: Config) -> dict[str, Any]:
+def _current_values(config: Config) -> dict[str, Any]:
     try:
         return config.model_dump() | {"sampler_tp": plan_layout(config).tp}
     except InputError:
@@ -74,28 +74,28 @@ def _bits(name: str) -> int:
     return int(8 * FORMATS[name].bytes_per_weight)
 
 
-def _ticks(name: str, knob: Knob, own: dict[str, Any]) -> list[Tick]:
+def _ticks(name: str, knob: Knob, current: dict[str, Any]) -> list[Tick]:
     if knob.choices:
         return [{"label": label, "knobs": {name: value}} for value, label in knob.choices.items()]
-    if isinstance(own[name], bool):
+    if isinstance(current[name], bool):
         return [{"label": "Off", "knobs": {name: False}}, {"label": "On", "knobs": {name: True}}]
-    numbers = _around(own[name], _stops(name, knob, own))
+    numbers = _around(current[name], _stops(name, knob, current))
     return [{"label": _label(number), "knobs": {name: number}} for number in numbers]
 
 
-def _stops(name: str, knob: Knob, own: dict[str, Any]) -> Sequence[float]:
+def _stops(name: str, knob: Knob, current: dict[str, Any]) -> Sequence[float]:
     if name == "sampler_gpus":
-        stride = max(1, own["gpus"] // 16)
-        return range(stride, own["gpus"], stride)
+        stride = max(1, current["gpus"] // 16)
+        return range(stride, current["gpus"], stride)
     most = {"sampler_tp": "gpus", "mean_response_tokens": "horizon", "minibatches": "batch_size"}.get(name)
-    return [stop for stop in knob.stops or range(MOST_TICKS) if most is None or stop <= own[most]]
+    return [stop for stop in knob.stops or range(MOST_TICKS) if most is None or stop <= current[most]]
 
 
-def _around(own: float | None, stops: Sequence[float]) -> list[float]:
+def _around(current: float | None, stops: Sequence[float]) -> list[float]:
     """A dozen stops near the user's value, which is one of them."""
     spaced = stops[:: max(1, round(len(stops) / MOST_TICKS))]
-    numbers = sorted({*spaced, *([] if own is None else [own])})
-    middle = 0 if own is None else numbers.index(own)
+    numbers = sorted({*spaced, *([] if current is None else [current])})
+    middle = 0 if current is None else numbers.index(current)
     first = max(0, min(middle - MOST_TICKS // 2, len(numbers) - MOST_TICKS))
     return numbers[first : first + MOST_TICKS]
 

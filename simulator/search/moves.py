@@ -43,15 +43,15 @@ def promising_pairs(origin: Trial, found: list[tuple[Changes, Trial]], trials: T
         margin = (
             one.figures.stability_margin + other.figures.stability_margin - origin.figures.stability_margin
         )
-        product = speed(one.figures) * speed(other.figures)
-        gains = product > LEAST_GAIN * speed(origin.figures) ** 2
+        joint_speed = speed(one.figures) * speed(other.figures)
+        gains = joint_speed > LEAST_GAIN * speed(origin.figures) ** 2
         if gains and margin > trials.least_margin - MARGIN_SLACK and not move.keys() & more.keys():
-            promising.append((product, move | more))
+            promising.append((joint_speed, move | more))
     return [pair for _, pair in sorted(promising, key=lambda each: -each[0])]
 
 
 def _with_the_lag(space: Space, point: Point, steps: list[Changes]) -> list[Changes]:
-    """Rarer pushes take up some of the lag, so each new interval is also tried with the lag moved along."""
+    """Rarer weight syncs take up some of the lag, so each new interval is also tried with the lag moved along."""
     lags = space.choices.get("off_policy", ())
     if not lags:
         return []

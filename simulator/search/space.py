@@ -13,7 +13,7 @@ from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError
 from ..parsing.knobs import knob_of
-from ..throughput.layout import Layout, plan_layout, trainer_fits
+from ..throughput.layout import Layout, plan_layout, trainer_has_room
 from .choices import SEARCHED_KNOBS, list_choices
 
 FOLLOWING = [name for name in SEARCHED_KNOBS if knob_of(Config.model_fields[name]).follows]
@@ -37,13 +37,13 @@ class Space:
     ) -> None:
         self.start = start
         self.choices = list_choices(start, fix, only or {})
-        self.own: dict[str, Any] = start.model_dump(include=set(SEARCHED_KNOBS))
+        self.current: dict[str, Any] = start.model_dump(include=set(SEARCHED_KNOBS))
         with suppress(InputError):  # If the start doesn't fit, the search may still find what does.
             check_conflicts(start)
-            self.own["sampler_tp"] = plan_layout(start).tp
+            self.current["sampler_tp"] = plan_layout(start).tp
         # Where a free knob rests: at the user's value if that may be proposed.
         self.home = {
-            name: self.own[name] if self.own[name] in values else values[0]
+            name: self.current[name] if self.current[name] in values else values[0]
             for name, values in self.choices.items()
         }
 
@@ -66,7 +66,7 @@ class Space:
         if self._value("staleness_rule", values) != "queue":
             self._cap("sync_interval", self._value("off_policy", values) + 1, values)
         found = self._lay_out(values)
-        if found is None or not trainer_fits(*found):
+        if found is None or not trainer_has_room(*found):
             return None
         config, layout = found
         if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is only discarded.
@@ -75,7 +75,7 @@ class Space:
 
         inactive = inactive_knobs(config).keys()
         values |= {name: self.home[name] for name in inactive if name in values}
-        changes = {name: value for name, value in values.items() if value != self.own[name]}
+        changes = {name: value for name, value in values.items() if value != self.current[name]}
         held = {name: self._value(name, values) for name in FOLLOWING if name not in inactive}
         knobs = {name: value for name, value in held.items() if value is not None} | changes
         return Point(tuple(values.values()), values, changes, knobs, self.start.replace(**knobs), inactive)
@@ -95,7 +95,7 @@ class Space:
         return next(filter(None, (self.settle(option | wanted) for option in options)), None)
 
     def _value(self, name: str, values: Changes) -> Any:
-        return values.get(name, self.own[name])
+        return values.get(name, self.current[name])
 
     def _numbers(self, name: str, values: Changes) -> list[Any]:
         return list(self.choices.get(name, [self._value(name, values)]))
@@ -115,7 +115,7 @@ class Space:
             whole = (gpus for gpus in splits if gpus % (tp or 1) == 0)
             gpus = min(whole, key=lambda gpus: abs(gpus - wanted_gpus), default=wanted_gpus)
             tried = {"sampler_tp": tp, "sampler_gpus": gpus}
-            config = self.start.replace(**self.own | values | tried)
+            config = self.start.replace(**self.current | values | tried)
             with suppress(InputError):
                 check_conflicts(config)
                 layout = plan_layout(config)

@@ -7,7 +7,7 @@ from ..config import Config
 from ..config.relevance import inactive_knobs
 from ..errors import InputError
 from ..profile import Profile, shipped_profile
-from ..throughput.layout import trainer_fits
+from ..throughput.layout import trainer_has_room
 from .axes import PRECISION, Axis, make_axis
 from .parallel import in_parallel
 from .window import plan_window, predict_from_window
@@ -23,7 +23,7 @@ def stream_map(
 ) -> Generator[dict[str, Any], None, None]:
     """First the axes, then each cell, row by row. It works only while it is read."""
     profile = profile or shipped_profile()
-    config = config.with_card(profile)
+    config = config.with_local_gpu(profile)
     across, up = make_axis(x, config), make_axis(y, config)
     if shared := across["ticks"][0]["knobs"].keys() & up["ticks"][0]["knobs"].keys():
         raise InputError(f"Both axes would set {min(shared)}. Choose another knob for one of them.")
@@ -54,5 +54,5 @@ def _cell(config: Config, profile: Profile) -> dict[str, Any]:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
         "in_full": window.is_all_of(config),
-        "trainer_fits": trainer_fits(config, prediction.layout),
+        "trainer_fits": trainer_has_room(config, prediction.layout),
     }

@@ -9,7 +9,7 @@ from ..config import MAX_GPUS, Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, quote, refuse
 from ..profile import Profile, shipped_profile
-from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_fits
+from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_has_room
 from .answer import Answer, Found, describe_trial, make_answer
 from .confirm import Confirmation, confirm_finalists
 from .explore import Explorer
@@ -65,7 +65,7 @@ def stream_search(
             f"trials can't be {quote(trials)}. Give a whole number from 1 to {MAX_ASKED_TRIALS:,}."
         )
     profile, goal = profile or shipped_profile(), goal or Goal()
-    config = config.with_card(profile)
+    config = config.with_local_gpu(profile)
     space = Space(config, fix, only)
     if goal.objective == "time_to_reward" and goal.target_reward is None:
         goal = goal.model_copy(update={"target_reward": _usual_target(config, profile)})
@@ -112,7 +112,7 @@ def _nothing_runs(
     lead = "No configuration within these locks can run."
     # Training on every GPU takes the least memory on each. If even that is too much, no lock is at fault.
     layout = Layout(replicas=0, tp=0, kv_capacity_tokens=0, trainer_gpus=config.gpus, idle_gpus=0)
-    if not trainer_fits(config, layout):
+    if not trainer_has_room(config, layout):
         lead = f"No configuration fits in the memory of {config.gpus} GPUs."
     else:
         try:
@@ -120,7 +120,7 @@ def _nothing_runs(
             layout = plan_layout(config)
         except InputError as error:
             return InputError(f"{lead} {error}", knob=error.knob, fix=error.fix)
-        if trainer_fits(config, layout):
+        if trainer_has_room(config, layout):
             return InputError(f"{lead} Unlock a knob, or allow it more values.")
         lead = (
             "No configuration within these locks fits in memory, unless you free placement or sampler_gpus."

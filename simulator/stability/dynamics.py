@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ..config import Config
 from .constants import CONSTANTS, Constants, DriftConstants
-from .harm import Harm, optimizer_exposure, relative_batch
 from .mismatch import Mismatch, fragility, relative_rate, soft_minimum
+from .weighting import WeightedKl, optimizer_exposure, relative_batch
 
 RUNS = 128
 REFERENCE_TOKENS = 4096
@@ -31,7 +31,11 @@ class Dynamics(NamedTuple):
 
 
 def typical_run(
-    config: Config, mismatch: Mismatch, harm: Harm, length_tokens: NDArray[np.float64], constants: Constants
+    config: Config,
+    mismatch: Mismatch,
+    weighted_kl: WeightedKl,
+    length_tokens: NDArray[np.float64],
+    constants: Constants,
 ) -> Dynamics:
     """One run, with each random quantity at its mean."""
     drift, reward = constants.drift, constants.reward
@@ -50,7 +54,7 @@ def typical_run(
     samples = relative_batch(config) * kept_samples * np.exp(-2 * reward.weight_window_tokens * mismatch.kl)
     mean_noise = drift.spike_chance * _spike(mismatch, drift) * optimizer_exposure(config, drift)
     return Dynamics(
-        gain=gain * sum(harm.values()),
+        gain=gain * sum(weighted_kl.values()),
         speed=reward.learning_speed * rate * 2 * samples / (1 + samples / config.minibatches),
         run_gain=np.ones(1),
         run_speed=np.ones(1),

@@ -39,13 +39,27 @@ def estimate_mismatch(
     config: Config, profile: Profile, timing: Timing, constants: MismatchConstants = MISMATCH
 ) -> Mismatch:
     causes, level = Causes(config, profile, constants), profile.factors.mismatch
-    steady = [level * kl for kl in (*causes.floor_kl(), *causes.weights_kl(), *causes.activations_kl())]
+    engine_kl, routing_kl = (level * kl for kl in causes.floor_kl())
+    sampler_weights_kl, trainer_weights_kl = (level * kl for kl in causes.weights_kl())
+    sampler_activations_kl, trainer_activations_kl = (level * kl for kl in causes.activations_kl())
+    rounding_kl = sampler_weights_kl + trainer_weights_kl + sampler_activations_kl + trainer_activations_kl
     staleness, age = timing.series["mean_staleness"], timing.series["mean_rollout_age"]
     unused_lag = max(0, config.off_policy - timing.summary["max_staleness"])
     stale, allowed = (level * causes.stale_kl(staleness + more, age + more) for more in (0, unused_lag))
-    gradient = causes.gradient("error"), causes.gradient("variance")
-    return Mismatch._make(
-        (*steady, stale, allowed, sum(steady) + stale, causes.sampler_kl(), *gradient, causes.terms.borrowed)
+    return Mismatch(
+        engine_kl=engine_kl,
+        routing_kl=routing_kl,
+        sampler_weights_kl=sampler_weights_kl,
+        trainer_weights_kl=trainer_weights_kl,
+        sampler_activations_kl=sampler_activations_kl,
+        trainer_activations_kl=trainer_activations_kl,
+        stale_kl=stale,
+        allowed_stale_kl=allowed,
+        kl=engine_kl + routing_kl + rounding_kl + stale,
+        sampler_kl=causes.sampler_kl(),
+        gradient_error=causes.gradient("error"),
+        gradient_variance=causes.gradient("variance"),
+        borrowed_terms=causes.terms.borrowed,
     )
 
 

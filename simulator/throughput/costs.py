@@ -18,7 +18,8 @@ from .layout import Layout, kv_bytes_per_token
 # The log-probability pass, the forward pass and its recomputation; then both gradients.
 FORWARD_PASSES = 3
 BACKWARD_PASSES = 2
-# Quantizer passes over a product's inputs that a backward mode adds.
+PASSES = FORWARD_PASSES + BACKWARD_PASSES
+# Quantizer passes over a matmul's inputs that a backward mode adds.
 BACKWARD_QUANTIZATIONS = {"bf16": 0, "dequantized": 1, "quantized": 3}
 
 
@@ -26,12 +27,19 @@ def estimate_costs(
     config: Config, layout: Layout, factors: Factors = NO_FACTORS, constants: TimeConstants = TIME
 ) -> Costs:
     roofline = Roofline(config, layout, constants)
-    parts = (
-        *(cost * factors.sampling for cost in (*roofline.decode(), *roofline.prefill())),
-        *(cost * factors.training for cost in roofline.train()),
-        *(cost * factors.push for cost in roofline.push()),
+    return Costs(
+        decode_s=factors.sampling * roofline.decode_s(),
+        decode_s_per_pair=factors.sampling * roofline.decode_s_per_pair(),
+        prefill_s_per_token=factors.sampling * roofline.prefill_s_per_token(),
+        prefill_s_per_pair=factors.sampling * roofline.attention_s_per_pair() / layout.tp,
+        train_fixed_s=factors.training * config.minibatches * roofline.update_s(),
+        train_s_per_token=factors.training * roofline.train_s_per_token(),
+        train_s_per_pair=factors.training * PASSES * roofline.attention_s_per_pair() / layout.trainer_gpus,
+        pack_s=factors.push * roofline.quantize_weights_s("trainer") / layout.trainer_gpus,
+        transfer_s=factors.push * roofline.transfer_s(),
+        unpack_s=factors.push * roofline.quantize_weights_s("sampler") / layout.tp,
+        overhead_s=max(0.0, roofline.switch_s() + factors.overhead_s),
     )
-    return Costs._make((*parts, max(0.0, roofline.switch_s() + factors.overhead_s)))
 
 
 class Roofline:
@@ -41,10 +49,13 @@ class Roofline:
         self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
         self.bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.bandwidth_share
         self.bf16_flops_per_s = self._flops_per_s(FORMATS["bf16"])
+        self.moe_layers = (
+            self.model.layers - self.model.experts.dense_first_layers if self.model.experts else 0
+        )
         self.residual_share = RESIDUAL_SHARES[active_correction(config)]
 
-    def decode(self) -> tuple[NDArray[np.float64], float]:
-        """Kernels run one after another, so each kind of product meets its own roofline."""
+    def decode_s(self) -> NDArray[np.float64]:
+        """Kernels run one after another, so each kind of matmul meets its own roofline."""
         constants, tp = self.constants, self.layout.tp
         sequences = np.arange(self.config.max_concurrent + 1, dtype=np.float64)
         time_s = self.model.layers * (
@@ -59,86 +70,88 @@ class Roofline:
             touched = matrices.parameters * (1 - (1 - matrices.active_share) ** sequences)
             flops = 2 * matrices.parameters * matrices.active_share * sequences
             parts = ((share, self.sampler, 1 + self.residual_share), (1 - share, FORMATS["bf16"], 1))
-            for part, format_, products in parts:
+            for part, format_, matmuls in parts:
                 read_s = touched * format_.bytes_per_weight / self.bytes_per_s
-                total_s += part * np.maximum(read_s, products * flops / self._flops_per_s(format_)) / tp
-            total_s += share * matrices.products * passes * constants.quantize_launch_s
+                total_s += part * np.maximum(read_s, matmuls * flops / self._flops_per_s(format_)) / tp
+            total_s += share * matrices.matmuls * passes * constants.quantize_launch_s
 
         if self.config.routing_replay and self.model.experts:
             total_s *= 1 + constants.replay_overhead
+        return total_s
+
+    def decode_s_per_pair(self) -> float:
+        tp = self.layout.tp
         read_kv_s = kv_bytes_per_token(self.config, tp) / self.bytes_per_s
         attend_s = self.model.attention_flops_per_pair(decoding=True) / tp / self.bf16_flops_per_s
-        return total_s, max(read_kv_s, attend_s)
+        return max(read_kv_s, attend_s)
 
-    def prefill(self) -> tuple[float, float]:
-        products_s = sum(
-            self._product_s_per_token(matrices, self.sampler, self.residual_share)
+    def prefill_s_per_token(self) -> float:
+        matmuls_s = sum(
+            self._matmul_s_per_token(matrices, self.sampler, self.residual_share)
             for matrices in self.model.matrices
         )
-        tp = self.layout.tp
-        return products_s / tp + self._sampler_traffic_s_per_token(), self._attention_s_per_pair() / tp
+        return matmuls_s / self.layout.tp + self._sampler_traffic_s_per_token()
 
-    def train(self) -> tuple[float, float, float]:
-        """A format speeds up the products alone. The traffic around them stays, and quantizing adds to it."""
+    def train_s_per_token(self) -> float:
+        """A format speeds up the matmuls alone. The traffic around them stays, and quantizing adds to it."""
         config, constants = self.config, self.constants
         backward = self.trainer if config.backward == "quantized" else FORMATS["bf16"]
-        passes = FORWARD_PASSES + BACKWARD_PASSES
         quantizations = FORWARD_PASSES + BACKWARD_QUANTIZATIONS[config.backward]
         quantize_bytes = self._quantizer_passes(self.trainer) * (
             constants.quantize_traffic_bytes
             + constants.outer_scale_traffic_bytes * (self.trainer.activations == "nvfp4")
         )
-        products_s = traffic_bytes = 0.0
+        matmuls_s = traffic_bytes = 0.0
         for matrices in self.model.matrices:
-            products_s += FORWARD_PASSES * self._product_s_per_token(matrices, self.trainer)
-            products_s += BACKWARD_PASSES * self._product_s_per_token(matrices, backward)
+            matmuls_s += FORWARD_PASSES * self._matmul_s_per_token(matrices, self.trainer)
+            matmuls_s += BACKWARD_PASSES * self._matmul_s_per_token(matrices, backward)
             dispatch_bytes = constants.dispatch_traffic_bytes * (matrices.kind == "routed")
             traffic_bytes += matrices.inputs_per_token * (
-                passes * (constants.traffic_bytes + dispatch_bytes)
+                PASSES * (constants.traffic_bytes + dispatch_bytes)
                 + quantizations * quantized_share(config, self.trainer, matrices) * quantize_bytes
             )
+        routing_s = self.moe_layers * constants.routing_host_s
+        return (matmuls_s + traffic_bytes / self.bytes_per_s + routing_s) / self.layout.trainer_gpus
 
-        # Each update quantizes the weights afresh, and a dequantized backward expands them again.
-        weight_passes = (1 + (config.backward != "bf16")) * self._search_passes(self.trainer.weights)
-        weights_bytes = (
-            quantized_parameters(config, self.trainer) * weight_passes * constants.quantize_traffic_bytes
+    def update_s(self) -> float:
+        """Each update quantizes the weights afresh, and a dequantized backward expands them again."""
+        passes = (1 + (self.config.backward != "bf16")) * self._search_passes(self.trainer.weights)
+        traffic_bytes = (
+            quantized_parameters(self.config, self.trainer) * self.constants.quantize_traffic_bytes
         )
-        gpus, experts = self.layout.trainer_gpus, self.model.experts
-        moe_layers = self.model.layers - experts.dense_first_layers if experts else 0
-        update_s = moe_layers * constants.expert_update_s + weights_bytes / self.bytes_per_s / gpus
-        return (
-            config.minibatches * update_s,
-            (products_s + traffic_bytes / self.bytes_per_s + moe_layers * constants.routing_host_s) / gpus,
-            passes * self._attention_s_per_pair() / gpus,
-        )
+        quantize_s = passes * traffic_bytes / self.bytes_per_s / self.layout.trainer_gpus
+        return self.moe_layers * self.constants.expert_update_s + quantize_s
 
     def switch_s(self) -> float:
         if self.config.placement != "colocated":
             return 0.0
         return self.constants.switch_s + self.model.parameters * self.constants.switch_s_per_parameter
 
-    def push(self) -> tuple[float, float, float]:
+    def quantize_weights_s(self, side: str) -> float:
+        """One GPU's time to quantize the weights of a sync, if that is this side's job."""
+        if self.config.quantize_on != side:
+            return 0.0
+        read_bytes = quantized_parameters(self.config, self.sampler) * BF16_BYTES
+        return read_bytes * self._search_passes(self.sampler.weights) * self.constants.pack_s_per_byte
+
+    def transfer_s(self) -> float:
         """A broadcast takes about as long for one receiver as for many."""
-        packed_bytes = quantized_parameters(self.config, self.sampler) * BF16_BYTES
-        pack_gpu_s = packed_bytes * self._search_passes(self.sampler.weights) * self.constants.pack_s_per_byte
+        sent = self.sampler if self.config.quantize_on == "trainer" else FORMATS["bf16"]
         link_bytes_per_s = self.gpu.network_gb_per_s * 1e9 * self.constants.push_network_share
-        if self.config.quantize_on == "trainer":
-            sent_bytes = weight_bytes(self.config, self.sampler)
-            return pack_gpu_s / self.layout.trainer_gpus, sent_bytes / link_bytes_per_s, 0.0
-        return 0.0, self.model.parameters * BF16_BYTES / link_bytes_per_s, pack_gpu_s / self.layout.tp
+        return weight_bytes(self.config, sent) / link_bytes_per_s
 
     def _flops_per_s(self, format_: Format) -> float:
         tflops = format_.native_tflops(self.gpu) or self.gpu.bf16_tflops
         return tflops * 1e12 * self.constants.compute_share
 
-    def _product_s_per_token(self, matrices: Matrices, format_: Format, residual_share: float = 0) -> float:
+    def _matmul_s_per_token(self, matrices: Matrices, format_: Format, residual_share: float = 0) -> float:
         share = quantized_share(self.config, format_, matrices)
         flops = 2 * matrices.parameters * matrices.active_share
         return flops * (
             share * (1 + residual_share) / self._flops_per_s(format_) + (1 - share) / self.bf16_flops_per_s
         )
 
-    def _attention_s_per_pair(self) -> float:
+    def attention_s_per_pair(self) -> float:
         return self.model.attention_flops_per_pair(decoding=False) / self.bf16_flops_per_s
 
     def _sampler_traffic_s_per_token(self) -> float:

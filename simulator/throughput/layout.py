@@ -32,8 +32,8 @@ def plan_layout(config: Config) -> Layout:
             f"sampler_tp asks for {tp} GPUs in each replica, but only {sampler_gpus} sample.",
             sampler_tp=sampler_gpus,
         )
-    if not _fits(config, tp):
-        raise _does_not_fit(config, tp, sampler_gpus)
+    if not _has_room(config, tp):
+        raise _out_of_memory(config, tp, sampler_gpus)
     return Layout(
         replicas=sampler_gpus // tp,
         tp=tp,
@@ -59,7 +59,7 @@ def trainer_bytes_per_gpu(config: Config, layout: Layout) -> float:
     return state_bytes / layout.trainer_gpus
 
 
-def trainer_fits(config: Config, layout: Layout) -> bool:
+def trainer_has_room(config: Config, layout: Layout) -> bool:
     """One that doesn't is simulated all the same, but faster than a real one would be, so it is never proposed."""
     return trainer_bytes_per_gpu(config, layout) <= config.gpu_figures.memory_bytes
 
@@ -73,7 +73,7 @@ def describe_shortage(config: Config, layout: Layout) -> str:
     )
 
 
-def _fits(config: Config, tp: int) -> bool:
+def _has_room(config: Config, tp: int) -> bool:
     return kv_capacity_tokens(config, tp) >= config.prompt_tokens + config.horizon
 
 
@@ -85,7 +85,7 @@ def _fewest_useful(config: Config, sampler_gpus: int) -> int:
     """The smallest replica with a useful cache. Failing that, the smallest with half the best cache."""
     useful_tokens = SAMPLER.useful_sequences * (config.prompt_tokens + config.mean_response_tokens)
     capacities = {
-        tp: kv_capacity_tokens(config, tp) for tp in _replica_sizes(sampler_gpus) if _fits(config, tp)
+        tp: kv_capacity_tokens(config, tp) for tp in _replica_sizes(sampler_gpus) if _has_room(config, tp)
     }
     if not capacities:
         return sampler_gpus
@@ -94,7 +94,7 @@ def _fewest_useful(config: Config, sampler_gpus: int) -> int:
     return min(tp for tp, tokens in capacities.items() if tokens >= enough_tokens)
 
 
-def _does_not_fit(config: Config, tp: int, sampler_gpus: int) -> InputError:
+def _out_of_memory(config: Config, tp: int, sampler_gpus: int) -> InputError:
     gpu, format_ = config.gpu_figures, FORMATS[config.rollout_format]
     sequence_tokens = config.prompt_tokens + config.horizon
     needed_bytes = weight_bytes(config, format_) / tp + sequence_tokens * kv_bytes_per_token(config, tp)
@@ -104,7 +104,7 @@ def _does_not_fit(config: Config, tp: int, sampler_gpus: int) -> InputError:
         f"{(needed_bytes + SAMPLER.workspace_bytes) / GIB:,.0f} GiB per GPU, "
         f"and kv_memory_fraction allows {gpu.memory_gib * config.kv_memory_fraction:,.0f} GiB."
     )
-    needed_tp = next((size for size in _replica_sizes(MAX_GPUS // 4) if _fits(config, size)), None)
+    needed_tp = next((size for size in _replica_sizes(MAX_GPUS // 4) if _has_room(config, size)), None)
     if needed_tp is None:
         way_out = "More GPUs would not help: raise kv_memory_fraction, or lower horizon or prompt_tokens."
         return InputError(f"{cause} {way_out}", knob="kv_memory_fraction")

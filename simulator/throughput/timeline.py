@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .engine.inputs import Costs
-from .engine.state import CAUSES, ENDINGS, FATES, PUSHES, Rules, State, columns
+from .engine.state import CAUSES, ENDINGS, FATES, WEIGHT_SYNC, Rules, State, columns
 
 TRACED_LANES = 32
 MIN_STEPS_DRAWN, MAX_STEPS_DRAWN = 6, 96
@@ -22,7 +22,7 @@ class Recording(NamedTuple):
     drawn: range
     start_s: float
     end_s: float
-    steps: NDArray[np.void]  # From the one before the first that is drawn, to the push after the last.
+    steps: NDArray[np.void]  # From the one before the first that is drawn, to the weight sync after the last.
     trainer_s: NDArray[np.float64]  # Of those that are drawn.
     stride: int
     spans: NDArray[np.void]
@@ -57,7 +57,7 @@ def record(state: State, steady: slice) -> Recording:
 
 
 def draw_timeline(recording: Recording) -> dict[str, Any]:
-    """Steps count from 1, as in `series`: step k trains version k - 1, and its push delivers version k."""
+    """Steps count from 1, as in `series`: step k trains version k - 1, and its weight sync delivers version k."""
     first, interval = recording.drawn.start, recording.rules.sync_interval
     first_version = first // interval * interval
     steps = dict(enumerate(recording.steps, start=max(1, first)))
@@ -68,14 +68,16 @@ def draw_timeline(recording: Recording) -> dict[str, Any]:
         "rollouts_shown_one_in": recording.stride,
         "rollouts": _in_lanes(_rollouts(recording, first_version)),
         "steps": [_step(steps[index + 1], index + 1, recording) for index in recording.drawn],
-        "pushes": [_push(step, number, recording) for number, step in steps.items() if step["push_end_s"]],
+        "pushes": [
+            _weight_sync(step, number, recording) for number, step in steps.items() if step["sync_end_s"]
+        ],
     }
 
 
 def _step(step: np.void, number: int, recording: Recording) -> dict[str, Any]:
-    # The wait before training is all that the trainer lost, less the push that followed.
+    # The wait before training is all that the trainer lost, less the weight sync that followed.
     lost_s = recording.trainer_s[number - 1 - recording.drawn.start].copy()
-    lost_s[PUSHES] -= step["end_s"] - step["overhead_end_s"]
+    lost_s[WEIGHT_SYNC] -= step["end_s"] - step["overhead_end_s"]
     return {
         "step": number,
         "waited_s": {
@@ -86,7 +88,7 @@ def _step(step: np.void, number: int, recording: Recording) -> dict[str, Any]:
         "start_s": float(step["train_start_s"]),
         "end_s": float(step["train_end_s"]),
         "overhead_end_s": float(step["overhead_end_s"]),
-        "packed_s": float(step["overhead_end_s"]) + (recording.costs.pack_s if step["push_end_s"] else 0.0),
+        "packed_s": float(step["overhead_end_s"]) + (recording.costs.pack_s if step["sync_end_s"] else 0.0),
         "free_s": float(step["end_s"]),
         "tokens": int(step["tokens"]),
         "mean_staleness": float(step["staleness_sum"] / step["tokens"]),
@@ -95,12 +97,12 @@ def _step(step: np.void, number: int, recording: Recording) -> dict[str, Any]:
     }
 
 
-def _push(step: np.void, version: int, recording: Recording) -> dict[str, Any]:
+def _weight_sync(step: np.void, version: int, recording: Recording) -> dict[str, Any]:
     return {
         "version": version,
-        "start_s": float(step["push_start_s"]),
-        "sent_s": float(step["push_start_s"]) + recording.costs.transfer_s,
-        "end_s": float(step["push_end_s"]),
+        "start_s": float(step["sync_start_s"]),
+        "sent_s": float(step["sync_start_s"]) + recording.costs.transfer_s,
+        "end_s": float(step["sync_end_s"]),
         "samplers_idle_from_s": float(step["samplers_idle_from_s"]),
     }
 

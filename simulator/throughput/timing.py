@@ -106,7 +106,7 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
 
 
 def steady_steps(config: Config) -> slice:
-    """Leave out the ramp, and keep whole push intervals so that each push is counted once."""
+    """Leave out the ramp, and keep whole sync intervals so that each sync is counted once."""
     ramp = min(config.steps // 2, max(config.steps // 10, 2 * (config.off_policy + 1)))
     interval = config.sync_interval
     first, end = math.ceil(ramp / interval) * interval, config.steps // interval * interval

@@ -22,7 +22,7 @@ from ..lab.comparison import shipped_study
 from ..lab.setup import lab_config
 from ..profile import shipped_profile
 from ..stability.constants import Constants
-from ..stability.harm import optimizer_exposure
+from ..stability.weighting import optimizer_exposure
 
 EFFECT_KNOBS = {"optimizer", "backward", "adaptive_noise"}
 

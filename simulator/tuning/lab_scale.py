@@ -17,8 +17,8 @@ from ..profile import shipped_profile
 from ..stability.constants import Constants
 from ..stability.drift import reward_curve
 from ..stability.dynamics import typical_run
-from ..stability.harm import weigh_harm
 from ..stability.mismatch import Mismatch, estimate_mismatch
+from ..stability.weighting import weigh_mismatch
 from ..throughput.timing import Timing
 
 # Where each search starts. The model's KL is that before drift builds up, so it is fitted to the first windows.
@@ -89,9 +89,9 @@ def _kl_error(setting: Measured, constants: Constants) -> float:
 
 
 def _rewards(setting: Measured, mismatch: Mismatch, constants: Constants) -> NDArray[np.float32]:
-    harm = weigh_harm(setting.config, mismatch, constants.drift)
+    weighted_kl = weigh_mismatch(setting.config, mismatch, constants.drift)
     run = typical_run(
-        setting.config, mismatch, harm, setting.timing.series["mean_response_tokens"], constants
+        setting.config, mismatch, weighted_kl, setting.timing.series["mean_response_tokens"], constants
     )
     return reward_curve(run)
 

@@ -13,8 +13,8 @@ from ..profile import shipped_profile
 from ..stability.constants import Constants, DriftConstants, MismatchConstants, RewardConstants
 from ..stability.drift import reward_curve
 from ..stability.dynamics import Dynamics, typical_run
-from ..stability.harm import weigh_harm
 from ..stability.mismatch import Mismatch, estimate_mismatch
+from ..stability.weighting import weigh_mismatch
 from ..throughput.timing import Timing
 from .solver import Vector, solve
 from .survival import excess_gain, survival_errors
@@ -106,8 +106,10 @@ def _mismatch(run: Run, constants: MismatchConstants) -> Mismatch:
 
 
 def _typical(run: Run, mismatch: Mismatch, constants: Constants) -> Dynamics:
-    harm = weigh_harm(run.config, mismatch, constants.drift)
-    return typical_run(run.config, mismatch, harm, run.timing.series["mean_response_tokens"], constants)
+    weighted_kl = weigh_mismatch(run.config, mismatch, constants.drift)
+    return typical_run(
+        run.config, mismatch, weighted_kl, run.timing.series["mean_response_tokens"], constants
+    )
 
 
 def _final_reward(run: Dynamics) -> float:

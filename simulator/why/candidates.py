@@ -8,7 +8,7 @@ from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, Value
 from ..parsing.knobs import knob_of
-from ..throughput.layout import Layout, plan_layout, trainer_fits
+from ..throughput.layout import Layout, plan_layout, trainer_has_room
 
 # Every other value of these is tried.
 CHOICE_KNOBS = (
@@ -73,6 +73,6 @@ def _can_run(config: Config, change: Changes) -> bool:
     try:
         changed = config.replace(**change)
         check_conflicts(changed)
-        return trainer_fits(changed, plan_layout(changed))
+        return trainer_has_room(changed, plan_layout(changed))
     except InputError:
         return False

@@ -12,7 +12,7 @@ from ..profile import Profile
 from ..result.prediction import Prediction, predict
 from ..result.remarks import LOW_RISK
 from ..search.goal import TIMING_NOISE
-from ..throughput.layout import describe_shortage, trainer_bytes_per_gpu, trainer_fits
+from ..throughput.layout import describe_shortage, trainer_bytes_per_gpu, trainer_has_room
 from .candidates import candidate_changes
 
 FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")
@@ -80,7 +80,7 @@ def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Rankin
 
 def _shortage(run: Prediction) -> str | None:
     config, layout = run.config, run.layout
-    if trainer_fits(config, layout):
+    if trainer_has_room(config, layout):
         return None
     state_bytes = trainer_bytes_per_gpu(config, layout) * layout.trainer_gpus
     return (

@@ -5,7 +5,7 @@ from typing import TypedDict
 from ..errors import Changes, InputError
 from ..profile import Profile
 from ..result.prediction import Prediction
-from ..throughput.layout import trainer_fits
+from ..throughput.layout import trainer_has_room
 from ..throughput.timing import time_run
 
 
@@ -18,7 +18,11 @@ class FewerSamplers(TypedDict):
 def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
     """None where there are no samplers to spare: colocated, too few for the model, or the trainer is short."""
     config = run.config
-    if config.placement == "colocated" or config.sampler_gpus == 1 or not trainer_fits(config, run.layout):
+    if (
+        config.placement == "colocated"
+        or config.sampler_gpus == 1
+        or not trainer_has_room(config, run.layout)
+    ):
         return None
     kept = config.sampler_gpus // 2
     what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}

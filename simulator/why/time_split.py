@@ -15,7 +15,7 @@ LABELS = {
     "training": "training",
     "stragglers": "stragglers",
     "staleness_limit": "the staleness limit",
-    "pushes": "pushes",
+    "pushes": "weight syncs",
     "tool_waits": "tool waits",
     "kv_cache": "a full KV cache",
     "overhead": "step overhead",
@@ -25,7 +25,7 @@ LABELS = {
 class Slice(TypedDict):
     cause: str
     label: str
-    kind: Kind  # A thin batch is busy time, but the share of it that went to empty seats.
+    kind: Kind  # A thin batch is busy time, but the share of it that went to empty batch slots.
     seconds: float
     share: float
 

@@ -29,14 +29,14 @@ STEPS = {
     "reading": ("Reading the weights", "At this batch, decoding waits on memory and not only on arithmetic."),
     "coverage": ("Layers left in BF16", "The format covers only the quantized layers."),
     "backward": ("Backward in BF16", "Only the forward passes use the format."),
-    "fixed_work": ("Work around the products", "Latency, moving activations, and quantizing itself."),
-    "correction": ("Rollout correction", "A second product on the rounding residual."),
+    "fixed_work": ("Work around the matmuls", "Latency, moving activations, and quantizing itself."),
+    "correction": ("Rollout correction", "A second matmul on the rounding residual."),
     "attention": ("Attention and prefill", "Reading the KV cache takes as long as it did."),
     "trainer_attention": ("Attention and updates", "They take as long as they did."),
     "rest_of_step": ("The rest of the step", "Only this side is faster so far, and it waits for the other."),
     "layout": ("Freed memory", "Smaller weights leave room for more KV cache, or for smaller replicas."),
-    "training": ("The trainer's format", "Faster products, less the cost of quantizing for them."),
-    "pushes": ("Weight pushes", "Packing the weights, against the bytes that it saves."),
+    "training": ("The trainer's format", "Faster matmuls, less the cost of quantizing for them."),
+    "pushes": ("Weight syncs", "Packing the weights, against the bytes that it saves."),
 }
 
 
@@ -100,18 +100,18 @@ def _levels(config: Config, factors: Factors) -> Iterator[tuple[str, float]]:
         return throughput(config, layout, mixed) / bf16_timing.summary["tokens_per_s"]
 
     layout = plan_layout(config)
-    own_costs = estimate_costs(config, layout, factors)
+    quantized_costs = estimate_costs(config, layout, factors)
     if FORMATS[config.rollout_format].weights:
         uncorrected = estimate_costs(config.replace(rollout_correction="none"), bf16_layout, factors)
         yield from sampler_levels(config, bf16_timing, bf16_costs, uncorrected, costs)
         yield "rest_of_step", run_speedup(bf16_layout, with_work(bf16_costs, "sampling", costs))
-        costs = with_work(bf16_costs, "sampling", own_costs)
+        costs = with_work(bf16_costs, "sampling", quantized_costs)
         yield "layout", run_speedup(layout, costs)
-        yield "training", run_speedup(layout, with_work(costs, "training", own_costs))
+        yield "training", run_speedup(layout, with_work(costs, "training", quantized_costs))
     else:
         yield from trainer_levels(config, bf16_timing, bf16_costs, costs)
         yield "rest_of_step", run_speedup(layout, with_work(bf16_costs, "training", costs))
-    yield "pushes", run_speedup(layout, own_costs)
+    yield "pushes", run_speedup(layout, quantized_costs)
 
 
 def _in_bf16(config: Config) -> Config:

@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from halfbyte.simulator import Config, make_link, parse_link
-from halfbyte.simulator.profile import Card, shipped_profile
+from halfbyte.simulator.profile import MeasuredGpu, shipped_profile
 from tests.browser.steps import expect_result_of, saved
 from tests.simulator.custom_files import CARD, DEEPSEEK_V3, GPU, LENGTHS, QWEN3_MOE
 
@@ -80,7 +80,7 @@ def test_a_dropped_model_opens_the_view_and_bad_input_changes_nothing(open_page)
 
 
 def test_the_profiles_card_can_be_chosen(open_page, url):
-    profile = shipped_profile().model_copy(update={"gpu": Card(**CARD)})
+    profile = shipped_profile().model_copy(update={"gpu": MeasuredGpu(**CARD)})
     page = open_page(make_link(Config(steps=20), profile, url.rstrip("/")) + "&view=custom")
     page.get_by_role("button", name="Use the profile's card").click()
     expect(page.locator(".headline")).to_contain_text(CARD["name"])

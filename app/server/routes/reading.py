@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from halfbyte.simulator import Config, Profile, parse_link
-from halfbyte.simulator.config.facts import describe_own
+from halfbyte.simulator.config.facts import describe_custom
 from halfbyte.simulator.config.files import (
     lengths_from_bytes,
     model_from_bytes,
@@ -69,7 +69,7 @@ async def profile(request: Request) -> Response:
 
 
 def _described(config: Config) -> Response:
-    return json_response({"config": config.explicit, "facts": describe_own(config)})
+    return json_response({"config": config.explicit, "facts": describe_custom(config)})
 
 
 def _open_link(content: bytes) -> dict[str, Any]:

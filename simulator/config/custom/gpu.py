@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 from ...catalogue.gpus import BANDWIDTH_SHARE, COMPUTE_SHARE, GPUS, Gpu
 from ...parsing.knobs import MAX_NAME_CHARACTERS, Knob
-from .table import OwnTable
+from .table import CustomTable
 
 if TYPE_CHECKING:
-    from ...profile import Card
+    from ...profile import MeasuredGpu
 
 figure = partial(Knob, "GPU")
 tflops = partial(figure, bounds=(1e-3, 1e6), unit="TFLOPS")
@@ -22,13 +22,13 @@ PCIE_LINKS = {
 }  # PCIe 4.0 x16, assumed.
 
 
-class CustomGpu(OwnTable):
+class CustomGpu(CustomTable):
     """The defaults belong to link version 1. Those of the links are an H100 node's."""
 
     owner = "custom_gpu"
 
     name: str = figure("Name", "What results call it.").field("Custom GPU")
-    memory_gib: float = figure("Memory", "As the card reports it.", bounds=(1e-3, 1e6), unit="GiB").field()
+    memory_gib: float = figure("Memory", "As the GPU reports it.", bounds=(1e-3, 1e6), unit="GiB").field()
     memory_tb_per_s: float = figure(
         "Memory bandwidth", "Peak, from the datasheet.", bounds=(1e-3, 500), unit="TB/s"
     ).field()
@@ -51,12 +51,12 @@ class CustomGpu(OwnTable):
         )
 
     @classmethod
-    def from_card(cls, card: "Card") -> Self:
-        """One card can't measure its links, so they are those of the preset of its name, or else PCIe's."""
-        preset = preset_named(card.name)
+    def from_measured(cls, measured: "MeasuredGpu") -> Self:
+        """One GPU can't measure its links, so they are those of the preset of its name, or else PCIe's."""
+        preset = preset_named(measured.name)
         links = {name: getattr(preset, name) for name in PCIE_LINKS} if preset else PCIE_LINKS
-        name = "".join(filter(str.isprintable, card.name))[:MAX_NAME_CHARACTERS]
-        rates = card.model_dump(include=set(cls.model_fields))
+        name = "".join(filter(str.isprintable, measured.name))[:MAX_NAME_CHARACTERS]
+        rates = measured.model_dump(include=set(cls.model_fields))
         return cls.read(rates | links | {"name": name, "measured": True})
 
     @property
@@ -76,9 +76,9 @@ class CustomGpu(OwnTable):
         )
 
 
-def preset_named(card_name: str) -> Gpu | None:
-    """The presets are SXM parts, so a PCIe or NVL card of the same name is another."""
-    words = re.split(r"[^a-z0-9]+", card_name.lower())
+def preset_named(gpu_name: str) -> Gpu | None:
+    """The presets are SXM parts, so a PCIe or NVL GPU of the same name is another."""
+    words = re.split(r"[^a-z0-9]+", gpu_name.lower())
     if "pcie" in words or "nvl" in words:
         return None
     return next((GPUS[word] for word in words if word in GPUS), None)

@@ -9,7 +9,7 @@ from pydantic import model_serializer
 
 from ...errors import InputError
 from ...parsing.knobs import Knob
-from .table import OwnTable
+from .table import CustomTable
 
 MAX_TOKENS = 1_048_576
 # Closer in the tail, since a batch waits for its longest rollout. They belong to link version 1.
@@ -37,7 +37,7 @@ def _read_percentiles(value: object) -> tuple[int, ...]:
     )
 
 
-class ResponseLengths(OwnTable):
+class ResponseLengths(CustomTable):
     owner = "response_lengths"
 
     count: int = Knob("Lengths", "Responses", "How many were measured.", bounds=(1, 10**12)).field()

@@ -7,14 +7,14 @@ from ...catalogue.models import Experts, Latent, Model
 from ...errors import InputError
 from ...parsing.knobs import Knob
 from .huggingface import is_huggingface, read_shape
-from .table import OwnTable
+from .table import CustomTable
 
 size = partial(Knob, "Shape", bounds=(1, 2**20))
 optional = partial(Knob, "Shape", bounds=(0, 2**20))
 layer_count = partial(Knob, "Shape", bounds=(0, 1024))
 
 
-class CustomModel(OwnTable):
+class CustomModel(CustomTable):
     """The defaults belong to link version 1. A part that the model lacks is 0."""
 
     owner = "custom_model"
@@ -93,28 +93,34 @@ class CustomModel(OwnTable):
 
 
 @lru_cache(maxsize=64)  # A Model works out its matrices once.
-def _shape(own: CustomModel, uncached_layers: float) -> Model:
+def _shape(custom: CustomModel, uncached_layers: float) -> Model:
     experts = latent = None
-    if own.experts:
+    if custom.experts:
         experts = Experts(
-            own.experts, own.top_k, own.shared_ffn / own.expert_ffn, own.expert_ffn, own.dense_layers
+            custom.experts,
+            custom.top_k,
+            custom.shared_ffn / custom.expert_ffn,
+            custom.expert_ffn,
+            custom.dense_layers,
         )
-    if own.kv_rank:
-        latent = Latent(own.query_rank, own.kv_rank, own.rotary_dim, own.value_dim or own.head_dim)
+    if custom.kv_rank:
+        latent = Latent(
+            custom.query_rank, custom.kv_rank, custom.rotary_dim, custom.value_dim or custom.head_dim
+        )
     return Model(
-        label=own.name,
-        layers=own.layers,
-        hidden=own.hidden,
-        heads=own.heads,
-        kv_heads=1 if latent else own.kv_heads,
-        dense_ffn=own.dense_ffn,
-        vocabulary=own.vocabulary,
+        label=custom.name,
+        layers=custom.layers,
+        hidden=custom.hidden,
+        heads=custom.heads,
+        kv_heads=1 if latent else custom.kv_heads,
+        dense_ffn=custom.dense_ffn,
+        vocabulary=custom.vocabulary,
         experts=experts,
         latent=latent,
-        tied_embeddings=own.tied_embeddings,
-        head_dim=own.head_dim,
-        mlp_matrices=2 if own.ungated else 3,
+        tied_embeddings=custom.tied_embeddings,
+        head_dim=custom.head_dim,
+        mlp_matrices=2 if custom.ungated else 3,
         uncached_layers=uncached_layers,
-        linear_layers=own.linear_layers,
-        linear_width=own.linear_width,
+        linear_layers=custom.linear_layers,
+        linear_width=custom.linear_width,
     )

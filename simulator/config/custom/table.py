@@ -9,7 +9,7 @@ from ...parsing.knobs import Knobs
 from .huggingface import is_huggingface
 
 
-class OwnTable(Knobs):
+class CustomTable(Knobs):
     @classmethod
     def read(cls, value: object) -> Self:
         if isinstance(value, cls):

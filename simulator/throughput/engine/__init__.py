@@ -33,8 +33,8 @@ def run_engine(rules: Rules, watch: Watch, costs: Costs, workload: Workload) -> 
 
 def most_decoding(rules: Rules) -> int:
     """An upper bound on the rollouts that decode at once."""
-    seats = rules.replicas * rules.max_concurrent
+    batch_slots = rules.replicas * rules.max_concurrent
     if rules.staleness_rule != ADMIT:
-        return seats
+        return batch_slots
     groups = -(-(rules.off_policy + 1) * rules.batch_groups * rules.oversampling_permille // 1000) + 1
-    return min(seats, groups * rules.group_size)
+    return min(batch_slots, groups * rules.group_size)

@@ -16,12 +16,10 @@ class Costs(NamedTuple):
     train_fixed_s: float
     train_s_per_token: float
     train_s_per_pair: float
-    pack_s: float  # A push holds up the trainer, then both sides, then the samplers.
+    pack_s: float  # A weight sync holds up the trainer, then both sides, then the samplers.
     transfer_s: float
     unpack_s: float
-    overhead_s: float = (
-        0.0  # After training, in every step: handing over colocated GPUs, or what a log showed.
-    )
+    overhead_s: float = 0.0  # After each training: handing over colocated GPUs, or what a log showed.
 
 
 class Workload(NamedTuple):

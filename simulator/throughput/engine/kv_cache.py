@@ -16,7 +16,7 @@ def has_room(state: State, replica: Replica, tokens: int) -> bool:
 
 
 @compiled
-def iterations_that_fit(state: State, replica: Replica, wanted: int) -> int:
+def iterations_with_room(state: State, replica: Replica, wanted: int) -> int:
     free_tokens = state.rules.kv_capacity_tokens - replica.cached_tokens
     # Dividing is slow enough to show in a profile, and is seldom needed.
     return wanted if wanted * replica.running <= free_tokens else free_tokens // replica.running

@@ -1,7 +1,7 @@
 """Where each side's time goes. The ledger only watches: it has no effect on the schedule.
 
-A replica's seats are the rollouts that it held when it last took in new ones, or would hold if its cache
-allowed, up to `max_concurrent`. Each of its seconds is shared equally among them, and an empty seat's share
+A replica's batch slots are the rollouts that it held when it last took in new ones, or would hold if its cache
+allowed, up to `max_concurrent`. Each of its seconds is shared equally among them, and an empty slot's share
 goes to what emptied it. While the trainer waits for a batch, its seconds are shared out like the replicas'.
 """
 
@@ -9,12 +9,12 @@ from ...jit import compiled
 from .state import (
     CAUSES,
     KV_CACHE,
-    PUSHES,
     SAMPLING,
     STALENESS_LIMIT,
     STRAGGLERS,
     TOOL_WAITS,
     TRAINING,
+    WEIGHT_SYNC,
     Replica,
     State,
 )
@@ -24,24 +24,24 @@ from .state import (
 def book_replica(state: State, replica: Replica) -> None:
     """Enter the time since the last entry. Call it before anything about the replica changes."""
     run = state.runs[0]
-    busy = int(replica.stretch_iterations > 0)
+    busy = int(replica.segment_iterations > 0)
     open_s = state.ledger.open_s
     from_s, replica.booked_s = replica.booked_s, run.now_s
     if replica.rebuilt_s > from_s:
-        open_s[busy, PUSHES] += min(replica.rebuilt_s, run.now_s) - from_s
+        open_s[busy, WEIGHT_SYNC] += min(replica.rebuilt_s, run.now_s) - from_s
         from_s = min(replica.rebuilt_s, run.now_s)
     if replica.paused:
         open_s[busy, cause_of_pause(state)] += run.now_s - from_s
         return
 
-    seats = min(state.rules.max_concurrent, max(1, replica.filled, replica.cached + replica.crowded_out))
-    seat_s = (run.now_s - from_s) / seats
-    crowded_out = min(replica.crowded_out, seats - replica.running)
-    waiting = min(replica.cached - replica.running, seats - replica.running - crowded_out)
-    open_s[busy, SAMPLING] += seat_s * replica.running
-    open_s[busy, KV_CACHE] += seat_s * crowded_out
-    open_s[busy, TOOL_WAITS] += seat_s * waiting
-    open_s[busy, cause_of_vacancy(state)] += seat_s * (seats - replica.running - crowded_out - waiting)
+    slots = min(state.rules.max_concurrent, max(1, replica.filled, replica.cached + replica.crowded_out))
+    slot_s = (run.now_s - from_s) / slots
+    crowded_out = min(replica.crowded_out, slots - replica.running)
+    waiting = min(replica.cached - replica.running, slots - replica.running - crowded_out)
+    open_s[busy, SAMPLING] += slot_s * replica.running
+    open_s[busy, KV_CACHE] += slot_s * crowded_out
+    open_s[busy, TOOL_WAITS] += slot_s * waiting
+    open_s[busy, cause_of_vacancy(state)] += slot_s * (slots - replica.running - crowded_out - waiting)
 
 
 @compiled
@@ -49,13 +49,13 @@ def cause_of_pause(state: State) -> int:
     """A replica that is paused while the trainer has no work is unpacking weights, or handing over its GPUs."""
     activity = state.runs[0].activity
     if not state.rules.colocated or activity in (SAMPLING, STALENESS_LIMIT):
-        return PUSHES
+        return WEIGHT_SYNC
     return activity
 
 
 @compiled
 def cause_of_vacancy(state: State) -> int:
-    """A seat is vacant when its rollout has finished, and no other may start until the next push."""
+    """A slot is vacant when its rollout has finished, and no other may start until the next weight sync."""
     activity = state.runs[0].activity
     if activity in (SAMPLING, STALENESS_LIMIT):
         return STRAGGLERS

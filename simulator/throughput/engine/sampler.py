@@ -4,10 +4,10 @@ from ...jit import compiled
 from .agenda import schedule
 from .batch import join, leave, rollout_at
 from .groups import collect, start_group
-from .kv_cache import cache, evict, has_room, iterations_that_fit, preempt_youngest, prefill_s
+from .kv_cache import cache, evict, has_room, iterations_with_room, preempt_youngest, prefill_s
 from .ledger import book_replica
+from .segment import finish_segment, segment_end_s
 from .state import FIRST_REPLICA, NEVER, NONE, OUT_OF_SLOTS, RECOMPUTE, RUNNING, Replica, Rollout, State
-from .stretch import finish_stretch, stretch_end_s
 from .tools import park, take_returned
 from .trainer import notify_trainer
 
@@ -16,7 +16,7 @@ from .trainer import notify_trainer
 def step_replica(state: State, replica: Replica) -> None:
     run = state.runs[0]
     book_replica(state, replica)
-    finish_stretch(state, replica)
+    finish_segment(state, replica)
     end_turns(state, replica)
     next_s = run.paused_until_s
     replica.paused = run.now_s < run.paused_until_s
@@ -25,7 +25,7 @@ def step_replica(state: State, replica: Replica) -> None:
         readmit_and_preempt(state, replica)
         setup_s += fill_batch(state, replica)
         replica.crowded_out = replica.load - replica.cached + unstarted_share(state, replica)
-        next_s = begin_stretch(state, replica, setup_s)
+        next_s = begin_segment(state, replica, setup_s)
     schedule(state, FIRST_REPLICA + replica.index, next_s)
 
 
@@ -141,12 +141,12 @@ def start_rollout(state: State, replica: Replica) -> Rollout:
 
 
 @compiled
-def begin_stretch(state: State, replica: Replica, setup_s: float) -> float:
+def begin_segment(state: State, replica: Replica, setup_s: float) -> float:
     """Decode until a turn ends or the cache is full, and return that time."""
-    # A cache that is rebuilt while all its rollouts wait delays the next stretch instead.
+    # A cache that is rebuilt while all its rollouts wait delays the next segment instead.
     replica.decode_start_s = max(state.runs[0].now_s, replica.decode_start_s) + setup_s
     if replica.running == 0:
         return NEVER
     until_turn_ends = int(state.batches[replica.index][0].key) - replica.iterations
-    replica.stretch_iterations = iterations_that_fit(state, replica, until_turn_ends)
-    return stretch_end_s(state, replica)
+    replica.segment_iterations = iterations_with_room(state, replica, until_turn_ends)
+    return segment_end_s(state, replica)

@@ -32,7 +32,9 @@ CAUSES = (
     "kv_cache",
     "overhead",
 )
-SAMPLING, TRAINING, STRAGGLERS, STALENESS_LIMIT, PUSHES, TOOL_WAITS, KV_CACHE, OVERHEAD = range(len(CAUSES))
+SAMPLING, TRAINING, STRAGGLERS, STALENESS_LIMIT, WEIGHT_SYNC, TOOL_WAITS, KV_CACHE, OVERHEAD = range(
+    len(CAUSES)
+)
 # How a rollout's stay in a batch ends.
 ENDINGS = ("finished", "tool_wait", "preempted", "unfinished")
 COMPLETED, PARKED, PREEMPTED, CUT_OFF = range(len(ENDINGS))
@@ -83,8 +85,8 @@ class Run:
     trainer_free_s: float
     activity: int  # The trainer's, as a cause. SAMPLING is a wait for a batch.
     booked_s: float
-    push_due: bool
-    version: int  # The newest that was pushed.
+    sync_due: bool
+    version: int  # The newest that was synced.
     paused_until_s: float
     started: int  # Rollouts.
     started_groups: int
@@ -117,10 +119,10 @@ class Replica:
     first_returned: int  # A queue of rollouts that are back from a wait.
     last_returned: int
     first_preempted: int  # A stack.
-    stretch_iterations: int  # A stretch is a prefill, then iterations with a fixed batch.
+    segment_iterations: int  # A segment is a prefill, then iterations with a fixed batch.
     decode_start_s: float
     booked_s: float  # This and the rest are for the ledger.
-    rebuilt_s: float  # When its cache is whole again after a push.
+    rebuilt_s: float  # When its cache is whole again after a weight sync.
     paused: bool
     filled: int  # Its load when it last started a rollout.
     crowded_out: int  # Rollouts that it has preempted, or may start and has no room for.
@@ -161,13 +163,13 @@ class Version:
 
 
 class Step:
-    """A step ends when the trainer is free again, after the push if one is due."""
+    """A step ends when the trainer is free again, after the weight sync if one is due."""
 
     train_start_s: float
     train_end_s: float
     overhead_end_s: float
-    push_start_s: float  # The samplers' pause, or 0 for a step without a push.
-    push_end_s: float
+    sync_start_s: float  # The samplers' pause, or 0 for a step without a weight sync.
+    sync_end_s: float
     samplers_idle_from_s: float  # Until that pause.
     end_s: float
     tokens: int

@@ -4,8 +4,8 @@ from ...jit import compiled
 from . import heap
 from .agenda import schedule
 from .batch import rollout_at
+from .segment import interrupt
 from .state import NEVER, NONE, TOOLS, Replica, Rollout, State
-from .stretch import interrupt
 
 
 @compiled

@@ -1,31 +1,31 @@
-"""The trainer: take a batch, train on it, and push the weights when a push is due."""
+"""The trainer: take a batch, train on it, and sync the weights when that is due."""
 
 from ...jit import compiled
 from .agenda import schedule
 from .groups import close_gate, drop_expired, must_wait_for_stragglers, open_gate, take_oldest
 from .ledger import book_both_sides, turn_to
+from .segment import interrupt
 from .state import (
     DRAIN,
     FINISHED,
     NEVER,
     OVERHEAD,
-    PUSHES,
     SAMPLING,
     STALENESS_LIMIT,
     TRAINED,
     TRAINER,
     TRAINING,
+    WEIGHT_SYNC,
     State,
     Step,
 )
-from .stretch import interrupt
 
 
 @compiled
 def notify_trainer(state: State) -> None:
     """A group has finished, which may be what the trainer is waiting for."""
     run = state.runs[0]
-    if run.now_s >= run.trainer_free_s and (run.push_due or run.ready >= state.rules.batch_groups):
+    if run.now_s >= run.trainer_free_s and (run.sync_due or run.ready >= state.rules.batch_groups):
         schedule(state, TRAINER, run.now_s)
 
 
@@ -34,12 +34,12 @@ def step_trainer(state: State) -> None:
     run = state.runs[0]
     is_working = run.now_s < run.trainer_free_s
     if not is_working:
-        if not run.push_due and run.steps_closed < run.step:
+        if not run.sync_due and run.steps_closed < run.step:
             close_step(state, state.steps[run.steps_closed])
         if run.steps_closed == state.rules.steps:
             run.status = FINISHED
             return
-        is_working = try_push(state) if run.push_due else try_train(state)
+        is_working = try_sync(state) if run.sync_due else try_train(state)
     activity, until_s = present_work(state) if is_working else (present_wait(state), NEVER)
     turn_to(state, activity)
     schedule(state, TRAINER, until_s)
@@ -56,14 +56,14 @@ def present_work(state: State) -> tuple[int, float]:
         return TRAINING, step.train_end_s
     if run.now_s < step.overhead_end_s:
         return OVERHEAD, step.overhead_end_s
-    return PUSHES, run.trainer_free_s
+    return WEIGHT_SYNC, run.trainer_free_s
 
 
 @compiled
 def present_wait(state: State) -> int:
     run = state.runs[0]
-    if run.push_due:  # For the samplers to drain.
-        return PUSHES
+    if run.sync_due:  # For the samplers to drain.
+        return WEIGHT_SYNC
     return STALENESS_LIMIT if run.ready >= state.rules.batch_groups else SAMPLING
 
 
@@ -80,8 +80,8 @@ def try_train(state: State) -> bool:
     step.train_end_s = step.train_start_s + train_s
     step.overhead_end_s = step.train_end_s + state.costs.overhead_s
     run.step += 1
-    run.push_due = run.step % rules.sync_interval == 0
-    run.trainer_free_s = step.overhead_end_s + (state.costs.pack_s if run.push_due else 0.0)
+    run.sync_due = run.step % rules.sync_interval == 0
+    run.trainer_free_s = step.overhead_end_s + (state.costs.pack_s if run.sync_due else 0.0)
     if rules.colocated:
         run.paused_until_s = run.trainer_free_s
     return True
@@ -105,7 +105,7 @@ def take_batch(state: State, step: Step) -> float:
 
 
 @compiled
-def try_push(state: State) -> bool:
+def try_sync(state: State) -> bool:
     run, costs = state.runs[0], state.costs
     if state.rules.sync_mode == DRAIN:
         close_gate(state)
@@ -113,11 +113,11 @@ def try_push(state: State) -> bool:
             return False
 
     step = state.steps[run.step - 1]
-    step.push_start_s = halt_samplers(state)
-    run.trainer_free_s = step.push_start_s + costs.transfer_s
-    step.push_end_s = run.paused_until_s = run.trainer_free_s + costs.unpack_s
-    step.samplers_idle_from_s = step.push_start_s if run.in_flight else run.drained_s
-    run.push_due = False
+    step.sync_start_s = halt_samplers(state)
+    run.trainer_free_s = step.sync_start_s + costs.transfer_s
+    step.sync_end_s = run.paused_until_s = run.trainer_free_s + costs.unpack_s
+    step.samplers_idle_from_s = step.sync_start_s if run.in_flight else run.drained_s
+    run.sync_due = False
     run.version = run.step
     open_gate(state)
     return True

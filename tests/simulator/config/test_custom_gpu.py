@@ -4,13 +4,15 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, make_link, parse_link, simulate
 from halfbyte.simulator.config.schema import describe_schema
-from halfbyte.simulator.profile import Card, shipped_profile
+from halfbyte.simulator.profile import MeasuredGpu, shipped_profile
 from halfbyte.simulator.throughput.constants import TIME
 from tests.simulator.custom_files import CARD, GPU, LENGTHS, QWEN3_MOE
 
 
 def profile_with(**card):
-    return shipped_profile().model_copy(update={"gpu": Card(**card) if card else None, "details": None})
+    return shipped_profile().model_copy(
+        update={"gpu": MeasuredGpu(**card) if card else None, "details": None}
+    )
 
 
 def summary(profile=None, **knobs):
@@ -77,7 +79,7 @@ def test_a_result_on_the_local_card_is_input_without_its_profile_and_a_link_need
     profile = profile_with(**CARD)
     result = simulate(Config(gpu="local", steps=8), profile)
     assert simulate(Config(**result["config"]))["summary"] == result["summary"]
-    link = make_link(Config(gpu="local", steps=8).with_card(profile), profile)
+    link = make_link(Config(gpu="local", steps=8).with_local_gpu(profile), profile)
     assert "custom_gpu" not in link
     assert simulate(*parse_link(link)[:2])["summary"] == result["summary"]
 

@@ -59,7 +59,9 @@ def test_long_noisy_updates_cost_reward_without_any_mismatch():
         config = Config(off_policy=0, steps=5, **knobs)
         found = predict(config)
         lengths = found.timing.series["mean_response_tokens"]
-        return typical_run(config, found.mismatch, found.harm_by_step, lengths, CONSTANTS).reward_ceiling
+        return typical_run(
+            config, found.mismatch, found.weighted_kl_by_step, lengths, CONSTANTS
+        ).reward_ceiling
 
     assert ceiling() == pytest.approx(CONSTANTS.reward.reward_ceiling, abs=0.005)
     assert ceiling(learning_rate=1e-5) < ceiling() - 0.1

@@ -57,7 +57,7 @@ def test_admit_holds_the_trainer_for_a_straggler_that_would_grow_too_old():
 
 def test_drain_delays_the_push_until_running_rollouts_end():
     steps = steps_of([2, 20], off_policy=1, sync_mode=DRAIN, steps=1)
-    assert (steps["push_start_s"], steps["end_s"]) == ([20], [21])
+    assert (steps["sync_start_s"], steps["end_s"]) == ([20], [21])
 
 
 def test_recompute_prefills_the_running_context_again():
@@ -68,7 +68,7 @@ def test_recompute_prefills_the_running_context_again():
 
 def test_pushes_come_every_sync_interval():
     steps = steps_of([10], off_policy=1, sync_interval=2, steps=4)
-    assert steps["push_start_s"] == [0, 16, 0, 33]
+    assert steps["sync_start_s"] == [0, 16, 0, 33]
     assert steps["max_staleness"] == [0, 1, 0, 1]
 
 
@@ -80,7 +80,7 @@ def test_packing_holds_the_trainer_and_unpacking_the_samplers():
 def test_overhead_follows_training_and_delays_the_push():
     steps = steps_of([10], overhead_s=2.0, pack_s=1.0, steps=2)
     assert steps["train_end_s"] == [13, 30]
-    assert steps["push_start_s"] == [16, 33]
+    assert steps["sync_start_s"] == [16, 33]
 
 
 def test_drop_discards_what_began_under_older_weights():

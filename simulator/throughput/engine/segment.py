@@ -1,5 +1,5 @@
-"""Time within a stretch. The batch is fixed and each context grows by one token an iteration, so
-iteration j takes first_s + j * growth_s, and both the sum and its inverse have a closed form."""
+"""Time within a decode segment. The batch is fixed and each context grows by one token an iteration,
+so iteration j takes first_s + j * growth_s, and both the sum and its inverse have a closed form."""
 
 import math
 
@@ -16,9 +16,9 @@ def iteration_times_s(state: State, replica: Replica) -> tuple[float, float]:
 
 
 @compiled
-def stretch_end_s(state: State, replica: Replica) -> float:
+def segment_end_s(state: State, replica: Replica) -> float:
     first_s, growth_s = iteration_times_s(state, replica)
-    iterations = replica.stretch_iterations
+    iterations = replica.segment_iterations
     return replica.decode_start_s + iterations * (first_s + growth_s * (iterations - 1) / 2)
 
 
@@ -26,21 +26,21 @@ def stretch_end_s(state: State, replica: Replica) -> float:
 def interrupt(state: State, replica: Replica) -> float:
     """Make the replica look up when its current iteration ends, and return that time."""
     now_s = end_s = state.runs[0].now_s
-    if replica.stretch_iterations:
+    if replica.segment_iterations:
         first_s, growth_s = iteration_times_s(state, replica)
         elapsed_s = max(0.0, now_s - replica.decode_start_s)
         # The root of the quadratic, in the form that stays accurate as growth_s goes to 0.
         linear_s = first_s - growth_s / 2
         iterations = 2 * elapsed_s / (linear_s + math.sqrt(linear_s**2 + 2 * growth_s * elapsed_s))
-        replica.stretch_iterations = min(replica.stretch_iterations, max(1, math.ceil(iterations - 1e-6)))
-        end_s = max(now_s, stretch_end_s(state, replica))
+        replica.segment_iterations = min(replica.segment_iterations, max(1, math.ceil(iterations - 1e-6)))
+        end_s = max(now_s, segment_end_s(state, replica))
     schedule(state, FIRST_REPLICA + replica.index, end_s)
     return end_s
 
 
 @compiled
-def finish_stretch(state: State, replica: Replica) -> None:
-    run, iterations = state.runs[0], replica.stretch_iterations
+def finish_segment(state: State, replica: Replica) -> None:
+    run, iterations = state.runs[0], replica.segment_iterations
     if iterations:
         tokens = iterations * replica.running
         replica.iterations += iterations
@@ -48,5 +48,5 @@ def finish_stretch(state: State, replica: Replica) -> None:
         replica.running_tokens += tokens
         replica.cached_tokens += tokens
         replica.peak_cached_tokens = max(replica.peak_cached_tokens, replica.cached_tokens)
-        replica.stretch_iterations = 0
+        replica.segment_iterations = 0
         run.generated_tokens += tokens

@@ -1,4 +1,4 @@
-"""The causes of mismatch are not equally harmful: this weighs each by the drift that it makes."""
+"""The causes of mismatch don't destabilize equally: this weighs each by the drift that it makes."""
 
 import math
 
@@ -12,10 +12,10 @@ from .mismatch import Mismatch
 
 REFERENCE_ROLLOUTS = 256
 
-Harm = dict[str, NDArray[np.float64]]  # By cause and step.
+WeightedKl = dict[str, NDArray[np.float64]]  # By cause and step.
 
 
-def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = DRIFT) -> Harm:
+def weigh_mismatch(config: Config, mismatch: Mismatch, constants: DriftConstants = DRIFT) -> WeightedKl:
     # A larger batch averages out what differs from token to token. It does nothing for a bias.
     averaged = 2 / (1 + relative_batch(config))
     exposure = optimizer_exposure(config, constants)
@@ -29,12 +29,12 @@ def weigh_harm(config: Config, mismatch: Mismatch, constants: DriftConstants = D
         "activations": exposure * averaged * activations,
         "staleness": averaged * constants.staleness_harm * mismatch.stale_kl,
     }
-    harm = {cause: np.full_like(mismatch.stale_kl, level) for cause, level in levels.items()}
+    weighted_kl = {cause: np.full_like(mismatch.stale_kl, level) for cause, level in levels.items()}
     # A wrong gradient makes no mismatch of its own. It corrects less of the rest, unless the sampler is
     # unquantized: the published FP4 trainers, and the lab's, lose little under one.
     matters = FORMATS[config.rollout_format].weights is not None
     uncorrected_share = matters * constants.gradient_harm * math.sqrt(mismatch.gradient_error)
-    return harm | {"gradient": uncorrected_share * np.sum(list(harm.values()), axis=0)}
+    return weighted_kl | {"gradient": uncorrected_share * np.sum(list(weighted_kl.values()), axis=0)}
 
 
 def relative_batch(config: Config) -> float:
