@@ -35,3 +35,9 @@ def test_the_simulator_loads_neither_torch_nor_the_web_stack():
 def test_the_generated_docs_are_current():
     for name, text in render().items():
         assert (DOCS / name).read_text(encoding="utf-8") == text, "Run `make docs`."
+
+
+def test_the_tests_folders_mirror_the_source():
+    tests = ROOT / "tests"
+    folders = {test.parent.relative_to(tests) for test in tests.glob("*/**/test_*.py")}
+    assert {folder for folder in folders if not (ROOT / folder).is_dir()} == {Path("browser")}  # For static/.
