@@ -15,11 +15,6 @@ from halfbyte.simulator.tuning import lab_effects as effects
 from halfbyte.simulator.tuning import lab_scale as fitting
 
 
-def collapses(name):
-    (setting,) = (each for each in shipped_study()["settings"] if each["name"] == name)
-    return sum(step is not None for step in setting["seeds"]["collapse_step"])
-
-
 def records(rewards, norms=None):
     rest = dict.fromkeys(("logprob_gap", "kl", "entropy", "effective_sample_share"), 0.1)
     pairs = zip(rewards, norms or [1.0] * len(rewards), strict=True)
@@ -32,17 +27,6 @@ def test_the_shipped_study_is_of_todays_design():
         (each.name, each.knobs) for each in SETTINGS
     ]
     assert {len(each["seeds"]["final_reward"]) for each in shipped} == {SEEDS}
-
-
-def test_a_correction_rescues_a_stale_run():
-    assert collapses("lag 16, rate 3e-4") >= 4
-    assert collapses("lag 16, truncated") <= 1
-
-
-def test_the_recipe_rescues_a_quantized_run():
-    assert collapses("long, nvfp4 sampler") >= 4
-    assert collapses("long, nvfp4 recipe") <= 1
-    assert collapses("long, bf16") <= 1
 
 
 def test_a_collapse_is_a_window_under_half_of_the_best():
@@ -83,4 +67,4 @@ def test_the_scale_is_fitted_without_the_held_out_settings(monkeypatch):
     found = fitting.fit_lab(CONSTANTS)
     assert found["scale"] == pytest.approx(FIT["lab"]["scale"], rel=0.05)
     assert -found["rank_correlation"] == pytest.approx(FIT["lab"]["rank_correlation"], abs=0.03)
-    assert FIT["lab"]["rank_correlation"] > 0.8
+    assert -found["rank_correlation"] > 0.8

@@ -16,9 +16,10 @@ def test_a_range_lies_around_its_figure():
 
 @pytest.mark.parametrize("scheme", ["by_study", "by_setup"])
 def test_the_time_range_holds_four_in_five_held_out_runs(scheme):
-    factor = FIT["range_factors"]["time"] * 1.001
+    result = simulate(Config(steps=20))
+    low, high = (end / result["summary"]["step_time_s"] for end in result["ranges"]["step_time_s"])
     inside = [
-        1 / factor <= row[scheme]["step_time_s"] / case.value("step_time_s") <= factor
+        low / 1.001 <= case.value("step_time_s") / row[scheme]["step_time_s"] <= high * 1.001
         for case, row in zip(shipped_cases(), FIT["predictions"], strict=True)
         if case.has("step_time_s") and not case.ratios_only
     ]

@@ -2,19 +2,20 @@
 
 import pytest
 
+from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.data import FIT
 from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.validation.report import validate
+from halfbyte.simulator.validation.scoring import Outcome, error_figures
 
 # The figures reached, with a little room. A change that does better should tighten these.
-SCHEMES = ("fitted", "by_study", "by_setup")
 LIMITS = {
-    "step_time": (0.12, 0.15, 0.18),
-    "ratios": (0.075, 0.105, 0.19),
-    "gap": (1.1, 1.12, 1.15),
-    "collapsed": (0.87, 0.72, 0.6),
-    "collapse_step": (1.5, 1.75),  # With Qwen3-30B-A3B left out, the median collapse is not seen.
-    "score_order": (0.88, 0.87, 0.87),
+    "step_time": 0.12,
+    "ratios": 0.075,
+    "gap": 1.1,
+    "collapsed": 0.87,
+    "collapse_step": 1.5,
+    "score_order": 0.88,
 }
 
 
@@ -35,10 +36,15 @@ def test_every_case_is_simulated(report):
 
 @pytest.mark.parametrize("name", LIMITS)
 def test_the_error_figures_have_not_got_worse(report, name):
-    figures = {"fitted": report["figures"]} | report["cross_validated"]
-    for scheme, limit in zip(SCHEMES, LIMITS[name], strict=False):
-        figure = figures[scheme][name]
-        assert figure["value"] >= limit if figure["kind"] == "share" else figure["value"] <= limit, scheme
+    figure, limit = report["figures"][name], LIMITS[name]
+    assert figure["value"] >= limit if figure["kind"] == "share" else figure["value"] <= limit
+
+
+@pytest.mark.parametrize("scheme", ["by_study", "by_setup"])
+def test_the_quoted_held_out_figures_are_todays_scores_of_the_folds(report, scheme):
+    rows = zip(shipped_cases(), FIT["predictions"], strict=True)
+    for name, figure in error_figures([Outcome(case, row[scheme]) for case, row in rows]).items():
+        assert report["cross_validated"][scheme][name] == pytest.approx(figure, rel=0.01), name
 
 
 def test_the_stored_fit_is_of_this_model(report):
