@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SPEC := pyproject.toml constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run calibrate lab study test lint bench bench-gpu fit docs
+# Containers often set it, and every process that the tests start would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run calibrate lab study test check lint browser engine bench bench-gpu fit docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -17,9 +21,20 @@ lab: .venv/calibrate.stamp
 study: .venv/calibrate.stamp
 	$(BIN)/python -m halfbyte.app.cli.lab_study
 
-test: lint
+test: .venv/test.stamp
+	$(MAKE) --jobs 3 lint browser engine
+	$(PYTEST) $(ARGS)
+
+check: .venv/test.stamp
+	$(MAKE) --jobs 2 lint engine
+	$(PYTEST) -m "not slow" tests/simulator tests/test_*.py $(ARGS)
+
+browser: .venv/test.stamp
 	$(BIN)/python -m tests.browser.chromium
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Compiled here once, or each of pytest's workers would compile it.
+engine: .venv/test.stamp
+	$(BIN)/halfbyte simulate > /dev/null
 
 lint: .venv/test.stamp build/mypy/halfbyte
 	$(BIN)/ruff check .
@@ -27,8 +42,7 @@ lint: .venv/test.stamp build/mypy/halfbyte
 	PYTHONPATH=build/mypy $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p halfbyte
 
-bench: .venv/test.stamp
-	$(BIN)/python -m tests.browser.chromium
+bench: browser
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-gpu: .venv/test.stamp

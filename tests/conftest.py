@@ -1,8 +1,35 @@
+import ctypes
+import gc
 import os
 
-import torch
+import pytest
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = (
-        "1"  # Triton reads it when it is first imported, which transformers may do.
-    )
+
+def has_gpu():
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False  # Which saves the seconds that importing torch takes.
+    import torch
+
+    return torch.cuda.is_available()
+
+
+if not has_gpu():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when first imported, which transformers may do.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make a million lasting objects, which every full garbage collection would visit."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(50_000)
+        gc.enable()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton reports its objects as leaked.

@@ -4,7 +4,7 @@ Those are the twin on the CPU, and either both backends on CUDA or the Triton ke
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -83,3 +83,35 @@ def one_thread() -> Iterator[None]:
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_interpreter() -> Iterator[None]:
+    """Triton's interpreter patches its language anew at each call within a kernel, which is most of its time.
+
+    Once for each launch and module does the same.
+    """
+    if find_spec("triton") is None:
+        yield
+        return
+    from triton.runtime import interpreter
+
+    patch_language, launch, modules = interpreter._patch_lang, interpreter.InterpretedFunction.run, set()
+
+    def patch_once(function):
+        if function.__module__ in modules:
+            return None  # Only the launch, which comes first, uses the result.
+        modules.add(function.__module__)
+        return patch_language(function)
+
+    def launch_afresh(*arguments, **options):
+        modules.clear()
+        return launch(*arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interpreter, "_patch_lang", patch_once)
+        patch.setattr(interpreter.InterpretedFunction, "run", launch_afresh)
+        # It also repeats integer arithmetic in 64 bits, for assertions that are dropped without `debug`.
+        builder = interpreter.interpreter_builder
+        patch.setattr(builder, "options", replace(builder.options, sanitize_overflow=builder.options.debug))
+        yield

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from halfbyte.kernels.formats.table import FORMATS
 from halfbyte.kernels.selfcheck.quantizers import quantizers
@@ -39,24 +38,13 @@ SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    """Made once, also when xdist spreads these tests over its workers."""
-    folder = tmp_path_factory.getbasetemp()
-    saved = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled.json"
-    with FileLock(saved.with_suffix(".lock")):
-        if not saved.exists():
-            environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-            environment["TRITON_CACHE_DIR"] = str(tmp_path_factory.mktemp("triton"))
-            command = [
-                sys.executable,
-                Path(__file__).with_name("compile_for_gpus.py"),
-                *QUANTIZERS,
-                *PRODUCTS,
-            ]
-            result = subprocess.run(command, env=environment, capture_output=True, text=True)
-            assert result.returncode == 0, result.stderr
-            saved.write_text(result.stdout)
-    return json.loads(saved.read_text())
+def report(pytestconfig):
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    environment["TRITON_CACHE_DIR"] = str(pytestconfig.cache.mkdir("triton"))  # Only what changed is built.
+    command = [sys.executable, Path(__file__).with_name("compile_for_gpus.py"), *QUANTIZERS, *PRODUCTS]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
 
 
 def matching(kernel, pattern):
