@@ -1,85 +1,87 @@
-"""Writes the pages that only restate the code: `make docs`."""
+"""Writes reference.md from the code and the prose in reference.template: `make docs`."""
 
-from collections.abc import Iterable
-from dataclasses import fields
+import sys
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from string import Template
 from typing import Any
 
+from typer.main import get_command
+
+from halfbyte.app.cli import app
+from halfbyte.app.server.routes import create_app
 from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.errors import spell
-from halfbyte.simulator.stability.constants import DRIFT, MISMATCH, REWARD
-from halfbyte.simulator.throughput.constants import SAMPLER, TIME
 
 DOCS = Path(__file__).parent
 
 
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    header = list(header)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
-
-
-def knob_row(knob: dict[str, Any]) -> list[str]:
+def knob_line(knob: dict[str, Any]) -> str:
+    facts = []
+    if knob.get("required"):
+        facts.append("required")
+    elif knob["follows"] or knob["default"] not in (None, ""):
+        facts.append(knob["follows"] or f"`{spell(knob['default'])}`")
     if "choices" in knob:
-        values = ", ".join(f"`{choice}`" for choice in [*knob["choices"], *knob.get("own_choices", ())])
+        choices = [choice for key in knob if key.endswith("choices") for choice in knob[key]]
+        facts.append(", ".join(f"`{choice}`" for choice in choices))
     elif "minimum" in knob:
-        values = f"{spell(knob['minimum'])} to {spell(knob['maximum'])} {knob['unit']}".strip()
-    elif "fields" in knob:
-        values = f"[A table](#{knob['name']})"
-    else:
-        values = {"boolean": "`true`, `false`", "string": "Text", "array": "A list"}[knob["type"]]
-    absent = "Needed" if knob.get("required") else "None"
-    default = knob["follows"] or (absent if knob["default"] is None else f"`{spell(knob['default'])}`")
-    return [f"`{knob['name']}`", default, values, knob["help"]]
+        facts.append(f"{spell(knob['minimum'])} to {spell(knob['maximum'])} {knob['unit']}".strip())
+    brackets = f" ({'; '.join(facts)})" if facts else ""
+    return f"- `{knob['name']}`{brackets}: {knob['help']}"
 
 
-def knobs_page() -> str:
-    knobs = describe_schema()["knobs"]
-    sections = {group: list(members) for group, members in groupby(knobs, key=lambda knob: knob["group"])}
-    sections |= {f"`{knob['name']}`": knob["fields"] for knob in knobs if "fields" in knob}
-    parts = [
-        "# Knobs",
-        "`make docs` writes this page from the code. [Input](input.md) has the spellings that work,\n"
-        "and the files from which the three tables at the end can be read.",
-    ]
-    for title, members in sections.items():
-        parts += [f"## {title}", table(["Knob", "Default", "Values", "Meaning"], map(knob_row, members))]
-    return "\n\n".join(parts) + "\n"
+def knob_lines() -> Iterator[str]:
+    for group, knobs in groupby(describe_schema()["knobs"], key=lambda knob: knob["group"]):
+        yield f"\n### {group}\n"
+        for knob in knobs:
+            yield knob_line(knob)
+            yield from (f"  {knob_line(field)}" for field in knob.get("fields", ()))
 
 
-def constants_page() -> str:
-    parts = [
-        "# Constants",
-        "`make docs` writes this page from the code. The equations are in [time](time.md) and\n"
-        "[stability](stability.md). A number in the model has one of five bases:",
-        "- **measured**: every quantization term, from the profile. [Calibration](calibration.md) lists them.\n"
-        "- **published**: stated by, or derived from, a source in the [catalogue](catalogue.md#sources).\n"
-        "- **fitted**: found from published runs, as [accuracy](accuracy.md) describes.\n"
-        "- **lab**: found from the [lab's study](lab.md), starting from our reading of the published runs.\n"
-        "- **assumed**: our choice, with no measurement behind it.",
-    ]
-    for title, group in {
-        "Time": TIME,
-        "Samplers": SAMPLER,
-        "Mismatch": MISMATCH,
-        "Drift": DRIFT,
-        "Reward": REWARD,
-    }.items():
-        rows = (
-            [
-                f"`{item.name}`",
-                f"{getattr(group, item.name):.4g}",
-                item.metadata["basis"],
-                item.metadata["meaning"],
-            ]
-            for item in fields(group)
-        )
-        parts += [f"## {title}", table(["Constant", "Value", "Basis", "Meaning"], rows)]
-    return "\n\n".join(parts) + "\n"
+def command_lines() -> Iterator[str]:
+    """An option that several commands share is explained under the first."""
+    explained = set()
+    for name, command in get_command(app).commands.items():
+        usage = [f"halfbyte {name}"]
+        options = []
+        for parameter in command.params:
+            if parameter.param_type_name == "argument":
+                usage.append(parameter.metavar or parameter.name.upper())
+            elif (option := f"  - `{parameter.opts[0]}`: {parameter.help}") in explained:
+                usage.append(f"[{parameter.opts[0]}]")
+            else:
+                explained.add(option)
+                options.append(option)
+        yield f"- `{' '.join(usage)}`: {' '.join(command.help.split())}"
+        yield from options
+
+
+def route_lines() -> Iterator[str]:
+    for path, methods in sorted(create_app().openapi()["paths"].items()):
+        for method, route in methods.items():
+            yield f"- `{method.upper()} {path}`: {' '.join(route['description'].split())}"
+
+
+def limit(name: str) -> str:
+    """The value of the package's constant of that name, which must have only one."""
+    modules = [module for path, module in sys.modules.items() if path.startswith("halfbyte.")]
+    values = {vars(module)[name] for module in modules if name in vars(module)}
+    if len(values) != 1:
+        raise LookupError(f"reference.template names {name}, which has {len(values)} values in the code.")
+    (value,) = values
+    if name.endswith("_BYTES"):
+        return f"{value / 2**20:,g} MiB" if value >= 2**20 else f"{value / 2**10:g} KiB"
+    return f"{value:,}"
 
 
 def render() -> dict[str, str]:
-    return {"knobs.md": knobs_page(), "constants.md": constants_page()}
+    template = Template((DOCS / "reference.template").read_text(encoding="utf-8"))
+    lists = {"knobs": knob_lines(), "commands": command_lines(), "routes": route_lines()}
+    parts = {name: "\n".join(lines).strip() for name, lines in lists.items()}
+    limits = {name: limit(name) for name in template.get_identifiers() if name.isupper()}
+    return {"reference.md": template.substitute(parts | limits)}
 
 
 if __name__ == "__main__":
