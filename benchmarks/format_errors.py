@@ -1,4 +1,4 @@
-"""The table of errors in docs/kernels.md.
+"""Each format's error on normal and on heavy-tailed values.
 
 python -m benchmarks.format_errors
 """

@@ -1,4 +1,4 @@
-"""The GPU speed goals: `python -m benchmarks.gpu`. docs/gpu.md has the method."""
+"""The GPU speed goals: `python -m benchmarks.gpu`. docs/kernels.md has the method."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -30,9 +30,14 @@ def test_every_link_and_path_on_a_page_resolves(page):
 def test_every_page_that_the_source_names_exists():
     sources = [ROOT / "Makefile", ROOT / "pyproject.toml", ROOT / "CHANGELOG.md"]
     sources += [
-        path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in {".py", ".js", ".html"}
+        path
+        for folder in FOLDERS
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in {".py", ".js", ".html"}
     ]
-    named = {Path(name) for path in sources for name in re.findall(r"(?<!/)docs/[\w-]+\.md", path.read_text())}
+    named = {
+        Path(name) for path in sources for name in re.findall(r"(?<!/)docs/[\w-]+\.md", path.read_text())
+    }
     assert named
     assert {name for name in named if not (ROOT / name).exists()} == set()
 

@@ -1,4 +1,4 @@
-"""The GPUs on offer. docs/catalogue.md gives the sources."""
+"""The GPUs on offer. docs/accuracy.md gives the sources."""
 
 from typing import NamedTuple
 

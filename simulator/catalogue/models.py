@@ -1,4 +1,4 @@
-"""The models on offer, and the counts that follow from their shapes. docs/catalogue.md gives the sources."""
+"""The models on offer, and the counts that follow from their shapes. docs/accuracy.md gives the sources."""
 
 from dataclasses import dataclass
 from functools import cached_property

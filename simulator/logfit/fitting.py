@@ -35,7 +35,7 @@ KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
 class Fit(NamedTuple):
     config: Config  # With the knobs that the log supplied.
     profile: Profile
-    report: dict[str, Any]  # Plain JSON values. docs/fit.md explains each field.
+    report: dict[str, Any]  # Plain JSON values. docs/your-run.md explains each field.
 
 
 def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_run: bool = False) -> Fit:

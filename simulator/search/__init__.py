@@ -1,4 +1,4 @@
-"""The fastest stable configuration, and maps of stability. docs/search.md explains both.
+"""The fastest stable configuration, and maps of stability. docs/guide.md explains both.
 
 Start reading at `run`, then `explore`.
 """

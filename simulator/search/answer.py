@@ -21,7 +21,7 @@ class Found(TypedDict):
 
 
 class Answer(TypedDict):
-    """Results are as `simulate` gives them, without `series`. docs/search.md explains each field."""
+    """Results are as `simulate` gives them, without `series`. docs/guide.md explains each field."""
 
     best: dict[str, Any] | None
     nearest: dict[str, Any] | None

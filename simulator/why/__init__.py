@@ -1,4 +1,4 @@
-"""Why a configuration runs as it does, and what would help. docs/why.md explains each part."""
+"""Why a configuration runs as it does, and what would help. docs/guide.md explains each part."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Each link of docs/questions.md opens, and shows what the text says of it."""
+"""Each link of docs/guide.md opens, and shows what the text says of it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from halfbyte.simulator import Config
 from halfbyte.simulator.result.prediction import predict
 from tests.browser.steps import saved
 
-DOCUMENT = Path(__file__).parents[2] / "docs" / "questions.md"
+DOCUMENT = Path(__file__).parents[2] / "docs" / "guide.md"
 # A busy machine takes far longer over a view's runs than a user's does.
 PATIENT = {"timeout": 180_000}
 

@@ -1,4 +1,4 @@
-"""The four modules of Full-Stack FP4 (arXiv 2607.04422), as we read its abstract. See docs/fullstack.md."""
+"""The four modules of Full-Stack FP4 (arXiv 2607.04422), as we read its abstract. See docs/stability.md."""
 
 from .adam import Fp4AdamW
 from .attention import mixed_attention

@@ -1,6 +1,6 @@
 """The event engine. It never steps token by token: a run costs O(turns x log), whatever the horizon.
 
-Start reading at `loop`, then `sampler` and `trainer`. docs/engine.md states the rules.
+Start reading at `loop`, then `sampler` and `trainer`. docs/time.md states the rules.
 """
 
 from ...pacing import checkpoint

@@ -1,4 +1,4 @@
-"""Input past the limits in docs/input.md is refused, and ordinary input near them still loads."""
+"""Input past the limits in docs/reference.md is refused, and ordinary input near them still loads."""
 
 import json
 
