@@ -1,4 +1,4 @@
-"""Number formats, as far as time and mismatch depend on them."""
+"""Number formats, as far as time and mismatch depend on them. A new format is one row of `FORMATS`."""
 
 from typing import NamedTuple
 
@@ -10,31 +10,38 @@ BF16_BYTES = 2.0
 class Format(NamedTuple):
     label: str
     bytes_per_weight: float  # With the block scales.
-    weights: str | None  # The quantizer of each operand, by its name in a profile. None is 16 bits.
+    weights: str | None  # The quantizer of each operand, by the name of its row. None is 16 bits.
     activations: str | None
+    compute: str  # What its matmuls need of a GPU, as `Gpu.tflops` names it.
+    stand_in: str | None = None  # The format whose errors it takes, where no profile has measured its own.
+
+    @property
+    def weight_bits(self) -> int:
+        """Without the block's scale."""
+        return int(8 * self.bytes_per_weight)
+
+    @property
+    def activation_bits(self) -> int:
+        return FORMATS[self.activations or "bf16"].weight_bits
 
     def native_tflops(self, gpu: Gpu) -> float | None:
         """The peak rate of a matmul in this format, or None where the GPU must emulate it."""
-        block_scaled = gpu.fp4_tflops is not None
-        return {
-            None: gpu.bf16_tflops,
-            "fp8": gpu.fp8_tflops,
-            "mxfp8": gpu.fp8_tflops if block_scaled else None,
-            "nvfp4": gpu.fp4_tflops,
-            "mxfp4": gpu.fp4_tflops,
-            "hif4": None,  # Made for Ascend chips.
-        }[self.activations]
+        return gpu.tflops(self.compute)
 
 
 FORMATS = {
-    "bf16": Format("BF16", BF16_BYTES, None, None),
-    "fp16": Format("FP16", BF16_BYTES, None, None),
-    "fp8": Format("FP8", 1 + 4 / 128**2, "fp8", "fp8"),
-    "mxfp8": Format("MXFP8", 1 + 1 / 32, "mxfp8", "mxfp8"),
-    "nvfp4": Format("NVFP4", 1 / 2 + 1 / 16, "nvfp4", "nvfp4"),
-    "mxfp4": Format("MXFP4", 1 / 2 + 1 / 32, "mxfp4", "mxfp4"),
-    "hif4": Format("HiF4", 1 / 2 + 1 / 16, "hif4", "hif4"),
-    "nvfp4_w4a16": Format("NVFP4 W4A16", 1 / 2 + 1 / 16, "nvfp4", None),
-    "int4_w4a16": Format("INT4 W4A16", 1 / 2 + 1 / 16, "int4_w4a16", None),
-    "w4a8": Format("W4A8", 1 / 2 + 1 / 32, "mxfp4", "mxfp8"),
+    "bf16": Format("BF16", BF16_BYTES, None, None, "BF16"),
+    "fp16": Format("FP16", BF16_BYTES, None, None, "BF16"),
+    "fp8": Format("FP8", 1 + 4 / 128**2, "fp8", "fp8", "FP8"),
+    "mxfp8": Format("MXFP8", 1 + 1 / 32, "mxfp8", "mxfp8", "block-scaled FP8"),
+    "nvfp4": Format("NVFP4", 1 / 2 + 1 / 16, "nvfp4", "nvfp4", "FP4"),
+    "mxfp4": Format("MXFP4", 1 / 2 + 1 / 32, "mxfp4", "mxfp4", "FP4"),
+    "hif4": Format("HiF4", 1 / 2 + 1 / 16, "hif4", "hif4", "HiF4"),  # Made for Ascend chips.
+    "nvfp4_w4a16": Format("NVFP4 W4A16", 1 / 2 + 1 / 16, "nvfp4", None, "BF16"),
+    "int4_w4a16": Format("INT4 W4A16", 1 / 2 + 1 / 16, "int4_w4a16", None, "BF16"),
+    "w4a8": Format("W4A8", 1 / 2 + 1 / 32, "mxfp4", "mxfp8", "block-scaled FP8"),
 }
+
+
+def native_formats(gpu: Gpu) -> list[str]:
+    return [name for name, format_ in FORMATS.items() if format_.native_tflops(gpu)]

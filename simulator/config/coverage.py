@@ -5,12 +5,6 @@ from ..catalogue.models import Matrices
 from .config import Config
 
 
-def bf16_last_share(config: Config) -> float:
-    """`bf16_last_fraction`, rounded to whole layers."""
-    layers = config.model_shape.layers
-    return round(config.bf16_last_fraction * layers) / layers
-
-
 def quantized_share(config: Config, format_: Format, matrices: Matrices) -> float:
     if format_.weights is None or matrices.kind == "head":
         return 0.0
@@ -19,7 +13,7 @@ def quantized_share(config: Config, format_: Format, matrices: Matrices) -> floa
     experts = ("routed", "shared") if config.model_shape.experts else ("mlp",)
     if config.quantized_layers == "experts" and matrices.kind not in experts:
         return 0.0
-    return 1 - bf16_last_share(config)
+    return 1 - config.bf16_last_share
 
 
 def quantized_parameters(config: Config, format_: Format) -> float:

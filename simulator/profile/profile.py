@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from ..catalogue.formats import FORMATS
 from ..catalogue.models import Model
 from ..errors import InputError, closest, quote
 from ..parsing.syntaxes import check_size
@@ -123,7 +124,7 @@ def parse_profile(data: Any, name: str = "The profile") -> Profile:
 
 
 def _check_terms(profile: Profile, name: str) -> None:
-    known = shipped_profile().terms
+    known = _known_terms()
     for term in profile.terms:
         if term not in known:
             guess = closest(term, known)
@@ -139,6 +140,15 @@ def _check_terms(profile: Profile, name: str) -> None:
             )
 
 
+def _known_terms() -> list[str]:
+    """The shipped terms. A format that has none there may have any that another format has."""
+    shipped = shipped_profile().terms
+    pairs = [term.split(".", 1) for term in shipped]
+    measures = dict.fromkeys(measure for name, measure in pairs if name in FORMATS)
+    unmeasured = FORMATS.keys() - {"bf16", *(name for name, _ in pairs)}
+    return [*shipped, *(f"{name}.{measure}" for name in sorted(unmeasured) for measure in measures)]
+
+
 @cache
 def shipped_profile() -> Profile:
     text = files("halfbyte.simulator.data").joinpath("profile.json").read_text(encoding="utf-8")
@@ -146,21 +156,31 @@ def shipped_profile() -> Profile:
 
 
 class Terms:
-    """Reads a profile, and takes what it lacks from the shipped one."""
+    """Reads a profile. What it lacks comes from the shipped one, or else from the format's stand-in."""
 
     def __init__(self, profile: Profile) -> None:
-        self.own = profile.terms
+        self.measured = profile.terms
         self.borrowed: list[str] = []
 
     def value(self, term: str) -> float:
-        return self._holding(term)[term]
+        return self._read(term)[0]
 
     def ratio(self, term: str, base: str) -> float:
         """Both come from one profile, since levels differ between models while ratios carry over."""
-        terms = self._holding(term, base)
-        return terms[term] / terms[base] if terms[base] > 1e-9 else 1.0
+        value, base_value = self._read(term, base)
+        return value / base_value if base_value > 1e-9 else 1.0
 
-    def _holding(self, *names: str) -> dict[str, float]:
-        missing = [name for name in names if name not in self.own]
-        self.borrowed += [name for name in missing if name not in self.borrowed]
-        return shipped_profile().terms if missing else self.own
+    def _read(self, *names: str) -> list[float]:
+        self.borrowed += [name for name in names if name not in self.measured and name not in self.borrowed]
+        format_name = names[0].partition(".")[0]
+        stand_in = FORMATS[format_name].stand_in if format_name in FORMATS else None
+        substitutes = [name.replace(f"{format_name}.", f"{stand_in or format_name}.", 1) for name in names]
+        for keys in (names, substitutes):
+            for terms in (self.measured, shipped_profile().terms):
+                if all(key in terms for key in keys):
+                    return [terms[key] for key in keys]
+        raise InputError(
+            f"Neither this profile nor the shipped one has measured {names[0]}. Run `halfbyte calibrate --full "
+            f"--formats {format_name}` and use its profile, or choose another format.",
+            knob="profile",
+        )

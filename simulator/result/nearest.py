@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..catalogue.cases import Case, shipped_cases
-from ..catalogue.formats import FORMATS
 from ..config import Config
 
 RUNS_OF_EACH_KIND = 2
@@ -73,7 +72,7 @@ def _log_sizes(config: Config) -> list[float]:
         1 + config.off_policy,
         config.learning_rate,
         config.minibatches,
-        FORMATS[config.rollout_format].bytes_per_weight,
+        config.sampler_precision.bytes_per_weight,
     )
     return [math.log2(size) for size in sizes]
 

@@ -19,7 +19,6 @@ CAUSES = {
     "gradient": "gradient error",
     "staleness": "staleness",
 }
-COMPUTE_NEEDED = {"fp8": "FP8", "mxfp8": "block-scaled FP8", "nvfp4": "FP4", "mxfp4": "FP4", "hif4": "HiF4"}
 LOW_RISK = 0.1
 NOTABLE_DROPPED_SHARE = 0.2
 NOTABLE_JITTER_SHARE = 0.2
@@ -39,14 +38,12 @@ def list_warnings(
 
 def _about_hardware(config: Config, layout: Layout) -> list[str]:
     gpu = config.gpu_figures
-    found = []
-    for name in dict.fromkeys((config.rollout_format, config.train_format)):
-        if FORMATS[name].native_tflops(gpu) is None:
-            rate = COMPUTE_NEEDED[FORMATS[name].activations or ""]
-            found.append(
-                f"{gpu.label} has no {rate} compute, so {FORMATS[name].label} is emulated: it saves memory "
-                "and traffic, but multiplies at the BF16 rate."
-            )
+    found = [
+        f"{gpu.label} has no {format_.compute} compute, so {format_.label} is emulated: it saves memory "
+        "and traffic, but multiplies at the BF16 rate."
+        for format_ in dict.fromkeys((config.sampler_precision, config.trainer_precision))
+        if format_.native_tflops(gpu) is None
+    ]
     if gpu.announced_only:
         found.append(f"{gpu.label}'s figures are announced, not measured, so its times are the least sure.")
     if layout.idle_gpus:
@@ -99,9 +96,16 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
 
 
 def _about_the_profile(borrowed_terms: list[str]) -> list[str]:
-    if not borrowed_terms:
-        return []
-    return [f"This profile lacks {', '.join(borrowed_terms)}, so the shipped profile stands in there."]
+    shipped = [term for term in borrowed_terms if term in shipped_profile().terms]
+    unmeasured = dict.fromkeys(term.partition(".")[0] for term in borrowed_terms if term not in shipped)
+    found = [
+        f"This profile lacks some or all of {FORMATS[name].label}'s errors, so those of {FORMATS[name].stand_in} "
+        f"stand in. To measure them, run `halfbyte calibrate --full --formats {name}`."
+        for name in unmeasured
+    ]
+    if shipped:
+        found.append(f"This profile lacks {', '.join(shipped)}, so the shipped profile stands in there.")
+    return found
 
 
 def rate_outlook(summary: dict[str, Any]) -> str:

@@ -4,13 +4,12 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ..config import Config
+from ..config import KNOBS, STABILITY_KNOBS, Config
 from ..config.relevance import Inactive, inactive_knobs
 from ..data import MODEL_REVISION
 from ..errors import InputError
-from ..parsing.knobs import knob_of
 from ..profile import Profile, shipped_profile
-from ..throughput.timing import STABILITY_KNOBS, Timing, time_run
+from ..throughput.timing import Timing, time_run
 from .nearest import nearest_runs
 from .prediction import predict
 from .ranges import estimate_ranges
@@ -77,7 +76,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
 def _synchronous_bf16(config: Config, placement: str) -> Config:
     """The baseline: the same workload on the same GPUs."""
     kept = {
-        name for name, field in Config.model_fields.items() if knob_of(field).group in ("Workload", "Cluster")
+        name for name, knob in KNOBS.items() if knob.group not in ("Asynchrony", "Precision", "Stabilizers")
     }
     # A replica size that suits a smaller format could starve BF16 of KV cache.
     is_bf16 = config.rollout_format == config.kv_format == "bf16"

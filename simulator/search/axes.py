@@ -4,21 +4,14 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from ..catalogue.formats import FORMATS
-from ..config import Config
+from ..config import KNOBS, Config
 from ..errors import Changes, InputError, closest, quote, spell
-from ..parsing.knobs import Knob, knob_of
+from ..parsing.knobs import Knob
 from ..throughput.layout import plan_layout
 
 PRECISION = "precision"
 MOST_TICKS = 12
-AXES = (
-    PRECISION,
-    *(
-        name
-        for name, field in Config.model_fields.items()
-        if knob_of(field).choices or knob_of(field).bounds or field.annotation is bool
-    ),
-)
+AXES = (PRECISION, *(name for name, knob in KNOBS.items() if not knob.build))
 
 
 class Tick(TypedDict):
@@ -40,7 +33,7 @@ def make_axis(name: object, config: Config) -> Axis:
     if name == PRECISION:
         label, ticks = "Precision", _precisions(config)
     else:
-        knob = knob_of(Config.model_fields[name])
+        knob = KNOBS[name]
         label, ticks = (
             knob.label + (f", {knob.unit}" if knob.unit else ""),
             _ticks(name, knob, _current_values(config)),
@@ -58,7 +51,7 @@ def _current_values(config: Config) -> dict[str, Any]:
 def _precisions(config: Config) -> list[Tick]:
     """From the most bits to the fewest. The user's own pair gets a place too, if its sides differ."""
     pairs = {(name, name) for name in FORMATS} | {(config.rollout_format, config.train_format)}
-    order = sorted(FORMATS, key=lambda name: (-_bits(name), -_bits(FORMATS[name].activations or "bf16")))
+    order = sorted(FORMATS, key=lambda name: (-FORMATS[name].weight_bits, -FORMATS[name].activation_bits))
 
     def tick(sampler: str, trainer: str) -> Tick:
         formats = [FORMATS[name] for name in dict.fromkeys((sampler, trainer))]
@@ -67,11 +60,6 @@ def _precisions(config: Config) -> list[Tick]:
         return {"label": label, "knobs": {"rollout_format": sampler, "train_format": trainer}}
 
     return [tick(*pair) for pair in sorted(pairs, key=lambda pair: [order.index(name) for name in pair])]
-
-
-def _bits(name: str) -> int:
-    """Of a weight, without its block's scale."""
-    return int(8 * FORMATS[name].bytes_per_weight)
 
 
 def _ticks(name: str, knob: Knob, current: dict[str, Any]) -> list[Tick]:

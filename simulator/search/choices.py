@@ -2,27 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ..catalogue.formats import FORMATS
-from ..config import Config
+from ..config import KNOBS, Config
 from ..errors import InputError, Value
-from ..parsing.knobs import knob_of
 
 Choices = dict[str, tuple[Value, ...]]
 
-# `kv_memory_fraction` is left out: the model always gains from more, and a real engine runs out of memory.
-SEARCHED_KNOBS = (
-    *("placement", "sampler_gpus", "sampler_tp", "kv_format", "max_concurrent"),
-    *("sync_interval", "off_policy", "staleness_rule", "sync_mode"),
-    *("rollout_format", "train_format", "quantized_layers", "quantize_on"),
-    *("backward", "activation_scale", "four_over_six"),
-    *("bf16_last_fraction", "bf16_shared_experts", "rollout_correction", "macro_block_scaling"),
-    *("adaptive_noise", "routing_replay", "importance_correction"),
-)
-LAGS = (*range(17), 18, 20, 24, 28, 32, 40, 48, 56, 64)
-SYNC_INTERVALS = (1, 2, 3, 4, 5, 6, 8, 12, 16)
-LAST_FRACTIONS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.8)
-MAX_SPLITS = 64
-MAX_TP = 64
+SEARCHED_KNOBS = tuple(name for name, knob in KNOBS.items() if knob.search)
 MAX_LISTED = 256
 
 
@@ -48,29 +33,6 @@ def _checked(name: str, values: Sequence[object], fix: Collection[str]) -> tuple
 
 
 def _usual(name: str, start: Config) -> tuple[Value, ...]:
-    gpu, own, knob = start.gpu_figures, getattr(start, name), knob_of(Config.model_fields[name])
-    if name in ("rollout_format", "train_format"):
-        return tuple(choice for choice, format_ in FORMATS.items() if format_.native_tflops(gpu))
-    if name == "kv_format" and not gpu.fp8_tflops:
-        return ("bf16",)
-    if knob.choices:
-        return tuple(knob.choices)
-    if isinstance(own, bool):
-        return (False, True)
-    numbers: Sequence[float] = _numbers(name, start) or knob.stops
-    return tuple(sorted({*numbers, *([] if own is None else [own])}))
-
-
-def _numbers(name: str, start: Config) -> Sequence[float]:
-    longest_lag = max(1, start.steps // 4)  # A longer one never settles, and its ramp would flatter it.
-    stride = 1 << max(0, (start.gpus - 1) // MAX_SPLITS).bit_length()
-    # Engines split attention by head, so a replica's size must divide their number.
-    sizes = (1 << shift for shift in range(min(MAX_TP, start.gpus).bit_length()))
-    numbers: dict[str, Sequence[float]] = {
-        "sampler_gpus": range(stride, start.gpus, stride) or [1],
-        "sampler_tp": [tp for tp in sizes if start.model_shape.heads % tp == 0],
-        "off_policy": [lag for lag in LAGS if lag <= longest_lag],
-        "sync_interval": [interval for interval in SYNC_INTERVALS if interval <= longest_lag],
-        "bf16_last_fraction": LAST_FRACTIONS,
-    }
-    return numbers.get(name, ())
+    knob, current = KNOBS[name], getattr(start, name)
+    values = knob.search(start) if callable(knob.search) else knob.values
+    return tuple(sorted({current, *values} - {None}) if knob.bounds else values)

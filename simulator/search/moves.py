@@ -2,13 +2,12 @@
 
 import itertools
 
+from ..config import KNOBS
 from ..errors import Changes, Value
 from .space import Point, Space
 from .trials import Trial, Trials
 
-FORMATS = ("rollout_format", "train_format")
-# In places along a knob's values. Longer strides cross the flats where a knob doesn't bind.
-STRIDES = {"off_policy": (1, 3), "sampler_gpus": (1, 3), "max_concurrent": (2,), "bf16_last_fraction": (1, 3)}
+FORMAT_KNOBS = ("rollout_format", "train_format")
 MARGIN_SLACK, LEAST_GAIN = 0.02, 1.002  # For a pair of moves to be worth a trial.
 
 
@@ -31,7 +30,7 @@ def moves_along(space: Space, point: Point, name: str) -> list[Changes]:
 
 def format_moves(space: Space) -> list[Changes]:
     """Each format on both sides, where the errors of its weights cancel. With one side locked, on the other."""
-    free = [name for name in FORMATS if name in space.choices]
+    free = [name for name in FORMAT_KNOBS if name in space.choices]
     formats = dict.fromkeys(format_ for name in free for format_ in space.choices[name])
     return [{name: format_ for name in free if format_ in space.choices[name]} for format_ in formats]
 
@@ -72,7 +71,7 @@ def _nearby(space: Space, point: Point, name: str) -> list[Value]:
         if name != "sampler_gpus" or value == now or int(value) % tp == 0
     ]
     at, last = values.index(now), len(values) - 1
-    strides = {*STRIDES.get(name, (1,)), *([last // 6] if name == "sampler_gpus" and last > 30 else [])}
+    strides = {*KNOBS[name].strides, *([last // 6] if name == "sampler_gpus" and last > 30 else [])}
     places = {min(max(at + sign * stride, 0), last) for stride in strides for sign in (-1, 1)}
     # The way back to the user's own value is always open.
     return list(

@@ -8,15 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..config import Config
+from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError
-from ..parsing.knobs import knob_of
 from ..throughput.layout import Layout, plan_layout, trainer_has_room
 from .choices import SEARCHED_KNOBS, list_choices
 
-FOLLOWING = [name for name in SEARCHED_KNOBS if knob_of(Config.model_fields[name]).follows]
+FOLLOWING = [name for name in SEARCHED_KNOBS if KNOBS[name].follows]
 
 
 @dataclass(frozen=True)

@@ -92,8 +92,13 @@ def measure(config: Config, profile: Profile, target_reward: float | None, *, in
     try:
         window = plan_window(config, spare_turns=math.inf if in_full else 0)
         prediction = predict_from_window(config, profile, window)
-    except InputError:  # Past the size limit, which it took that much work to find.
-        return Measurement(None, in_full, MAX_ROLLOUT_TURNS)
+    except (
+        InputError
+    ) as error:  # An unmeasured format, or the size limit, which it took that much work to find.
+        unmeasured = error.knob == "profile"
+        return Measurement(
+            None, in_full, _turns_besides_the_engine(config) if unmeasured else MAX_ROLLOUT_TURNS
+        )
     kept_share = max(1 - prediction.summary["dropped_share"], 1e-3)
     turns = window.turns(config) / kept_share + _turns_besides_the_engine(config)
     return Measurement(read_figures(prediction, target_reward), window.is_all_of(config), turns)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config import Config
+from ..config import STABILITY_KNOBS, Config
 from ..config.conflicts import check_conflicts, rollout_turns
 from ..profile import Profile
 from ..profile.factors import Factors
 from ..result.prediction import Prediction, predict
 from ..throughput.costs import estimate_costs
 from ..throughput.layout import plan_layout
-from ..throughput.timing import STABILITY_KNOBS, Timing, steady_steps, time_with_costs
+from ..throughput.timing import Timing, steady_steps, time_with_costs
 
 # The pipeline fills in two lags and rings for two more. So many groups then average out their lengths.
 SETTLING_LAGS = 4
@@ -71,7 +71,7 @@ def _scale_down(whole: Window, group_size: int) -> Window:
 def predict_from_window(config: Config, profile: Profile, window: Window) -> Prediction:
     if window.is_all_of(config):
         return predict(config, profile)
-    timed = Config(**config.model_dump(exclude=set(STABILITY_KNOBS)))
+    timed = Config(**config.model_dump(exclude=STABILITY_KNOBS))
     return predict(config, profile, _extend(_time_window(timed, window, profile.factors), config))
 
 

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..config.corrections import active_correction
-from ..config.coverage import bf16_last_share
 from ..profile import Profile, Terms, shipped_profile
 from ..throughput.timing import Timing
 from .constants import MISMATCH, MismatchConstants
@@ -81,7 +79,7 @@ class Causes:
     def __init__(self, config: Config, profile: Profile, constants: MismatchConstants) -> None:
         self.config, self.constants, self.terms = config, constants, Terms(profile)
         self.model, self.source = config.model_shape, profile.source
-        self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
+        self.sampler, self.trainer = config.sampler_precision, config.trainer_precision
         self.measured = profile.source.describes(self.model)
         self.replays = config.routing_replay and self.model.experts is not None
         self.flips_routes = self.model.experts is not None and not self.replays
@@ -198,7 +196,7 @@ class Causes:
         return (1.0 if quantizes_them else without) / (1.0 if included else without)
 
     def _kept_by_last_layers(self) -> float:
-        share = bf16_last_share(self.config)
+        share = self.config.bf16_last_share
         if share == 0:
             return 1.0
         kept = [

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..catalogue.formats import FORMATS
 from ..config import Config
 from .constants import DRIFT, DriftConstants
 from .mismatch import Mismatch
@@ -32,7 +31,7 @@ def weigh_mismatch(config: Config, mismatch: Mismatch, constants: DriftConstants
     weighted_kl = {cause: np.full_like(mismatch.stale_kl, level) for cause, level in levels.items()}
     # A wrong gradient makes no mismatch of its own. It corrects less of the rest, unless the sampler is
     # unquantized: the published FP4 trainers, and the lab's, lose little under one.
-    matters = FORMATS[config.rollout_format].weights is not None
+    matters = config.sampler_precision.weights is not None
     uncorrected_share = matters * constants.gradient_harm * math.sqrt(mismatch.gradient_error)
     return weighted_kl | {"gradient": uncorrected_share * np.sum(list(weighted_kl.values()), axis=0)}
 

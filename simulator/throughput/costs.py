@@ -46,7 +46,7 @@ class Roofline:
     def __init__(self, config: Config, layout: Layout, constants: TimeConstants) -> None:
         self.config, self.layout, self.constants = config, layout, constants
         self.model, self.gpu = config.model_shape, config.gpu_figures
-        self.sampler, self.trainer = FORMATS[config.rollout_format], FORMATS[config.train_format]
+        self.sampler, self.trainer = config.sampler_precision, config.trainer_precision
         self.bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.bandwidth_share
         self.bf16_flops_per_s = self._flops_per_s(FORMATS["bf16"])
         self.moe_layers = (

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from ..catalogue.formats import FORMATS
 from ..catalogue.gpus import GIB
 from ..config import MAX_GPUS, Config
 from ..config.coverage import weight_bytes
@@ -50,7 +49,7 @@ def kv_bytes_per_token(config: Config, tp: int) -> float:
 
 def kv_capacity_tokens(config: Config, tp: int) -> int:
     allowed_bytes = config.gpu_figures.memory_bytes * config.kv_memory_fraction - SAMPLER.workspace_bytes
-    free_bytes = allowed_bytes - weight_bytes(config, FORMATS[config.rollout_format]) / tp
+    free_bytes = allowed_bytes - weight_bytes(config, config.sampler_precision) / tp
     return math.floor(free_bytes / kv_bytes_per_token(config, tp))
 
 
@@ -95,7 +94,7 @@ def _fewest_useful(config: Config, sampler_gpus: int) -> int:
 
 
 def _out_of_memory(config: Config, tp: int, sampler_gpus: int) -> InputError:
-    gpu, format_ = config.gpu_figures, FORMATS[config.rollout_format]
+    gpu, format_ = config.gpu_figures, config.sampler_precision
     sequence_tokens = config.prompt_tokens + config.horizon
     needed_bytes = weight_bytes(config, format_) / tp + sequence_tokens * kv_bytes_per_token(config, tp)
     cause = (

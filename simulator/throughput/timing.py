@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config import Config
+from ..config import STABILITY_KNOBS, Config
 from ..config.conflicts import MAX_ROLLOUT_TURNS
 from ..errors import refuse
 from ..profile.factors import NO_FACTORS, Factors
@@ -23,7 +23,6 @@ from .workload import draw_workload
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
-STABILITY_KNOBS = ("adaptive_noise", "importance_correction", "optimizer", "learning_rate")
 
 # A turn takes two or three events. The rest is for rollouts that are dropped or preempted.
 MAX_EVENTS = 4 * MAX_ROLLOUT_TURNS
@@ -45,7 +44,7 @@ class Timing(NamedTuple):
 
 def time_run(config: Config, factors: Factors = NO_FACTORS) -> Timing:
     """Timing doesn't depend on drift, so it is reused when only a stability knob has moved."""
-    return _time_run(Config(**config.model_dump(exclude=set(STABILITY_KNOBS))), factors)
+    return _time_run(Config(**config.model_dump(exclude=STABILITY_KNOBS)), factors)
 
 
 @lru_cache(maxsize=16)

@@ -5,9 +5,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from ..config import Config
+from ..config import KNOBS, Config
 from ..errors import Changes, InputError
-from ..parsing.knobs import knob_of
 from ..profile import Profile
 from ..result.prediction import Prediction, predict
 from ..result.remarks import LOW_RISK
@@ -121,7 +120,7 @@ def _try_each(
     found = []
     for done, change in enumerate(changes):
         yield Progress(done=done, total=len(changes))
-        with suppress(InputError):  # Past the size limit, which shows only as it runs.
+        with suppress(InputError):  # The size limit or an unmeasured format, which show only as it runs.
             found.append(_suggest(run, change, predict(run.config.replace(**change), profile)))
     return found
 
@@ -143,7 +142,7 @@ def _suggest(run: Prediction, change: Changes, changed: Prediction) -> Suggestio
 
 def _describe(change: Changes, before: dict[str, Any]) -> str:
     name, value = next(iter(change.items()))
-    knob = knob_of(Config.model_fields[name])
+    knob = KNOBS[name]
     if isinstance(value, bool):
         return f"{knob.label} {'on' if value else 'off'}"
     old, new = (knob.choices[str(each)] if knob.choices else f"{each:g}" for each in (before[name], value))

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from ..catalogue.formats import BF16_BYTES, FORMATS
+from ..catalogue.formats import BF16_BYTES
 from ..catalogue.gpus import GIB
 from ..config.coverage import weight_bytes
 from ..result.prediction import Prediction
@@ -25,7 +25,7 @@ def describe_memory(run: Prediction) -> Memory:
     config, layout, peak_tokens = run.config, run.layout, run.timing.usage.peak_cached_tokens
     token_bytes = kv_bytes_per_token(config, layout.tp)
     sampler_bytes = {
-        "weights": weight_bytes(config, FORMATS[config.rollout_format]) / layout.tp,
+        "weights": weight_bytes(config, config.sampler_precision) / layout.tp,
         "workspace": SAMPLER.workspace_bytes,
         "kv_peak": peak_tokens * token_bytes,
         "kv_spare": (layout.kv_capacity_tokens - peak_tokens) * token_bytes,

@@ -29,7 +29,7 @@ def sampler_levels(
 ) -> Iterator[tuple[str, float]]:
     """For one decode iteration, at the mean batch and context of `timing`, the run in BF16."""
     format_, gpu, all_matrices = (
-        FORMATS[config.rollout_format],
+        config.sampler_precision,
         config.gpu_figures,
         config.model_shape.matrices,
     )
@@ -62,7 +62,7 @@ def sampler_levels(
 
 def trainer_levels(config: Config, timing: Timing, bf16: Costs, costs: Costs) -> Iterator[tuple[str, float]]:
     """For training on one batch."""
-    format_, all_matrices = FORMATS[config.train_format], config.model_shape.matrices
+    format_, all_matrices = config.trainer_precision, config.model_shape.matrices
     saved = 1 - 1 / peak_speedup(config.gpu_figures, format_, decodes=False)[0]
     saved *= np.average(
         [quantized_share(config, format_, each) for each in all_matrices],

@@ -60,11 +60,11 @@ class Waterfall(TypedDict):
 def build_waterfall(run: Prediction, profile: Profile) -> Waterfall:
     config = run.config
     what_if: Changes = {}
-    if not FORMATS[config.rollout_format].weights and not FORMATS[config.train_format].weights:
+    if not config.sampler_precision.weights and not config.trainer_precision.weights:
         name = next(name for name in STAND_INS if FORMATS[name].native_tflops(config.gpu_figures))
         what_if = {"rollout_format": name, "train_format": name}
         config = config.replace(**what_if)
-    decodes = FORMATS[config.rollout_format].weights is not None
+    decodes = config.sampler_precision.weights is not None
     format_ = FORMATS[config.rollout_format if decodes else config.train_format]
     peak, reason = peak_speedup(config.gpu_figures, format_, decodes)
     try:
@@ -101,7 +101,7 @@ def _levels(config: Config, factors: Factors) -> Iterator[tuple[str, float]]:
 
     layout = plan_layout(config)
     quantized_costs = estimate_costs(config, layout, factors)
-    if FORMATS[config.rollout_format].weights:
+    if config.sampler_precision.weights:
         uncorrected = estimate_costs(config.replace(rollout_correction="none"), bf16_layout, factors)
         yield from sampler_levels(config, bf16_timing, bf16_costs, uncorrected, costs)
         yield "rest_of_step", run_speedup(bf16_layout, with_work(bf16_costs, "sampling", costs))

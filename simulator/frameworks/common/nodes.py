@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from ...config import Config
 
-FOUR_A_NODE = ("gb200", "gb300")
-
 
 class Block(NamedTuple):
     nodes: int
@@ -21,7 +19,7 @@ class Nodes(NamedTuple):
 
 
 def plan_nodes(config: Config) -> Nodes:
-    node_gpus = 4 if config.gpu in FOUR_A_NODE else 8
+    node_gpus = config.gpu_figures.node_gpus
     split = config.placement == "split"
     sides = (config.gpus - config.sampler_gpus, config.sampler_gpus) if split else (config.gpus, config.gpus)
     counts = (config.gpus, *sides)
