@@ -48,8 +48,9 @@ bench: browser
 bench-gpu: .venv/test.stamp
 	$(BIN)/python -m benchmarks.gpu
 
-fit: .venv/base.stamp
-	$(BIN)/python -m halfbyte.simulator.tuning.refit
+fit: .venv/test.stamp
+	$(BIN)/python -m halfbyte.simulator.tuning time
+	$(BIN)/python -m halfbyte.simulator.tuning stability
 
 docs: .venv/base.stamp
 	$(BIN)/python -m docs.tables

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 DATA = Path(__file__).parent
-FIT: dict[str, Any] = json.loads((DATA / "fit.json").read_bytes())
+# What `make fit` found for each model: its constants, held-out predictions, error figures and range factors.
+TUNED_TIME: dict[str, Any] = json.loads((DATA / "tuned_time.json").read_bytes())
+TUNED_STABILITY: dict[str, Any] = json.loads((DATA / "tuned_stability.json").read_bytes())
 
 # Raise this whenever a change moves results, so that the page can tell the holder of an older link.
 MODEL_REVISION = 2

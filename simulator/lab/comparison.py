@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..config import Config
-from ..data import DATA, FIT
+from ..data import DATA, TUNED_STABILITY
 from ..result.prediction import Prediction, predict
 from ..stability.constants import CONSTANTS, Constants
 from .results import FINAL_STEPS, by_window
@@ -26,7 +26,7 @@ def shipped_study() -> dict[str, Any]:
 
 
 def is_held_out(index: int) -> bool:
-    """The fit sees every third setting, starting with the first."""
+    """Tuning sees every third setting, starting with the first."""
     return index % 3 != 0
 
 
@@ -38,12 +38,12 @@ def compare_study() -> dict[str, Any]:
         | {"held_out": is_held_out(index), "simulated": simulate_in_lab(lab_config(Config(**each["knobs"])))}
         for index, each in enumerate(study["settings"])
     ]
-    return study | {"rank_correlation": FIT["lab"]["rank_correlation"], "settings": settings}
+    return study | {"rank_correlation": TUNED_STABILITY["lab"]["rank_correlation"], "settings": settings}
 
 
 def simulate_in_lab(config: Config) -> dict[str, Any]:
     """The simulator's curves for a lab run, by the study's windows."""
-    prediction = predict_in_lab(config, at_lab_scale(CONSTANTS, FIT["lab"]["scale"]))
+    prediction = predict_in_lab(config, at_lab_scale(CONSTANTS, TUNED_STABILITY["lab"]["scale"]))
     rewards = {name: prediction.stability.series[name] for name in ("reward", "reward_low", "reward_high")}
     curves = rewards | {"kl": prediction.mismatch.kl, "step": np.arange(1.0, config.steps + 1)}
     final_reward = float(rewards["reward"][-FINAL_STEPS:].mean())

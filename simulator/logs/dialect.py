@@ -100,8 +100,9 @@ class Dialects:
     """All that can be read. `unread` names, by a word in it, each kind of log that is known and can't be."""
 
     def __init__(self, frameworks: Sequence[type[Dialect]], unread: Mapping[str, str]) -> None:
-        self.by_framework = {dialect.names.framework: dialect for dialect in (*frameworks, Dialect)}
-        self.names = Vocabulary([dialect.names for dialect in self.by_framework.values()])
+        dialects: list[type[Dialect]] = [*frameworks, Dialect]
+        self.by_framework = {dialect.names.framework: dialect for dialect in dialects}
+        self.names = Vocabulary([dialect.names for dialect in dialects])
         self.consoles = [dialect.console for dialect in frameworks if dialect.console]
         self.unread = unread
         self.kinds_read = (

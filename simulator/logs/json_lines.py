@@ -14,7 +14,7 @@ from .separation import Record, RunFilter, label_keys
 class JsonLines(LineReader):
     """`{"step": 7, "data": {"key": value}}`, the same flat, or Weights & Biases' rows with `_step`."""
 
-    kind, markers, has_whole_steps = "JSON lines", ('step"',), True
+    kind, markers = "JSON lines", ('step"',)
     START = re.compile(r'\{\s*"_?step"\s*:')
     MAX_FAULTS = 4  # In one line. Each costs a pass over it.
 

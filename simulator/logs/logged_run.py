@@ -55,7 +55,7 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
     dialect = dialects.by_framework[framework]
     signs = {sign for reading in readings for sign in reading.signs}
     kinds = {reading.kind for reading in readings if reading.metrics}
-    whole = {reader.kind for reader in (*dialects.consoles, JsonLines) if reader.has_whole_steps}
+    whole = {JsonLines.kind, *(console.kind for console in dialects.consoles if console.has_whole_steps)}
     meaning = dialect(metrics, signs, has_whole_steps=kinds <= whole)
     steps = meaning.steps()
     medians, series, found = {}, {}, {}

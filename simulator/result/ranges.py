@@ -7,7 +7,7 @@ from typing import Any
 from ..catalogue.cases import shipped_cases
 from ..catalogue.formats import FORMATS
 from ..config import Config
-from ..data import FIT
+from ..data import TUNED_STABILITY, TUNED_TIME
 from ..profile import Profile
 from ..throughput.fitted_run import is_near
 from .nearest import shipped_configs
@@ -32,7 +32,7 @@ UPPER_SIZES: dict[str, Callable[[Config], float]] = {
 
 def estimate_ranges(config: Config, summary: dict[str, Any], profile: Profile) -> dict[str, list[float]]:
     """In cross-validation, 80% of the published runs fell within these factors of their prediction."""
-    factors, run = FIT["range_factors"], profile.fitted_run
+    factors, run = TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"], profile.fitted_run
     # A log pins down the stack, which leaves the error of going from one of its runs to another.
     knows_stack = run and {"sampling", "training"}.isdisjoint(run.undetermined) and is_near(config, run)
     time = min(factors["time"], factors["time_on_one_stack"]) if knows_stack else factors["time"]

@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ..catalogue.constants import constant, fitted, fitted_names
-from ..data import FIT
-from ..throughput.constants import TimeConstants
+from ..catalogue.constants import constant, tuned, tuned_names
+from ..data import TUNED_STABILITY
 
 
 @dataclass(frozen=True)
 class MismatchConstants:
-    engine_kl: float = fitted(5e-4, 3, "KL between two BF16 engines that take the same routes")
-    routing_kl: float = fitted(1e-3, 3, "KL added in an MoE where they don't")
-    noise_kl: float = fitted(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
+    engine_kl: float = tuned(5e-4, 3, "KL between two BF16 engines that take the same routes")
+    routing_kl: float = tuned(1e-3, 3, "KL added in an MoE where they don't")
+    noise_kl: float = tuned(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
     large_parameters: float = constant(30e9, "assumed", "Size from which a model counts as large")
     size_exponent: float = constant(
         0.4,
@@ -49,32 +48,34 @@ class MismatchConstants:
 
 @dataclass(frozen=True)
 class DriftConstants:
-    routing_harm: float = fitted(2, 3, "Harm of KL from flipped routes, where the engine floor's is 1")
-    weights_harm: float = fitted(2, 3, "Harm of the sampler's weight error, a bias that every push restores")
-    activations_harm: float = fitted(0.5, 3, "Harm of its activation error, which is mostly fresh noise")
-    staleness_harm: float = fitted(4, 3, "Harm of stale KL, which feeds back on itself")
+    routing_harm: float = tuned(2, 3, "Harm of KL from flipped routes, where the engine floor's is 1")
+    weights_harm: float = tuned(
+        2, 3, "Harm of the sampler's weight error, a bias that every weight sync restores"
+    )
+    activations_harm: float = tuned(0.5, 3, "Harm of its activation error, which is mostly fresh noise")
+    staleness_harm: float = tuned(4, 3, "Harm of stale KL, which feeds back on itself")
     trainer_harm: float = constant(
         0.003, "assumed", "Harm of the trainer's own rounding, which drift pulls toward a cleaner sampler"
     )
-    gradient_harm: float = fitted(
+    gradient_harm: float = tuned(
         1.3, 1.15, "Share by which a relative gradient error of 1 adds to the other causes", "lab"
     )
-    sgd_exposure: float = fitted(2, 2, "Harm of rounding and noise under SGD, over that under Adam", "lab")
-    muon_exposure: float = fitted(1, 2, "The same under Muon", "lab")
-    gain: float = fitted(1, 3, "Drift per step and unit of mismatch")
-    capacity: float = fitted(0.02, 3, "Most drift corrected in a step")
-    uncorrected_gain: float = fitted(
+    sgd_exposure: float = tuned(2, 2, "Harm of rounding and noise under SGD, over that under Adam", "lab")
+    muon_exposure: float = tuned(1, 2, "The same under Muon", "lab")
+    gain: float = tuned(1, 3, "Drift per step and unit of mismatch")
+    capacity: float = tuned(0.02, 3, "Most drift corrected in a step")
+    uncorrected_gain: float = tuned(
         1.5, 1.5, "Gain with no importance correction, over that under truncation"
     )
     masked_gain: float = constant(
         0.5, "assumed", "The same under masking, which outlasts truncation in Precision-RL"
     )
     decoupled_gain: float = constant(0.7, "assumed", "The same under the decoupled objective")
-    rate_exponent: float = fitted(
+    rate_exponent: float = tuned(
         1.3, 1.3, "Growth of the gain with the learning rate: 1 for a steady pull, 2 for a random walk"
     )
-    updates_exponent: float = fitted(0.7, 1.5, "Growth of the gain with the updates in a step")
-    pace_limit: float = fitted(10, 3, "Most that rate and updates can multiply the gain by, given clipping")
+    updates_exponent: float = tuned(0.7, 1.5, "Growth of the gain with the updates in a step")
+    pace_limit: float = tuned(10, 3, "Most that rate and updates can multiply the gain by, given clipping")
     length_exponent: float = constant(
         0.25, "assumed", "Growth of the gain with mean length, over 4,096 tokens"
     )
@@ -93,9 +94,9 @@ class DriftConstants:
 class RewardConstants:
     first_reward: float = constant(0.3, "assumed", "Reward before training")
     reward_ceiling: float = constant(0.8, "assumed", "Reward that a fresh BF16 sampler approaches")
-    sampler_damage: float = fitted(5, 3, "Relative loss of that rise per unit of the sampler's KL")
-    noise_relief: float = fitted(0.15, 2, "Share of that loss that adaptive noise wins back", "lab")
-    clipping_damage: float = fitted(10, 3, "The same loss per unit of the stale KL that off_policy allows")
+    sampler_damage: float = tuned(5, 3, "Relative loss of that rise per unit of the sampler's KL")
+    noise_relief: float = tuned(0.15, 2, "Share of that loss that adaptive noise wins back", "lab")
+    clipping_damage: float = tuned(10, 3, "The same loss per unit of the stale KL that off_policy allows")
     reweighted_share: float = constant(
         0.2, "assumed", "Share of that loss left under an importance correction"
     )
@@ -118,7 +119,6 @@ class RewardConstants:
 
 
 class Constants(NamedTuple):
-    time: TimeConstants = TimeConstants()
     mismatch: MismatchConstants = MismatchConstants()
     drift: DriftConstants = DriftConstants()
     reward: RewardConstants = RewardConstants()
@@ -136,9 +136,9 @@ class Constants(NamedTuple):
             name: getattr(group, name)
             for group in self
             for basis in bases
-            for name in fitted_names(group, basis)
+            for name in tuned_names(group, basis)
         }
 
 
-CONSTANTS = Constants().with_values(FIT["constants"])
-_, MISMATCH, DRIFT, REWARD = CONSTANTS
+CONSTANTS = Constants().with_values(TUNED_STABILITY["constants"])
+MISMATCH, DRIFT, REWARD = CONSTANTS

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..catalogue.constants import constant, fitted, fitted_names
+from ..catalogue.constants import constant, tuned
 from ..catalogue.gpus import BANDWIDTH_SHARE, COMPUTE_SHARE
-from ..data import FIT
+from ..data import TUNED_TIME
 
 
 @dataclass(frozen=True)
@@ -17,38 +17,38 @@ class TimeConstants:
     compute_share: float = constant(
         COMPUTE_SHARE, "published", "Attainable share of peak FLOPS; ml-engineering measures 0.71 to 0.87"
     )
-    layer_latency_s: float = fitted(60e-6, 2, "Fixed time per layer of a decode iteration")
-    sequence_overhead_s: float = fitted(
+    layer_latency_s: float = tuned(60e-6, 2, "Fixed time per layer of a decode iteration")
+    sequence_overhead_s: float = tuned(
         40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
     )
-    all_reduce_hop_s: float = fitted(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
-    quantize_launch_s: float = fitted(5e-6, 3, "Time to quantize one product's input while decoding")
-    traffic_bytes: float = fitted(
-        40, 3, "Memory traffic per pass and product input, for all work outside the products"
+    all_reduce_hop_s: float = tuned(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
+    quantize_launch_s: float = tuned(5e-6, 3, "Time to quantize one matmul's input while decoding")
+    traffic_bytes: float = tuned(
+        40, 3, "Memory traffic per pass and matmul input, for all work outside the matmuls"
     )
-    dispatch_traffic_bytes: float = fitted(
+    dispatch_traffic_bytes: float = tuned(
         200, 3, "More of it for a routed expert's input in the trainer: permuting, exchanging, imbalance"
     )
-    routing_host_s: float = fitted(
+    routing_host_s: float = tuned(
         2e-6, 3, "Trainer time per token and MoE layer that no GPU shortens: launches and waits for counts"
     )
-    expert_update_s: float = fitted(
+    expert_update_s: float = tuned(
         0.2, 3, "Fixed time per MoE layer and update, which dominates at small batches per GPU"
     )
     quantize_traffic_bytes: float = constant(
         3, "assumed", "Memory traffic to quantize one value: two bytes read and one written"
     )
-    outer_scale_traffic_bytes: float = fitted(
+    outer_scale_traffic_bytes: float = tuned(
         30,
         3,
         "More of it for a trainer's NVFP4 input, whose outer scale keeps the quantizer from being fused",
     )
-    switch_s: float = fitted(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
-    switch_s_per_parameter: float = fitted(2e-11, 3, "More of it for offloading and reloading each parameter")
+    switch_s: float = tuned(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
+    switch_s_per_parameter: float = tuned(2e-11, 3, "More of it for offloading and reloading each parameter")
     push_network_share: float = constant(
         0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
     )
-    pack_s_per_byte: float = fitted(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a push")
+    pack_s_per_byte: float = tuned(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a weight sync")
     extra_pass_factor: float = constant(
         1.5, "assumed", "Quantizer time under Four Over Six, a per-tensor scale or macro-block scaling"
     )
@@ -76,4 +76,4 @@ class SamplerConstants:
 
 
 SAMPLER = SamplerConstants()
-TIME = TimeConstants(**{name: FIT["constants"][name] for name in fitted_names(TimeConstants)})
+TIME = TimeConstants(**TUNED_TIME["constants"])

@@ -21,7 +21,7 @@ from ..stability.mismatch import Mismatch, estimate_mismatch
 from ..stability.weighting import weigh_mismatch
 from ..throughput.timing import Timing
 
-# Where each search starts. The model's KL is that before drift builds up, so it is fitted to the first windows.
+# Where each search starts. The model's KL is that before drift builds up, so it is tuned to the first windows.
 LEVELS = {"engine_kl": 1e-5, "noise_kl": 5e-3, "stale_kl": 1e-4, "stale_ceiling_kl": 0.05}
 DYNAMICS = {"gain": 0.1, "capacity": 0.03, "staleness_harm": 3.0}
 DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05, "jitter_damage": 0.01}
@@ -37,7 +37,7 @@ class Measured(NamedTuple):
     final_reward: float
 
 
-def fit_lab(constants: Constants) -> dict[str, Any]:
+def tune_lab(constants: Constants) -> dict[str, Any]:
     settings = list(map(_measured, shipped_study()["settings"]))
     seen = [each for index, each in enumerate(settings) if not is_held_out(index)]
     unseen = [each for index, each in enumerate(settings) if is_held_out(index)]

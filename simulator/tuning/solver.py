@@ -1,25 +1,26 @@
-"""Robust least squares on the logarithms of one group's fitted constants, held near their priors."""
+"""Robust least squares on the logarithms of one group's tuned constants, held near their priors."""
 
 import math
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from ..catalogue.constants import fitted_names
-from ..stability.constants import DriftConstants, MismatchConstants, RewardConstants
-from ..throughput.constants import TimeConstants
+from ..catalogue.constants import tuned_names
 
-Group = TypeVar("Group", TimeConstants, MismatchConstants, DriftConstants, RewardConstants)
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Group = TypeVar("Group", bound="DataclassInstance")
 Vector = NDArray[np.float64]
 
 
 def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
     """`residuals` are in standard deviations. Past two they count less and less: the sources contradict each other."""
-    free = [item for item in fields(start) if item.name in fitted_names(start)]
+    free = [item for item in fields(start) if item.name in tuned_names(start)]
     priors = as_vector(type(start)())
     doubts = np.array([math.log(item.metadata["doubt"]) for item in free])
 
@@ -38,8 +39,8 @@ def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
 
 
 def as_vector(group: Group) -> Vector:
-    return np.array([getattr(group, name) for name in fitted_names(group)])
+    return np.array([getattr(group, name) for name in tuned_names(group)])
 
 
 def with_values(group: Group, values: Vector) -> Group:
-    return replace(group, **dict(zip(fitted_names(group), values.tolist(), strict=True)))
+    return replace(group, **dict(zip(tuned_names(group), values.tolist(), strict=True)))

@@ -1,30 +1,37 @@
-"""Fitting the stability constants: mismatch to the gaps, then drift to the collapses, then reward to the scores."""
+"""Tuning the stability constants: mismatch to the gaps, then drift to the collapses, then reward to the scores."""
 
 import math
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..catalogue.cases import Case
 from ..config import Config
+from ..data.rows import shorten
 from ..profile import shipped_profile
+from ..result.prediction import predict
 from ..stability.constants import Constants, DriftConstants, MismatchConstants, RewardConstants
 from ..stability.drift import reward_curve
 from ..stability.dynamics import Dynamics, typical_run
 from ..stability.mismatch import Mismatch, estimate_mismatch
 from ..stability.weighting import weigh_mismatch
 from ..throughput.timing import Timing
+from ..validation.stability import error_figures, gap_ratios
+from .held_out import assess
+from .lab_effects import measure_effects
+from .lab_scale import tune_lab
 from .solver import Vector, solve
 from .survival import excess_gain, survival_errors
 
 # How far published runs scatter around any model, in logarithms.
 GAP_SIGMA = 0.05
 SCORE_SIGMA = 0.02
+STORED_FIELDS = ("logprob_gap", "kl", "stability_margin", "collapse_risk", "collapse_step", "final_reward")
 
 # Runs that hold are rarely published, and alone the cases would have the defaults collapse near step 500.
-# So the fit takes it as given that BF16 with truncated weights has these margins, by lag. This is our assumption.
+# So tuning takes it as given that BF16 with truncated weights has these margins, by lag. This is our assumption.
 ASSUMED_MARGINS = {1: 0.45, 4: 0.15}
 ASSUMPTION_SIGMA = 0.02
 
@@ -35,6 +42,34 @@ class Run(NamedTuple):
     timing: Timing
 
 
+def retune(cases: Sequence[Case]) -> dict[str, Any]:
+    """The content of data/tuned_stability.json."""
+    published, assumed = [case for case in cases if not case.is_timed], assumed_cases()
+    runs = {
+        case.id: Run(case, config := Config(**case.config), predict(config).timing)
+        for case in (*published, *assumed)
+    }
+    priors = _rounded(measure_effects(Constants()))
+
+    def tune(kept: Sequence[Case]) -> Constants:
+        return tune_stability([runs[case.id] for case in (*kept, *assumed)], priors)
+
+    def predict_case(case: Case, constants: Constants) -> dict[str, Any]:
+        summary = predict(runs[case.id].config, None, runs[case.id].timing, constants).summary
+        return {name: summary[name] for name in STORED_FIELDS}
+
+    shipped = _rounded(tune(published))
+    record = assess(published, shipped, tune, predict_case, error_figures, {"gap": gap_ratios})
+    return {"constants": shipped.values("tuned", "lab"), "lab": tune_lab(shipped)} | record
+
+
+def _rounded(constants: Constants) -> Constants:
+    """As the file will hold them, so that its predictions are those of the shipped model."""
+    return constants.with_values(
+        {name: shorten(value) for name, value in constants.values("tuned", "lab").items()}
+    )
+
+
 def assumed_cases() -> list[Case]:
     return [
         Case(id=f"assumed-lag-{lag}", config={"off_policy": lag}, measured={"stability_margin": margin})
@@ -42,13 +77,13 @@ def assumed_cases() -> list[Case]:
     ]
 
 
-def fit_stability(runs: Sequence[Run], start: Constants) -> Constants:
-    constants = start._replace(mismatch=_fit_mismatch(runs, start.mismatch))
-    constants = constants._replace(drift=_fit_drift(runs, constants))
-    return constants._replace(reward=_fit_reward(runs, constants))
+def tune_stability(runs: Sequence[Run], start: Constants) -> Constants:
+    constants = start._replace(mismatch=_tune_mismatch(runs, start.mismatch))
+    constants = constants._replace(drift=_tune_drift(runs, constants))
+    return constants._replace(reward=_tune_reward(runs, constants))
 
 
-def _fit_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConstants:
+def _tune_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConstants:
     logged = [run for run in runs if run.case.has("logprob_gap") or run.case.has("kl")]
 
     def error(run: Run, constants: MismatchConstants) -> float:
@@ -60,7 +95,7 @@ def _fit_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchCons
     return solve(start, lambda constants: np.array([error(run, constants) for run in logged]))
 
 
-def _fit_drift(runs: Sequence[Run], constants: Constants) -> DriftConstants:
+def _tune_drift(runs: Sequence[Run], constants: Constants) -> DriftConstants:
     known = [run for run in runs if run.case.has("collapsed") or run.case.has("score")]
     published = [(run, _mismatch(run, constants.mismatch)) for run in known]
     assumed = [(run, _mismatch(run, constants.mismatch)) for run in runs if run.case.has("stability_margin")]
@@ -77,7 +112,7 @@ def _fit_drift(runs: Sequence[Run], constants: Constants) -> DriftConstants:
     return solve(constants.drift, residuals)
 
 
-def _fit_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
+def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
     """Within a study, rewards should differ as scores do."""
     studies: dict[str, list[tuple[Run, Mismatch]]] = {}
     for run in runs:

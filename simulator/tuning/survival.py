@@ -28,7 +28,7 @@ def survival_errors(runs: list[tuple[Case, Dynamics]]) -> list[float]:
         excess = excess_gain(run, len(run.gain)) / GAIN_SIGMA
         errors.append(math.sqrt(-2 * weight * log_ndtr(excess if case.value("collapsed") else -excess)))
         if step := int(case.value("collapse_step")):
-            # The density of the step also holds the slope of gain against step. Without it, the fit would
+            # The density of the step also holds the slope of gain against step. Without it, tuning would
             # put every run right at the threshold, where any step fits.
             slope = math.log(_critical_gain(run, step) / _critical_gain(run, 2 * step), 2)
             errors += [excess_gain(run, step) / GAIN_SIGMA, math.sqrt(-2 * math.log(min(slope, 1.0)))]

@@ -8,11 +8,12 @@ from typing import Any
 from ..catalogue.cases import Case, parse_cases, shipped_cases
 from ..config import Config
 from ..config.files import read_bytes
-from ..data import FIT
+from ..data import TUNED_STABILITY, TUNED_TIME
 from ..errors import InputError, closest, quote
 from ..profile import Profile
 from ..result.simulation import simulate
-from .scoring import Outcome, error_figures
+from . import stability, time
+from .scoring import Figure, Outcome
 
 THREADS = 2  # The engine releases the GIL. More would multiply the peak memory.
 NOT_IN_SUMMARY = ("collapsed", "score")
@@ -27,7 +28,7 @@ def validate(
     profile: Profile | None = None,
     progress: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    """Without cases, the shipped ones. The model was fitted to those, so their held-out figures come too."""
+    """Without cases, the shipped ones. The model was tuned to those, so their held-out figures come too."""
 
     def run(case: Case) -> Outcome:
         try:
@@ -49,8 +50,27 @@ def validate(
         "warnings": _list_warnings(outcomes),
     }
     if not cases and profile is None:
-        report["cross_validated"] = {scheme: FIT["figures"][scheme] for scheme in ("by_study", "by_setup")}
+        report["cross_validated"] = {scheme: _stored_figures(scheme) for scheme in ("by_study", "by_setup")}
     return report
+
+
+def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
+    return time.error_figures(outcomes) | stability.error_figures(outcomes)
+
+
+def stored_evidence() -> dict[str, Any]:
+    """The shipped cases with their predictions, as tuning stored them."""
+    cases = sorted(shipped_cases(), key=lambda case: not case.is_timed)
+    rows = zip(cases, TUNED_TIME["predictions"] + TUNED_STABILITY["predictions"], strict=True)
+    return {
+        "cases": [case.model_dump() | predictions for case, predictions in rows],
+        "figures": {scheme: _stored_figures(scheme) for scheme in TUNED_TIME["figures"]},
+        "range_factors": TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"],
+    }
+
+
+def _stored_figures(scheme: str) -> dict[str, Figure]:
+    return {**TUNED_TIME["figures"][scheme], **TUNED_STABILITY["figures"][scheme]}
 
 
 def _list_warnings(outcomes: list[Outcome]) -> list[str]:

@@ -2,12 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
-from statistics import fmean, median
+from collections.abc import Callable, Iterable
+from statistics import median
 from typing import Any, NamedTuple, TypedDict
 
-from ..catalogue.cases import TIME_FIELDS, Case
+from ..catalogue.cases import Case
 
 
 class Outcome(NamedTuple):
@@ -23,20 +22,6 @@ class Figure(TypedDict):
     count: int
 
 
-def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-    only_ratios = [outcome for outcome in outcomes if outcome.case.ratios_only]
-    orders = [float(right) for right in score_orders(outcomes)]
-    return {
-        "step_time": _error("Step time, median error", absolute_ratios(outcomes, "step_time_s")),
-        "ratios": _error("Ratios within a ratios-only study, median error", study_ratios(only_ratios)),
-        "all_ratios": _error("Ratios within any study, median error", study_ratios(outcomes)),
-        "gap": _factor("Gap, median factor", gap_ratios(outcomes)),
-        "collapsed": _balanced_accuracy(outcomes),
-        "collapse_step": _factor("Collapse step, median factor", absolute_ratios(outcomes, "collapse_step")),
-        "score_order": _figure("Scores within a study, pairs in order", "share", orders, fmean),
-    }
-
-
 def ratio(outcome: Outcome, field: str) -> float:
     """Predicted over measured, and infinite for a miss."""
     predicted = outcome.predicted and outcome.predicted[field]
@@ -47,34 +32,6 @@ def absolute_ratios(outcomes: Iterable[Outcome], field: str) -> list[float]:
     return [ratio(each, field) for each in outcomes if each.case.has(field) and not each.case.ratios_only]
 
 
-def gap_ratios(outcomes: Sequence[Outcome]) -> list[float]:
-    """The gap goes as the square root of KL, which stands in where only that is given."""
-    only_kl = [outcome for outcome in outcomes if not outcome.case.has("logprob_gap")]
-    return absolute_ratios(outcomes, "logprob_gap") + [math.sqrt(kl) for kl in absolute_ratios(only_kl, "kl")]
-
-
-def study_ratios(outcomes: Sequence[Outcome]) -> list[float]:
-    """Each case's time relative to the first of its study, predicted over measured."""
-    found = []
-    for field in TIME_FIELDS:
-        for first, *others in by_study(outcomes, field):
-            base = ratio(first, field)
-            found += [ratio(other, field) / base if base < math.inf else math.inf for other in others]
-    return found
-
-
-def score_orders(outcomes: Sequence[Outcome]) -> list[bool]:
-    """For each pair with different scores, whether the final rewards agree. A tie doesn't."""
-    return [
-        a.predicted is not None
-        and b.predicted is not None
-        and (a.predicted["final_reward"] - b.predicted["final_reward"]) * difference > 0
-        for study in by_study(outcomes, "score")
-        for a, b in combinations(study, 2)
-        if (difference := a.case.value("score") - b.case.value("score"))
-    ]
-
-
 def by_study(outcomes: Iterable[Outcome], field: str) -> list[list[Outcome]]:
     studies = defaultdict(list)
     for outcome in outcomes:
@@ -83,31 +40,14 @@ def by_study(outcomes: Iterable[Outcome], field: str) -> list[list[Outcome]]:
     return list(studies.values())
 
 
-def calls_collapse_right(outcome: Outcome) -> bool:
-    if outcome.predicted is None:
-        return False
-    return (outcome.predicted["collapse_step"] is not None) == bool(outcome.case.measured["collapsed"])
+def median_error(label: str, ratios: list[float]) -> Figure:
+    return make_figure(label, "error", [abs(each - 1) for each in ratios], median)
 
 
-def _balanced_accuracy(outcomes: Sequence[Outcome]) -> Figure:
-    calls = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.case.has("collapsed"):
-            calls[bool(outcome.case.measured["collapsed"])].append(calls_collapse_right(outcome))
-    rates = [fmean(hits) for hits in calls.values()]
-    figure = _figure("Collapsed or not, balanced accuracy", "share", rates, fmean)
-    figure["count"] = sum(map(len, calls.values()))
-    return figure
+def median_factor(label: str, ratios: list[float]) -> Figure:
+    return make_figure(label, "factor", [max(each, 1 / each) for each in ratios], median)
 
 
-def _error(label: str, ratios: list[float]) -> Figure:
-    return _figure(label, "error", [abs(each - 1) for each in ratios], median)
-
-
-def _factor(label: str, ratios: list[float]) -> Figure:
-    return _figure(label, "factor", [max(each, 1 / each) for each in ratios], median)
-
-
-def _figure(label: str, kind: str, values: list[float], middle: Callable[[list[float]], float]) -> Figure:
+def make_figure(label: str, kind: str, values: list[float], middle: Callable[[list[float]], float]) -> Figure:
     value = middle(values) if values else math.inf
     return {"label": label, "kind": kind, "value": value if value < math.inf else None, "count": len(values)}

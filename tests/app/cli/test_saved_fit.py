@@ -11,12 +11,12 @@ from halfbyte.app.cli import app
 from halfbyte.app.cli.inputs import gather_inputs
 from halfbyte.app.server.routes import create_app
 from halfbyte.simulator import Config, InputError, load_profile, make_link, parse_link, simulate
-from halfbyte.simulator.data import FIT, MODEL_REVISION
+from halfbyte.simulator.data import MODEL_REVISION, TUNED_TIME
 from tests.simulator.logs.made_up import SAMPLES
 
 VERL = SAMPLES / "verl_console.log"
 SAVED = Path(__file__).parents[2] / "simulator" / "saved"
-NARROW, WIDE = (FIT["range_factors"][name] for name in ("time_on_one_stack", "time"))
+NARROW, WIDE = (TUNED_TIME["range_factors"][name] for name in ("time_on_one_stack", "time"))
 
 
 def answer(*arguments):

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from halfbyte.simulator import Config
-from halfbyte.simulator.data import FIT
+from halfbyte.simulator.data import TUNED_STABILITY
 from halfbyte.simulator.lab.comparison import is_held_out, shipped_study
 from halfbyte.simulator.lab.design import SEEDS, SETTINGS
 from halfbyte.simulator.lab.results import summarize
@@ -64,7 +64,7 @@ def test_the_scale_is_fitted_without_the_held_out_settings(monkeypatch):
             setting["curves"] = None
             setting["seeds"]["final_reward"] = [-reward for reward in setting["seeds"]["final_reward"]]
     monkeypatch.setattr(fitting, "shipped_study", lambda: study)
-    found = fitting.fit_lab(CONSTANTS)
-    assert found["scale"] == pytest.approx(FIT["lab"]["scale"], rel=0.05)
-    assert -found["rank_correlation"] == pytest.approx(FIT["lab"]["rank_correlation"], abs=0.03)
+    found = fitting.tune_lab(CONSTANTS)
+    assert found["scale"] == pytest.approx(TUNED_STABILITY["lab"]["scale"], rel=0.05)
+    assert -found["rank_correlation"] == pytest.approx(TUNED_STABILITY["lab"]["rank_correlation"], abs=0.03)
     assert -found["rank_correlation"] > 0.8

@@ -2,7 +2,7 @@ import pytest
 
 from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.catalogue.cases import shipped_cases
-from halfbyte.simulator.data import FIT
+from halfbyte.simulator.data import TUNED_TIME
 from halfbyte.simulator.result.nearest import nearest_runs
 from halfbyte.simulator.result.ranges import coverage_warnings
 
@@ -20,7 +20,9 @@ def test_the_time_range_holds_four_in_five_held_out_runs(scheme):
     low, high = (end / result["summary"]["step_time_s"] for end in result["ranges"]["step_time_s"])
     inside = [
         low / 1.001 <= case.value("step_time_s") / row[scheme]["step_time_s"] <= high * 1.001
-        for case, row in zip(shipped_cases(), FIT["predictions"], strict=True)
+        for case, row in zip(
+            (case for case in shipped_cases() if case.is_timed), TUNED_TIME["predictions"], strict=True
+        )
         if case.has("step_time_s") and not case.ratios_only
     ]
     assert 0.8 <= sum(inside) / len(inside) < 1

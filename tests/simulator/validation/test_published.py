@@ -3,9 +3,9 @@
 import pytest
 
 from halfbyte.simulator.catalogue.cases import shipped_cases
-from halfbyte.simulator.data import FIT
+from halfbyte.simulator.data import TUNED_STABILITY
 from halfbyte.simulator.stability.constants import CONSTANTS
-from halfbyte.simulator.validation.report import validate
+from halfbyte.simulator.validation.report import stored_evidence, validate
 from halfbyte.simulator.validation.scoring import Outcome, error_figures
 
 # The figures reached, with a little room. A change that does better should tighten these.
@@ -42,15 +42,15 @@ def test_the_error_figures_have_not_got_worse(report, name):
 
 @pytest.mark.parametrize("scheme", ["by_study", "by_setup"])
 def test_the_quoted_held_out_figures_are_todays_scores_of_the_folds(report, scheme):
-    rows = zip(shipped_cases(), FIT["predictions"], strict=True)
+    rows = zip(shipped_cases(), stored_evidence()["cases"], strict=True)
     for name, figure in error_figures([Outcome(case, row[scheme]) for case, row in rows]).items():
         assert report["cross_validated"][scheme][name] == pytest.approx(figure, rel=0.01), name
 
 
 def test_the_stored_fit_is_of_this_model(report):
     """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
-    assert FIT["constants"] == CONSTANTS.values("fitted", "lab")
-    for case, stored in zip(report["cases"], FIT["predictions"], strict=True):
+    assert TUNED_STABILITY["constants"] == CONSTANTS.values("tuned", "lab")
+    for case, stored in zip(report["cases"], stored_evidence()["cases"], strict=True):
         assert stored["id"] == case["id"]
         for name, value in stored["fitted"].items():
             slack = 0.02 if name in ("stability_margin", "collapse_risk", "final_reward") else 0

@@ -1,7 +1,8 @@
 import pytest
 
 from halfbyte.simulator.catalogue.cases import Case
-from halfbyte.simulator.validation.scoring import Outcome, error_figures
+from halfbyte.simulator.validation.report import error_figures
+from halfbyte.simulator.validation.scoring import Outcome
 
 
 def outcome(measured, predicted, study="one", **more):

@@ -1,4 +1,4 @@
-"""The fit finds constants that were hidden in made-up cases, and a fold sees nothing of what it predicts."""
+"""Tuning finds constants that were hidden in made-up cases, and a fold sees nothing of what it predicts."""
 
 from dataclasses import replace
 
@@ -9,9 +9,9 @@ from halfbyte.simulator.catalogue.cases import Case
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.throughput.constants import TimeConstants
-from halfbyte.simulator.tuning.refit import cross_validate
-from halfbyte.simulator.tuning.stability import Run, fit_stability
-from halfbyte.simulator.tuning.step_time import fit_time, time_under
+from halfbyte.simulator.tuning.held_out import cross_validate
+from halfbyte.simulator.tuning.stability import Run, tune_stability
+from halfbyte.simulator.tuning.time import time_under, tune_time
 
 
 def test_a_hidden_layer_latency_is_found():
@@ -22,7 +22,7 @@ def test_a_hidden_layer_latency_is_found():
             knobs = {"model": model, "batch_size": batch_size, "off_policy": 0, "steps": 4}
             seconds = time_under(Config(**knobs), hidden).summary["generation_s"]
             cases.append(Case(id=model, config=knobs, measured={"generation_s": seconds}))
-    assert fit_time(cases, TimeConstants(), rounds=2).layer_latency_s == pytest.approx(150e-6, rel=0.1)
+    assert tune_time(cases, TimeConstants(), rounds=2).layer_latency_s == pytest.approx(150e-6, rel=0.1)
 
 
 def test_a_hidden_floor_and_gain_are_found():
@@ -38,7 +38,7 @@ def test_a_hidden_floor_and_gain_are_found():
             measured = {"kl": made.summary["kl"], "collapsed": step is not None, "collapse_step": step}
             runs.append(Run(Case(id=model, config=knobs, measured=measured), made.config, made.timing))
 
-    found = fit_stability(runs, CONSTANTS)
+    found = tune_stability(runs, CONSTANTS)
     assert found.mismatch.engine_kl == pytest.approx(0.002, rel=0.03)
     for run in runs:
         step = predict(run.config, timing=run.timing, constants=found).summary["collapse_step"]

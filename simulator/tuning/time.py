@@ -1,21 +1,26 @@
-"""Fitting the time constants.
+"""Tuning the time constants.
 
-Each is a cost, so while the same side stays the bottleneck, times are linear in them. The fit therefore
+Each is a cost, so while the same side stays the bottleneck, times are linear in them. Tuning therefore
 linearises the engine, solves on that, and repeats: a few dozen engine runs a case, not thousands.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalogue.cases import Case
+from ..catalogue.cases import TIME_FIELDS, Case
+from ..catalogue.constants import tuned_names
 from ..config import Config
+from ..data.rows import shorten
 from ..throughput.constants import TimeConstants
 from ..throughput.costs import estimate_costs
 from ..throughput.layout import plan_layout
 from ..throughput.timing import Timing, time_with_costs
+from ..validation.scoring import absolute_ratios
+from ..validation.time import error_figures, study_ratios
+from .held_out import assess
 from .solver import Vector, as_vector, solve, with_values
 
 # How far runs scatter, in logarithms: between software releases, and on one stack.
@@ -31,7 +36,24 @@ class Observation(NamedTuple):
     seconds: float
 
 
-def fit_time(cases: Sequence[Case], start: TimeConstants, rounds: int) -> TimeConstants:
+def retune(cases: Sequence[Case]) -> dict[str, Any]:
+    """The content of data/tuned_time.json."""
+    timed = [case for case in cases if case.is_timed]
+    found = tune_time(timed, TimeConstants(), rounds=4)
+    values = {name: shorten(getattr(found, name)) for name in tuned_names(found)}
+    shipped = TimeConstants(**values)
+    # The optimum doesn't depend on the start, which only saves rounds of the engine.
+    tune = partial(tune_time, start=shipped, rounds=2)
+    ranges = {"time": lambda found: absolute_ratios(found, "step_time_s"), "time_on_one_stack": study_ratios}
+    return {"constants": values} | assess(timed, shipped, tune, _predict, error_figures, ranges)
+
+
+def _predict(case: Case, constants: TimeConstants) -> dict[str, Any]:
+    summary = time_under(Config(**case.config), constants).summary
+    return {name: summary[name] for name in TIME_FIELDS if case.has(name)}
+
+
+def tune_time(cases: Sequence[Case], start: TimeConstants, rounds: int) -> TimeConstants:
     observations = [each for case in cases for each in _observations(case)]
     for _ in range(rounds if observations else 0):
         start = _improve(observations, start)
