@@ -44,7 +44,8 @@ def test_the_error_figures_have_not_got_worse(report, name):
 def test_the_quoted_held_out_figures_are_todays_scores_of_the_folds(report, scheme):
     rows = zip(shipped_cases(), stored_evidence()["cases"], strict=True)
     for name, figure in error_figures([Outcome(case, row[scheme]) for case, row in rows]).items():
-        assert report["cross_validated"][scheme][name] == pytest.approx(figure, rel=0.01), name
+        expected = figure["value"] and pytest.approx(figure["value"], rel=0.01)
+        assert report["cross_validated"][scheme][name]["value"] == expected, name
 
 
 def test_the_stored_fit_is_of_this_model(report):
