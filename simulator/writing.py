@@ -3,11 +3,12 @@
 import os
 import secrets
 import shlex
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+
+import safer
 
 from .errors import InputError
 
@@ -81,20 +82,11 @@ def write_atomically(path: str | Path, text: str) -> None:
         if Path(path).exists() and not Path(path).is_file():
             Path(path).write_text(text, encoding="utf-8")  # A pipe or /dev/null, which must not be replaced.
         else:
-            _replace(Path(os.path.realpath(path)), text)  # A symbolic link stays one.
+            # Named here, since safer's own draft would leave a new file readable by its owner alone.
+            draft = Path(os.path.realpath(path)).with_name(f".halfbyte-{secrets.token_hex(4)}.tmp")
+            with safer.open(path, "wb", temp_file=draft) as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from None
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_name(f".halfbyte-{secrets.token_hex(4)}.tmp")  # A rename is atomic within one folder.
-    try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

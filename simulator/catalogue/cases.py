@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import InputError, closest, quote
-from ..parsing.syntaxes import cause, parse_loose_json
+from ..parsing.syntaxes import cause, parse_json
 from ..parsing.text import decode
 
 SHIPPED_FILES = ("throughput.json", "stability.json")
@@ -49,7 +49,7 @@ def parse_cases(content: bytes, name: str) -> list[Case]:
     """A case's knobs are not checked here: one that can't be simulated is a miss, not a bad file."""
     way_out = f"Write a JSON list of cases, such as {EXAMPLE}."
     try:
-        data = parse_loose_json(decode(content, name).replace("\N{NO-BREAK SPACE}", " "))
+        data = parse_json(decode(content, name).replace("\N{NO-BREAK SPACE}", " "))
     except InputError:
         raise
     except ValueError as error:

@@ -51,7 +51,7 @@ class Link(NamedTuple):
 def make_link(config: Config, profile: Profile | None = None, origin: str = DEFAULT_ORIGIN) -> str:
     knobs = config.explicit
     if config.gpu == "local" and profile and profile.gpu:
-        knobs.pop("custom_gpu", None)  # The profile has the card.
+        knobs.pop("custom_gpu", None)  # The profile has the GPU.
     query = {"v": str(LINK_VERSION), **dict(_entries(knobs)), "rev": str(MODEL_REVISION)}
     if profile is not None:
         query["profile"] = pack_profile(profile)

@@ -20,7 +20,7 @@ FAR = {
         "model, gpu, sampler_gpus, sampler_tp, batch_size, group_size and horizon",
     ),
     "training": ("training takes", 1.5, "model, gpu, gpus, sampler_gpus, batch_size and group_size"),
-    "push": ("weight pushes take", 2.0, "model, rollout_format, quantize_on and placement"),
+    "push": ("weight syncs take", 2.0, "model, rollout_format, quantize_on and placement"),
     "mismatch": ("KL is", 2.5, "rollout_format, train_format, routing_replay, off_policy and learning_rate"),
 }
 LARGE_OVERHEAD_SHARE = 0.15
@@ -128,7 +128,7 @@ def about_factors(
         yield finding(
             "factor",
             f"{values['overhead_s']:,.3g} s of each step, or {values['overhead_s'] / step_time_s:.0%}, is neither "
-            "sampling, training nor a push. Look at rewards, data handling and checkpoints, or check off_policy "
+            "sampling, training nor a weight sync. Look at rewards, data handling and checkpoints, or check off_policy "
             "and placement, since a wrong schedule shows up here too.",
         )
 

@@ -53,11 +53,11 @@ class Solver:
             self._settle([name], basis, TIMERS[name])
 
     def _overhead_from_timers(self) -> None:
-        rest, push_s = self.targets["unexplained_s"], self.trials.time(self.factors).summary["sync_s"]
+        rest, sync_s = self.targets["unexplained_s"], self.trials.time(self.factors).summary["sync_s"]
         if "sync_s" in self.targets:
-            push_s = self.targets["sync_s"].value
+            sync_s = self.targets["sync_s"].value
         self.factors = self.trials.with_overhead(
-            self.factors, rest.value - push_s / self.config.sync_interval
+            self.factors, rest.value - sync_s / self.config.sync_interval
         )
         self.evidence["overhead_s"] = Evidence(
             FITTED, "from the part of a step that no timer covers", rest.error

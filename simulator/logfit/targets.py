@@ -63,7 +63,7 @@ def seems_synchronous(run: Run) -> bool:
 
 
 def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = None) -> dict[str, Estimate]:
-    """`unexplained_s` is what a step holds besides waiting and training: pushes, and overhead.
+    """`unexplained_s` is what a step holds besides waiting and training: weight syncs, and overhead.
 
     `simulated_steps_s` shows how long a step can be by the schedule alone. Longer ones are left out.
     """
@@ -76,7 +76,9 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
     waits_s = _waits(run, config, series)
     if steps_s is not None and waits_s is not None and "train_s" in series:
         accounted_s = waits_s + series["train_s"]
-        rest = typical(_by_push(steps_s - accounted_s, 1 if run.counts_pushes else config.sync_interval))
+        rest = typical(
+            _by_sync_interval(steps_s - accounted_s, 1 if run.counts_pushes else config.sync_interval)
+        )
         if rest:  # The timers show exactly which steps saved a checkpoint or ran a validation.
             targets["unexplained_s"], targets["waiting_s"] = rest, mean(waits_s)
             steps_s = np.where(accounted_s + rest.value > 0, accounted_s + rest.value, np.nan)
@@ -115,8 +117,8 @@ def _longest_ordinary(steps_s: Values, simulated_s: Values) -> float:
     return float(np.quantile(known, 0.75) * max(by_schedule, by_noise))
 
 
-def _by_push(values: Values, interval: int) -> Values:
-    """Means over whole push intervals, so that the steps with a push don't look like outliers."""
+def _by_sync_interval(values: Values, interval: int) -> Values:
+    """Means over whole sync intervals, so that the steps with a weight sync don't look like outliers."""
     known = values[~np.isnan(values)]
     interval = max(1, min(interval, known.size))
     means: Values = known[: known.size // interval * interval].reshape(-1, interval).mean(axis=1)

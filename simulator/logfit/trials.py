@@ -18,7 +18,7 @@ class Trials:
     def __init__(self, config: Config, targets: Mapping[str, Estimate]) -> None:
         self.config, self.layout, self.targets = config, plan_layout(config), targets
         self.timed = [name for name, field in TIMERS.items() if field in targets]
-        self.own_overhead_s = estimate_costs(config, self.layout).overhead_s
+        self.modelled_overhead_s = estimate_costs(config, self.layout).overhead_s
         self.timings: dict[Factors, Timing] = {}
 
     def time(self, factors: Factors) -> Timing:
@@ -35,7 +35,7 @@ class Trials:
         return self.time(factors).summary[field] / self.targets[field].value - 1
 
     def match_timers(self, factors: Factors) -> Factors:
-        """Training and pushes take one round. Generation takes a few, since batches fill as sampling slows."""
+        """Training and weight syncs take one round. Generation takes a few, since batches fill as sampling slows."""
         for _ in range(MAX_ROUNDS):
             misses = {name: self.miss(factors, TIMERS[name]) for name in self.timed}
             if all(abs(miss) < TOLERANCE for miss in misses.values()):
@@ -46,10 +46,10 @@ class Trials:
 
     def overhead_s(self, factors: Factors) -> float:
         """In all: the model's own, and the factors'."""
-        return max(0.0, self.own_overhead_s + factors.overhead_s)
+        return max(0.0, self.modelled_overhead_s + factors.overhead_s)
 
     def with_overhead(self, factors: Factors, total_s: float) -> Factors:
-        added_s = min(max(total_s, 0.0) - self.own_overhead_s, MAX_OVERHEAD_S)
+        added_s = min(max(total_s, 0.0) - self.modelled_overhead_s, MAX_OVERHEAD_S)
         return self.match_timers(factors.model_copy(update={"overhead_s": added_s}))
 
 
@@ -59,17 +59,14 @@ def scaled(factors: Factors, names: Sequence[str], by: float) -> Factors:
 
 
 def find_root(miss: Callable[[float], float], low: float, high: float) -> float:
-    """Of a rising function with kinks, by the Illinois method; the nearer end if there is none between them."""
-    below, above = miss(low), miss(high)
-    if below >= 0 or above <= 0:
-        return low if below >= 0 else high
-    moved = 0
-    for _ in range(2 * MAX_ROUNDS):
-        middle = (low * above - high * below) / (above - below)
-        if abs(value := miss(middle)) < TOLERANCE:
-            break
-        if value < 0:
-            low, below, above, moved = middle, value, above / 2 if moved < 0 else above, -1
-        else:
-            high, above, below, moved = middle, value, below / 2 if moved > 0 else below, 1
-    return middle
+    """Of a rising function, to within TOLERANCE of its value; the nearer end if there is none between them."""
+    from scipy.optimize import brentq  # Here, or it would slow the start of every command.
+
+    if miss(low) >= 0 or miss(high) <= 0:
+        return low if miss(low) >= 0 else high
+
+    def rounded_miss(point: float) -> float:
+        """The engine is too rough for a closer match, and each trial is a whole run of it."""
+        return 0.0 if low < point < high and abs(miss(point)) < TOLERANCE else miss(point)
+
+    return float(brentq(rounded_miss, low, high, maxiter=2 * MAX_ROUNDS, disp=False))

@@ -1,16 +1,15 @@
 """Which row of a CSV file is its header, and what each column holds."""
 
-import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import InputError, quote
+from ..parsing.cells import find_delimiter, split_row
 from .metrics import TAG_KEYS, VALUE_KEYS, Vocabulary
 from .numerals import HOURS_OR_MINUTES, find_decimal_mark, read_cell
 from .separation import choose_run, label_keys
 
-DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 30
 ROWS_SAMPLED = 500
 
@@ -40,17 +39,12 @@ def find_layout(head: str, known: Vocabulary, file_name: str, run: str | None) -
     """A header names a metric, and has numbers below it."""
     lines = head.split("\n", MAX_TITLE_LINES + ROWS_SAMPLED)[: MAX_TITLE_LINES + ROWS_SAMPLED]
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
-            below = _rows(lines[index + 1 :], delimiter)
-            cells = next(_rows([line], delimiter), [])
-            rows = list(below) if _keys(cells).keys() & {*VALUE_KEYS, *known.step_keys} else []
-            header = read_header(cells, known, file_name, run, rows)
-            if header is None:
-                continue
+        delimiter = find_delimiter(line)
+        cells, below = split_row(line, delimiter), (split_row(row, delimiter) for row in lines[index + 1 :])
+        rows = list(below) if _keys(cells).keys() & {*VALUE_KEYS, *known.step_keys} else []
+        if header := read_header(cells, known, file_name, run, rows):
             cells = [row[column] for row in rows or below for column in header.metrics if column < len(row)]
             if any(map(_is_number, cells)):
-                if len(header.cells) == 1:  # Then a comma is no delimiter.
-                    delimiter, cells = "\t", lines[index + 1 :]
                 return Layout(header, index + 1, delimiter, find_decimal_mark(cells, delimiter))
     return None
 
@@ -58,13 +52,6 @@ def find_layout(head: str, known: Vocabulary, file_name: str, run: str | None) -
 def _is_number(cell: str) -> bool:
     cell = cell.strip()
     return bool(cell) and (read_cell(cell, ".") is not None or HOURS_OR_MINUTES.fullmatch(cell) is not None)
-
-
-def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
-    try:
-        yield from csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    except csv.Error:
-        return
 
 
 def _name(cell: str) -> str:
@@ -92,8 +79,8 @@ def read_header(
         if " - " not in name and (metric := known.recognise(name))
     }
     if len(metrics) >= max(1, len(bare)):  # A chart's axis may be a metric too.
-        own = [name.removeprefix(f"{run_name} - ") for name in names]
-        kind, keys = CHART, _keys(own) | keys
+        unprefixed = [name.removeprefix(f"{run_name} - ") for name in names]
+        kind, keys = CHART, _keys(unprefixed) | keys
     elif bare:
         run_name, metrics = None, bare
     elif long := _long_columns(keys, rows, known):

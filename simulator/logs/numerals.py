@@ -1,23 +1,19 @@
-"""Numbers as Python prints them, and as spreadsheets save them in any country."""
+"""Numbers in logs: as Python prints them, and in the cells of a table."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
+
+from ..parsing.cells import read_numeral
+from ..parsing.spelling import tidy
+from ..parsing.text import STRAY
 
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf))"
 # np.float64(1.5), tensor(1.5, device=...), or a bare number and then anything that Ray appends.
 PRINTED = re.compile(rf"\s*(?:[\w.]+\(\[?({NUMBER})[\],)]|({NUMBER})(?![^\s\[]))")
-ABSENT = frozenset({"", "none", "null", "na", "n/a", "#n/a", "-", "--", "\N{EN DASH}", "\N{EM DASH}"})
-
-SPACES = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]+")
-EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand times more in some countries.
-WRITTEN_WITH = {
-    ".": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?"),
-}
+ABSENT = frozenset({"", "none", "null", "na", "n/a", "#n/a", "-", "--", STRAY})
 # 0:02:01, 02:01.5, and with the days that Python and pandas put first. 2:01 could be hours and minutes.
-DURATION = re.compile(r"(?:(\d+)days?,?)?(?:(\d+):|(?=.*[.,]))(\d+):([0-5]\d(?:[.,]\d+)?)")
+DURATION = re.compile(r"(?:(\d+) days?,? )?(?:(\d+):|(?=.*[.,]))(\d+):([0-5]\d(?:[.,]\d+)?)")
 HOURS_OR_MINUTES = re.compile(r"\d+:[0-5]\d")
 MAX_CHARACTERS = 64
 
@@ -48,23 +44,20 @@ def read_cell(text: str, decimal_mark: str | None) -> float | None:
     if duration := DURATION.fullmatch(text):
         days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in duration.groups("0"))
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    scale = 0.01 if text.endswith("%") else 1.0
-    text = text.removesuffix("%")
-    if EITHER_WAY.fullmatch(text):
+    readings = read_numeral(text.removesuffix("%").rstrip())
+    if not readings:
+        return None if " " in text else read_printed(text)
+    if len(set(readings.values())) > 1:
         if decimal_mark is None:
             raise AmbiguousNumberError(text)
-    elif marks := _marks_that_read(text):
-        decimal_mark = marks[0]
-    else:
-        return read_printed(text)
-    number = read_printed(text.replace("." if decimal_mark == "," else ",", "").replace(",", "."))
-    return None if number is None else scale * number
+        readings = {decimal_mark: readings[decimal_mark]}
+    return readings.popitem()[1] * (0.01 if text.endswith("%") else 1.0)
 
 
 def find_decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """What the cells that can be read only one way show. None if they disagree, or leave a comma unexplained."""
     texts = [text for text in map(_bare, cells) if len(text) <= MAX_CHARACTERS]
-    shown = {marks[0] for text in texts if len(marks := _marks_that_read(text)) == 1}
+    shown = {mark for marks in map(read_numeral, texts) if len(marks) == 1 for mark in marks}
     if shown:
         return shown.pop() if len(shown) == 1 else None
     if any("," in text for text in texts):
@@ -84,9 +77,5 @@ def looks_cut_short(last: str, shortest_earlier: str) -> bool:
 
 
 def _bare(text: str) -> str:
-    text = SPACES.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
-    return text[:-1] if text.endswith("s") and text[-2:-1].isdigit() else text
-
-
-def _marks_that_read(text: str) -> list[str]:
-    return [mark for mark, pattern in WRITTEN_WITH.items() if pattern.fullmatch(text)]
+    """Without a unit of seconds, or the apostrophe with which a spreadsheet marks text."""
+    return re.sub(r"(?<=\d) ?s$", "", tidy(text).lstrip("'"))

@@ -4,10 +4,11 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, cast
+from typing import Any
+
+import webencodings
 
 from ..errors import InputError
-from ..parsing.text import open_text
 
 BLOCK_CHARACTERS = 2**20
 BUFFER_BYTES = 2**16
@@ -23,11 +24,11 @@ OTHER_FORMATS = (  # Offset, magic bytes, and what to do instead.
 )
 
 
-class Pulled(io.RawIOBase):
-    """A stream over a function that returns some bytes each time, and none at the end."""
+class ChunkFile(io.RawIOBase):
+    """Chunks of bytes as a file, which is what gzip reads."""
 
-    def __init__(self, pull: Callable[[], bytes]) -> None:
-        self.pull = pull
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self.chunks = filter(None, chunks)
         self.left = memoryview(b"")
 
     def readable(self) -> bool:
@@ -37,7 +38,7 @@ class Pulled(io.RawIOBase):
         """Fills the buffer, so that a look at the start sees enough however the bytes arrive."""
         filled = 0
         while filled < len(buffer):
-            self.left = self.left or memoryview(self.pull())
+            self.left = self.left or memoryview(next(self.chunks, b""))
             if not self.left:
                 break
             count = min(len(self.left), len(buffer) - filled)
@@ -53,23 +54,23 @@ class Text:
         self.name, self.on_unpacked = name, on_unpacked
         self.bytes_read = self.lines = 0
         self.ends_early = False  # A gzip stream without its end.
-        received = io.BufferedReader(Pulled(lambda: next(filter(None, chunks), b"")), BUFFER_BYTES)
+        received = io.BufferedReader(ChunkFile(chunks), BUFFER_BYTES)
         self.source = gzip.GzipFile(fileobj=received) if received.peek().startswith(GZIP_MAGIC) else received
 
     def __iter__(self) -> Iterator[str]:
-        text = open_text(cast(BinaryIO, Pulled(self._unpack)))
-        text.reconfigure(newline="")
-        rest = ""
-        while fresh := text.read(BLOCK_CHARACTERS):
+        pieces, _ = webencodings.iter_decode(iter(self._unpack, b""), "utf-8")
+        rest = fresh = ""
+        for piece in pieces:
             # A crash on a network disk leaves runs of NUL, and PowerShell appends UTF-16 to any file.
-            block = rest + fresh.replace("\0", "")
-            end = _last_break(block)
-            block, rest = block[:end], block[end:]
-            if block:
-                yield self._counted(block)
-        if rest:
-            self.lines += not rest.endswith("\r")
-            yield self._counted(rest)
+            fresh += piece.replace("\0", "")
+            if len(fresh) >= BLOCK_CHARACTERS:
+                block = rest + fresh
+                end = _last_break(block)
+                rest, fresh = block[end:], ""
+                yield self._counted(block[:end])
+        if block := rest + fresh:
+            self.lines += not block.endswith(("\r", "\n"))
+            yield self._counted(block)
 
     def _counted(self, block: str) -> str:
         if "\r" in block:
@@ -99,8 +100,9 @@ class Text:
 
 def _last_break(block: str) -> int:
     """Where to cut. A line longer than a block, as JSON without indentation is, is cut after a comma."""
-    if end := block.rfind("\n") + 1:
-        return end
-    if len(block) < BLOCK_CHARACTERS:
-        return 0
-    return block.rfind("\r", 0, -1) + 1 or block.rfind(",", -BLOCK_CHARACTERS // 2) + 1 or len(block)
+    return (
+        block.rfind("\n") + 1
+        or block.rfind("\r", 0, -1) + 1
+        or block.rfind(",", -BLOCK_CHARACTERS // 2) + 1
+        or len(block)
+    )

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .cells import read_numeral
+
 QUOTES = '""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u201e\u201c"
 DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")
 INVISIBLE = dict.fromkeys([0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
@@ -28,9 +30,7 @@ SYNONYMS = {
 # What a full name adds to a preset's without changing the shape: the maker, a fine-tune, a release date.
 DECORATION = re.compile(r"^(nvidia|meta)|(instruct|base|chat|thinking|sxm\d?|0[1-9]\d\d|2\d[01]\d)+$")
 
-QUANTITY = re.compile(
-    r"(?P<digits>[-+]?[\d.,][\d.,_' \u2019]*?)(?P<exponent>e[-+]?\d{1,4})? ?(?P<suffix>[a-z%\xd7/ ]*)"
-)
+QUANTITY = re.compile(r"(.*[\d.,]) *([a-z%\xd7/ ]*)")  # A numeral and its unit.
 TOKEN_SCALES = {"k": 2**10, "ki": 2**10, "m": 2**20, "mi": 2**20}
 UNIT_SCALES: dict[str, dict[str, float]] = {
     "s": {"ms": 1e-3, "m": 60, "h": 3600}
@@ -38,7 +38,7 @@ UNIT_SCALES: dict[str, dict[str, float]] = {
     | dict.fromkeys(["min", "mins", "minute", "minutes"], 60)
     | dict.fromkeys(["hr", "hour", "hours"], 3600),
     "tokens": TOKEN_SCALES | {f"{prefix} tokens": scale for prefix, scale in TOKEN_SCALES.items()},
-    "GiB": {"gb": 1},  # Cards are sold by a "GB" that is a GiB.
+    "GiB": {"gb": 1},  # GPUs are sold by a "GB" that is a GiB.
     "TB/s": {"gb/s": 1e-3},
     "GB/s": {"tb/s": 1e3, "gbps": 1 / 8, "gbit/s": 1 / 8},
     "TFLOPS": {"pflops": 1e3},
@@ -88,30 +88,19 @@ def read_number(text: str, measure: Measure) -> list[float]:
     match = QUANTITY.fullmatch(tidy(text).lower()) if len(text) < 100 else None
     if not match:
         return []
-    digits, exponent, suffix = match["digits"].strip(), match["exponent"] or "", match["suffix"].strip()
-    scales = _scales(suffix, measure)
-    english, continental = (plain_digits(digits, mark) for mark in ".,")
-    if measure.is_count and not exponent and scales == [1]:
-        readings = [english] if english and "." not in digits else [english, continental]
-    else:
-        readings = [english] if english and "," not in digits else [english, continental]
+    readings, scales = read_numeral(match[1]), _scales(match[2], measure)
+    # A comma among a count's digits groups them. In any other number, a point is the decimal mark.
+    is_plain_count = measure.is_count and scales == [1] and "e" not in match[1]
+    if "." in readings and ("." if is_plain_count else ",") not in match[1]:
+        readings.pop(",", None)
     # Rounded, so that 7% is 0.07 and not 0.07000000000000001.
-    numbers = {
-        float(reading + exponent) if scale == 1 else float(f"{float(reading + exponent) * scale:.15g}")
-        for reading in readings
-        if reading
-        for scale in scales
-    }
-    return sorted(numbers)
-
-
-def plain_digits(digits: str, decimal_mark: str) -> str | None:
-    """As Python writes them, or None if they aren't a number under this decimal mark."""
-    whole, _, fraction = digits.partition(decimal_mark)
-    grouped = re.fullmatch(r"[-+]?(\d*|[1-9]\d{0,2}([.,_' \u2019])\d{3}(\2\d{3})*)", whole, re.ASCII)
-    if not grouped or not re.fullmatch(r"[0-9]*", fraction) or not (grouped[1] or fraction):
-        return None
-    return re.sub(r"[^-\d]", "", whole) + "." + fraction
+    return sorted(
+        {
+            number if scale == 1 else float(f"{number * scale:.15g}")
+            for number in readings.values()
+            for scale in scales
+        }
+    )
 
 
 def _scales(suffix: str, measure: Measure) -> list[float]:

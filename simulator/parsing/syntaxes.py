@@ -3,34 +3,31 @@
 Each parser raises ValueError for a text past the limits below, before it spends much time or memory on it.
 """
 
-import json
 import math
 import re
 import tomllib
 from collections.abc import Callable
 from typing import Any
 
+import rapidjson
 import yaml
 
 from ..errors import InputError
 from ..pacing import checkpoint, paced
 from .knobs import unique
+from .text import STRAY
 
 MAX_DEPTH = 32
 MAX_WHOLE_NUMBER = 10**100
 MAX_STRING_CHARACTERS = 2**16
 MAX_JSON_VALUES = 2_000_000  # The longest result has a fifth of this.
 MAX_JSON_KEYS = 200_000  # With the tables. Both cost far more than numbers do.
-MAX_HANDWRITTEN_CHARACTERS = 2**20  # A longer text must be strict JSON.
+MAX_HANDWRITTEN_CHARACTERS = 2**20  # A longer text must be JSON.
 MAX_TOML_CHARACTERS = 2**17
 MAX_YAML_VALUES = 100_000
 CHARACTERS_PER_YAML_VALUE = 100  # So that aliases can't multiply a long string either.
 TOO_MANY_DIGITS = "it has a number of over 100 digits, which is the limit"
 TOO_DEEP = f"it is nested too deeply, past {MAX_DEPTH} levels"
-# A string, which is kept whole; or else a comment, or a comma before a closing bracket.
-STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-JSON_COMMENT = re.compile(STRING + r"|(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-JSON_LAST_COMMA = re.compile(STRING + r"|,(?=\s*+[]}])")
 ASSIGNMENT = re.compile(r"(?:--set\s++)?([-\w. ]++)=(.*)")
 # tomllib's memory grows with the square of a key's parts.
 DEEP_TOML_KEY = re.compile(
@@ -38,19 +35,29 @@ DEEP_TOML_KEY = re.compile(
 )
 
 
+class Decoder(rapidjson.Decoder):
+    def start_object(self) -> list[tuple[str, Any]]:
+        checkpoint()  # The parser holds the GIL everywhere else.
+        return []
+
+    def end_object(self, pairs: Any) -> dict[str, Any]:
+        return unique(pairs)
+
+
 def parse_json(text: str) -> Any:
-    """Raises ValueError, which is an InputError for a name that is given twice."""
+    """With comments and trailing commas. Raises ValueError, which is an InputError for a name given twice."""
     _limit(text.count(",") + text.count("["), MAX_JSON_VALUES, "values")
     _limit(text.count(":") + text.count("{"), MAX_JSON_KEYS, "keys and tables")
     try:
-        return check_size(json.loads(text, object_pairs_hook=_paced_table))
+        return check_size(Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-
-
-def _paced_table(pairs: list[tuple[str, Any]]) -> Any:
-    checkpoint()  # The parser holds the GIL everywhere else.
-    return unique(pairs)
+    except ValueError as error:
+        if not (match := re.fullmatch(r"Parse error at offset (\d+): (.*?)\.?", str(error))):
+            raise
+        line = text.encode().count(b"\n", 0, int(match[1])) + 1
+        problem = TOO_MANY_DIGITS if match[2] == "Invalid integer value" else match[2]
+        raise ValueError(f"{problem} on line {line}") from None
 
 
 def _limit(count: int, most: float, what: str) -> None:
@@ -82,31 +89,25 @@ def check_size(data: Any, most_values: float = math.inf) -> Any:
     return data
 
 
-def parse_loose_json(text: str) -> Any:
-    """Also with comments, and with a comma after the last entry."""
-    try:
-        return parse_json(text)
-    except json.JSONDecodeError:
-        if len(text) > MAX_HANDWRITTEN_CHARACTERS:
-            raise
-        for pattern in (JSON_COMMENT, JSON_LAST_COMMA):
-            text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-        return parse_json(text)
-
-
 class Loader(yaml.CSafeLoader):
     """YAML 1.1 reads 1e-6 as text, 010 as 8 and 1:30 as 90. Here only plain decimals become numbers."""
 
+    profile_span = range(0)  # Of the characters of an inline profile, whose numbers a program wrote.
+
     def construct_number(self, node: yaml.ScalarNode) -> object:
-        # What a point before three digits means depends on the knob, so that stays text as well.
         text = str(self.construct_scalar(node))
-        is_plain = re.fullmatch(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d{1,18}(\.\d*)?([eE][-+]?\d+)?", text)
+        if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) and node.start_mark.index not in self.profile_span:
+            return text  # What a point before three digits means depends on the knob.
+        is_plain = re.fullmatch(r"-?\d{1,18}(\.\d*)?([eE][-+]?\d+)?", text)
         if not is_plain:  # Nor are longer whole numbers read: as keys, they can be made to share one hash.
             return text
         return float(text) if is_plain[1] or is_plain[2] else int(text)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         unique((key.value, value.value) for key, value in node.value if isinstance(key, yaml.ScalarNode))
+        for key, value in node.value:
+            if key.value == "profile" and not self.profile_span:
+                self.profile_span = range(value.start_mark.index, value.end_mark.index)
         return super().construct_mapping(node, deep)
 
 
@@ -185,9 +186,12 @@ def parse_table(text: str, name: str, syntaxes: list[str], way_out: str) -> dict
             except (ValueError, yaml.YAMLError, RecursionError) as error:
                 problem = f"is not valid {syntax}: {cause(error, last_line=text.count(chr(10)) + 1)}"
                 continue
-            if isinstance(data, dict):
+            if isinstance(data, dict) and not (STRAY in text and STRAY in str(data)):
                 return {str(key): value for key, value in data.items()}
             problem = "holds no table of knobs"
+    if STRAY in text:  # In a comment it would have done no harm.
+        line = text.count("\n", 0, text.index(STRAY)) + 1
+        raise InputError(f"{name} has a character that is not UTF-8 on line {line}. Save the file as UTF-8.")
     raise InputError(f"{name} {problem}. {way_out}")
 
 
@@ -202,4 +206,4 @@ def cause(error: Exception, last_line: float = math.inf) -> str:
     return str(error).splitlines()[0]
 
 
-PARSERS: dict[str, Callable[[str], Any]] = {"JSON": parse_loose_json, "TOML": parse_toml, "YAML": parse_yaml}
+PARSERS: dict[str, Callable[[str], Any]] = {"JSON": parse_json, "TOML": parse_toml, "YAML": parse_yaml}

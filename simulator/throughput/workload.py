@@ -23,7 +23,7 @@ def draw_workload(config: Config) -> Workload:
     )
     mean_tokens = _mean_tokens_by_version(config)
     if measured := config.response_lengths:
-        medians = _median(measured) * _stretches(mean_tokens, measured, config.horizon)
+        medians = _median(measured) * _length_scales(mean_tokens, measured, config.horizon)
     else:
         medians = _median_tokens(mean_tokens, config)
     return Workload(
@@ -50,20 +50,18 @@ def _median(measured: ResponseLengths) -> float:
     return float(np.interp(0.5, SHARES, measured.percentiles))
 
 
-def _stretches(
+def _length_scales(
     mean_tokens: NDArray[np.float64], measured: ResponseLengths, horizon: int
 ) -> NDArray[np.float64]:
     """The factors on every measured length that give these means after the cut at the horizon."""
-    log_means, log_factors = _stretch_table(measured, horizon)
+    log_means, log_factors = _scale_table(measured, horizon)
     factors: NDArray[np.float64] = np.exp(np.interp(np.log(mean_tokens), log_means, log_factors))
     # Exactly 1 at the measured mean, or responses that were measured at the horizon could stop short of it.
     return np.where(np.isclose(mean_tokens, measured.mean_tokens(horizon), rtol=1e-4), 1.0, factors)
 
 
 @lru_cache(maxsize=32)
-def _stretch_table(
-    measured: ResponseLengths, horizon: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _scale_table(measured: ResponseLengths, horizon: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """In logarithms. The mean is straight until the longest meets the horizon, and flat once the shortest has."""
     bend = np.linspace(math.log(horizon / measured.longest), math.log(horizon / measured.percentiles[0]), 128)
     log_factors = np.append(-30, bend)

@@ -40,6 +40,11 @@ def test_a_link_and_the_permissions_stay(old):
     assert (link.is_symlink(), old.read_text(), stat.S_IMODE(old.stat().st_mode)) == (True, "new", 0o600)
 
 
+def test_a_new_file_has_the_usual_permissions(old):
+    write_atomically(new := old.with_name("new.json"), "new")
+    assert new.stat().st_mode == old.stat().st_mode
+
+
 @pytest.mark.parametrize("name", ["missing/out.json", "."])
 def test_a_place_that_cannot_be_written_is_named(tmp_path, name):
     with pytest.raises(InputError, match="Can't write"):

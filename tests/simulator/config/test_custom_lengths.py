@@ -88,6 +88,8 @@ VARIATIONS = {
     "semicolons with decimal commas": "Run;;\nreward;Response length;prompt_tokens\n"
     + rows("0,5;{},0;{row}"),
     "a last line cut off": "step\tcompletion_tokens\treward\n" + rows("{row}\t{}\t1") + "2000\t12",
+    "a title that names lengths": "Response lengths;;\nstep;tokens;reward\n" + rows("{row};{};1"),
+    "a column that is mostly empty": "length,note\n" + rows("{},").replace(",", ",cut", 1),
     "missing values": "length\nNaN\n" + rows("{}") + "N/A\n",
     "a JSON list": json.dumps(LENGTHS.tolist()),
 }
@@ -97,6 +99,10 @@ VARIATIONS = {
 def test_an_ordinary_file_gives_the_clean_result(variation):
     assert read(VARIATIONS[variation]) == CLEAN
     assert read(VARIATIONS[variation].replace("\n", "\r\n"), "utf-16") == CLEAN
+
+
+def test_a_french_spreadsheet_in_windows_1252_gives_the_clean_result():
+    assert read("Longueur générée\n" + rows("{:,}").replace(",", "\xa0"), "cp1252") == CLEAN
 
 
 def test_a_configuration_names_the_file_from_its_own_folder(tmp_path):

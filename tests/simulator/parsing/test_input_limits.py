@@ -6,7 +6,7 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, load_config, load_profile
 from halfbyte.simulator.config.files import load_lengths, load_model
-from halfbyte.simulator.parsing.text import STRETCH_BYTES, decode
+from halfbyte.simulator.parsing.text import decode
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.validation.report import load_cases
 
@@ -98,10 +98,8 @@ def test_a_result_of_the_most_steps_loads(tmp_path, name):
 
 def test_a_large_file_of_broken_utf_16_is_no_text():
     with pytest.raises(InputError, match="not a text file"):
-        decode(b"\xff\xfe" + b"\x01\xdc" * 2**20, "a")
+        decode(b"\xff\xfe" + b"\x01\xdc" * 2**21, "a")
 
 
-@pytest.mark.parametrize("gap", range(STRETCH_BYTES - 4, STRETCH_BYTES + 1))
-def test_utf_8_after_a_windows_byte_stays_whole(gap):
-    middle = "x" * gap + "\u20ac"
-    assert decode(b"\xe9" + middle.encode() + b"\xe2\x82", "a") == f"\xe9{middle}\xe2\u201a"
+def test_a_stray_byte_spoils_only_itself():
+    assert decode(b"\xe9" + "x\u20ac".encode(), "a") == "\ufffdx\u20ac"

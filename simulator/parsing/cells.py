@@ -1,0 +1,41 @@
+"""Rows and numbers, as spreadsheets save them and people type them in any country."""
+
+import csv
+import re
+
+from .text import STRAY
+
+DELIMITERS = "\t;|,"  # The comma comes last, since it also occurs in titles and numbers.
+SPACERS = f"_' \N{RIGHT SINGLE QUOTATION MARK}{STRAY}"  # STRAY was a no-break space in Windows-1252.
+NUMERALS = {
+    mark: re.compile(
+        rf"([-+]?)(?={re.escape(mark)}?\d)"
+        rf"(\d*|[1-9]\d{{0,2}}([{other}{SPACERS}])\d{{3}}(?:\3\d{{3}})*)"
+        rf"(?:{re.escape(mark)}(\d*))?([eE][-+]?\d{{1,4}})?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def read_numeral(text: str) -> dict[str, float]:
+    """Its value under each decimal mark that can explain it. 1,234 has two, and the caller settles which holds."""
+    return {
+        mark: float(f"{match[1]}{match[2].replace(match[3] or ' ', '')}.{match[4] or ''}{match[5] or ''}")
+        for mark, pattern in NUMERALS.items()
+        if (match := pattern.fullmatch(text))
+    }
+
+
+def split_row(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # A cell longer than any table has.
+        return [line]
+
+
+def find_delimiter(header: str) -> str:
+    """From the header alone, which has no decimal commas. csv.Sniffer takes those for delimiters."""
+    return max(
+        DELIMITERS, key=lambda delimiter: len(split_row(header, delimiter)) if delimiter in header else 1
+    )
