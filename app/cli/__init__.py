@@ -9,6 +9,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help shows each switch as if it took a `<bool>`.
 )
 
 COMMANDS = (
@@ -26,7 +27,8 @@ COMMANDS = (
 
 for command in COMMANDS:
     # A command with a context takes extra arguments, which lets one `--set` have several pairs.
-    app.command(context_settings={"allow_extra_args": "context" in command.__annotations__})(command)
+    settings = {"allow_extra_args": "context" in command.__annotations__}
+    app.command(context_settings=settings, short_help=command.__doc__)(command)
 
 
 def main() -> None:

@@ -1,24 +1,22 @@
 """`halfbyte calibrate`: run the measurement with a progress bar, and compare it with the shipped profile."""
 
-import json
 import re
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
 from halfbyte.simulator import Config, InputError, Profile, make_link
 from halfbyte.simulator.config.scenarios import NVFP4_RECIPE
 from halfbyte.simulator.profile import shipped_profile
 
-from .options import Json, print_json, refusals
-from .report import print_changes, stderr, stdout
+from .options import Json, ProgressLines, needing_torch, print_json, refusals
+from .progress import print_progress, progress_bar
+from .report import print_changes, print_warnings, stderr, stdout
 
 Report = Callable[[int, int, str], None]
 INTERRUPTED = 130
@@ -50,19 +48,12 @@ def calibrate(
         ),
     ] = None,
     as_json: Json = False,
-    progress: Annotated[
-        bool, typer.Option("--progress", help="Report progress as lines of JSON on standard error.")
-    ] = False,
+    progress: ProgressLines = False,
 ) -> None:
     """Measure quantization error on a real model, and write a profile. An interrupted run resumes."""
     with refusals(as_json), _stopping_cleanly(), _reporting(as_lines=progress) as report:
-        try:
+        with needing_torch("Calibration"):
             from halfbyte.kernels import calibration
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f"Calibration needs {error.name}, which is not installed. In a checkout, run `make calibrate`, "
-                "or `pip install '.[calibrate]'`."
-            ) from None
         out = out or calibration.free_name()
         try:
             measured = calibration.calibrate(
@@ -74,7 +65,7 @@ def calibrate(
                 max_memory_gb=max_memory,
                 out=out,
                 progress=report,
-                warn=lambda text: stderr.print(f"Warning: {text}", style="yellow"),
+                warn=lambda text: print_warnings([text], stderr),
             )
         except calibration.CalibrationError as error:
             raise InputError(str(error)) from None
@@ -127,14 +118,9 @@ def _stopping_cleanly() -> Iterator[None]:
 def _reporting(as_lines: bool) -> Iterator[Report]:
     """JSON for a program, a bar for a terminal, and plain lines for a log."""
     if as_lines:
-        yield lambda done, total, label: print(
-            json.dumps({"done": done, "total": total, "label": label}), file=sys.stderr, flush=True
-        )
+        yield lambda done, total, label: print_progress({"done": done, "total": total, "label": label})
     elif not stderr.is_terminal:
         yield lambda done, total, label: stderr.print(f"[{done}/{total}] {label}")
     else:
-        text = TextColumn("{task.description}", markup=False)
-        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text
-        with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("Starting", total=None)
-            yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)
+        with progress_bar("Starting", None) as update:
+            yield lambda done, total, label: update(completed=done, total=total, description=label)

@@ -8,7 +8,7 @@ from halfbyte.simulator import frameworks as exports
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
-from .report import stderr
+from .report import print_warnings, stderr
 
 Framework = Annotated[str, typer.Argument(metavar="|".join(exports.EXPORTERS), help="The RL framework.")]
 ModelPath = Annotated[
@@ -38,5 +38,4 @@ def export(
     print(exported["command"])  # Alone on standard output, which can then be saved as a script.
     for knob, reason in exported["reasons"].items():
         stderr.print(f"Not expressed: {knob}. {reason}")
-    for warning in exported["warnings"]:
-        stderr.print(f"Warning: {warning}", style="yellow")
+    print_warnings(exported["warnings"], stderr)

@@ -2,14 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from halfbyte.simulator import InputError, Profile, make_link
 from halfbyte.simulator.config.files import files_read, profile_from_bytes
@@ -22,6 +19,7 @@ from halfbyte.simulator.writing import Output
 from .fit_report import print_fit
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, print_json, refusals
+from .progress import progress_bar
 from .report import stderr
 
 QUIET_BYTES = 2**25  # Read in about a second.
@@ -87,25 +85,16 @@ def _loss(base: Profile, content: bytes) -> str | None:
 
 def _read(paths: list[str], run_name: str | None) -> Run:
     total_bytes = sum(Path(path).stat().st_size for path in paths if os.path.isfile(path))  # noqa: PTH113
-    with _reporting(total_bytes) as advance:
-        return observe([read_log_file(path, run_name, advance) for path in dict.fromkeys(paths)])
-
-
-@contextmanager
-def _reporting(total_bytes: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and elsewhere a line for each tenth."""
-    if stderr.is_terminal:
-        columns = TextColumn("Reading"), BarColumn(), DownloadColumn(), TimeRemainingColumn()
-        with Progress(*columns, console=stderr, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("", total=total_bytes or None)
-            yield lambda count: bar.advance(task, count)
-        return
     done_bytes = 0
 
     def advance(count: int) -> None:
+        """A bar on a terminal, and elsewhere a line for each tenth."""
         nonlocal done_bytes
         before, done_bytes = done_bytes, done_bytes + count
-        if total_bytes > QUIET_BYTES and 10 * done_bytes // total_bytes > 10 * before // total_bytes:
+        update(completed=done_bytes)
+        is_long = total_bytes > QUIET_BYTES and not stderr.is_terminal
+        if is_long and 10 * done_bytes // total_bytes > 10 * before // total_bytes:
             stderr.print(f"Read {done_bytes / total_bytes:.0%} of {total_bytes / 1e6:,.0f} MB.")
 
-    yield advance
+    with progress_bar("Reading", total_bytes or None) as update:
+        return observe([read_log_file(path, run_name, advance) for path in dict.fromkeys(paths)])

@@ -2,27 +2,26 @@
 
 import json
 import math
-import sys
 from typing import Annotated, Any
 
 import typer
-from rich.progress import track
 from rich.table import Column, Table
 
-from halfbyte.simulator import Config, InputError
+from halfbyte.simulator import Config
 from halfbyte.simulator.lab.results import lab_result
 from halfbyte.simulator.lab.setup import lab_config
 
 from .inputs import gather_inputs
-from .options import Json, Settings, Source, print_json, refusals
-from .report import figure, stderr, stdout
+from .options import Json, ProgressLines, Settings, Source, needing_torch, print_json, refusals
+from .progress import print_progress, progress_bar
+from .report import figure, print_warnings, stdout
 
 ROWS = 10
 COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective_sample_share")
 
 
 def _module(flag: str, help: str) -> Any:
-    return typer.Option(flag, help=help, rich_help_panel="Full-Stack FP4's modules, for the trainer")
+    return typer.Option(flag, help=f"Full-Stack FP4, in the trainer: {help}")
 
 
 def lab(
@@ -31,9 +30,7 @@ def lab(
     settings: Settings = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Run on the CPU, though there is a GPU.")] = False,
     as_json: Json = False,
-    progress: Annotated[
-        bool, typer.Option("--progress", help="Report each step as a line of JSON on standard error.")
-    ] = False,
+    progress: ProgressLines = False,
     lora_svd: Annotated[
         bool, _module("--lora-svd", "Keep each quantized layer's low-rank part in BF16.")
     ] = False,
@@ -58,19 +55,15 @@ def lab(
 
 
 def _train(config: Config, modules: list[str], cpu: bool, as_lines: bool) -> list[dict[str, float]]:
-    try:
+    with needing_torch("The lab", "lab"):
         from .lab_runs import best_device, run_steps
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"The lab needs {error.name}, which is not installed. In a checkout, run `make lab`, "
-            "or `pip install '.[calibrate]'`."
-        ) from None
     steps, records = run_steps(config, "cpu" if cpu else best_device(), modules), []
-    for record in track(steps, "Training", config.steps, console=stderr, transient=True, disable=as_lines):
-        records.append(record)
-        if as_lines:
-            line = {"step": len(records), "steps": config.steps} | record
-            print(json.dumps(_with_nulls(line)), file=sys.stderr, flush=True)
+    with progress_bar("Training", config.steps, shown=not as_lines) as update:
+        for record in steps:
+            records.append(record)
+            update(advance=1)
+            if as_lines:
+                print_progress(_with_nulls({"step": len(records), "steps": config.steps} | record))
     return records
 
 
@@ -99,5 +92,4 @@ def _print_run(result: dict[str, Any]) -> None:
     stdout.print(table)
     fate = f"Collapsed at step {summary['collapse_step']}" if summary["collapse_step"] else "Held"
     stdout.print(f"\n{fate}, with a final reward of {summary['final_reward']:.2f}.", style="bold")
-    for warning in result["warnings"]:
-        stdout.print(f"Warning: {warning}", style="yellow")
+    print_warnings(result["warnings"])

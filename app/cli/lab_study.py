@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from rich.progress import Progress
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.data import DATA
@@ -19,7 +18,7 @@ from halfbyte.simulator.lab.setup import lab_config
 from halfbyte.simulator.writing import write_atomically
 
 from .lab_runs import run_many
-from .report import stderr
+from .progress import progress_bar
 
 UNFINISHED = Path("build/study")
 
@@ -28,9 +27,8 @@ def run_study(folder: Path) -> dict[str, Any]:
     configs = [
         lab_config(Config(seed=seed).replace(**each.knobs)) for seed in range(SEEDS) for each in SETTINGS
     ]
-    with Progress(console=stderr) as bar:
-        task = bar.add_task(f"{len(configs)} runs", total=len(configs))
-        runs = run_many(configs, folder, lambda: bar.advance(task))
+    with progress_bar(f"{len(configs)} runs", len(configs)) as update:
+        runs = run_many(configs, folder, lambda: update(advance=1))
     return {
         "command": "make study",
         "hardware": f"{os.cpu_count()} cores of {_processor()}, torch {torch.__version__}",

@@ -22,6 +22,9 @@ ProfileFile = Annotated[
         help="A profile from `halfbyte calibrate` or `halfbyte fit`. With no file or link, a fit's run is the start.",
     ),
 ]
+ProgressLines = Annotated[
+    bool, typer.Option("--progress", help="Report progress as lines of JSON on standard error.")
+]
 Source = Annotated[
     str | None,
     typer.Argument(
@@ -42,6 +45,18 @@ def refusals(as_json: bool) -> Iterator[None]:
         if as_json:
             print_json(error.as_json())
         raise typer.Exit(2) from None
+
+
+@contextmanager
+def needing_torch(work: str, target: str = "calibrate") -> Iterator[None]:
+    """Around an import of the kernels, which the base install can't run."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{work} needs {error.name}, which is not installed. In a checkout, run `make {target}`, "
+            "or `pip install '.[calibrate]'`."
+        ) from None
 
 
 def print_json(data: Any) -> None:

@@ -1,5 +1,6 @@
 """What the commands print for people."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
@@ -14,6 +15,11 @@ stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 NOTABLE_CHANGE = 0.05
 
 
+def print_warnings(warnings: Iterable[str], console: Console = stdout) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+
+
 def print_result(result: Result, link: str) -> None:
     stdout.print(result["verdict"], style="bold")
     table = Table(Column(), Column(justify="right"), box=None, show_header=False)
@@ -26,8 +32,7 @@ def print_result(result: Result, link: str) -> None:
     stdout.print(
         f"Profile: {printable(profile['model'])}, on {printable(profile['device'])}.", *profile["notes"]
     )
-    for warning in result["warnings"]:
-        stdout.print(f"Warning: {warning}", style="yellow")
+    print_warnings(result["warnings"])
     stdout.print(link)
 
 

@@ -14,7 +14,7 @@ from halfbyte.simulator.search.answer import spell_duration, spell_risk
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
-from .report import stderr, stdout
+from .report import print_warnings, stderr, stdout
 
 MaxRisk = Annotated[str, typer.Option(metavar="R", help="The highest collapse risk allowed, from 0 to 1.")]
 Fix = Annotated[
@@ -110,6 +110,5 @@ def _print_answer(answer: Answer, start: Config, profile: Profile | None) -> Non
     stdout.print(f"\nThe frontier, from {answer['trials']:,} trials:")
     stdout.print(table)
     stdout.print()
-    for warning in answer["frontier"][answer["pick"]]["warnings"]:
-        stdout.print(f"Warning: {warning}", style="yellow")
+    print_warnings(answer["frontier"][answer["pick"]]["warnings"])
     stdout.print(make_link(start.replace(**answer["points"][answer["pick"]]["knobs"]), profile))

@@ -6,7 +6,7 @@ import typer
 
 from halfbyte.simulator import InputError
 
-from .options import Json, print_json, refusals
+from .options import Json, needing_torch, print_json, refusals
 from .report import stderr, stdout
 
 
@@ -16,13 +16,8 @@ def selfcheck(
 ) -> None:
     """Compare every kernel with its reference on this machine's GPU, and time it."""
     with refusals(as_json):
-        try:
+        with needing_torch("The self-check"):
             from halfbyte.kernels import selfcheck as kernels
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f"The self-check needs {error.name}, which is not installed. In a checkout, run "
-                "`pip install '.[calibrate]'`."
-            ) from None
         try:
             with stderr.status("Starting") as status:
                 report = kernels.selfcheck(device, status.update if stderr.is_terminal else stderr.print)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.progress import Progress
 from rich.table import Column, Table
 
 from halfbyte.simulator import load_profile
@@ -13,7 +12,8 @@ from halfbyte.simulator.validation import report as validation
 from halfbyte.simulator.validation.report import load_cases
 
 from .options import Json, ProfileFile, print_json, refusals
-from .report import figure, printable, stderr, stdout
+from .progress import progress_bar
+from .report import figure, print_warnings, printable, stdout
 
 SCHEMES = {"by_study": "study left out", "by_setup": "model and GPU left out"}
 NO_FIGURES = (
@@ -35,9 +35,8 @@ def validate(
     with refusals(as_json):
         cases = load_cases(cases_file) if cases_file else None
         profile = load_profile(profile_file) if profile_file else None
-        with Progress(console=stderr, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("Simulating", total=len(cases or shipped_cases()))
-            report = validation.validate(cases, profile, lambda: bar.advance(task))
+        with progress_bar("Simulating", len(cases or shipped_cases())) as update:
+            report = validation.validate(cases, profile, lambda: update(advance=1))
     if as_json:
         print_json(report)
     else:
@@ -59,11 +58,10 @@ def _print_report(report: dict[str, Any]) -> None:
     for case in report["cases"]:
         if case["refusal"]:
             stdout.print(printable(f"{case['id']} counts as a miss: {case['refusal']}"), style="yellow")
-    for warning in report["warnings"]:
-        stdout.print(f"Warning: {warning}", style="yellow")
+    print_warnings(report["warnings"])
 
     held_out = report.get("cross_validated", {})
-    headers = ("count", "fitted" if held_out else "value", *map(SCHEMES.get, held_out))
+    headers = ("count", "tuned" if held_out else "value", *map(SCHEMES.get, held_out))
     figures = Table("", *(Column(str(name), justify="right") for name in headers), box=None)
     for name, entry in report["figures"].items():
         if entry["count"]:

@@ -1,5 +1,6 @@
 """Calibrating on the serving machine, for its own page only. One job at a time, shared by all its tabs."""
 
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -8,7 +9,7 @@ from halfbyte.simulator import InputError, Profile
 from halfbyte.simulator.errors import BusyError, quote
 from halfbyte.simulator.profile import shipped_profile
 
-from ..calibration_job import CalibrationJob
+from ..job import Job
 from ..local_only import OwnPageOnly
 from ..openapi import json_body
 from ..requests import read_object
@@ -23,6 +24,26 @@ START_BODY = {
 }
 
 router = APIRouter(prefix="/api/calibration")
+
+
+class CalibrationJob(Job):
+    """`model` None is the command's default. The command saves the profile in our folder."""
+
+    def __init__(self, model: str | None, full: bool) -> None:
+        self.model, self.full = model, full
+        arguments = [f"--model={model}"] * bool(model) + ["--full"] * full
+        super().__init__("calibrate", arguments, "done", "Free some memory, or choose a smaller model.")
+
+    def describe(self) -> dict[str, Any]:
+        progress = self.progress[-1] if self.progress else {"done": 0, "total": None, "label": "Starting"}
+        so_far = {"model": self.model, "full": self.full, **progress, "elapsed_s": self.elapsed_s}
+        if not self.is_over:
+            return so_far | {"state": "stopping" if self.is_cancelled else "running"}
+        if self.error is None:
+            return so_far | {"state": "done", "profile": self.answer, "folder": str(Path.cwd())}
+        if self.is_cancelled:
+            return so_far | {"state": "cancelled"}
+        return so_far | {"state": "failed", "error": self.error["detail"]}
 
 
 @router.get("")

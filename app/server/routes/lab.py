@@ -1,26 +1,33 @@
 """The lab's study beside the simulator, and real runs for the server's own page, one at a time."""
 
+import json
+import tempfile
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Any
 
+import anyio
 from fastapi import APIRouter, Request
 from fastapi.responses import Response, StreamingResponse
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from halfbyte.simulator import Config
+from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.errors import BusyError, refuse
 from halfbyte.simulator.lab.comparison import compare_study, simulate_in_lab
 from halfbyte.simulator.lab.results import WINDOW_STEPS
 from halfbyte.simulator.lab.setup import LAB_DEFAULTS, lab_config
 
-from ..lab_job import IN_A_TERMINAL, Reports, lab_job
+from ..job import Job
 from ..local_only import OwnPageOnly
 from ..openapi import config_body
 from ..requests import compute, config_from, json_response, read_object
 
 MAX_UPDATES = 1000
 MAX_ROLLOUTS = 80_000
+MAX_RUN_S = 900
+POLL_S = 0.05
+IN_A_TERMINAL = "Run `halfbyte lab` in a terminal"
 GUARD = OwnPageOnly("lab run", f"{IN_A_TERMINAL}.")
 
 router = APIRouter(prefix="/api/lab")
@@ -75,13 +82,31 @@ class _Run(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            async with lab_job(self.config) as reports:
-                lines = StreamingResponse(self._lines(reports), media_type="application/x-ndjson")
-                await lines(scope, receive, send)
+            with tempfile.TemporaryDirectory() as folder:
+                knobs = Path(folder, "knobs.json")
+                knobs.write_text(json.dumps(self.config.explicit), encoding="utf-8")
+                job = Job("lab", [str(knobs)], "step", "Try a smaller batch.")
+                try:
+                    lines = (
+                        to_json(report, inf_nan_mode="null") + b"\n" async for report in self._reports(job)
+                    )
+                    await StreamingResponse(lines, media_type="application/x-ndjson")(scope, receive, send)
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await anyio.to_thread.run_sync(job.kill)  # It has nothing to save.
         finally:
             scope["app"].state.lab_is_running = False
 
-    async def _lines(self, reports: Reports) -> AsyncIterator[bytes]:
-        yield to_json(self.opening) + b"\n"
-        async for report in reports:
-            yield to_json(report, inf_nan_mode="null") + b"\n"
+    async def _reports(self, job: Job) -> AsyncIterator[dict[str, Any]]:
+        yield self.opening
+        sent = 0
+        while (not job.is_over or sent < len(job.progress)) and job.elapsed_s < MAX_RUN_S:
+            await anyio.sleep(POLL_S)
+            for step in job.progress[sent:]:
+                sent += 1
+                yield step
+        if job.answer:
+            yield {name: job.answer[name] for name in ("summary", "warnings")}
+        else:
+            late = f"It was stopped after {MAX_RUN_S // 60} minutes. {IN_A_TERMINAL}, which has no limit."
+            yield {"error": job.error or InputError(late).as_json()}

@@ -8,13 +8,13 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from halfbyte.app.server import calibration_job
+from halfbyte.app.server import job as jobs
 from halfbyte.app.server.routes import create_app
 
 OWN = "http://127.0.0.1:8000"
 WAITS = """
 import sys
-print('A warning\\n[1]\\n{"done": 3, "total": 40, "label": "%s"}' % " ".join(sys.argv[1:]), file=sys.stderr)
+print('A warning\\n[1]\\n{"done": 3, "total": 40, "label": "%s"}' % " ".join(sys.argv[4:]), file=sys.stderr)
 sys.stdin.read()
 sys.exit(130)
 """
@@ -23,7 +23,7 @@ sys.exit(130)
 @pytest.fixture
 def client_for(monkeypatch):
     def make(script=WAITS, may_calibrate=True):
-        monkeypatch.setattr(calibration_job, "COMMAND", (sys.executable, "-c", script))
+        monkeypatch.setattr(jobs, "HALFBYTE", (sys.executable, "-c", script))
         app = create_app(may_calibrate=may_calibrate, calibration_models=["team/tiny"])
         return TestClient(app, base_url=OWN)
 
@@ -107,7 +107,7 @@ def test_a_tethered_command_ends_when_its_parent_is_killed():
     """`serve` stands for the calibration, since it would never end by itself."""
     parent = f"""
 import subprocess, sys
-command = [*{calibration_job.COMMAND[:4]}, "serve", "--port", "0", "--json"]
+command = [*{jobs.HALFBYTE}, "serve", "--port", "0", "--json"]
 subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL).wait()
 """
     with subprocess.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:

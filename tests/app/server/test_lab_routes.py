@@ -7,8 +7,8 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from halfbyte.app.server import lab_job
-from halfbyte.app.server.routes import create_app
+from halfbyte.app.server import job
+from halfbyte.app.server.routes import create_app, lab
 from halfbyte.simulator import Config
 from halfbyte.simulator.lab.comparison import simulate_in_lab
 from halfbyte.simulator.lab.design import SETTINGS
@@ -18,14 +18,14 @@ OWN = "http://127.0.0.1:8000"
 ECHOES = """
 import json, sys
 print('A warning\\n{"step": 1, "reward": 0.5}', file=sys.stderr)
-print(json.dumps({"summary": json.load(open(sys.argv[1])), "warnings": [], "series": {}}))
+print(json.dumps({"summary": json.load(open(sys.argv[-1])), "warnings": [], "series": {}}))
 """
 
 
 @pytest.fixture
 def client_for(monkeypatch):
     def make(script=ECHOES, may_calibrate=True):
-        monkeypatch.setattr(lab_job, "COMMAND", (sys.executable, "-I", "-S", "-c", script))
+        monkeypatch.setattr(job, "HALFBYTE", (sys.executable, "-I", "-S", "-c", script))
         return TestClient(create_app(may_calibrate=may_calibrate), base_url=OWN)
 
     return make
@@ -86,7 +86,7 @@ def test_a_failure_is_explained(client_for, script, words):
 
 
 def test_a_run_that_takes_too_long_is_ended(client_for, monkeypatch):
-    monkeypatch.setattr(lab_job, "MAX_RUN_S", 0.1)
+    monkeypatch.setattr(lab, "MAX_RUN_S", 0.1)
     before = set(psutil.Process().children())
     assert "stopped after" in lines_of(post(client_for("input()")))[-1]["error"]["detail"]
     assert set(psutil.Process().children()) <= before
