@@ -36,7 +36,7 @@ class Recipe:
                 f"{self.correction} corrects quantized activations, and this {self.format} recipe has none. "
                 "Leave it out, or use a format such as nvfp4."
             )
-        if self.macro_block_scaling and not _is_mxfp4(self.format):
+        if self.macro_block_scaling and not is_mxfp4(self.format):
             raise ValueError(f"{self.format} has no macro_block_scaling. Leave it out, or use mxfp4 or w4a8.")
 
     @property
@@ -127,16 +127,22 @@ def _round_gradient(dy: Tensor, recipe: Recipe, scale: Scale | None) -> Tensor:
 def _round(
     x: Tensor, format: str, recipe: Recipe, is_weight: bool = False, **options: Unpack[Options]
 ) -> Tensor:
-    if recipe.macro_block_scaling and _is_mxfp4(format):
+    if recipe.macro_block_scaling and is_mxfp4(format):
         return macro_block_scaled(
             check_input(x), partial(fake_quantize, format=format), tiled=is_weight, dtype=x.dtype
         )
     return fake_quantize(x.detach(), format, **options)  # The recipe's backward mode makes the gradient.
 
 
+def weight_format(format: str) -> str:
+    """The first format that gives the same weights, such as `mxfp4` for `w4a8`."""
+    effect = Recipe(format).effect_on_weights
+    return next(name for name in FORMATS if Recipe(name).effect_on_weights == effect)
+
+
 def _one_outer_scale(format: str) -> Scale | None:
     return "per_tensor" if FORMATS[format].takes("scale") else None
 
 
-def _is_mxfp4(format: str) -> bool:
+def is_mxfp4(format: str) -> bool:
     return FORMATS[format].codec == FORMATS["mxfp4"].codec

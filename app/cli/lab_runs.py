@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 from halfbyte.kernels.driver import unusable_gpu
+from halfbyte.kernels.formats.table import SIXTEEN_BITS
 from halfbyte.kernels.lab import FullStack, Lag, Settings, run_lab
-from halfbyte.kernels.lab.settings import SIXTEEN_BITS
 from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.errors import refuse
 from halfbyte.simulator.lab.setup import lab_timing, token_lags

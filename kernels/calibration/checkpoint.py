@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import torch
 from filelock import FileLock, Timeout
 
+from .atomic import replacing
 from .errors import CalibrationError
 
 T = TypeVar("T")
@@ -47,11 +48,9 @@ class Checkpoint:
             return None
 
     def save(self, name: str, value: object) -> None:
-        draft = self.folder / "draft.tmp"
-        with suppress(OSError, RuntimeError):  # A full disk costs the means to resume, but not the run.
+        # A full disk costs the means to resume, but not the run.
+        with suppress(OSError, RuntimeError), replacing(self.folder / f"{name}.pt") as draft:
             torch.save(value, draft)
-            draft.replace(self.folder / f"{name}.pt")
-        draft.unlink(missing_ok=True)
         self._saved_at = time.monotonic()
 
     def save_now_and_then(self, name: str, value: object) -> None:

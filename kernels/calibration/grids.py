@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from ..formats.blocks import from_blocks, to_blocks
-from ..linear import Recipe, round_weight
+from ..formats.table import FORMATS, SIXTEEN_BITS
+from ..recipe import Recipe, round_weight, weight_format
 from .anatomy import Layer
 
-RELEASE_FORMATS = ("fp8", "mxfp8", "nvfp4", "mxfp4", "hif4", "int4_w4a16")
+RELEASE_FORMATS = [name for name in FORMATS if name not in SIXTEEN_BITS and weight_format(name) == name]
 SAMPLE_ROWS, SAMPLE_COLUMNS = 128, 512  # Whole tiles and blocks of every format.
 # Weights are on a grid if their squared error differs from a scrambled copy's by more than this factor. It is
 # larger where that grid falls between the format's points, as per-tensor FP8's may between MXFP8's.

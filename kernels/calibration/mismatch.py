@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from ..formats.table import CORRECTABLE
 from .estimates import Estimate, ratio
-from .plan import CORRECTED_FORMATS, CORRECTIONS, Comparison
+from .plan import CORRECTIONS, Comparison
 from .scoring import Tally
 
 # What the papers lead one to expect, as (lower, higher). Each is put to the test.
@@ -21,7 +22,7 @@ ORDERINGS = [
     *(
         (f"{name}.{correction}.activations_kl", f"{name}.activations_kl")
         for correction in CORRECTIONS
-        for name in CORRECTED_FORMATS
+        for name in CORRECTABLE
     ),
     *(
         (f"{name}.{option}.{operand}_kl", f"{name}.{operand}_kl")

@@ -5,12 +5,12 @@ import json
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .atomic import replacing
 from .errors import CalibrationError
 
 LIST_OF_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
@@ -117,18 +117,10 @@ def free_name(wanted: Path = Path("profile.json")) -> Path:
 
 
 def write_profile(profile: dict[str, Any], path: Path) -> None:
-    """Write indented JSON. A reader sees the old file or the new one, never a part."""
+    """Write indented JSON, with each list of numbers on one line."""
     text = json.dumps(profile, indent=2, allow_nan=False) + "\n"
     text = LIST_OF_NUMBERS.sub(lambda numbers: json.dumps(json.loads(numbers[0])), text)
-    path = path.resolve()  # A link stays a link.
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())

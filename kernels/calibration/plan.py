@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..formats.table import FORMATS
-from ..linear import Correction, Recipe
+from ..formats.table import CORRECTABLE, FORMATS
+from ..recipe import Correction, Recipe, weight_format
 from .anatomy import Anatomy
 from .precision import BF16, Noise, Pass, Precision, Rounding
 
 BF16_LAST_PERCENTS = (15, 30, 60)
 CORRECTIONS: tuple[Correction, ...] = ("quads", "resq", "outlier_fallback")
-CORRECTED_FORMATS = ("nvfp4", "mxfp4", "hif4")
-# These have no terms of their own: the formats whose weights and activations they use.
-COMPOSED = {"nvfp4_w4a16": ("nvfp4", None), "w4a8": ("mxfp4", "mxfp8")}
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,8 @@ def plan_comparisons(formats: Sequence[str], corrections: bool, anatomy: Anatomy
         *_each_operand("noise", Noise(), by_layer=True),
     ]
     for name in formats:
-        if name in COMPOSED:
-            weights, activations = COMPOSED[name]
+        weights, activations = weight_format(name), FORMATS[name].activations
+        if weights != name and activations != name:  # It borrows both, so it has no terms of its own.
             plan += (c for c in _format(weights, corrections) if c.sampler.activations is None)
             plan += (c for c in _format(activations, corrections) if c.sampler.weights is None)
         else:
@@ -93,7 +90,7 @@ def _format(name: str | None, corrections: bool) -> Iterator[Comparison]:
     yield Comparison(f"{name}.both_sides_replay_kl", both, both, replay=True)
     if name == "nvfp4":
         yield from _nvfp4_options()
-    if corrections and name in CORRECTED_FORMATS:
+    if corrections and name in CORRECTABLE:
         for correction in CORRECTIONS:
             corrected = Precision(activations=Recipe(name, correction=correction))
             yield Comparison(f"{name}.{correction}.activations_kl", corrected)

@@ -28,17 +28,13 @@ ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
 WAY_OUT = (
     'Write one prompt a line, as plain text or as JSON such as {"prompt": "..."} or {"messages": [...]}.'
 )
-# UTF-32's little-endian mark begins with UTF-16's.
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 BINARY_STARTS = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b", b"ARROW1", b"%PDF")
 # Commas, comments and Markdown fences.
 BETWEEN_RECORDS = re.compile(r"(?:[\s,]+|(?:#|//|```).*)*")
 RECORD_START = re.compile(r'\{\s*"|\[\s*[{"\]]')
+
+# A byte that is not UTF-8 is Windows-1252. Guessing one encoding for a file lets a stray byte garble all of it.
+codecs.register_error("as_cp1252", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
 
 
 def read_prompts(path: Path, warn: Callable[[str], None]) -> list[Prompt]:
@@ -69,16 +65,11 @@ def read_prompts(path: Path, warn: Callable[[str], None]) -> list[Prompt]:
 
 
 def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and data[:200].count(0) > len(data[:200]) / 4:  # UTF-16 with no mark.
-        encoding = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
-    try:
-        # An incremental decoder holds back a last character that was cut in half.
-        text = codecs.getincrementaldecoder(encoding or "utf-8")().decode(data)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = data.decode(json.detect_encoding(data), errors="as_cp1252")
     if "\0" in text.rstrip("\0") or data.startswith(BINARY_STARTS):
-        raise CalibrationError(f"{path} is not a text file. Export or unpack it. {WAY_OUT}")
+        raise CalibrationError(
+            f"{path} is not a text file. Export or unpack it, or save it as UTF-8. {WAY_OUT}"
+        )
     return text.rstrip("\0")
 
 

@@ -45,6 +45,11 @@ FORMATS = {
     "int4_w4a16": Format(Int4(INT4), activations=None),
     "w4a8": Format(MX(E2M1, "floor"), activations="mxfp8"),
 }
+SIXTEEN_BITS = tuple(name for name, format in FORMATS.items() if format.codec.bits == 16)
+# The corrections are for 4-bit activations.
+CORRECTABLE = tuple(
+    name for name, format in FORMATS.items() if format.activations == name and format.codec.bits == 4
+)
 
 INPUT_DTYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 

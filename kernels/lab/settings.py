@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..formats.base import Scale
-from ..formats.table import FORMATS
-from ..recipe import Backward, Correction, Recipe
+from ..formats.table import CORRECTABLE, FORMATS, SIXTEEN_BITS
+from ..recipe import Backward, Correction, Recipe, is_mxfp4
 
 LAYERS = 2
-SIXTEEN_BITS = ("bf16", "fp16")
-CORRECTABLE = ("nvfp4", "mxfp4", "hif4")
 
 
 class LayerRecipes(NamedTuple):
@@ -69,12 +67,13 @@ class Settings:
         """As in the simulator, an option that a format lacks does nothing to it."""
         if format in SIXTEEN_BITS:
             return Recipe(format)
+        entry = FORMATS[format]
         return Recipe(
             format,
             self.backward,
-            self.activation_scale if format == "nvfp4" else "per_token",
-            self.four_over_six and FORMATS[format].takes("four_over_six"),
-            macro_block_scaling=self.macro_block_scaling and format in ("mxfp4", "w4a8"),
+            self.activation_scale if entry.takes("scale") and not entry.weights_only else "per_token",
+            self.four_over_six and entry.takes("four_over_six"),
+            macro_block_scaling=self.macro_block_scaling and is_mxfp4(format),
         )
 
     def _by_layer(self, recipe: Recipe) -> list[LayerRecipes]:

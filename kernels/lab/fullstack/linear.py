@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ...formats.base import as_rows
+from ...formats.table import SIXTEEN_BITS
 from ...linear import QuantizedLinear, Recipe, round_activations, round_weight, rounded_product
-from ..settings import SIXTEEN_BITS
 
 RANK = 8
 

@@ -33,6 +33,11 @@ def test_encodings_line_ends_and_blank_lines_change_nothing(read, text, encoding
         assert read(f"\n{text}".replace("\n", line_end).encode(encoding)) == TEXTS
 
 
+@pytest.mark.parametrize("text", ["Café for two?", "请解释一下勾股定理", "Is π ≈ 3?"])
+def test_a_stray_byte_leaves_the_rest_of_a_utf8_file_alone(read, text):
+    assert read(text.encode() + b"\nNa\xefve\n" + text.encode()) == [text, "Naïve", text]
+
+
 @pytest.mark.parametrize(
     ("record", "prompt"),
     [
@@ -70,6 +75,7 @@ def test_a_cut_off_last_line_and_empty_records_are_left_out_with_a_warning(read)
         ('[\n "a",\n "b" "c"\n]', "Line 3 of .* is not valid JSON"),
         ('{"prompt": 5}', "neither text nor a list of messages"),
         (b"PAR1\x15\x04\x15", "not a text file"),
+        ("请问 why?\n".encode("utf-16-le"), "save it as UTF-8"),
     ],
 )
 def test_unusable_files_are_refused(read, content, message):
