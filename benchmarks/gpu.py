@@ -14,11 +14,11 @@ from halfbyte.kernels.products import grouped_packed_matmul
 from halfbyte.kernels.selfcheck import SelfcheckError, failed_kernels
 from halfbyte.kernels.selfcheck.report import find_gpu
 from halfbyte.kernels.selfcheck.timing import (
-    ProductTimes,
+    MatmulTimes,
     copy_bytes_per_s,
     large_input,
     seconds_per_call,
-    time_product,
+    time_matmul,
     time_quantizer,
 )
 
@@ -40,7 +40,7 @@ EXPERTS, CHOSEN_EXPERTS = 128, 8  # Qwen3-30B-A3B's.
 
 def figures() -> Iterator[Figure]:
     yield from quantizer_figures()
-    yield from product_figures()
+    yield from matmul_figures()
     yield from expert_figures()
 
 
@@ -59,10 +59,10 @@ def quantizer_figures() -> Iterator[Figure]:
 
 
 def rival_quantizers(x: Tensor) -> dict[str, Callable[[Tensor], object]]:
-    def twin(x: Tensor) -> object:
+    def reference(x: Tensor) -> object:
         return vars(quantize(x, "nvfp4", backend="torch"))
 
-    rivals = {"The twin": twin, "torch.compile of the twin": torch.compile(twin)}
+    rivals = {"The reference": reference, "torch.compile of the reference": torch.compile(reference)}
     if find_spec("torchao") is None:
         print("torchao is not installed, and is left out.", file=sys.stderr)
         return rivals
@@ -73,15 +73,15 @@ def rival_quantizers(x: Tensor) -> dict[str, Callable[[Tensor], object]]:
     return rivals | {"torchao": theirs, "torch.compile of torchao": torch.compile(theirs)}
 
 
-def product_figures() -> Iterator[Figure]:
+def matmul_figures() -> Iterator[Figure]:
     for name, (outputs, inputs) in LAYERS.items():
-        times = [time_product(rows, outputs, inputs) for rows in FEW_ROWS]
+        times = [time_matmul(rows, outputs, inputs) for rows in FEW_ROWS]
         yield f"{name} ({outputs}x{inputs}), 1 to 16 rows", _compare(times), "above 1"
     for rows in MANY_ROWS:
-        yield f"4096x4096, {rows} rows", _compare([time_product(rows, 4096, 4096)]), ""
+        yield f"4096x4096, {rows} rows", _compare([time_matmul(rows, 4096, 4096)]), ""
 
 
-def _compare(times: list[ProductTimes]) -> str:
+def _compare(times: list[MatmulTimes]) -> str:
     """The row count that is least in our favour."""
     worst = min(times, key=lambda each: each.bf16_s / each.packed_s)
     return (
@@ -102,8 +102,8 @@ def expert_figures() -> Iterator[Figure]:
         routings = [
             part.flatten().bincount(minlength=EXPERTS) for part in chosen.split(CHOSEN_EXPERTS, dim=1)
         ]
-        product = partial(grouped_packed_matmul, quantize(x, "nvfp4"), w_packed, dtype=w.dtype)
-        ours = seconds_per_call([partial(product, counts) for counts in routings])
+        matmul = partial(grouped_packed_matmul, quantize(x, "nvfp4"), w_packed, dtype=w.dtype)
+        ours = seconds_per_call([partial(matmul, counts) for counts in routings])
         measured = f"{ours * 1e6:.1f} µs"
         # Elsewhere, torch loops over the experts on the host, which a graph cannot capture.
         if torch.cuda.get_device_capability()[0] in (9, 10):
@@ -119,7 +119,9 @@ def main() -> None:
     except SelfcheckError as error:
         sys.exit(str(error))
     if failed := failed_kernels(device):
-        sys.exit(f"These kernels differ from their twins: {', '.join(failed)}. See `halfbyte selfcheck`.")
+        sys.exit(
+            f"These kernels differ from their references: {', '.join(failed)}. See `halfbyte selfcheck`."
+        )
     torch.manual_seed(0)
     print(
         f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n\n| Figure | Measured | Goal |\n|---|---|---|"

@@ -1,4 +1,4 @@
-"""The PyTorch twins on one CPU core, side by side with torchao's eager quantizers.
+"""The PyTorch reference implementations on one CPU core, side by side with torchao's eager quantizers.
 
 python -m benchmarks.quantizers
 """

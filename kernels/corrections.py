@@ -4,8 +4,8 @@ The papers' full texts were not available. What their abstracts say is marked as
 halfbyte's own reading, and may differ from the authors' algorithm.
 
 A residual correction takes a float32 matrix `x` of tokens by channels, `rounded = Q(x)`, and `Q` with its
-block size. It returns `Q(x)` plus a second quantized term, since adding the two before the product with
-`Q(W)` gives what a sampler gets from two 4-bit products. It may overwrite `rounded`.
+block size. It returns `Q(x)` plus a second quantized term, since adding the two before the matmul with
+`Q(W)` gives what a sampler gets from two 4-bit matmuls. It may overwrite `rounded`.
 """
 
 import math

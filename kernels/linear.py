@@ -5,11 +5,11 @@ Rounding counts as the identity when differentiating. The backward modes differ 
     backward       dX             dW
     bf16           dY W           dY^T X
     dequantized    dY Q(W)        dY^T Q(X)        with the forward pass's own Q(W) and Q(X)
-    quantized      Q(dY) Q(W)     Q(dY)^T Q(X)     quantized afresh along each product's summed axis
+    quantized      Q(dY) Q(W)     Q(dY)^T Q(X)     quantized afresh along each matmul's summed axis
 
 For NVFP4, `quantized` is the pretraining recipe: see `Recipe.pretraining`.
 
-Operands are dequantized before each product, so the layer has a format's error but not its speed.
+Operands are dequantized before each matmul, so the layer has a format's error but not its speed.
 """
 
 from functools import cache
@@ -38,10 +38,10 @@ __all__ = [
     "matmul",
     "round_activations",
     "round_weight",
-    "rounded_product",
+    "rounded_matmul",
 ]
 
-# Below this many rows, widening the other operand takes longer than the product saves.
+# Below this many rows, widening the other operand takes longer than the matmul saves.
 WIDEN_FROM_ROWS = 4
 # A whole vocabulary at once would leave the cache, and fault in fresh memory at every call.
 WIDEN_COLUMNS = 1024
@@ -67,23 +67,23 @@ class QuantizedLinear(nn.Linear):
         x, weight = as_rows(input), self.weight.to(input.dtype)
         # The master weights are what gets quantized: a detour through the input's type would round twice.
         rounded = round_activations(x, self.recipe), round_weight(self.weight, self.recipe).to(x.dtype)
-        y = rounded_product(x, weight, *rounded, self.recipe).view(*input.shape[:-1], self.out_features)
+        y = rounded_matmul(x, weight, *rounded, self.recipe).view(*input.shape[:-1], self.out_features)
         return y if self.bias is None else y + self.bias.to(y.dtype)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, recipe={self.recipe}"
 
 
-def rounded_product(
+def rounded_matmul(
     x: Tensor, weight: Tensor, x_rounded: Tensor, weight_rounded: Tensor, recipe: Recipe
 ) -> Tensor:
     """`x_rounded @ weight_rounded.T`, whose gradient goes to `x` and `weight` as the recipe says."""
-    y: Tensor = _RoundedProduct.apply(x, weight, x_rounded, weight_rounded, recipe)  # type: ignore[no-untyped-call]
+    y: Tensor = _RoundedMatmul.apply(x, weight, x_rounded, weight_rounded, recipe)  # type: ignore[no-untyped-call]
     return y
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b`. A CPU that lacks a type's products runs them several times faster by way of float32."""
+    """`a @ b`. A CPU that lacks a type's matmuls runs them several times faster by way of float32."""
     if not a.is_cpu or a.dtype not in _emulated_on_cpu() or len(a) < WIDEN_FROM_ROWS:
         return a @ b
     wide = a.float()
@@ -101,7 +101,7 @@ def _emulated_on_cpu() -> tuple[torch.dtype, ...]:
     return (torch.float16,) if has_bf16 else (torch.float16, torch.bfloat16)
 
 
-class _RoundedProduct(torch.autograd.Function):
+class _RoundedMatmul(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, x_rounded: Tensor, weight_rounded: Tensor, recipe: Recipe
@@ -118,7 +118,7 @@ class _RoundedProduct(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         recipe: Recipe = ctx.recipe
-        dy = dy.to(x.dtype)  # Under autocast, the product may have had another type.
+        dy = dy.to(x.dtype)  # Under autocast, the matmul may have had another type.
 
         dx = dw = None
         if ctx.needs_input_grad[0]:

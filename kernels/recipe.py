@@ -1,4 +1,4 @@
-"""How a layer is quantized, and what that does to each operand of its products."""
+"""How a layer is quantized, and what that does to each operand of its matmuls."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,7 +45,7 @@ class Recipe:
 
     @property
     def quantizes_gradients(self) -> bool:
-        """Without quantized activations there is no low-precision product, so `quantized` is `dequantized`."""
+        """Without quantized activations there is no low-precision matmul, so `quantized` is `dequantized`."""
         return self.backward == "quantized" and self.activation_format is not None
 
     @property

@@ -4,7 +4,7 @@ import { byId } from "./dom.js";
 
 const BACKENDS = new Map([
   ["triton", "Triton kernels"],
-  ["torch", "PyTorch twins"],
+  ["torch", "PyTorch reference"],
 ]);
 
 /** @param {(file: File|null) => void} use Null stands for the shipped profile. */

@@ -1,4 +1,4 @@
-"""`halfbyte selfcheck`: the kernels against their twins on this machine's GPU. Exits with 1 if one differs."""
+"""`halfbyte selfcheck`: the kernels against their references on the local GPU. Exits with 1 if one differs."""
 
 from typing import Annotated
 

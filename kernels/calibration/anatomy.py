@@ -13,7 +13,7 @@ EXPERT_PATH = re.compile(r"mlp|feed_?forward|ffn|moe|expert|^(fc\d|intermediate|
 EXPERT_CLASS = re.compile(r"(MLP|Mlp|FeedForward|FFN)$")
 ATTENTION = re.compile(r"attn|attention")
 ROUTER = re.compile(r"router|\bgate\b|expert_gate\b")
-NO_PRODUCT = re.compile(r"bias|conv\w*\.weight")
+NO_MATMUL = re.compile(r"bias|conv\w*\.weight")
 ROUTED = re.compile(r"\bexperts\.")
 NUMBERED_EXPERT = re.compile(r"\bexperts\.(?:expert_)?(\d+)\.")
 # Samplers fuse each of these pairs into one matrix, which then has one outer scale.
@@ -61,7 +61,7 @@ class Anatomy:
 
     @property
     def hides_tokens(self) -> bool:
-        """Whether the model dispatches tokens by code of its own, so that a product's rows are anonymous."""
+        """Whether the model dispatches tokens by code of its own, so that a matmul's rows are anonymous."""
         return any(not layer.fused for layer in self.sparse_layers)
 
     @property
@@ -94,7 +94,7 @@ def _dissect_layer(layer: nn.Module) -> Layer:
     matrices = {
         name: parameter
         for name, parameter in layer.named_parameters()
-        if parameter.ndim > 1 and not NO_PRODUCT.search(name)
+        if parameter.ndim > 1 and not NO_MATMUL.search(name)
     }
     roles, routed_experts = [], 0
     for name, parameter in matrices.items():

@@ -1,4 +1,4 @@
-"""The forward of transformers' fused experts interface, by way of a pass's own products."""
+"""The forward of transformers' fused experts interface, by way of a pass's own matmuls."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .matmuls import Dispatch, Matmuls
 from .placement import stored
-from .products import Dispatch, Products
 
 
-def run_experts(module: Any, products: Products, x: Tensor, chosen: Tensor, gates: Tensor) -> Tensor:
+def run_experts(module: Any, matmuls: Matmuls, x: Tensor, chosen: Tensor, gates: Tensor) -> Tensor:
     """For (tokens, hidden) inputs, with (tokens, k) experts and their weights."""
     expert_ids, order = chosen.flatten().sort(stable=True)
     counts = expert_ids.bincount(minlength=len(module.down_proj)).tolist()
@@ -18,7 +18,7 @@ def run_experts(module: Any, products: Products, x: Tensor, chosen: Tensor, gate
 
     def project(name: str, rows: Tensor, dispatched: bool) -> Iterator[Tensor]:
         stack = stored(module, name)
-        outputs = products.grouped(rows, stack.mT if module.is_transposed else stack, dispatch, dispatched)
+        outputs = matmuls.grouped(rows, stack.mT if module.is_transposed else stack, dispatch, dispatched)
         if not module.has_bias:
             return outputs
         biases = stored(module, f"{name}_bias").to(x)

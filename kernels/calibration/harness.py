@@ -23,9 +23,9 @@ from .anatomy import dissect
 from .experts import run_experts
 from .grids import Grid, find_grids, off_grid
 from .interception import Interceptor
+from .matmuls import Matmuls, Probe
 from .placement import resident
 from .precision import Pass
-from .products import Probe, Products
 from .rollouts import Batch, Rollouts, sample
 from .routing import Routing
 from .weights import LayerWeights
@@ -70,7 +70,7 @@ class Harness:
         self.device = next(model.get_input_embeddings().parameters()).device
         self.packs = self.device.type == "cuda"
         self._grids: dict[int, dict[str, Grid]] = {}
-        self._call = _Call(Interceptor(Products(), Routing()))
+        self._call = _Call(Interceptor(Matmuls(), Routing()))
         for index, layer in enumerate(self.anatomy.layers):
             layer.module.forward = partial(self._visit, index, layer.module.forward)
             for experts in layer.fused:
@@ -80,7 +80,7 @@ class Harness:
 
     def sample(self, batch: Batch, seed: int) -> Rollouts:
         """Completions from the BF16 model."""
-        with self._begin(Pass("sampler"), Products(), Routing()):
+        with self._begin(Pass("sampler"), Matmuls(), Routing()):
             return sample(self.model, batch, seed, self.device)
 
     def leave_grids(self) -> list[Grid]:
@@ -113,17 +113,17 @@ class Harness:
         # A sampler sees the prompts in one call, then one position in each. A trainer sees all at once.
         calls = rollouts.decode_steps * (run.side == "sampler")
         precision = run.precision.in_layer(weights.index, len(self.anatomy.layers))
-        products = Products(weights, precision, calls, probe, self.packs, run.exact, int(rollouts.ids.sum()))
+        matmuls = Matmuls(weights, precision, calls, probe, self.packs, run.exact, int(rollouts.ids.sum()))
         try:
-            self._forward(rollouts, run, products, routing or Routing(), state, weights.index)
+            self._forward(rollouts, run, matmuls, routing or Routing(), state, weights.index)
         except _LayerDone as done:
             return done.state
         return state  # The model skips its last layer.
 
     def logits(self, rollouts: Rollouts, run: Pass, state: State | None) -> Tensor:
         """(scored tokens, vocabulary), from the state after the last layer, or else from one whole call."""
-        products = Products(precision=run.precision)
-        logits = self._forward(rollouts, run, products, Routing(), state, len(self.anatomy.layers))
+        matmuls = Matmuls(precision=run.precision)
+        logits = self._forward(rollouts, run, matmuls, Routing(), state, len(self.anatomy.layers))
         return logits[rollouts.is_scored] if logits.shape[:2] == rollouts.inputs.shape else logits[0]
 
     def score(self, batches: Sequence[Rollouts], run: Pass, probe: Probe | None = None) -> list[Tensor]:
@@ -134,23 +134,23 @@ class Harness:
                 states = {r: self.step(weights, r, run, state, probe=probe) for r, state in states.items()}
         return [self.logits(rollouts, run, state) for rollouts, state in states.items()]
 
-    def _begin(self, run: Pass, products: Products, routing: Routing) -> Interceptor:
+    def _begin(self, run: Pass, matmuls: Matmuls, routing: Routing) -> Interceptor:
         # Real samplers and trainers run different kernels. On one path, equal formats would agree exactly.
         is_fused, has_sdpa = run.side == "sampler", self.model._supports_sdpa
         self.model.config._attn_implementation = "sdpa" if is_fused and has_sdpa else "eager"
-        self._call = _Call(Interceptor(products, routing, fuses_attention=is_fused and not has_sdpa))
+        self._call = _Call(Interceptor(matmuls, routing, fuses_attention=is_fused and not has_sdpa))
         return self._call.interceptor
 
     def _forward(
         self,
         rollouts: Rollouts,
         run: Pass,
-        products: Products,
+        matmuls: Matmuls,
         routing: Routing,
         state: State | None,
         layer: int,
     ) -> Tensor:
-        interceptor = self._begin(run, products, routing)
+        interceptor = self._begin(run, matmuls, routing)
         if state is not None:  # Some models change a layer's output in place.
             state = State(output=tree_map_only(Tensor, torch.clone, state["output"]), shared=state["shared"])
         self._call = _Call(interceptor, rollouts, state, layer)
@@ -178,7 +178,7 @@ class Harness:
         x, chosen, gates = *args, *kwargs.values()
         interceptor.routing.dispatched = chosen
         with torch._C.DisableTorchFunction():
-            return run_experts(module, interceptor.products, x, chosen, gates)
+            return run_experts(module, interceptor.matmuls, x, chosen, gates)
 
     def _keep_scored(self, head: nn.Module, args: tuple[Tensor, ...]) -> Tensor | None:
         rollouts = self._call.rollouts

@@ -10,22 +10,22 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from ..formats.kv_cache import round_kv
-from .products import Products
+from .matmuls import Matmuls
 from .routing import Routing
 
 MATMULS = (torch.matmul, torch.mm, torch.bmm, Tensor.matmul, Tensor.mm, Tensor.bmm, Tensor.__matmul__)
 
 
 class Interceptor(TorchFunctionMode):
-    """Sends products to `products`, and choices of experts to `routing`.
+    """Sends matmuls to `matmuls`, and choices of experts to `routing`.
 
     With `fuses_attention`, eager attention keeps its scores in float32, as fused kernels do. That is the
     sampler's numeric path in a model that has no SDPA.
     """
 
-    def __init__(self, products: Products, routing: Routing, fuses_attention: bool = False) -> None:
+    def __init__(self, matmuls: Matmuls, routing: Routing, fuses_attention: bool = False) -> None:
         super().__init__()
-        self.products, self.routing, self.fuses_attention = products, routing, fuses_attention
+        self.matmuls, self.routing, self.fuses_attention = matmuls, routing, fuses_attention
         self._handlers: dict[object, Callable[..., Any]] = {
             **dict.fromkeys(MATMULS, self._matmul),
             **dict.fromkeys((torch.topk, Tensor.topk), routing.topk),
@@ -43,7 +43,7 @@ class Interceptor(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         handler = self._handlers.get(func, func)
-        if not self.products.precision.fp16:
+        if not self.matmuls.precision.fp16:
             return handler(*args, **kwargs)
         # Parameters become FP16 as they are used. An embedding's rows are looked up first.
         if func is not functional.embedding and func.__name__ != "__get__":
@@ -54,21 +54,21 @@ class Interceptor(TorchFunctionMode):
         return torch.float16 if result is torch.bfloat16 else result
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = self.products.linear(input.to(weight.dtype), weight)
+        y = self.matmuls.linear(input.to(weight.dtype), weight)
         return y if bias is None else y + bias
 
     def _matmul(self, input: Tensor, other: Tensor) -> Tensor:
         if other.ndim == 2:
             return self._linear(input, other.T)
-        if other.ndim == input.ndim == 3 and len(other) == len(input) and self.products.find(other):
+        if other.ndim == input.ndim == 3 and len(other) == len(input) and self.matmuls.find(other):
             return torch.stack([self._linear(x, weight.T) for x, weight in zip(input, other, strict=True)])
         if input.dtype == torch.float16 and not self.fuses_attention:
-            return _fp16_product(input, other)
+            return _fp16_matmul(input, other)
         is_outer_product = input.shape[-1] == 1  # As for rotary angles.
         if is_outer_product or not self.fuses_attention:
             return (_widen(input) @ _widen(other)).to(input.dtype)
         # What is left is attention: queries by keys, or probabilities by values.
-        if self.products.precision.kv_fp8:
+        if self.matmuls.precision.kv_fp8:
             other = round_kv(other)
         return input.float() @ other.float()
 
@@ -87,7 +87,7 @@ class Interceptor(TorchFunctionMode):
         *options: Any,
         **named: Any,
     ) -> Tensor:
-        if self.products.precision.kv_fp8:
+        if self.matmuls.precision.kv_fp8:
             key, value = round_kv(key), round_kv(value)
         mask = None if attn_mask is None else _widen(attn_mask)
         y = functional.scaled_dot_product_attention(
@@ -97,18 +97,18 @@ class Interceptor(TorchFunctionMode):
 
 
 def _widen(x: Tensor) -> Tensor:
-    """Most CPUs lack 16-bit products, and are many times faster in float32, in which a GPU sums too."""
+    """Most CPUs lack 16-bit matmuls, and are many times faster in float32, in which a GPU sums too."""
     return x.float() if x.is_cpu and x.dtype in (torch.bfloat16, torch.float16) else x
 
 
-def _fp16_product(a: Tensor, b: Tensor) -> Tensor:
-    """Eager attention scales its scores after the product, which can overflow where an FP16 trainer, scaling
+def _fp16_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Eager attention scales its scores after the matmul, which can overflow where an FP16 trainer, scaling
     first, would not. Such scores get FP16's precision and float32's range.
     """
-    product = a.float() @ b.float()
-    if (narrow := product.half()).isfinite().all():
+    scores = a.float() @ b.float()
+    if (narrow := scores.half()).isfinite().all():
         return narrow
-    mantissa, exponent = torch.frexp(product)
+    mantissa, exponent = torch.frexp(scores)
     return torch.ldexp(mantissa.half().float(), exponent)
 
 

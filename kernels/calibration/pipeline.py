@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from . import loading
 from .anatomy import dissect
-from .card import check_and_measure_card, check_driver
 from .checkpoint import cache_folder, open_checkpoint
 from .errors import CalibrationError
+from .gpu import check_and_measure_gpu, check_driver
 from .harness import Harness
 from .output import Output
 from .placement import Place, available_bytes, plan_places
@@ -112,10 +112,10 @@ def _calibrate(
         stages = Stages(request, dissect(skeleton), batches, checkpoint, progress)
         if output:
             output.check({"version": VERSION, "source": source, "terms": stages.terms})
-        card = None
+        gpu = None
         if torch.cuda.is_available():
             stages.report(f"Checking the kernels and timing the GPU, {source['device']}")
-            card = check_and_measure_card()
+            gpu = check_and_measure_gpu()
         else:
             stages.report(f"Measuring on the {source['device']}, without a GPU")
         stages.report(_describe_loading(places, resumes=not checkpoint.is_empty))
@@ -127,7 +127,7 @@ def _calibrate(
                 f"{len(grids)} of the weight tensors lie on the grid of {formats}, as in a BF16 copy of a "
                 "quantized release. Training moves them off it, so they are measured in that state."
             )
-        profile = build_profile(source, *stages.measure(harness), card)
+        profile = build_profile(source, *stages.measure(harness), gpu)
         if output:
             output.write(profile)
         stages.report("Done")

@@ -65,7 +65,7 @@ class Pass:
     side: Side
     precision: Precision = BF16
     replays: "Pass | None" = None  # Whose choices of experts it takes.
-    exact: bool = False  # See `Products`.
+    exact: bool = False  # See `Matmuls`.
 
 
 def activation_amax(x: Tensor, calls: Tensor) -> Tensor:

@@ -53,13 +53,13 @@ def build_profile(
     estimates: dict[str, Estimate],
     terms: dict[str, float],
     details: dict[str, Any],
-    card: dict[str, Any] | None,
+    gpu: dict[str, Any] | None,
 ) -> dict[str, Any]:
     """`terms` are those that have no interval."""
     terms = terms | {term: estimate.value for term, estimate in estimates.items()}
     intervals = {term: [estimate.low, estimate.high] for term, estimate in sorted(estimates.items())}
     profile = {"version": VERSION, "source": source, "terms": dict(sorted(terms.items()))}
-    profile |= {"gpu": card} if card else {}
+    profile |= {"gpu": gpu} if gpu else {}
     profile |= {"details": {"intervals": intervals, **details}}
     rounded: dict[str, Any] = tree_map_only(float, _round, profile)
     return rounded

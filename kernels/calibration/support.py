@@ -41,7 +41,7 @@ def _find_fault(harness: Harness, prompt: list[int]) -> str | None:
         with harness.layer(index) as weights:
             state = harness.step(weights, rollouts, run, state, probe=note)
     if not found:
-        return "none of its experts' or MLPs' matrix products could be found"
+        return "none of its experts' or MLPs' matmuls could be found"
     if hidden_states(state, rollouts).shape[:2] != rollouts.inputs.shape:
         return "its layers don't pass on one hidden state for each token"
     whole, walked = (log_probabilities(harness.logits(rollouts, run, start)) for start in (None, state))

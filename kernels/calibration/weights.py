@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """A view of a parameter as one product's weight, (outputs, inputs), or as a stack of such."""
+    """A view of a parameter as one matmul's weight, (outputs, inputs), or as a stack of such."""
 
     weight: Tensor
     role: Role

@@ -1,4 +1,4 @@
-"""Low-precision number formats: Triton kernels on CUDA, and PyTorch twins with the same bits elsewhere."""
+"""Low-precision number formats: Triton kernels on CUDA, and PyTorch references with the same bits elsewhere."""
 
 from .base import Quantized
 from .table import fake_quantize, quantize

@@ -43,7 +43,7 @@ class Codec(ABC):
 
     @abstractmethod
     def round(self, x: Tensor, out: Tensor) -> None:
-        """Write the twin's dequantized values to the contiguous `out`, without packing them on the way."""
+        """Write the reference's dequantized values to the contiguous `out`, without packing them on the way."""
 
     def fake_quantize(self, x: Tensor, backend: Backend, dtype: torch.dtype) -> Tensor:
         if backend == "triton":

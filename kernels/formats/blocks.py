@@ -1,4 +1,4 @@
-"""Cutting a tensor into chunks and blocks, for the PyTorch twins."""
+"""Cutting a tensor into chunks and blocks, for the PyTorch reference implementations."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from .base import as_rows
 from .elements import Element, pack_nibbles
 
-# A twin makes a dozen sweeps over its input. On a CPU they are cheap only while it stays in the cache;
+# A reference makes a dozen sweeps over its input. On a CPU they are cheap only while it stays in the cache;
 # on an accelerator, chunks merely bound the temporaries.
 CPU_CHUNK_VALUES = 2**19
 ACCELERATOR_CHUNK_VALUES = 2**24

@@ -14,7 +14,7 @@ SIGNS = (1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1)
 def hadamard(x: Tensor) -> Tensor:
     """Rotate each 16 neighbours along the last dimension, which spreads an outlier over all of them.
 
-    The rotation cancels in a product whose operands both get it along the summed axis. The result is in
+    The rotation cancels in a matmul whose operands both get it along the summed axis. The result is in
     float32, and padded to a multiple of 16.
     """
     return (to_blocks(x, len(SIGNS)) @ _matrix(x.device)).flatten(-2)

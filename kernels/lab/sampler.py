@@ -1,7 +1,7 @@
 """The policy as a sampler runs it: token by token, from rounded weights, with a KV cache.
 
 Like a real inference engine, it takes another numeric path than the trainer. It keeps the residual stream and the
-cache in 16 bits, and runs all experts in one product.
+cache in 16 bits, and runs all experts in one matmul.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class Sampler:
 
     @torch.no_grad()
     def receive(self, policy: Policy, norm_noise: float) -> Weights:
-        """One push: the trainer's weights as they will lie in the sampler."""
+        """One weight sync: the trainer's weights as they will lie in the sampler."""
         master = {name: value.detach() for name, value in policy.named_parameters()}
         sent = {name: self._narrow(value) for name, value in master.items()}
         source = sent if self.settings.quantize_on == "sampler" else master
@@ -61,7 +61,7 @@ class Sampler:
 
     @torch.no_grad()
     def sample(self, prompts: Tensor, weights_by_token: Sequence[Weights]) -> Rollouts:
-        """A group of completions for each prompt. The weights may change between two tokens, as a push lands."""
+        """A group of completions for each prompt. The weights may change between two tokens, in a weight sync."""
         group, previous = self.settings.group_size, weights_by_token[0]
         cache: Cache = {}
         log_probs, routes = (

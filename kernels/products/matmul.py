@@ -1,4 +1,4 @@
-"""The two products, which check their arguments and run on the backend that quantized `x`."""
+"""The two matmuls, which check their arguments and run on the backend that quantized `x`."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..formats import Quantized
 from ..formats.nvfp4.codec import NVFP4
-from . import twin
+from . import reference
 
 OUTPUT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 
@@ -54,7 +54,7 @@ def grouped_packed_matmul(
 def _multiply(x: NVFP4, w: NVFP4, counts: Tensor | None, dtype: torch.dtype) -> Tensor:
     if x.shape[-1] != w.shape[-1]:
         raise ValueError(
-            f"x {tuple(x.shape)} and w {tuple(w.shape)} differ in their last dimension, which the product "
+            f"x {tuple(x.shape)} and w {tuple(w.shape)} differ in their last dimension, which the matmul "
             "sums over. Lay w out as nn.Linear does, with the inputs last."
         )
     if x.data.device != w.data.device:
@@ -65,13 +65,13 @@ def _multiply(x: NVFP4, w: NVFP4, counts: Tensor | None, dtype: torch.dtype) -> 
     out = x.data.new_empty((*x.shape[:-1], w.shape[-2]), dtype=dtype)
     if out.numel() == 0 or x.shape[-1] == 0:
         return out.zero_()
-    operands = twin.Operand.of(x), twin.Operand.of(w), counts, out.view(-1, w.shape[-2])
+    operands = reference.Operand.of(x), reference.Operand.of(w), counts, out.view(-1, w.shape[-2])
     if x.backend == "triton":
-        from . import product_triton
+        from . import kernel
 
-        product_triton.multiply(*operands)
+        kernel.multiply(*operands)
     else:
-        twin.multiply(*operands)
+        reference.multiply(*operands)
     return out
 
 

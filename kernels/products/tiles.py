@@ -1,4 +1,4 @@
-"""How the product is cut into programs. The unpacking tiles were chosen by timing on an H100."""
+"""How the matmul is cut into programs. The unpacking tiles were chosen by timing on an H100."""
 
 from typing import NamedTuple
 

@@ -8,7 +8,9 @@ from types import ModuleType
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description="Compare every kernel with its twin on a GPU, and time it.")
+    parser = argparse.ArgumentParser(
+        description="Compare every kernel with its reference implementation on a GPU, and time it."
+    )
     parser.add_argument("--device", default="cuda", help="such as cuda:1 (default: %(default)s)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     args = parser.parse_args()

@@ -6,14 +6,14 @@ from functools import partial
 import torch
 
 from ..formats.table import default_backend
-from .products import compare_product
+from .matmuls import compare_matmul
 from .quantizers import compare_quantizer, quantizers
 
 Comparison = Callable[[], str | None]
 
 
 def failed_kernels(device: torch.device | str) -> list[str]:
-    """The names of the kernels that fail a quick comparison. None fail where only the twins would run."""
+    """The names of the kernels that fail a quick comparison. None fail where only the references would run."""
     device = torch.device(device)
     if default_backend(device) != "triton":
         return []
@@ -25,8 +25,8 @@ def comparisons(device: torch.device, thorough: bool) -> dict[str, Comparison]:
         name: partial(compare_quantizer, format, options, device, thorough)
         for name, (format, options) in quantizers().items()
     }
-    by_name["packed_matmul"] = partial(compare_product, device, False, thorough)
-    by_name["grouped_packed_matmul"] = partial(compare_product, device, True, thorough)
+    by_name["packed_matmul"] = partial(compare_matmul, device, False, thorough)
+    by_name["grouped_packed_matmul"] = partial(compare_matmul, device, True, thorough)
     return by_name
 
 

@@ -1,4 +1,4 @@
-"""Each quantizer's kernels against its twin, bit for bit."""
+"""Each quantizer's kernels against its reference, bit for bit."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,15 +39,15 @@ def quantizers() -> dict[str, tuple[str, Options]]:
 
 
 def compare_quantizer(format: str, options: Options, device: torch.device, thorough: bool) -> str | None:
-    """The first difference from the twin, in words, or None."""
+    """The first difference from the reference, in words, or None."""
     for description, x in _inputs(thorough):
         x = x.to(device)
         kernel = _stored_form(x, format, options, "triton")
-        # The CPU's twin is the one that the known answers vouch for, but it draws other random numbers.
-        twin = _stored_form(x if options.get("stochastic") else x.cpu(), format, options, "torch")
-        for part, expected in twin.items():
+        # The CPU's reference is the one that the known answers vouch for, but it draws other random numbers.
+        reference = _stored_form(x if options.get("stochastic") else x.cpu(), format, options, "torch")
+        for part, expected in reference.items():
             if wrong := int((_bits(kernel[part]) != _bits(expected)).sum()):
-                return f"{wrong:,} of {expected.numel():,} entries of `{part}` differ from the twin's, on {description}"
+                return f"{wrong:,} of {expected.numel():,} in `{part}` differ from the reference on {description}"
     return None
 
 

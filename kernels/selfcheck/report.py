@@ -10,14 +10,14 @@ import torch
 from ..driver import unusable_gpu
 from ..formats import quantize
 from ..formats.triton_parts.jit import HAS_TRITON
-from .card import measure_card
 from .checks import comparisons, problem_of
+from .gpu import measure_gpu
 from .quantizers import quantizers
-from .timing import large_input, time_product, time_quantizer
+from .timing import large_input, time_matmul, time_quantizer
 
 OLDEST_CAPABILITY = (8, 0)
-PRODUCT_TOKENS, PRODUCT_OUTPUTS, PRODUCT_INPUTS = (1, 16, 64, 4096), 4096, 14336
-WITHOUT_GPU = "Calibration still works here, through the PyTorch twins."
+MATMUL_TOKENS, MATMUL_OUTPUTS, MATMUL_INPUTS = (1, 16, 64, 4096), 4096, 14336
+WITHOUT_GPU = "Calibration still works here, through the PyTorch reference implementations."
 
 
 class SelfcheckError(Exception):
@@ -40,7 +40,7 @@ def selfcheck(device: str = "cuda", progress: Callable[[str], None] = lambda lab
         if report["passed"]:
             progress("Timing")
             with torch.cuda.device(gpu):
-                report |= {"gpu": measure_card(gpu), "quantizers": _quantizers(), "products": _products()}
+                report |= {"gpu": measure_gpu(gpu), "quantizers": _quantizers(), "products": _matmuls()}
     except torch.OutOfMemoryError:
         raise SelfcheckError(
             f"{gpu} ran out of memory, and the self-check needs about 3 GB. Stop what else runs on it, or "
@@ -86,28 +86,28 @@ def as_text(report: dict[str, Any]) -> str:
         advice = "Try the Triton that your torch pins, and please report this output."
         return "\n".join([*lines, "", f"Calibration will refuse the kernels that failed. {advice}"])
 
-    card = report["gpu"]
+    gpu = report["gpu"]
     rates = (
-        f"{name.upper()} {rate:,.0f}" for name in ("bf16", "fp8", "fp4") if (rate := card[f"{name}_tflops"])
+        f"{name.upper()} {rate:,.0f}" for name in ("bf16", "fp8", "fp4") if (rate := gpu[f"{name}_tflops"])
     )
     lines += [
         "",
-        f"Copy: {card['memory_tb_per_s']:.2f} TB/s. Matrix products, in TFLOP/s: {', '.join(rates)}.",
+        f"Copy: {gpu['memory_tb_per_s']:.2f} TB/s. Matmuls, in TFLOP/s: {', '.join(rates)}.",
         "",
     ]
     lines.append(f"{'Quantizing 16384x7168 BF16':<34}{'µs':>9}{'TB/s':>9}{'of copy':>9}")
     lines += [
-        f"{row['kernel']:<34}{row['us']:>9,.0f}{row['tb_per_s']:>9.2f}{row['tb_per_s'] / card['memory_tb_per_s']:>9.0%}"
+        f"{row['kernel']:<34}{row['us']:>9,.0f}{row['tb_per_s']:>9.2f}{row['tb_per_s'] / gpu['memory_tb_per_s']:>9.0%}"
         for row in report["quantizers"]
     ]
     lines += [
         "",
-        f"{f'Product with {PRODUCT_OUTPUTS}x{PRODUCT_INPUTS}, in µs':<34}{'packed':>9}{'BF16':>9}{'speed-up':>9}",
+        f"{f'Matmul with {MATMUL_OUTPUTS}x{MATMUL_INPUTS}, in µs':<34}{'packed':>9}{'BF16':>9}{'speed-up':>9}",
     ]
     for row in report["products"]:
         label, packed, bf16 = f"rows: {row['tokens']}", row["packed_us"], row["bf16_us"]
         lines.append(f"{label:<34}{packed:>9,.1f}{bf16:>9,.1f}{bf16 / packed:>9.2f}")
-    return "\n".join([*lines, "", "Every kernel agrees with its twin."])
+    return "\n".join([*lines, "", "Every kernel agrees with its reference implementation."])
 
 
 def _quantizers() -> list[dict[str, Any]]:
@@ -118,9 +118,9 @@ def _quantizers() -> list[dict[str, Any]]:
     return rows
 
 
-def _products() -> list[dict[str, Any]]:
-    shape = {"outputs": PRODUCT_OUTPUTS, "inputs": PRODUCT_INPUTS}
-    times = {tokens: time_product(tokens, **shape) for tokens in PRODUCT_TOKENS}
+def _matmuls() -> list[dict[str, Any]]:
+    shape = {"outputs": MATMUL_OUTPUTS, "inputs": MATMUL_INPUTS}
+    times = {tokens: time_matmul(tokens, **shape) for tokens in MATMUL_TOKENS}
     return [
         {"tokens": tokens, **shape, "packed_us": each.packed_s * 1e6, "bf16_us": each.bf16_s * 1e6}
         for tokens, each in times.items()

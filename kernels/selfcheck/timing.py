@@ -19,7 +19,7 @@ REPLAYS = 9
 CACHE_MULTIPLE = 3  # This many times the L2 cache passes between two reads of the same weights.
 
 
-class ProductTimes(NamedTuple):
+class MatmulTimes(NamedTuple):
     bf16_s: float
     packed_s: float
     with_quantizing_s: float  # Of the activations.
@@ -59,8 +59,8 @@ def time_quantizer(x: Tensor, call: Callable[[Tensor], Quantized]) -> tuple[floa
     return seconds, (x.nbytes + sum(part.nbytes for part in stored_tensors(call(x)).values())) / seconds
 
 
-def time_product(tokens: int, outputs: int, inputs: int) -> ProductTimes:
-    """cuBLAS and the packed product, both with BF16 results, and with weights that come from memory."""
+def time_matmul(tokens: int, outputs: int, inputs: int) -> MatmulTimes:
+    """cuBLAS and the packed matmul, both with BF16 results, and with weights that come from memory."""
     x, w = (torch.randn(rows, inputs, dtype=torch.bfloat16, device="cuda") for rows in (tokens, outputs))
     x_packed, w_packed = quantize(x, "nvfp4"), quantize(w, "nvfp4", scale="per_tensor")
 
@@ -72,7 +72,7 @@ def time_product(tokens: int, outputs: int, inputs: int) -> ProductTimes:
     times = (
         seconds_per_call([partial(packed, w, quantizing) for w in clones]) for quantizing in (False, True)
     )
-    return ProductTimes(bf16_s, *times)
+    return MatmulTimes(bf16_s, *times)
 
 
 @cache

@@ -20,7 +20,8 @@ from triton.backends.compiler import GPUTarget
 
 from halfbyte.kernels.formats import quantize
 from halfbyte.kernels.formats.triton_parts import tiles
-from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, product_triton  # noqa: F401
+from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul
+from halfbyte.kernels.products import kernel as _kernel  # noqa: F401
 from halfbyte.kernels.selfcheck.quantizers import quantizers
 
 INPUTS = {
@@ -52,11 +53,11 @@ class AbsentGPU:
 
 
 def call(name, x):
-    if name not in ("product", "grouped"):
+    if name not in ("matmul", "grouped"):
         format, options = quantizers()[name]
         quantize(x, format, backend="triton", **options).dequantize()
         return
-    # The twin makes the operands, and on the meta device that costs nothing.
+    # The reference makes the operands, and on the meta device that costs nothing.
     outputs = 4096 if len(x) > 3 else len(x)
     w = x.new_empty((3, outputs, x.shape[1]) if name == "grouped" else (outputs, x.shape[1]))
     x, w = (replace(quantize(each, "nvfp4", backend="torch"), backend="triton") for each in (x, w))

@@ -1,6 +1,6 @@
 """Every quantizer test runs on each path that this machine has.
 
-Those are the twin on the CPU, and either both backends on CUDA or the Triton kernels in the interpreter.
+Those are the reference on the CPU, and either both backends on CUDA or the Triton kernels in the interpreter.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Path:
             return quantized.dequantize().cpu()
 
     def round(self, x: object, format: str, **options: object) -> torch.Tensor:
-        """Also holds the twins' path that skips packing to the same bits."""
+        """Also holds the references' path that skips packing to the same bits."""
         x = torch.as_tensor(x, device=self.device)
         result = self.dequantize(self.quantize(x, format, **options))
         if self.backend == "torch":
@@ -62,7 +62,7 @@ def path(request: pytest.FixtureRequest) -> Path:
 
 @pytest.fixture(scope="session", params=PATHS[1:], ids=str)
 def other_path(request: pytest.FixtureRequest) -> Path:
-    """Each path but the twin on the CPU, to compare with it."""
+    """Each path but the reference on the CPU, to compare with it."""
     return request.param
 
 

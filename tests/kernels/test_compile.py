@@ -1,4 +1,4 @@
-"""The kernels build for real GPUs, into instructions that are quick and that round as the twins do."""
+"""The kernels build for real GPUs, into instructions that are quick and that round as the references do."""
 
 import json
 import os
@@ -25,15 +25,13 @@ ALIGNED = [
     if EVERYTHING or turn == list(FORMATS).index(format) % len(CAPABILITIES)
 ]
 AWKWARD = ["80-nvfp4-single", "100-nvfp4-huge", "89-mxfp4-ragged"]
-UNPACKING = ["80-product-many", "89-grouped-few", "90-product-few", "90-grouped-many"]
-NATIVE = ["100-grouped-few", "120-product-few", "120-grouped-many"]
+UNPACKING = ["80-matmul-many", "89-grouped-few", "90-matmul-few", "90-grouped-many"]
+NATIVE = ["100-grouped-few", "120-matmul-few", "120-grouped-many"]
 if EVERYTHING:
-    calls = [
-        f"{call}-{rows}" for call in ("product", "grouped") for rows in ("few", "some", "many", "ragged")
-    ]
+    calls = [f"{call}-{rows}" for call in ("matmul", "grouped") for rows in ("few", "some", "many", "ragged")]
     UNPACKING = [f"{capability}-{call}" for capability in (80, 89, 90) for call in calls]
     NATIVE = [f"{capability}-{call}" for capability in (100, 120) for call in calls]
-QUANTIZERS, PRODUCTS = [*ALIGNED, *AWKWARD], [*UNPACKING, *NATIVE]
+QUANTIZERS, MATMULS = [*ALIGNED, *AWKWARD], [*UNPACKING, *NATIVE]
 SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120.
 
 
@@ -41,7 +39,7 @@ SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120
 def report(pytestconfig):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     environment["TRITON_CACHE_DIR"] = str(pytestconfig.cache.mkdir("triton"))  # Only what changed is built.
-    command = [sys.executable, Path(__file__).with_name("compile_for_gpus.py"), *QUANTIZERS, *PRODUCTS]
+    command = [sys.executable, Path(__file__).with_name("compile_for_gpus.py"), *QUANTIZERS, *MATMULS]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
@@ -51,9 +49,9 @@ def matching(kernel, pattern):
     return [name for name in kernel["instructions"] if re.match(pattern, name)]
 
 
-@pytest.mark.parametrize("job", [*QUANTIZERS, *PRODUCTS])
+@pytest.mark.parametrize("job", [*QUANTIZERS, *MATMULS])
 def test_each_call_is_one_launch_that_fits_and_does_not_spill(report, job):
-    assert len(report[job]) == (1 if job in PRODUCTS else 2)
+    assert len(report[job]) == (1 if job in MATMULS else 2)
     for kernel in report[job]:
         assert kernel["target"] == f"sm_{job.split('-')[0]}"
         assert kernel["shared_bytes"] <= SMALLEST_SHARED_BYTES
@@ -88,10 +86,10 @@ def test_the_input_is_read_once(report, job):
     assert encode["loops"] <= 1
 
 
-@pytest.mark.parametrize("job", PRODUCTS)
-def test_products_fetch_ahead_and_use_fp4_instructions_where_there_are_any(report, job):
+@pytest.mark.parametrize("job", MATMULS)
+def test_matmuls_fetch_ahead_and_use_fp4_instructions_where_there_are_any(report, job):
     (kernel,) = report[job]
     assert matching(kernel, r"cp\.async\.cg") or "ragged" in job  # That one always moves 16 bytes.
-    products = matching(kernel, r"(mma\.sync|wgmma\.mma_async|tcgen05\.mma)\.")
-    assert products and all(("mxf4nvf4" if job in NATIVE else "bf16.bf16") in name for name in products)
+    matmuls = matching(kernel, r"(mma\.sync|wgmma\.mma_async|tcgen05\.mma)\.")
+    assert matmuls and all(("mxf4nvf4" if job in NATIVE else "bf16.bf16") in name for name in matmuls)
     assert bool(matching(kernel, r"fma\.rn\.bf16x2")) == (job in UNPACKING)

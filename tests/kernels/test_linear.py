@@ -37,7 +37,7 @@ def run(recipe, device):
         ("nvfp4", FOUR_OVER_SIX, FOUR_OVER_SIX, PER_TENSOR | FOUR_OVER_SIX),
     ],
 )
-def test_products(device, backward, format, recipe, activations, weights):
+def test_matmuls(device, backward, format, recipe, activations, weights):
     (x, w, dy), actual = run(Recipe(format, backward, **recipe), device)
     qx, qw = q(x, "mxfp8" if format == "w4a8" else format, **activations), q(w, format, **weights)
     gradients = {"bf16": (dy @ w, dy.T @ x), "dequantized": (dy @ qw, dy.T @ qx)}
@@ -87,7 +87,7 @@ def test_hadamard_matrix(device):
     assert torch.equal(matrix @ matrix.T, 16 * torch.eye(16, device=device))
 
 
-def test_hadamard_cancels_in_a_ragged_product_and_spreads_outliers(device):
+def test_hadamard_cancels_in_a_ragged_matmul_and_spreads_outliers(device):
     a, b = torch.randn(5, 40, device=device), torch.randn(7, 40, device=device)
     torch.testing.assert_close(hadamard(a) @ hadamard(b).T, a @ b.T)
     assert hadamard(torch.tensor([0, 8.0], device=device)).abs().tolist() == [2] * 16
@@ -146,7 +146,7 @@ def test_an_expert_without_tokens_has_a_zero_gradient(device, format, backward):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("rows", [1, 64])
-def test_16_bit_products_accumulate_in_float32(rows, dtype):
+def test_16_bit_matmuls_accumulate_in_float32(rows, dtype):
     # In BF16, 256 + 1 is 256. In FP16, 2048 + 1 is 2048.
     ones = torch.ones(rows, 4096, dtype=dtype)
     assert matmul(ones, ones.T).unique().tolist() == [4096]

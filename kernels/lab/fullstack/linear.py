@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...formats.base import as_rows
 from ...formats.table import SIXTEEN_BITS
-from ...linear import QuantizedLinear, Recipe, round_activations, round_weight, rounded_product
+from ...linear import QuantizedLinear, Recipe, round_activations, round_weight, rounded_matmul
 
 RANK = 8
 
@@ -17,7 +17,7 @@ class LoraSvdLinear(QuantizedLinear):
         if self.recipe.format in SIXTEEN_BITS:
             return super().forward(input)
         x, low = as_rows(input), low_rank_part(self.weight)
-        y = _product(x, low, Recipe("bf16")) + _product(x, self.weight - low, self.recipe)
+        y = _matmul(x, low, Recipe("bf16")) + _matmul(x, self.weight - low, self.recipe)
         y = y.view(*input.shape[:-1], self.out_features)
         return y if self.bias is None else y + self.bias.to(y.dtype)
 
@@ -29,6 +29,6 @@ def low_rank_part(weight: Tensor) -> Tensor:
     return weight @ basis @ basis.T
 
 
-def _product(x: Tensor, weight: Tensor, recipe: Recipe) -> Tensor:
+def _matmul(x: Tensor, weight: Tensor, recipe: Recipe) -> Tensor:
     rounded = round_activations(x, recipe), round_weight(weight, recipe).to(x.dtype)
-    return rounded_product(x, weight.to(x.dtype), *rounded, recipe)
+    return rounded_matmul(x, weight.to(x.dtype), *rounded, recipe)

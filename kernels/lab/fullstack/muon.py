@@ -1,4 +1,4 @@
-"""Muon whose Newton-Schulz iteration takes every matrix product in NVFP4."""
+"""Muon whose Newton-Schulz iteration takes every matmul in NVFP4."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -30,8 +30,8 @@ def coefficients(rows: int, columns: int) -> list[float]:
 def clipped_iteration(x: Tensor) -> Tensor:
     """`c1 X + (c2 P + c3 P^2) X` for `P = X X^T`, with the diagonals clipped out of the 4-bit operands.
 
-    As `X` nears an orthogonal matrix, a diagonal entry dwarfs the others of its block, and most of the product
-    cancels against `c1 X`. A diagonal only scales rows, so it needs no product.
+    As `X` nears an orthogonal matrix, a diagonal entry dwarfs the others of its block, and most of the matmul
+    cancels against `c1 X`. A diagonal only scales rows, so it needs no matmul.
     """
     c1, c2, c3 = coefficients(*x.shape[-2:])
     diagonal, rest = x.square().sum(-1, keepdim=True), _without_diagonal(_gram(x))

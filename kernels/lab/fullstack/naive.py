@@ -19,28 +19,28 @@ def naive_second_moment(moment: Tensor) -> Quantized:
 
 def naive_iteration(x: Tensor) -> Tensor:
     c1, c2, c3 = COEFFICIENTS
-    gram = _product(x, x.mT)
-    return c1 * x + _product(c2 * gram + c3 * _product(gram, gram), x)
+    gram = _matmul(x, x.mT)
+    return c1 * x + _matmul(c2 * gram + c3 * _matmul(gram, gram), x)
 
 
 def naive_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    scores = _Product.apply(queries, keys.mT)  # type: ignore[no-untyped-call]
-    attended: Tensor = _Product.apply(causal_softmax(scores, queries.shape[-1]), values)  # type: ignore[no-untyped-call]
+    scores = _Matmul.apply(queries, keys.mT)  # type: ignore[no-untyped-call]
+    attended: Tensor = _Matmul.apply(causal_softmax(scores, queries.shape[-1]), values)  # type: ignore[no-untyped-call]
     return attended
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, with both rounded in blocks along the summed axis."""
     return fake_quantize(a, "nvfp4") @ fake_quantize(b.mT, "nvfp4").mT
 
 
-class _Product(torch.autograd.Function):
+class _Matmul(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
         ctx.save_for_backward(a, b)
-        return _product(a, b)
+        return _matmul(a, b)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         a, b = ctx.saved_tensors
-        return _product(gradient, b.mT), _product(a.mT, gradient)
+        return _matmul(gradient, b.mT), _matmul(a.mT, gradient)

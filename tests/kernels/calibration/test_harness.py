@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import DynamicCache
 
-from halfbyte.kernels.calibration import products, weights
+from halfbyte.kernels.calibration import matmuls, weights
 from halfbyte.kernels.calibration.anatomy import dissect
 from halfbyte.kernels.calibration.checkpoint import Checkpoint
 from halfbyte.kernels.calibration.errors import CalibrationError
@@ -97,7 +97,7 @@ def test_each_routed_expert_is_rounded_alone_and_the_last_layers_are_spared(devi
     assert_same_logits(score(model, rollouts, Precision(NVFP4, bf16_last_fraction=0.3)), by_hand, rollouts)
 
 
-def test_the_inputs_of_both_expert_products_are_rounded(device):
+def test_the_inputs_of_both_expert_matmuls_are_rounded(device):
     model = tiny_model("granitemoe").to(device)
     experts, seen = model.model.layers[0].block_sparse_moe.experts, []
     experts.register_forward_hook(lambda module, inputs, output: seen.extend([*inputs, output]))
@@ -138,13 +138,13 @@ def test_separate_experts_are_measured_as_fused_ones_are(device, rollouts, tmp_p
     [NVFP4, Recipe("nvfp4", four_over_six=True), Recipe("nvfp4", activation_scale="per_tensor")],
     ids=str,
 )
-def test_packed_products_agree_with_dequantized_ones(device, rollouts, recipe, monkeypatch):
+def test_packed_matmuls_agree_with_dequantized_ones(device, rollouts, recipe, monkeypatch):
     harness, precision = Harness(tiny_model("qwen2_moe").to(device)), Precision(recipe, recipe)
     harness.packs = False
     plain, dequantized = score(harness, rollouts), score(harness, rollouts, precision)
     harness.packs = True
     monkeypatch.delattr(weights, "round_weight")
-    monkeypatch.delattr(products, "round_activations")
+    monkeypatch.delattr(matmuls, "round_activations")
     packed = score(harness, rollouts, precision)
     assert (packed - dequantized).norm() < 0.2 * (plain - dequantized).norm()
 

@@ -46,7 +46,7 @@ def test_a_profile_that_holds_more_is_kept(dense, earlier, section, change, mess
     assert_refused(dense, OUT, rf"{message}.* --out profile-2\.json")
 
 
-def test_another_cards_timings_are_kept(dense, earlier):
+def test_another_gpus_timings_are_kept(dense, earlier):
     OUT.write_text(
         json.dumps(earlier | {"gpu": {"name": "X"}, "source": earlier["source"] | {"device": "X"}})
     )

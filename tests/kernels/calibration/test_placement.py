@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM, Qwen3MoeConfig
 
 from halfbyte.kernels import selfcheck
-from halfbyte.kernels.calibration import CalibrationError, calibrate, card, placement
+from halfbyte.kernels.calibration import CalibrationError, calibrate, gpu, placement
 from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.rollouts import plan_batches
 
@@ -34,7 +34,7 @@ def place(qwen3_30b, tmp_path, monkeypatch):
     return place
 
 
-def test_a_24_gb_card_keeps_the_embeddings_and_some_layers_and_offloads_the_rest(place):
+def test_a_24_gb_gpu_keeps_the_embeddings_and_some_layers_and_offloads_the_rest(place):
     places = place({0: 24 * GB, "cpu": 26 * GB})
     layers = [places.pop(f"model.layers.{index}") for index in range(48)]
     assert places == dict.fromkeys(["lm_head", "model.embed_tokens", "model.norm", "model.rotary_emb"], 0)
@@ -69,10 +69,10 @@ def test_offloading_changes_no_figure(mixture, monkeypatch):
 
 
 def test_a_kernel_that_fails_its_check_is_refused(monkeypatch):
-    monkeypatch.setattr(card, "default_backend", lambda device: "triton")
+    monkeypatch.setattr(gpu, "default_backend", lambda device: "triton")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd Card")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd GPU")
     monkeypatch.setattr(selfcheck, "failed_kernels", lambda device: ["hif4"])
-    with pytest.raises(CalibrationError, match=r"On Odd Card, these kernels disagree .*: hif4"):
-        card.check_and_measure_card()
+    with pytest.raises(CalibrationError, match=r"On Odd GPU, these kernels disagree .*: hif4"):
+        gpu.check_and_measure_gpu()

@@ -253,7 +253,7 @@ quantize(torch.ones(16), "nvfp4", backend="triton")
     ).stderr
 
 
-def test_the_twins_work_without_triton():
+def test_the_references_work_without_triton():
     stderr = refusal_of_triton_on_a_cpu("import sys; sys.modules['triton'] = None")
     assert "ValueError: Triton is not installed" in stderr
 

@@ -1,4 +1,4 @@
-"""Values that come from elsewhere, since a kernel and its twin can share a mistake."""
+"""Values that come from elsewhere, since a kernel and its reference can share a mistake."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""The Triton kernels, and the twins on CUDA, against the twins on the CPU."""
+"""The Triton kernels, and the references on CUDA, against the references on the CPU."""
 
 from dataclasses import replace
 
@@ -14,14 +14,14 @@ NEAR_TIE = torch.tensor([6.0, *[4.0, 4.5] * 4, *[2.0, 2.25] * 3, 0])
 
 def assert_same_bits(path, x, format, options):
     # Each device has a random stream of its own.
-    twin = replace(path, backend="torch", device=path.device if options.get("stochastic") else "cpu")
-    actual, expected = path.quantize(x, format, **options), twin.quantize(x, format, **options)
+    reference = replace(path, backend="torch", device=path.device if options.get("stochastic") else "cpu")
+    actual, expected = path.quantize(x, format, **options), reference.quantize(x, format, **options)
     for name, stored in vars(expected).items():
         if isinstance(stored, torch.Tensor):
             torch.testing.assert_close(
                 getattr(actual, name).cpu(), stored.cpu(), rtol=0, atol=0, equal_nan=True
             )
-    assert torch.equal(bits(path.dequantize(actual)), bits(twin.round(x, format, **options)))
+    assert torch.equal(bits(path.dequantize(actual)), bits(reference.round(x, format, **options)))
 
 
 @every_quantizer
@@ -85,7 +85,7 @@ def test_any_floats(other_path, format, options):
 
 
 @every_quantizer
-def test_the_twins_chunks_leave_no_trace(monkeypatch, device, format, options):
+def test_the_references_chunks_leave_no_trace(monkeypatch, device, format, options):
     x = torch.randn(140, 50, device=device)
 
     def both_ways():

@@ -134,7 +134,7 @@ def test_newton_schulz_nears_the_polar_factor_more_than_the_naive_form(device, s
     assert not muon.orthogonalize(0 * gradient).any()
 
 
-def test_muon_with_exact_products_is_pytorchs(device, monkeypatch):
+def test_muon_with_exact_matmuls_is_pytorchs(device, monkeypatch):
     monkeypatch.setattr(muon, "ROUNDING_ERROR", 0)
     gradients = torch.randn(3, 48, 16).to(device)
     exact = movement(

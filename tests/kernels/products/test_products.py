@@ -1,4 +1,4 @@
-"""The packed products, on the twin and on the kernel."""
+"""The packed matmuls, on the reference and on the kernel."""
 
 import math
 from dataclasses import replace
@@ -9,15 +9,15 @@ import torch
 
 from halfbyte.kernels.formats import quantize
 from halfbyte.kernels.formats.nvfp4.codec import NVFP4
-from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, twin
-from halfbyte.kernels.selfcheck.products import beyond_rounding
+from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul, reference
+from halfbyte.kernels.selfcheck.matmuls import beyond_rounding
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU")
 
 
 @pytest.fixture
 def pack(path):
-    """Quantizes with the twin, which is quicker than the interpreter, for a product on this path."""
+    """Quantizes with the reference, which is quicker than the interpreter, for a matmul on this path."""
 
     def pack(x, **options):
         return replace(quantize(x.to(path.device), "nvfp4", backend="torch", **options), backend=path.backend)
@@ -35,7 +35,7 @@ def assert_right(result, x, w, counts=None):
     assert not beyond_rounding(result, x, w, counts or [len(result)]).any()
 
 
-def test_a_product_worked_by_hand(pack):
+def test_a_matmul_worked_by_hand(pack):
     # With a largest value of 6 or 12, these are all on the grid.
     x, w = torch.tensor([[6.0, -1.5, 0.5], [12.0, 8.0, -2.0]]), torch.tensor([[1.0, 4.0, -6.0]])
     assert packed_matmul(pack(x), pack(w)).flatten().tolist() == pytest.approx([-3, 56], rel=1e-6)
@@ -114,9 +114,9 @@ def test_experts(pack, counts):
     assert_right(grouped_packed_matmul(x, w, torch.tensor(counts, device=x.data.device)), x, w, counts)
 
 
-def test_the_twins_chunks_leave_no_trace(monkeypatch):
+def test_the_references_chunks_leave_no_trace(monkeypatch):
     x, w = quantize(uneven(7, 50), "nvfp4"), quantize(uneven(2, 11, 50), "nvfp4")
-    monkeypatch.setattr(twin, "UNPACKED_VALUES", 256)
+    monkeypatch.setattr(reference, "UNPACKED_VALUES", 256)
     assert_right(grouped_packed_matmul(x, w, [3, 4]), x, w, [3, 4])
 
 
@@ -149,7 +149,7 @@ def test_refusals(call, error, words):
 
 
 @needs_gpu
-def test_a_captured_product_follows_new_counts():
+def test_a_captured_matmul_follows_new_counts():
     x, w = quantize(uneven(20, 100).cuda(), "nvfp4"), quantize(uneven(3, 20, 100).cuda(), "nvfp4")
     counts, graph = torch.tensor([20, 0, 0], device="cuda"), torch.cuda.CUDAGraph()
     grouped_packed_matmul(x, w, counts)

@@ -16,9 +16,9 @@ import triton.language as tl  # noqa: E402
 
 from halfbyte.kernels.formats.nvfp4 import kernel as nvfp4_kernel  # noqa: E402
 from halfbyte.kernels.formats.table import FORMATS, look_up  # noqa: E402
-from halfbyte.kernels.products import product_triton  # noqa: E402
+from halfbyte.kernels.products import kernel  # noqa: E402
 from halfbyte.kernels.products.tiles import choose_tile  # noqa: E402
-from halfbyte.kernels.selfcheck import SelfcheckError, as_text, checks, failed_kernels, products, report  # noqa: E402
+from halfbyte.kernels.selfcheck import SelfcheckError, as_text, checks, failed_kernels, matmuls, report  # noqa: E402
 from halfbyte.kernels.selfcheck.quantizers import quantizers  # noqa: E402
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -27,13 +27,13 @@ needs_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="It needs a GPU")
 
 @pytest.fixture(autouse=True)
 def small_check(monkeypatch):
-    """Two quantizers and two small products, on whichever Triton this machine has."""
+    """Two quantizers and two small matmuls, on whichever Triton this machine has."""
     monkeypatch.setattr(checks, "default_backend", lambda device: "triton")
     monkeypatch.setattr(
         checks, "quantizers", lambda: {name: quantizers()[name] for name in ("mxfp4", "nvfp4")}
     )
-    monkeypatch.setattr(products, "QUICK", [([5], 16, 1024)])
-    monkeypatch.setattr(products, "GROUPED_QUICK", [([0, 3, 2], 16, 64)])
+    monkeypatch.setattr(matmuls, "QUICK", [([5], 16, 1024)])
+    monkeypatch.setattr(matmuls, "GROUPED_QUICK", [([0, 3, 2], 16, 64)])
     with np.errstate(all="ignore"):
         yield
 
@@ -67,31 +67,29 @@ def test_a_quantizer_that_errs_in_the_last_bit_is_caught(monkeypatch):
     assert failed_kernels(DEVICE) == ["nvfp4"]
 
 
-def test_a_product_with_the_wrong_expert_is_caught(monkeypatch):
-    replace_kernel_part(
-        monkeypatch, product_triton, "product_kernel", "_find_expert", always_the_first_expert
-    )
+def test_a_matmul_with_the_wrong_expert_is_caught(monkeypatch):
+    replace_kernel_part(monkeypatch, kernel, "matmul_kernel", "_find_expert", always_the_first_expert)
     assert failed_kernels(DEVICE) == ["grouped_packed_matmul"]
 
 
-def test_one_wrong_sign_in_a_product_is_caught(monkeypatch):
-    def multiply(x, w, counts, out, right=product_triton.multiply):
+def test_one_wrong_sign_in_a_matmul_is_caught(monkeypatch):
+    def multiply(x, w, counts, out, right=kernel.multiply):
         data = w.data.clone()
         data[3, int((data[3] & 7).argmax())] ^= 8
         right(x, w._replace(data=data), counts, out)
 
-    monkeypatch.setattr(product_triton, "multiply", multiply)
-    assert "differ by more than rounding" in products.compare_product(DEVICE, grouped=False, thorough=False)
+    monkeypatch.setattr(kernel, "multiply", multiply)
+    assert "differ by more than rounding" in matmuls.compare_matmul(DEVICE, grouped=False, thorough=False)
 
 
 def test_a_kernel_that_cannot_run_fails_the_report(monkeypatch):
     def refuse(*arguments):
         raise RuntimeError("out of shared memory")
 
-    monkeypatch.setattr(product_triton, "multiply", refuse)
+    monkeypatch.setattr(kernel, "multiply", refuse)
     monkeypatch.setattr(checks, "quantizers", dict)
     monkeypatch.setattr(report, "find_gpu", lambda name: DEVICE)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "A card")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "A GPU")
     result = report.selfcheck()
     assert not result["passed"] and "products" not in result
     assert "FAILED: it did not run: RuntimeError: out of shared memory" in as_text(result)
@@ -109,12 +107,12 @@ def test_the_quick_check_takes_every_tile(monkeypatch, capability):
     sizes = [2**power for power in range(18)]
     checked = {
         choose_tile(capability, -(-sum(counts) // len(counts)), outputs * len(counts), -(-inputs // 16))
-        for counts, outputs, inputs in (*products.QUICK, *products.GROUPED_QUICK)
+        for counts, outputs, inputs in (*matmuls.QUICK, *matmuls.GROUPED_QUICK)
     }
     assert checked == {choose_tile(capability, tokens, outputs, 64) for tokens in sizes for outputs in sizes}
 
 
-def test_the_twins_need_no_check(monkeypatch):
+def test_the_references_need_no_check(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(checks, "comparisons", None)
     assert failed_kernels("cpu") == []
@@ -126,7 +124,7 @@ def test_the_twins_need_no_check(monkeypatch):
         ("cuda", False, (9, 0), "pip install triton"),
         ("cuda:2", True, (9, 0), "one of cuda:0, cuda:1"),
         ("gpu", True, (9, 0), "There is no GPU 'gpu'"),
-        ("cuda:1", True, (7, 5), "A card is older than Ampere"),
+        ("cuda:1", True, (7, 5), "A GPU is older than Ampere"),
     ],
 )
 def test_machines_that_cannot_be_checked(monkeypatch, name, has_triton, capability, words):
@@ -134,7 +132,7 @@ def test_machines_that_cannot_be_checked(monkeypatch, name, has_triton, capabili
         "is_available": True,
         "device_count": 2,
         "get_device_capability": capability,
-        "get_device_name": "A card",
+        "get_device_name": "A GPU",
     }
     for function, answer in answers.items():
         monkeypatch.setattr(torch.cuda, function, lambda *_, answer=answer: answer)
@@ -161,8 +159,8 @@ def test_the_script_names_what_is_missing(tmp_path, missing, words):
 @needs_gpu
 def test_the_report_on_a_gpu():
     result = json.loads(json.dumps(report.selfcheck(), allow_nan=False))
-    assert as_text(result).endswith("Every kernel agrees with its twin.")
-    card = result["gpu"]
-    assert card["name"] == torch.cuda.get_device_name()
-    assert (card["fp4_tflops"] is None) == (torch.cuda.get_device_capability() < (10, 0))
-    assert min(card["memory_tb_per_s"], card["bf16_tflops"], card["quantize_tb_per_s"]) > 0
+    assert as_text(result).endswith("Every kernel agrees with its reference implementation.")
+    gpu = result["gpu"]
+    assert gpu["name"] == torch.cuda.get_device_name()
+    assert (gpu["fp4_tflops"] is None) == (torch.cuda.get_device_capability() < (10, 0))
+    assert min(gpu["memory_tb_per_s"], gpu["bf16_tflops"], gpu["quantize_tb_per_s"]) > 0

@@ -1,4 +1,4 @@
-"""The packed product in Triton. `twin.py` has its twin.
+"""The packed matmul in Triton. `reference.py` has its reference.
 
 A program computes `w @ x.T` for its tile, since tensor cores need many rows on the left and few on the right.
 """
@@ -12,9 +12,9 @@ import triton.language as tl
 from torch import Tensor
 
 from ..formats.triton_parts.tiles import on_device_of
+from .reference import Operand
 from .tiles import HOPPER, NATIVE, choose_tile
-from .twin import Operand
-from .unpack_triton import INTERPRETED, SHRINKAGE, unpack
+from .unpack import INTERPRETED, SHRINKAGE, unpack
 
 
 def multiply(x: Operand, w: Operand, counts: Tensor | None, out: Tensor) -> None:
@@ -35,7 +35,7 @@ def multiply(x: Operand, w: Operand, counts: Tensor | None, out: Tensor) -> None
         # Every expert in use may end in a tile that is not full.
         token_tiles = (tokens - in_use) // tile.tokens + in_use
         x_data, w_data = (data if native else data.view(torch.int32) for data in (x.data, w.data))
-        product_kernel[(token_tiles * triton.cdiv(outputs, tile.outputs),)](
+        matmul_kernel[(token_tiles * triton.cdiv(outputs, tile.outputs),)](
             *(out, x_data, x.scales, x.amax, x.unit, w_data, w.scales, w.amax, w.unit),
             *(None if counts is None else counts.to(out.device).contiguous(), tokens, outputs),
             EXPERTS=experts,
@@ -53,7 +53,7 @@ def multiply(x: Operand, w: Operand, counts: Tensor | None, out: Tensor) -> None
 
 
 @triton.jit(do_not_specialize=["tokens"])
-def product_kernel(
+def matmul_kernel(
     out,
     x_data,
     x_scales,
@@ -87,7 +87,7 @@ def product_kernel(
     x_rows, w_rows = first + tl.arange(0, TOKENS), expert * outputs + columns.to(tl.int64)
     x_inside = tl.arange(0, TOKENS) < tl.minimum(end - first, TOKENS).to(tl.int32)
     w_inside = columns < outputs
-    if SPLITS > 1:  # A short product should not wait for these at its end. A large tile has no room for them.
+    if SPLITS > 1:  # A short matmul should not wait for these at its end. A large tile has no room for them.
         x_largest, w_largest = tl.load(x_amax + x_rows, x_inside), tl.load(w_amax + w_rows, w_inside)
 
     sums = tl.zeros((OUTPUTS, TOKENS) if SPLITS == 1 else (SPLITS, OUTPUTS, TOKENS), tl.float32)

@@ -1,7 +1,7 @@
-"""The packed product in PyTorch.
+"""The packed matmul in PyTorch.
 
 Only codes times block scales enter the sum. Those have six significant bits, so every product is exact in
-float32, and the kernels differ from this twin only in the order of the additions.
+float32, and the kernels differ from this reference only in the order of the additions.
 """
 
 from collections.abc import Iterator

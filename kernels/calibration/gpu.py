@@ -10,14 +10,14 @@ from .errors import CalibrationError
 
 
 def check_driver() -> None:
-    """A run on the CPU takes many times as long and times no card, so beside a GPU it must be asked for."""
+    """A run on the CPU takes many times as long and times no GPU, so beside a GPU it must be asked for."""
     if problem := unusable_gpu():
         raise CalibrationError(f"{problem} To calibrate on the CPU, set CUDA_VISIBLE_DEVICES= (to nothing).")
 
 
-def check_and_measure_card() -> dict[str, Any]:
+def check_and_measure_gpu() -> dict[str, Any]:
     """Before the model is loaded, while there is room. Returns the profile's `gpu` section."""
-    from ..selfcheck import failed_kernels, measure_card  # A CPU has no use for it, and may lack Triton.
+    from ..selfcheck import failed_kernels, measure_gpu  # A CPU has no use for it, and may lack Triton.
 
     for index in range(torch.cuda.device_count()):
         device = torch.device("cuda", index)
@@ -29,6 +29,6 @@ def check_and_measure_card() -> dict[str, Any]:
                 f"their measurements would be wrong: {', '.join(failed)}. `halfbyte selfcheck` has the details. "
                 "Try another version of Triton, or set CUDA_VISIBLE_DEVICES= to calibrate on the CPU."
             )
-    card: dict[str, Any] = measure_card(torch.device("cuda", 0))
+    gpu: dict[str, Any] = measure_gpu(torch.device("cuda", 0))
     torch.cuda.empty_cache()
-    return card
+    return gpu

@@ -1,4 +1,4 @@
-"""The matrix products of one pass through one layer, with their operands rounded as the pass says."""
+"""The matmuls of one pass through one layer, with their operands rounded as the pass says."""
 
 import zlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..formats import Quantized, quantize
 from ..formats.base import as_rows
-from ..linear import Recipe, matmul, round_activations, rounded_product
+from ..linear import Recipe, matmul, round_activations, rounded_matmul
 from ..products import grouped_packed_matmul, packed_matmul
 from .precision import BF16, Noise, Precision, activation_amax
 from .weights import LayerWeights, Matrix
@@ -20,7 +20,7 @@ UNQUANTIZED = Recipe("bf16")
 
 class Probe(Protocol):
     def __call__(self, matrix: Matrix, x: Tensor) -> list[Tensor] | None:
-        """Sees each product. May answer with a leaf for each sequence, to stand in for the weight."""
+        """Sees each matmul. May answer with a leaf for each sequence, to stand in for the weight."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Dispatch:
 
 
 @dataclass
-class Products:
+class Matmuls:
     """Without `weights`, no matrix is known, and so nothing is rounded."""
 
     weights: LayerWeights | None = None
     precision: Precision = BF16
     calls: Tensor | None = None  # For each token, the forward call whose per-tensor scale it shares.
     probe: Probe | None = None
-    packs: bool = False  # Whether NVFP4 products run on packed operands.
+    packs: bool = False  # Whether NVFP4 matmuls run on packed operands.
     exact: bool = False  # Sum in float64, so that a row's result can't depend on the other rows.
     seed: int = 0
 
@@ -70,11 +70,11 @@ class Products:
             # Projections that share an input, such as gate and up, share its error too.
             if self._last_input is None or self._last_input[0] is not x:
                 self._last_input = x, self._round(matrix, rows, None)
-            y = self._product(matrix, rows, self._last_input[1], None)
+            y = self._matmul(matrix, rows, self._last_input[1], None)
         return y.view(*x.shape[:-1], len(weight))
 
     def grouped(self, x: Tensor, stack: Tensor, dispatch: Dispatch, dispatched: bool) -> Iterator[Tensor]:
-        """Each chosen expert's product. `x` has a row for each token, unless it is `dispatched` already."""
+        """Each chosen expert's matmul. `x` has a row for each token, unless it is `dispatched` already."""
 
         def by_expert(rows: Tensor) -> Iterator[Tensor]:
             if dispatched:
@@ -99,9 +99,9 @@ class Products:
             for expert, rows, tokens in parts:
                 matrix = self.find(stack[expert])
                 assert matrix is not None
-                yield self._product(matrix, next(originals) if originals else rows, rows, tokens)
+                yield self._matmul(matrix, next(originals) if originals else rows, rows, tokens)
 
-    def _product(self, matrix: Matrix, x: Tensor, x_rounded: Tensor, tokens: Tensor | None) -> Tensor:
+    def _matmul(self, matrix: Matrix, x: Tensor, x_rounded: Tensor, tokens: Tensor | None) -> Tensor:
         """`tokens` gives each row's index in the flattened batch, unless they are all there in order."""
         rounding, weight = self.precision.weights, matrix.weight
         rounded = self.weights.rounded(matrix, rounding) if self.weights and rounding else weight
@@ -123,7 +123,7 @@ class Products:
         if self.exact:
             return (x_rounded.double() @ rounded.double().T).to(x.dtype)
         if x.requires_grad or weight.requires_grad:
-            return rounded_product(x, weight, x_rounded, rounded, recipe)
+            return rounded_matmul(x, weight, x_rounded, rounded, recipe)
         return matmul(x_rounded, rounded.to(x.dtype).T)
 
     def _round(self, matrix: Matrix, x: Tensor, tokens: Tensor | None) -> Tensor:

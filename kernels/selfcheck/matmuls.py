@@ -1,4 +1,4 @@
-"""The packed products against float64 products of the twin's dequantized values."""
+"""The packed matmuls against float64 matmuls of the reference's dequantized values."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ RAGGED = (([1], 1, 1), ([16], 77, 1001), ([131], 77, 1001))
 GROUPED_RAGGED = (([0, 0, 7], 77, 1001), ([150, 0, 1], 77, 1001))
 
 
-def compare_product(device: torch.device, grouped: bool, thorough: bool) -> str | None:
+def compare_matmul(device: torch.device, grouped: bool, thorough: bool) -> str | None:
     """The first difference beyond rounding, in words, or None."""
     quick, ragged = (GROUPED_QUICK, GROUPED_RAGGED) if grouped else (QUICK, RAGGED)
     generator = torch.Generator().manual_seed(0)
@@ -39,7 +39,7 @@ def compare_product(device: torch.device, grouped: bool, thorough: bool) -> str 
 
 
 def beyond_rounding(result: Tensor, x: Quantized, w: Quantized, counts: Sequence[int]) -> Tensor:
-    """Where a float32 product is wrong. NaN is."""
+    """Where a float32 matmul is wrong. NaN is."""
     experts = w.dequantize().double().view(len(counts), *w.shape[-2:])
     pairs = list(zip(torch.split(x.dequantize().double(), list(counts)), experts, strict=True))
     exact = torch.cat([tokens @ expert.T for tokens, expert in pairs])

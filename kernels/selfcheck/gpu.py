@@ -11,15 +11,15 @@ from ..formats import quantize
 from ..products import packed_matmul
 from .timing import copy_bytes_per_s, large_input, seconds_per_call, time_quantizer
 
-SIDE = 8192  # Of the square products.
+SIDE = 8192  # Of the square matmuls.
 FIRST_WITH_FP8, FIRST_WITH_FP4 = (8, 9), (10, 0)
 
 
-def measure_card(device: torch.device | str) -> dict[str, Any]:
-    """Takes a few seconds and about 1 GB. A rate is None where the card has no such instructions."""
+def measure_gpu(device: torch.device | str) -> dict[str, Any]:
+    """Takes a few seconds and about 1 GB. A rate is None where the GPU has no such instructions."""
     with torch.cuda.device(device), torch.random.fork_rng([device]):
-        card = torch.cuda.get_device_properties(device)
-        capability = card.major, card.minor
+        gpu = torch.cuda.get_device_properties(device)
+        capability = gpu.major, gpu.minor
         memory_bytes_per_s = copy_bytes_per_s(large_input())
         _, quantize_bytes_per_s = time_quantizer(large_input(), partial(quantize, format="nvfp4"))
         a, b = torch.randn(2, SIDE, SIDE, dtype=torch.bfloat16, device="cuda")
@@ -29,16 +29,16 @@ def measure_card(device: torch.device | str) -> dict[str, Any]:
             "fp4_tflops": _fp4_tflops(a, b) if capability >= FIRST_WITH_FP4 else None,
         }
     return {
-        "name": card.name,
-        "memory_gib": round(card.total_memory / 2**30, 1),
+        "name": gpu.name,
+        "memory_gib": round(gpu.total_memory / 2**30, 1),
         "memory_tb_per_s": round(memory_bytes_per_s / 1e12, 3),
         **rates,
         "quantize_tb_per_s": round(quantize_bytes_per_s / 1e12, 3),
     }
 
 
-def _tflops(product: Callable[[], object]) -> float:
-    return round(2 * SIDE**3 / seconds_per_call([product] * 2) / 1e12, 1)
+def _tflops(matmul: Callable[[], object]) -> float:
+    return round(2 * SIDE**3 / seconds_per_call([matmul] * 2) / 1e12, 1)
 
 
 def _fp8_tflops(a: Tensor, b: Tensor) -> float:
@@ -47,7 +47,7 @@ def _fp8_tflops(a: Tensor, b: Tensor) -> float:
 
 
 def _fp4_tflops(a: Tensor, b: Tensor) -> float:
-    """The vendor's product, like the other rates, or ours where this build of torch lacks that."""
+    """The vendor's matmul, like the other rates, or ours where this build of torch lacks that."""
     x, w = quantize(a, "nvfp4"), quantize(b, "nvfp4")
     x_data, w_data = (each.data.view(torch.float4_e2m1fn_x2) for each in (x, w))
     # cuBLAS expects the scales in another order, which changes its result but not its time.
