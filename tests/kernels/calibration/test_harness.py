@@ -97,6 +97,12 @@ def test_each_routed_expert_is_rounded_alone_and_the_last_layers_are_spared(devi
     assert_same_logits(score(model, rollouts, Precision(NVFP4, bf16_last_fraction=0.3)), by_hand, rollouts)
 
 
+def test_the_sampler_keeps_a_soft_cap_on_attention(device, rollouts):
+    model = tiny_model("gemma2", attn_logit_softcapping=0.1, initializer_range=0.2).to(device)
+    sampler, trainer = (score(model, rollouts, side=side) for side in ("sampler", "trainer"))
+    torch.testing.assert_close(sampler, trainer, rtol=1e-3, atol=1e-3)
+
+
 def test_the_inputs_of_both_expert_matmuls_are_rounded(device):
     model = tiny_model("granitemoe").to(device)
     experts, seen = model.model.layers[0].block_sparse_moe.experts, []
