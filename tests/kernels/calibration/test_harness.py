@@ -98,8 +98,8 @@ def test_each_routed_expert_is_rounded_alone_and_the_last_layers_are_spared(devi
 
 
 def test_the_sampler_keeps_a_soft_cap_on_attention(device, rollouts):
-    model = tiny_model("gemma2", attn_logit_softcapping=0.1, initializer_range=0.2).to(device)
-    sampler, trainer = (score(model, rollouts, side=side) for side in ("sampler", "trainer"))
+    harness = Harness(tiny_model("gemma2", attn_logit_softcapping=0.1, initializer_range=0.2).to(device))
+    sampler, trainer = (score(harness, rollouts, side=side) for side in ("sampler", "trainer"))
     torch.testing.assert_close(sampler, trainer, rtol=1e-3, atol=1e-3)
 
 
