@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Moe
 
 from halfbyte.kernels.calibration import calibrate
 
-# The cap is on PyTorch's allocator, and a real card also holds CUDA's context.
+# The cap is on PyTorch's allocator, and a real GPU also holds CUDA's context.
 CONTEXT_GB = 0.8
 
 

@@ -56,7 +56,7 @@ def about_length(run: Run, config: Config) -> Iterator[Finding]:
 
 def grown_by(run: Run, config: Config) -> Values:
     """How much longer than at the first step `length_growth` makes responses, at each step that is fitted."""
-    steps = run.steps[settled(run, config)] * float(config.sync_interval if run.counts_pushes else 1)
+    steps = run.steps[settled(run, config)] * float(config.sync_interval if run.counts_syncs else 1)
     return 1 + (config.length_growth - 1) * np.clip((steps - 1) / max(1, config.steps - 1), 0, 1)
 
 

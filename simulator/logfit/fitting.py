@@ -221,7 +221,7 @@ def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
 def _curves(run: Run, config: Config) -> dict[str, list[Any]]:
     """A long log's points are means of runs of steps, since picking steps would alias long and short ones."""
     points = min(len(run.steps), MAX_POINTS)
-    scale = config.sync_interval if run.counts_pushes else 1
+    scale = config.sync_interval if run.counts_syncs else 1
     return {"step": [int(steps[-1]) * scale for steps in np.array_split(run.steps, points)]} | {
         field: [_mean_or_none(part) for part in np.array_split(values, points)]
         for field, values in run.series.items()

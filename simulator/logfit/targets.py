@@ -77,7 +77,7 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
     if steps_s is not None and waits_s is not None and "train_s" in series:
         accounted_s = waits_s + series["train_s"]
         rest = typical(
-            _by_sync_interval(steps_s - accounted_s, 1 if run.counts_pushes else config.sync_interval)
+            _by_sync_interval(steps_s - accounted_s, 1 if run.counts_syncs else config.sync_interval)
         )
         if rest:  # The timers show exactly which steps saved a checkpoint or ran a validation.
             targets["unexplained_s"], targets["waiting_s"] = rest, mean(waits_s)

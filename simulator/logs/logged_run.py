@@ -31,10 +31,10 @@ class Run:
     notes: list[str]
     files: list[dict[str, Any]]
     is_asynchronous: bool  # Shown to be. A log may show neither this nor the opposite.
-    counts_pushes: bool  # One logged step is all the trainer steps between two weight syncs.
+    counts_syncs: bool  # One logged step is all the trainer steps between two weight syncs.
 
     def per_trainer_step(self, sync_interval: int) -> "Run":
-        if not self.counts_pushes:
+        if not self.counts_syncs:
             return self
         scale = {field: sync_interval if field in TRAINER_TIMES else 1 for field in self.series}
         note = (
@@ -93,7 +93,7 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
         notes=notes,
         files=[_describe_file(reading) for reading in readings],
         is_asynchronous=meaning.is_asynchronous,
-        counts_pushes=meaning.counts_syncs,
+        counts_syncs=meaning.counts_syncs,
     )
 
 

@@ -45,7 +45,7 @@ class TimeConstants:
     )
     switch_s: float = tuned(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
     switch_s_per_parameter: float = tuned(2e-11, 3, "More of it for offloading and reloading each parameter")
-    push_network_share: float = constant(
+    sync_network_share: float = constant(
         0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
     )
     pack_s_per_byte: float = tuned(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a weight sync")

@@ -137,7 +137,7 @@ class Roofline:
     def transfer_s(self) -> float:
         """A broadcast takes about as long for one receiver as for many."""
         sent = self.sampler if self.config.quantize_on == "trainer" else FORMATS["bf16"]
-        link_bytes_per_s = self.gpu.network_gb_per_s * 1e9 * self.constants.push_network_share
+        link_bytes_per_s = self.gpu.network_gb_per_s * 1e9 * self.constants.sync_network_share
         return weight_bytes(self.config, sent) / link_bytes_per_s
 
     def _flops_per_s(self, format_: Format) -> float:

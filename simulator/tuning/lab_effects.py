@@ -51,9 +51,11 @@ def measure_effects(start: Constants) -> Constants:
     def residuals(deviations: NDArray[np.float64]) -> NDArray[np.float64]:
         constants, errors = constants_at(deviations), [deviations]
         for family in dict.fromkeys(loss.family for loss in losses):
-            own = [loss for loss in losses if loss.family == family]
-            shape = np.array([_relative_loss(each.config, constants) / each.standard_error for each in own])
-            measured = np.array([each.mean / each.standard_error for each in own])
+            members = [loss for loss in losses if loss.family == family]
+            shape = np.array(
+                [_relative_loss(each.config, constants) / each.standard_error for each in members]
+            )
+            measured = np.array([each.mean / each.standard_error for each in members])
             errors.append(measured - shape * (shape @ measured) / (shape @ shape))  # At the best base.
         return np.concatenate(errors)
 

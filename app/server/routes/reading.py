@@ -30,7 +30,7 @@ router = APIRouter(prefix="/api")
 
 @router.post("/knobs", openapi_extra=config_body())
 async def knobs(request: Request) -> Response:
-    """The body is knobs in any spelling. The answer has their plain values, and facts on the user's own."""
+    """The body is knobs in any spelling. The answer has their plain values, and facts on custom parts."""
     config, _ = await compute(request, parse_config, await read_object(request))
     return _described(config)
 
@@ -38,8 +38,8 @@ async def knobs(request: Request) -> Response:
 @router.post("/model", openapi_extra=raw_body("A Hugging Face config.json", MODEL_EXAMPLE))
 async def model(request: Request) -> Response:
     """The answer is that of /api/knobs, for the model that the file describes."""
-    own = await compute(request, model_from_bytes, await read_body(request), "The file")
-    return _described(Config(model="custom", custom_model=own))
+    custom = await compute(request, model_from_bytes, await read_body(request), "The file")
+    return _described(Config(model="custom", custom_model=custom))
 
 
 @router.post("/lengths", openapi_extra=raw_body("A column of response lengths", "tokens\n812\n4096\n1530\n"))

@@ -111,7 +111,7 @@ def _asynchrony(draft: Draft) -> None:
         add("", "--max-weight-staleness", lag - 1)  # Batches are collected a step early.
     else:
         draft.lack(
-            "off_policy", "--max-weight-staleness counts pushes, so it matches only at sync_interval=1."
+            "off_policy", "--max-weight-staleness counts weight syncs, so it matches only at sync_interval=1."
         )
     if mode := {"in_flight": "in_place", "in_flight_recompute": "retract"}.get(config.sync_mode):
         add("", "--pause-generation-mode", mode)

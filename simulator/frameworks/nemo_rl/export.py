@@ -77,7 +77,7 @@ def _asynchrony(draft: Draft, put: Overrides) -> None:
     if config.staleness_rule == "queue":
         draft.lack("staleness_rule", "NeMo RL has no such queue, so it is exported as admit.")
     if config.sync_interval > 1:
-        draft.lack("sync_interval", "NeMo RL pushes every step.")
+        draft.lack("sync_interval", "NeMo RL syncs weights every step.")
 
 
 def _precision(draft: Draft, put: Overrides) -> None:

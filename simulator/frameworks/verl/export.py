@@ -96,12 +96,14 @@ def _asynchrony(draft: Draft, put: Overrides) -> None:
     if config.sync_interval > 1:
         draft.lack(
             "sync_interval",
-            "This trainer pushes every step. Only the experimental fully_async_policy takes "
+            "This trainer syncs weights every step. Only the experimental fully_async_policy takes "
             f"async_training.trigger_parameter_sync_step={config.sync_interval}.",
         )
     draft.express("sync_mode")
     if config.sync_mode != "in_flight_recompute":
-        draft.lack("sync_mode", "verl always prefills again after a push, as in_flight_recompute does.")
+        draft.lack(
+            "sync_mode", "verl always prefills again after a weight sync, as in_flight_recompute does."
+        )
 
 
 def _precision(draft: Draft, put: Overrides) -> None:
