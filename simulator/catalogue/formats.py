@@ -28,6 +28,9 @@ class Format(NamedTuple):
         """The peak rate of a matmul in this format, or None where the GPU must emulate it."""
         return gpu.tflops(self.compute)
 
+    def tflops(self, gpu: Gpu) -> float:
+        return self.native_tflops(gpu) or gpu.bf16_tflops
+
 
 FORMATS = {
     "bf16": Format("BF16", BF16_BYTES, None, None, "BF16"),

@@ -85,6 +85,10 @@ class Config(StabilizerKnobs):
         return round(self.bf16_last_fraction * layers) / layers
 
     @property
+    def active_correction(self) -> str:
+        return self.rollout_correction if self.sampler_precision.activation_bits == 4 else "none"
+
+    @property
     def explicit(self) -> dict[str, Any]:
         """The knobs that were set, which is all that a link lists."""
         return self.model_dump(exclude_unset=True)

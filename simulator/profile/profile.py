@@ -74,9 +74,8 @@ class Profile(BaseModel):
     run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
     # In a fit that copied the shipped terms, their digest, since they change between releases.
     shipped_terms: Text | None = None
-    details: dict[Text, JsonValue] | None = (
-        None  # For plots. No result depends on them, so links leave them out.
-    )
+    # For plots. No result depends on them, so links leave them out.
+    details: dict[Text, JsonValue] | None = None
 
     @property
     def factors(self) -> Factors:

@@ -3,12 +3,11 @@
 from typing import Any
 
 from ..catalogue.formats import FORMATS
-from ..catalogue.gpus import GIB
 from ..config import Config
 from ..profile import Profile, shipped_profile
 from ..stability.dynamics import jitter_share
 from ..throughput.fitted_run import is_near
-from ..throughput.layout import Layout, trainer_bytes_per_gpu
+from ..throughput.layout import Layout, describe_shortage, trainer_has_room
 from .custom_remarks import custom_warnings
 from .ranges import coverage_warnings
 
@@ -50,10 +49,9 @@ def _about_hardware(config: Config, layout: Layout) -> list[str]:
         found.append(
             f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle."
         )
-    if (state_bytes := trainer_bytes_per_gpu(config, layout)) > gpu.memory_bytes:
+    if not trainer_has_room(config, layout):
         found.append(
-            f"The trainer needs {state_bytes / GIB:,.0f} GiB of memory per GPU for weights and optimizer state, "
-            f"and has {gpu.memory_gib:.0f}. A real one would offload, and be slower than shown."
+            f"{describe_shortage(config, layout)} A real one would offload, and be slower than shown."
         )
     return found
 
@@ -160,11 +158,8 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {
         "shipped": is_shipped,
-        "custom": None
-        if is_shipped
-        else profile.model_dump(
-            exclude={"details"}, exclude_none=True
-        ),  # So that a saved result can be run again.
+        # So that a saved result can be run again.
+        "custom": None if is_shipped else profile.model_dump(exclude={"details"}, exclude_none=True),
         "sensitivity": "measured" if measured else "fitted",
         "notes": notes,
     }

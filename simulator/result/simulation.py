@@ -43,9 +43,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    config, layout, timing, mismatch, stability, weighted_kl, summary, weighted_kl_by_step = predict(
-        config, profile
-    )
+    config, layout, timing, mismatch, stability, weighted_kl, summary, kl_by_step = predict(config, profile)
     summary = summary | {
         "speedup": _speedup(config, profile, timing, config.placement),
         "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
@@ -54,7 +52,7 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "step": np.arange(1, config.steps + 1),
         **timing.series,
         "kl": mismatch.kl,
-        **{f"mismatch_{cause}": values for cause, values in weighted_kl_by_step.items()},
+        **{f"mismatch_{cause}": values for cause, values in kl_by_step.items()},
         **stability.series,
     }
     return {

@@ -34,10 +34,8 @@ def make_axis(name: object, config: Config) -> Axis:
         label, ticks = "Precision", _precisions(config)
     else:
         knob = KNOBS[name]
-        label, ticks = (
-            knob.label + (f", {knob.unit}" if knob.unit else ""),
-            _ticks(name, knob, _current_values(config)),
-        )
+        label = knob.label + (f", {knob.unit}" if knob.unit else "")
+        ticks = _ticks(name, knob, _current_values(config))
     return {"name": name, "label": label, "ticks": ticks}
 
 

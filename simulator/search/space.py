@@ -23,9 +23,7 @@ class Point:
     key: tuple[Any, ...]
     values: Changes = field(compare=False)  # Of every free knob.
     changes: Changes = field(compare=False)  # Those that differ from the start's.
-    knobs: Changes = field(
-        compare=False
-    )  # What to set on the start: the changes, and what could follow them.
+    knobs: Changes = field(compare=False)  # To set on the start: the changes, and what could follow them.
     config: Config = field(compare=False)
     inactive: Collection[str] = field(compare=False)
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Config
-from ..config.corrections import active_correction
 from ..profile import Profile, Terms, shipped_profile
 from ..throughput.timing import Timing
 from .constants import MISMATCH, MismatchConstants
@@ -92,11 +91,9 @@ class Causes:
         """
         engine_kl, routing_kl = self.constants.engine_kl, self.constants.routing_kl
         fp16_share = Terms(shipped_profile()).ratio("fp16.floor_kl", "floor.kl")
-        finer = [
-            fp16_share if name == "fp16" else 1.0
-            for name in (self.config.rollout_format, self.config.train_format)
-        ]
-        return engine_kl * sum(finer) / 2, routing_kl * sum(finer) / 2 if self.flips_routes else 0.0
+        formats = (self.config.rollout_format, self.config.train_format)
+        share = sum(fp16_share if name == "fp16" else 1.0 for name in formats) / 2
+        return share * engine_kl, share * routing_kl if self.flips_routes else 0.0
 
     def weights_kl(self) -> tuple[float, float]:
         """Equal weights round equally, so their error cancels. Errors of different formats add."""
@@ -147,7 +144,7 @@ class Causes:
         return measured * self._recipe_factor(self.trainer.weights, "weights")
 
     def _corrected_activations_kl(self) -> float:
-        name, correction = self.sampler.activations, active_correction(self.config)
+        name, correction = self.sampler.activations, self.config.active_correction
         kl = self._error_kl(name, "activations")
         if correction == "none":
             return kl

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ..catalogue.formats import BF16_BYTES, FORMATS, Format
 from ..catalogue.models import Matrices
 from ..config import Config
-from ..config.corrections import RESIDUAL_SHARES, active_correction
 from ..config.coverage import quantized_parameters, quantized_share, weight_bytes
 from ..profile.factors import NO_FACTORS, Factors
 from .constants import TIME, TimeConstants
@@ -21,6 +20,8 @@ BACKWARD_PASSES = 2
 PASSES = FORWARD_PASSES + BACKWARD_PASSES
 # Quantizer passes over a matmul's inputs that a backward mode adds.
 BACKWARD_QUANTIZATIONS = {"bf16": 0, "dequantized": 1, "quantized": 3}
+# A correction's matmul, over the main one: half of the channels, 2:4 sparsity, a quarter of the blocks.
+RESIDUAL_SHARES = {"none": 0.0, "quads": 0.5, "resq": 0.5, "outlier_fallback": 0.25}
 
 
 def estimate_costs(
@@ -52,7 +53,7 @@ class Roofline:
         self.moe_layers = (
             self.model.layers - self.model.experts.dense_first_layers if self.model.experts else 0
         )
-        self.residual_share = RESIDUAL_SHARES[active_correction(config)]
+        self.residual_share = RESIDUAL_SHARES[config.active_correction]
 
     def decode_s(self) -> NDArray[np.float64]:
         """Kernels run one after another, so each kind of matmul meets its own roofline."""
@@ -141,8 +142,7 @@ class Roofline:
         return weight_bytes(self.config, sent) / link_bytes_per_s
 
     def _flops_per_s(self, format_: Format) -> float:
-        tflops = format_.native_tflops(self.gpu) or self.gpu.bf16_tflops
-        return tflops * 1e12 * self.constants.compute_share
+        return format_.tflops(self.gpu) * 1e12 * self.constants.compute_share
 
     def _matmul_s_per_token(self, matrices: Matrices, format_: Format, residual_share: float = 0) -> float:
         share = quantized_share(self.config, format_, matrices)

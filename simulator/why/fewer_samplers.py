@@ -18,21 +18,16 @@ class FewerSamplers(TypedDict):
 def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
     """None where there are no samplers to spare: colocated, too few for the model, or the trainer is short."""
     config = run.config
-    if (
-        config.placement == "colocated"
-        or config.sampler_gpus == 1
-        or not trainer_has_room(config, run.layout)
-    ):
+    is_split = config.placement == "split"
+    if not is_split or config.sampler_gpus == 1 or not trainer_has_room(config, run.layout):
         return None
     kept = config.sampler_gpus // 2
     what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}
     try:
-        ratio = (
-            time_run(config.replace(**what_if), profile.factors).summary["tokens_per_s"]
-            / run.summary["tokens_per_s"]
-        )
+        smaller = time_run(config.replace(**what_if), profile.factors)
     except InputError:
         return None
+    ratio = smaller.summary["tokens_per_s"] / run.summary["tokens_per_s"]
     sentence = (
         f"With {kept} of the {config.sampler_gpus} sampler GPUs and the same trainer, throughput would change by "
         f"{ratio - 1:+.0%}, and that per GPU by {ratio * config.gpus / (run.layout.trainer_gpus + kept) - 1:+.0%}."

@@ -10,7 +10,7 @@ from ..catalogue.gpus import Gpu
 from ..catalogue.models import Matrices
 from ..config import Config
 from ..config.coverage import quantized_share
-from ..throughput.costs import BACKWARD_PASSES, FORWARD_PASSES
+from ..throughput.costs import FORWARD_PASSES, PASSES
 from ..throughput.engine.inputs import Costs
 from ..throughput.timing import Timing
 from ..throughput.workload import draw_workload
@@ -18,7 +18,7 @@ from ..throughput.workload import draw_workload
 
 def peak_speedup(gpu: Gpu, format_: Format, decodes: bool) -> tuple[float, str]:
     """Decoding can be bound by arithmetic or by reading weights, and training only by arithmetic."""
-    arithmetic, reading = _tflops(gpu, format_) / gpu.bf16_tflops, BF16_BYTES / format_.bytes_per_weight
+    arithmetic, reading = format_.tflops(gpu) / gpu.bf16_tflops, BF16_BYTES / format_.bytes_per_weight
     return (
         (reading, "in reading weights") if decodes and reading > arithmetic else (arithmetic, "in arithmetic")
     )
@@ -28,17 +28,14 @@ def sampler_levels(
     config: Config, timing: Timing, bf16: Costs, uncorrected: Costs, costs: Costs
 ) -> Iterator[tuple[str, float]]:
     """For one decode iteration, at the mean batch and context of `timing`, the run in BF16."""
-    format_, gpu, all_matrices = (
-        config.sampler_precision,
-        config.gpu_figures,
-        config.model_shape.matrices,
-    )
+    format_, gpu = config.sampler_precision, config.gpu_figures
+    all_matrices = config.model_shape.matrices
     batch = max(1, round(timing.usage.mean_batch_sequences))
 
     def ideal_s(matrices: Matrices, held_in: Format) -> float:
         """In proportion only: the textbook roofline, at the datasheet's rates."""
         read = (1 - (1 - matrices.active_share) ** batch) * held_in.bytes_per_weight / gpu.memory_tb_per_s
-        return matrices.parameters * max(read, 2 * batch * matrices.active_share / _tflops(gpu, held_in))
+        return matrices.parameters * max(read, 2 * batch * matrices.active_share / held_in.tflops(gpu))
 
     before, after = (
         np.array([ideal_s(each, held_in) for each in all_matrices]) for held_in in (FORMATS["bf16"], format_)
@@ -70,7 +67,7 @@ def trainer_levels(config: Config, timing: Timing, bf16: Costs, costs: Costs) ->
     ).item()
     yield "coverage", 1 / (1 - saved)
     if config.backward != "quantized":
-        yield "backward", 1 / (1 - saved * FORWARD_PASSES / (FORWARD_PASSES + BACKWARD_PASSES))
+        yield "backward", 1 / (1 - saved * FORWARD_PASSES / PASSES)
     yield "fixed_work", bf16.train_s_per_token / costs.train_s_per_token
 
     tokens = config.prompt_tokens + _lengths(config, timing)
@@ -80,10 +77,6 @@ def trainer_levels(config: Config, timing: Timing, bf16: Costs, costs: Costs) ->
         return float(each.train_fixed_s + config.batch_size * config.group_size * rollout_s)
 
     yield "trainer_attention", step_s(bf16) / step_s(costs)
-
-
-def _tflops(gpu: Gpu, format_: Format) -> float:
-    return format_.native_tflops(gpu) or gpu.bf16_tflops
 
 
 def _lengths(config: Config, timing: Timing) -> NDArray[np.float64]:

@@ -15,11 +15,8 @@ figure = partial(Knob, "GPU")
 tflops = partial(figure, bounds=(1e-3, 1e6), unit="TFLOPS")
 link = partial(figure, bounds=(0.01, 1e5), unit="GB/s")
 
-PCIE_LINKS = {
-    "nvlink_gb_per_s": 32,
-    "network_gb_per_s": 25,
-    "nvlink_domain_gpus": 8,
-}  # PCIe 4.0 x16, assumed.
+# PCIe 4.0 x16, assumed.
+PCIE_LINKS = {"nvlink_gb_per_s": 32, "network_gb_per_s": 25, "nvlink_domain_gpus": 8}
 
 
 class CustomGpu(CustomTable):
@@ -77,7 +74,7 @@ class CustomGpu(CustomTable):
 
 
 def preset_named(gpu_name: str) -> Gpu | None:
-    """The presets are SXM parts, so a PCIe or NVL GPU of the same name is another."""
+    """The presets are SXM parts, so a PCIe or NVL part of the same name is another."""
     words = re.split(r"[^a-z0-9]+", gpu_name.lower())
     if "pcie" in words or "nvl" in words:
         return None
