@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 from ..config import MAX_GPUS, Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, quote, refuse
-from ..profile import Profile, shipped_profile
+from ..profile import Profile, Terms, shipped_profile
 from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_has_room
 from .answer import Answer, Found, describe_trial, make_answer
 from .confirm import Confirmation, confirm_finalists
@@ -67,6 +67,9 @@ def stream_search(
     profile, goal = profile or shipped_profile(), goal or Goal()
     config = config.with_local_gpu(profile)
     space = Space(config, fix, only)
+    home = config.replace(**space.home)
+    for quantizer in filter(None, (home.sampler_precision.weights, home.trainer_precision.weights)):
+        Terms(profile).value(f"{quantizer}.weights_kl")  # Refuses to set out from an unmeasured format.
     if goal.objective == "time_to_reward" and goal.target_reward is None:
         goal = goal.model_copy(update={"target_reward": _usual_target(config, profile)})
     record = Trials(goal, profile)

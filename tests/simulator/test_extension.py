@@ -54,10 +54,12 @@ from halfbyte.simulator.why.candidates import candidate_changes
 start = Config(gpu="x1", steps=8, batch_size=4, group_size=2)
 new = start.replace(rollout_format="e3m2", train_format="e3m2", new_switch=True)
 unmeasured = start.replace(rollout_format="e2m3", train_format="e2m3")
-try:
-    refusal = simulate(unmeasured) and None
-except InputError as error:
-    refusal = str(error)
+refusals = []
+for tool in (simulate, search, explain):
+    try:
+        tool(unmeasured)
+    except InputError as error:
+        refusals.append(str(error))
 shipped = shipped_profile().model_dump()
 terms = {name.replace("mxfp8", "e2m3"): value for name, value in shipped["terms"].items()}
 print(json.dumps({
@@ -66,9 +68,9 @@ print(json.dumps({
     "stand_in": simulate(new.replace(rollout_format="mxfp8", train_format="mxfp8")),
     "calibrated": simulate(unmeasured, parse_profile(shipped | {"terms": terms})),
     "dense": simulate(new.replace(model="qwen3-8b")),
-    "refusal": refusal,
+    "refusals": refusals,
     "searched": Space(start).choices,
-    "best": search(start, only={"rollout_format": ["e3m2", "e2m3"]}, trials=12)["best"]["config"],
+    "best": search(new, only={"rollout_format": ["e3m2", "e2m3"]}, trials=12)["best"]["config"],
     "candidates": candidate_changes(start, plan_layout(start)),
     "why": explain(new),
     "unsupported": [export(new, name)["unsupported"] for name in ("verl", "nemo-rl", "miles")],
@@ -93,7 +95,7 @@ def test_a_new_format_takes_its_stand_ins_errors_and_says_so(extended):
 
 
 def test_a_format_without_a_stand_in_is_refused_until_it_is_calibrated(extended):
-    assert "halfbyte calibrate --full --formats e2m3" in extended["refusal"]
+    assert ["calibrate --full --formats e2m3" in refusal for refusal in extended["refusals"]] == [True] * 3
     assert extended["calibrated"]["summary"]["kl"] == pytest.approx(
         extended["new"]["summary"]["kl"], rel=0.02
     )
