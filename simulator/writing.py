@@ -87,6 +87,6 @@ def write_atomically(path: str | Path, text: str) -> None:
             with safer.open(path, "wb", temp_file=draft) as file:
                 file.write(text.encode())
                 file.flush()
-                os.fsync(file.fileno())
+                os.fsync(file.fileno())  # type: ignore[attr-defined]
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from None

@@ -59,14 +59,17 @@ def scaled(factors: Factors, names: Sequence[str], by: float) -> Factors:
 
 
 def find_root(miss: Callable[[float], float], low: float, high: float) -> float:
-    """Of a rising function, to within TOLERANCE of its value; the nearer end if there is none between them."""
-    from scipy.optimize import brentq  # Here, or it would slow the start of every command.
-
-    if miss(low) >= 0 or miss(high) <= 0:
-        return low if miss(low) >= 0 else high
-
-    def rounded_miss(point: float) -> float:
-        """The engine is too rough for a closer match, and each trial is a whole run of it."""
-        return 0.0 if low < point < high and abs(miss(point)) < TOLERANCE else miss(point)
-
-    return float(brentq(rounded_miss, low, high, maxiter=2 * MAX_ROUNDS, disp=False))
+    """Of a rising function with kinks, by the Illinois method; the nearer end if there is none between them."""
+    below, above = miss(low), miss(high)
+    if below >= 0 or above <= 0:
+        return low if below >= 0 else high
+    moved = 0
+    for _ in range(2 * MAX_ROUNDS):
+        middle = (low * above - high * below) / (above - below)
+        if abs(value := miss(middle)) < TOLERANCE:
+            break
+        if value < 0:
+            low, below, above, moved = middle, value, above / 2 if moved < 0 else above, -1
+        else:
+            high, above, below, moved = middle, value, below / 2 if moved > 0 else below, 1
+    return middle

@@ -18,7 +18,7 @@ SCHEDULES = {
     "colocated": {"placement": "colocated"},
     "one step off": {"off_policy": 1},
     "four steps off": {"off_policy": 4},
-    "rare pushes": {"off_policy": 4, "sync_interval": 4, "sync_mode": "drain"},
+    "rare weight syncs": {"off_policy": 4, "sync_interval": 4, "sync_mode": "drain"},
     "colocated with a lag": {"placement": "colocated", "off_policy": 2},
 }
 TIMERS = ["step_time_s", "generation_s", "train_s", "sync_s", "kl"]
@@ -166,7 +166,7 @@ def test_a_factor_far_from_one_is_a_finding():
     summary = predict(config).summary
     report = fit(f"sync_s,train_s\n{4 * summary['sync_s']},{1.1 * summary['train_s']}\n", config).report
     (warning,) = report["warnings"]
-    assert "pushes take 4 times the usual" in warning
+    assert "weight syncs take 4 times the usual" in warning
     assert "doesn't describe the run" in warning
 
 
