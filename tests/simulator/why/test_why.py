@@ -109,7 +109,7 @@ def test_the_staleness_limit_costs_the_samplers_nothing_under_drop():
 def test_work_that_is_made_slow_becomes_the_bottleneck(work, factors):
     bottleneck = part("bottleneck", with_factors(**factors))
     assert bottleneck["work"] == work
-    assert work in bottleneck["sentence"].lower()
+    assert work.replace("pushes", "weight syncs") in bottleneck["sentence"].lower()
     assert 1.7 < bottleneck["if_halved"][0]["throughput_ratio"] < 2.1
 
 
