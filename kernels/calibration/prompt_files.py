@@ -34,7 +34,7 @@ BETWEEN_RECORDS = re.compile(r"(?:[\s,]+|(?:#|//|```).*)*")
 RECORD_START = re.compile(r'\{\s*"|\[\s*[{"\]]')
 
 # A byte that is not UTF-8 is Windows-1252. Guessing one encoding for a file lets a stray byte garble all of it.
-codecs.register_error("as_cp1252", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
+codecs.register_error("as_cp1252", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[union-attr]
 
 
 def read_prompts(path: Path, warn: Callable[[str], None]) -> list[Prompt]:

@@ -8,7 +8,7 @@ interpreter.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
 from .. import elements
-from .jit import jit, tl
+from .jit import Kernel, jit, tl
 
 FLOAT32_MAX = tl.constexpr(elements.FLOAT32_MAX)
 FLOAT32_EXPONENT_MASK = tl.constexpr(elements.FLOAT32_EXPONENT_MASK)
@@ -116,4 +116,7 @@ def _decode(codes, BITS: tl.constexpr, MANTISSA_BITS: tl.constexpr, MIN_EXPONENT
     return as_float(bits | ((codes >> (BITS - 1)) << 31))
 
 
-CODERS = {elements.E2M1: (encode_e2m1, decode_e2m1), elements.E4M3: (encode_e4m3, decode_e4m3)}
+CODERS: dict[elements.Element, tuple[Kernel, Kernel]] = {
+    elements.E2M1: (encode_e2m1, decode_e2m1),
+    elements.E4M3: (encode_e4m3, decode_e4m3),
+}
