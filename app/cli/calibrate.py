@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Column, Table
 
 from halfbyte.simulator import Config, InputError, Profile, make_link
 from halfbyte.simulator.config.scenarios import NVFP4_RECIPE
@@ -16,7 +15,7 @@ from halfbyte.simulator.profile import shipped_profile
 
 from .options import Json, ProgressLines, needing_torch, print_json, refusals
 from .progress import print_progress, progress_bar
-from .report import print_changes, print_warnings, stderr, stdout
+from .report import number_table, print_changes, print_warnings, stderr, stdout
 
 Report = Callable[[int, int, str], None]
 INTERRUPTED = 130
@@ -77,9 +76,7 @@ def calibrate(
 
 
 def _print_headlines(measured: dict[str, Any]) -> None:
-    table = Table(
-        "KL per token", *(Column(name, justify="right") for name in ("measured", "95% interval")), box=None
-    )
+    table = number_table("KL per token", "measured", "95% interval")
     for term, (low, high) in measured["details"]["intervals"].items():
         if HEADLINE.fullmatch(term):
             table.add_row(term, f"{measured['terms'][term]:.3g}", f"{low:.2g} to {high:.2g}")

@@ -5,7 +5,6 @@ import math
 from typing import Annotated, Any
 
 import typer
-from rich.table import Column, Table
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.lab.results import lab_result
@@ -14,7 +13,7 @@ from halfbyte.simulator.lab.setup import lab_config
 from .inputs import gather_inputs
 from .options import Json, ProgressLines, Settings, Source, needing_torch, print_json, refusals
 from .progress import print_progress, progress_bar
-from .report import figure, print_warnings, stdout
+from .report import figure, number_table, print_warnings, stdout
 
 ROWS = 10
 COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective_sample_share")
@@ -81,8 +80,8 @@ def _with_nulls(data: Any) -> Any:
 
 def _print_run(result: dict[str, Any]) -> None:
     series, summary = result["series"], result["summary"]
-    names = (Column(name.replace("_", " "), justify="right") for name in ("steps", *COLUMNS))
-    table, steps = Table(*names, box=None), len(series["step"])
+    table = number_table("steps", *(name.replace("_", " ") for name in COLUMNS))
+    steps = len(series["step"])
     stride = -(-steps // ROWS)
     for start in range(0, steps, stride):
         parts = [series[name][start : start + stride] for name in COLUMNS]

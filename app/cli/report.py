@@ -20,6 +20,13 @@ def print_warnings(warnings: Iterable[str], console: Console = stdout) -> None:
         console.print(f"Warning: {warning}", style="yellow")
 
 
+def number_table(labels: str, *numbers: str) -> Table:
+    """A column of labels, and columns of numbers, by their headings."""
+    return Table(
+        Column(labels, overflow="fold"), *(Column(name, justify="right") for name in numbers), box=None
+    )
+
+
 def print_result(result: Result, link: str) -> None:
     stdout.print(result["verdict"], style="bold")
     table = Table(Column(), Column(justify="right"), box=None, show_header=False)
@@ -47,9 +54,7 @@ def print_changes(outcome: dict[str, Any]) -> None:
         f"{len(notable)} of {len(changes)} terms changed by more than {NOTABLE_CHANGE:.0%}."
     )
     if notable:
-        table = Table(
-            "term", *(Column(name, justify="right") for name in ("shipped", "measured", "change")), box=None
-        )
+        table = number_table("term", "shipped", "measured", "change")
         for row in notable:
             change = f"{row['measured'] / row['shipped'] - 1:+.0%}" if row["shipped"] else "from 0"
             table.add_row(row["term"], figure(row["shipped"]), figure(row["measured"]), change)

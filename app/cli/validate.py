@@ -13,7 +13,7 @@ from halfbyte.simulator.validation.report import load_cases
 
 from .options import Json, ProfileFile, print_json, refusals
 from .progress import progress_bar
-from .report import figure, print_warnings, printable, stdout
+from .report import figure, number_table, print_warnings, printable, stdout
 
 SCHEMES = {"by_study": "study left out", "by_setup": "model and GPU left out"}
 NO_FIGURES = (
@@ -62,7 +62,7 @@ def _print_report(report: dict[str, Any]) -> None:
 
     held_out = report.get("cross_validated", {})
     headers = ("count", "tuned" if held_out else "value", *map(SCHEMES.get, held_out))
-    figures = Table("", *(Column(str(name), justify="right") for name in headers), box=None)
+    figures = number_table("", *map(str, headers))
     for name, entry in report["figures"].items():
         if entry["count"]:
             values = (_spell(each) for each in (entry, *(scheme[name] for scheme in held_out.values())))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Column, Table
 
 from halfbyte.simulator.config.files import files_read
 from halfbyte.simulator.errors import spell
@@ -19,7 +18,7 @@ from halfbyte.simulator.writing import Output
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
-from .report import stderr, stdout
+from .report import number_table, stderr, stdout
 
 TraceFile = Annotated[
     Path | None,
@@ -68,9 +67,7 @@ def _loss(content: bytes) -> str | None:
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:
-    table = Table(
-        Column(header[0], overflow="fold"), *(Column(name, justify="right") for name in header[1:]), box=None
-    )
+    table = number_table(*header)
     for row in rows:
         table.add_row(*row)
     stdout.print()

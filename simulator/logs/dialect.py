@@ -35,6 +35,7 @@ class Dialect:
     )
     files = "CSV with columns such as step_time_s"  # For the message that lists what can be read.
     console: ClassVar[type[LineReader] | None] = None
+    staleness_divisor, staleness_offset = 1, 0  # From the logged staleness to ours.
     staleness_field = "mean_staleness"  # The field of a result's summary that its staleness compares with.
     wait_is_idle = True  # The logged wait holds nothing but waiting for rollouts.
     without_staleness = ""  # What to add where a log without staleness seems synchronous.
@@ -67,12 +68,15 @@ class Dialect:
     def settle(self) -> None:
         """Adjust `sources`, `is_asynchronous`, `counts_syncs` and `notes` to the mode that the log shows."""
 
-    def convert(self, field: str, values: Values) -> Values:
-        """To the summary's definition. `describe` says how."""
-        return values
-
     def describe(self, field: str) -> str:
-        return " + ".join((self.sources[field].names[0], *self.sources[field].addends))
+        parts = " + ".join((self.sources[field].names[0], *self.sources[field].addends))
+        if field == "mean_staleness" and self.staleness_divisor != 1:
+            parts = f"({parts}) / {self.staleness_divisor}"
+        return (
+            f"{parts} + {self.staleness_offset}"
+            if field == "mean_staleness" and self.staleness_offset
+            else parts
+        )
 
     def steps(self) -> NDArray[np.int32]:
         """Those that have a step time, or in a log without one, any value."""
@@ -93,7 +97,9 @@ class Dialect:
             values += _at(self.metrics[name], steps, self.missing_timer_s if field == "train_s" else np.nan)
         if field not in MAY_BE_NEGATIVE:
             values[values < 0] = np.nan
-        return self.convert(field, values)
+        return (
+            values / self.staleness_divisor + self.staleness_offset if field == "mean_staleness" else values
+        )
 
 
 class Dialects:

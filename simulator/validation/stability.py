@@ -6,14 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from statistics import fmean
 
-from .scoring import (
-    Figure,
-    Outcome,
-    absolute_ratios,
-    by_study,
-    make_figure,
-    median_factor,
-)
+from .scoring import Figure, Outcome, absolute_ratios, by_study, make_figure, median_factor
 
 
 def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:

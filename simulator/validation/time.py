@@ -4,14 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ..catalogue.cases import TIME_FIELDS
-from .scoring import (
-    Figure,
-    Outcome,
-    absolute_ratios,
-    by_study,
-    median_error,
-    ratio,
-)
+from .scoring import Figure, Outcome, absolute_ratios, by_study, median_error, ratio
 
 
 def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from ...logs.dialect import Dialect, Values
+from ...logs.dialect import Dialect
 from ...logs.lines import LineReader
 from ...logs.metrics import Names, one_of
 from ...logs.reading import MAX_STEP, Series
@@ -66,6 +66,7 @@ class MilesLogs(Dialect):
         by_update=(GAP, KL),
     )
     files, console = "Miles' and slime's console logs", MilesConsole
+    staleness_offset = 1  # Batches are collected a step before they are trained.
     wait_is_idle = False  # It holds the weight sync and all overhead too.
 
     def number_by_step(self, metrics: dict[str, Series], updates_done: Series | None) -> dict[str, Series]:
@@ -100,12 +101,6 @@ class MilesLogs(Dialect):
             self.notes.append(
                 "The logged gap is 0 throughout, as under --use-rollout-logprobs, and was left out."
             )
-
-    def convert(self, field: str, values: Values) -> Values:
-        return values + 1 if field == "mean_staleness" else values  # A batch is collected a step early.
-
-    def describe(self, field: str) -> str:
-        return super().describe(field) + (" + 1" if field == "mean_staleness" else "")
 
 
 def _updates_per_step(updates: Series, step_time: Series, done: Series | None) -> float:

@@ -1,6 +1,6 @@
 """What verl calls its metrics, and what they mean in each of its modes."""
 
-from ...logs.dialect import Dialect, Values
+from ...logs.dialect import Dialect
 from ...logs.metrics import Names, Source, one_of
 from .console import VerlConsole
 
@@ -42,6 +42,7 @@ class VerlLogs(Dialect):
         async_prefix="fully_async/",
     )
     files, console = "verl's console log and JSONL", VerlConsole
+    staleness_divisor = 2  # The midpoint of a rollout's newest token and its oldest.
     without_staleness = (
         f" (If it was not, export its staleness too: {GENERATION} is then only the trainer's wait.)"
     )
@@ -61,9 +62,3 @@ class VerlLogs(Dialect):
         if len(lacking := [name for name in STALENESS if name not in self.metrics]) == 1:
             sources.pop("mean_staleness", None)
             self.notes.append(f"Staleness is the midpoint of two metrics, and the log lacks {lacking[0]}.")
-
-    def convert(self, field: str, values: Values) -> Values:
-        return values / 2 if field == "mean_staleness" else values  # Between the newest token and the oldest.
-
-    def describe(self, field: str) -> str:
-        return f"({super().describe(field)}) / 2" if field == "mean_staleness" else super().describe(field)
