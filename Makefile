@@ -27,7 +27,7 @@ test: .venv/test.stamp
 
 check: .venv/test.stamp
 	$(MAKE) --jobs 2 lint engine
-	$(PYTEST) -m "not slow" tests/simulator tests/test_*.py $(ARGS)
+	$(PYTEST) -m "not slow" tests/app/server tests/simulator tests/test_*.py $(ARGS)
 
 browser: .venv/test.stamp
 	$(BIN)/python -m tests.browser.chromium

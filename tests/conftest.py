@@ -31,5 +31,10 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 def pytest_unconfigure():
     gc.unfreeze()  # Or Triton reports its objects as leaked.

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, settings
 from schemathesis.checks import not_a_server_error
@@ -9,6 +10,8 @@ from schemathesis.core import NOT_SET
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from halfbyte.app.server.routes import create_app
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = int(os.environ.get("API_EXAMPLES", "8"))
 # A valid request may ask for minutes of work, so its size is held down here. test_limits.py has the limits.

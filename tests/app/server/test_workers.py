@@ -15,6 +15,8 @@ from halfbyte.simulator import Config, make_link, parse_link, simulate
 from tests.server import serving
 from tests.simulator.custom_files import GPU, LENGTHS, QWEN3_MOE
 
+pytestmark = pytest.mark.slow
+
 OWN = Config(model=QWEN3_MOE, gpu=GPU, response_lengths=LENGTHS, steps=8)
 
 

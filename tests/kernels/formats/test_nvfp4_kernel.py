@@ -8,7 +8,9 @@ import torch
 
 from halfbyte.kernels.formats import quantize
 
-kernel = pytest.importorskip("halfbyte.kernels.formats.nvfp4.kernel")
+pytest.importorskip("triton")
+
+from halfbyte.kernels.formats.nvfp4 import kernel
 
 
 def test_a_third_without_dividing_is_exact_for_every_mantissa():

@@ -1,8 +1,6 @@
 import json
 
 import pytest
-import torch
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from halfbyte.simulator import Config, InputError, load_config, load_model, simulate
 from halfbyte.simulator.catalogue.models import MODELS
@@ -34,6 +32,7 @@ def test_a_presets_own_file_gives_its_published_size_and_its_result(file, preset
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "changes"),
     [
@@ -52,6 +51,9 @@ def test_a_presets_own_file_gives_its_published_size_and_its_result(file, preset
     ],
 )
 def test_the_count_is_that_of_the_model_that_transformers_builds(family, changes):
+    import torch  # Here, so that `make check` need not load it.
+    from transformers import AutoConfig, AutoModelForCausalLM
+
     config = AutoConfig.for_model(family, **SMALL, **changes)
     with torch.device("meta"):
         built = AutoModelForCausalLM.from_config(config)

@@ -14,6 +14,8 @@ from halfbyte.simulator.stability.constants import CONSTANTS, Constants
 from halfbyte.simulator.tuning import lab_effects as effects
 from halfbyte.simulator.tuning import lab_scale as fitting
 
+pytestmark = pytest.mark.slow
+
 
 def records(rewards, norms=None):
     rest = dict.fromkeys(("logprob_gap", "kl", "entropy", "effective_sample_share"), 0.1)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from halfbyte.simulator import Config, InputError, make_link, parse_link, simula
 from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.throughput.engine.state import ADMIT, QUEUE, columns
 from tests.simulator.throughput.toy import finished_state, toy_clusters
+
+pytestmark = pytest.mark.slow
 
 KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"]
 # These multiply the work, so they stay small. All others range over their whole bounds.

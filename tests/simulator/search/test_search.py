@@ -21,6 +21,8 @@ from halfbyte.simulator.search.window import plan_window, predict_from_window
 from halfbyte.simulator.throughput.layout import plan_layout, trainer_bytes_per_gpu
 from tests.simulator.search import rivals
 
+pytestmark = pytest.mark.slow
+
 SMALL = Config(steps=60, batch_size=16, group_size=4)
 LAGS = {"off_policy": [0, 1, 2, 3, 4, 6, 8, 12]}
 

@@ -13,6 +13,8 @@ from halfbyte.simulator.tuning.held_out import cross_validate
 from halfbyte.simulator.tuning.stability import Run, tune_stability
 from halfbyte.simulator.tuning.time import time_under, tune_time
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_hidden_layer_latency_is_found():
     hidden = TimeConstants(layer_latency_s=150e-6)

@@ -8,6 +8,8 @@ from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.validation.report import stored_evidence, validate
 from halfbyte.simulator.validation.scoring import Outcome, error_figures
 
+pytestmark = pytest.mark.slow
+
 # The figures reached, with a little room. A change that does better should tighten these.
 LIMITS = {
     "step_time": 0.12,
