@@ -51,7 +51,7 @@ def _about_hardware(config: Config, layout: Layout) -> list[str]:
         )
     if not trainer_has_room(config, layout):
         found.append(
-            f"{describe_shortage(config, layout)} A real one would offload, and be slower than shown."
+            f"{describe_shortage(config, layout)} Short of memory, it would offload and be slower than shown."
         )
     return found
 

@@ -67,8 +67,8 @@ def describe_shortage(config: Config, layout: Layout) -> str:
     gpu = config.gpu_figures
     return (
         f"On {layout.trainer_gpus} x {gpu.label}, the trainer needs "
-        f"{trainer_bytes_per_gpu(config, layout) / GIB:,.0f} GiB of memory per GPU for weights and optimizer "
-        f"state, and has {gpu.memory_gib:,.0f}."
+        f"{trainer_bytes_per_gpu(config, layout) / GIB:,.0f} GiB per GPU for weights and optimizer state, "
+        f"and has {gpu.memory_gib:,.0f}."
     )
 
 
