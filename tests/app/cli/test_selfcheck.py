@@ -23,7 +23,7 @@ def test_without_a_gpu(monkeypatch):
 
 def test_without_torch(monkeypatch):
     monkeypatch.delattr(kernels, "selfcheck")
-    for name in ("halfbyte.kernels.selfcheck", "halfbyte.kernels.selfcheck.card"):
+    for name in ("halfbyte.kernels.selfcheck", "halfbyte.kernels.selfcheck.gpu"):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "torch", None)
     result = run()
