@@ -20,26 +20,9 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from .formats.base import as_rows
-from .recipe import (
-    Backward,
-    Correction,
-    Recipe,
-    input_gradient_operands,
-    round_activations,
-    round_weight,
-    weight_gradient_operands,
-)
+from .recipe import Recipe, input_gradient_operands, round_activations, round_weight, weight_gradient_operands
 
-__all__ = [
-    "Backward",
-    "Correction",
-    "QuantizedLinear",
-    "Recipe",
-    "matmul",
-    "round_activations",
-    "round_weight",
-    "rounded_matmul",
-]
+__all__ = ["QuantizedLinear", "Recipe", "matmul", "rounded_matmul"]
 
 # Below this many rows, widening the other operand takes longer than the matmul saves.
 WIDEN_FROM_ROWS = 4

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..linear import Backward, Recipe
+from ..recipe import Backward, Recipe
 from .estimates import Estimate, jackknife, ratio
 from .harness import START, Harness, State
 from .precision import Pass, Precision

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ..formats import Quantized, quantize
 from ..formats.base import as_rows
-from ..linear import Recipe, matmul, round_activations, rounded_matmul
+from ..linear import Recipe, matmul, rounded_matmul
 from ..products import grouped_packed_matmul, packed_matmul
+from ..recipe import round_activations
 from .precision import BF16, Noise, Precision, activation_amax
 from .weights import LayerWeights, Matrix
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..formats import Quantized, quantize
 from ..formats.blocks import tensor_amax
-from ..linear import Recipe, round_weight
+from ..recipe import Recipe, round_weight
 from .anatomy import Layer, Role
 from .precision import Noise, Rounding
 

@@ -3,9 +3,6 @@
 A program computes `w @ x.T` for its tile, since tensor cores need many rows on the left and few on the right.
 """
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 import torch
 import triton
 import triton.language as tl

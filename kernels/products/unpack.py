@@ -5,9 +5,6 @@ BF16 in one 32-bit word, and nothing is converted: a small float's bits, put at 
 already mean its value times a power of two, subnormals included.
 """
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 import triton
 import triton.language as tl
 

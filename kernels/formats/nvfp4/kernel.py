@@ -5,9 +5,6 @@ up with the memory it has about 20 instructions a value, so each thread owns who
 words. Every division is `tl.div_rn`, since `/` compiles to an approximation.
 """
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 import math
 
 import torch
@@ -41,8 +38,6 @@ WIDEST_ROW = 2**15  # More would not fit one program's registers.
 def encode(
     x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, *, find_amax: bool, four_over_six: bool
 ) -> None:
-    if x.numel() == 0:
-        return
     height, width = x.shape
     if find_amax and width > WIDEST_ROW:
         low, high = x.aminmax(dim=1, keepdim=True)

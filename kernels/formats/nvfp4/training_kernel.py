@@ -3,9 +3,6 @@
 It stands apart so that the sampler's kernel in `kernel.py` stays lean.
 """
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 import triton
 import triton.language as tl
 from torch import Tensor

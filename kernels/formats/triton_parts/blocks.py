@@ -1,8 +1,5 @@
 """The two kernels of every `BlockCodec`, specialized with its Triton functions: see `BlockKernels`."""
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 import triton
 import triton.language as tl
 

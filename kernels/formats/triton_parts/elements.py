@@ -4,9 +4,6 @@ Rounding works on the bits. Triton's own E4M3 casts do not compile for sm_80, an
 interpreter.
 """
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 from .. import elements
 from .jit import Kernel, jit, tl
 

@@ -1,8 +1,5 @@
 """Tiling for the Triton kernels. A program owns a few rows, and walks along them one tile at a time."""
 
-# Triton reads a kernel's annotations itself, so only the constexpr ones are written.
-# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
-
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -42,8 +39,6 @@ def launch(
     kernel: Any, values: Tensor, *packed: Tensor | None, tile_rows: int = 1, **constants: object
 ) -> None:
     """Run a kernel between a matrix with dense rows and the contiguous tensors of its stored form."""
-    if values.numel() == 0:
-        return
     height, width = values.shape
     tile = tile_shape(width, tile_rows)
     grid = (triton.cdiv(height, tile["ROWS"]),)

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from ...formats.base import as_rows
 from ...formats.table import SIXTEEN_BITS
-from ...linear import QuantizedLinear, Recipe, round_activations, round_weight, rounded_matmul
+from ...linear import QuantizedLinear, Recipe, rounded_matmul
+from ...recipe import round_activations, round_weight
 
 RANK = 8
 
