@@ -66,7 +66,8 @@ def route_lines() -> Iterator[str]:
 
 def limit(name: str) -> str:
     """The value of the package's constant of that name, which must have only one."""
-    modules = [module for path, module in sys.modules.items() if path.startswith("halfbyte.")]
+    packages = ("halfbyte.app", "halfbyte.simulator")  # The kernels, if loaded, use some of the same names.
+    modules = [module for path, module in sys.modules.items() if path.startswith(packages)]
     values = {vars(module)[name] for module in modules if name in vars(module)}
     if len(values) != 1:
         raise LookupError(f"reference.template names {name}, which has {len(values)} values in the code.")
