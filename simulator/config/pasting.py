@@ -31,9 +31,8 @@ def pasted_pairs(text: str) -> list[tuple[str, str]]:
     query = re.split(r'[>|"#]|\]\(', query, maxsplit=1)[0]
     if ending := OUR_ENDING.search(query):
         query = query[: ending.end()]
-    closers = (
-        CLOSERS + "_" if text.startswith("_") else CLOSERS
-    )  # A profile can end in _, and so can italics.
+    # A profile can end in _, and so can italics.
+    closers = CLOSERS + "_" if text.startswith("_") else CLOSERS
     query = re.sub(r" ?([&=]) ?", r"\1", " ".join(query.split())).rstrip(closers)
     query = re.sub(r"\?(?=\w+=)", "&", query)  # A tracker that took the link for one without a query.
     pairs = parse_qsl(query, keep_blank_values=True)

@@ -83,9 +83,8 @@ def _is_cap(run: Run, longest: float) -> bool:
 
 
 def _about_schedule(run: Run, config: Config, simulated: Mapping[str, Any]) -> Iterator[Finding]:
-    logged = (
-        mean(run.series["mean_staleness"][settled(run, config)]) if "mean_staleness" in run.series else None
-    )
+    series = run.series.get("mean_staleness")
+    logged = None if series is None else mean(series[settled(run, config)])
     staleness = None if logged is None else logged.value
     expected = simulated[run.dialect.staleness_field]
     if config.off_policy > 0 and seems_synchronous(run) and (run.framework != PLAIN or staleness == 0):
@@ -147,9 +146,8 @@ def about_misses(targets: Mapping[str, Estimate], fitted: Mapping[str, float]) -
         if field not in targets:
             continue
         logged, error = targets[field]
-        if abs(fitted[field] - logged) > max(
-            LARGE_MISS * logged, 3 * error
-        ):  # max keeps the first over a NaN.
+        # max keeps the first over a NaN.
+        if abs(fitted[field] - logged) > max(LARGE_MISS * logged, 3 * error):
             yield finding(
                 "miss",
                 f"No factors reproduce the log's {field}: it averages {logged:,.4g} s, and the fitted model gives "

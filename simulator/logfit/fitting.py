@@ -9,6 +9,7 @@ import numpy as np
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..data import MODEL_REVISION
+from ..data.rows import shorten
 from ..logs.dialect import Values
 from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
@@ -19,16 +20,14 @@ from ..throughput.timing import steady_steps
 from .adoption import Adopted, about_length, adopt, grown_by
 from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
 from .rise import Rise, find_rise
-from .solving import FITTED, LEFT_ALONE, Evidence, Solver
+from .solving import FITTED, LEFT_ALONE, Evidence, Solver, scaled
 from .targets import TIME_FIELDS, Estimate, settled, time_targets, typical
-from .trials import scaled
 
 # A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
 TRIAL_ROLLOUTS = 150_000
 LEAST_TRIAL_STEPS = 30
 TRIAL_STEPS_PER_LAG = 12
 MAX_POINTS = 2000  # Of each observed curve in the report.
-DIGITS = 4
 KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
 
 
@@ -54,7 +53,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     factors = _rounded(solver.factors)
     rise = find_rise(run, settled(run, config))
     level = _mismatch_level(run, rise, config)
-    factors, level_evidence = _fit_mismatch(run, level, config, _with_fit(profile, factors))
+    factors, level_evidence = _fit_mismatch(run, level, config, profile.model_copy(update={"fit": factors}))
     evidence = solver.evidence | {"mismatch": level_evidence}
     undetermined = [name for name, _ in factors if evidence[name].status == LEFT_ALONE]
     record = _record(run, config, adopted, solver.targets, level, undetermined)
@@ -79,7 +78,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
         "observed": {"steps": run.step_count, **run.medians},
         "steady": _values(solver.targets),
         "predicted": predicted,
-        "unfitted": predict(config, _with_fit(profile, None)).summary,
+        "unfitted": predict(config, profile.model_copy(update={"fit": None})).summary,
         "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
         "undetermined": undetermined,
         "adopted": [entry._asdict() for entry in adopted],
@@ -205,12 +204,8 @@ def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
     return run.model_copy(update=kept)
 
 
-def _with_fit(profile: Profile, factors: Factors | None) -> Profile:
-    return profile.model_copy(update={"fit": factors})
-
-
 def _rounded(factors: Factors) -> Factors:
-    return Factors(**{name: float(f"{value:.{DIGITS}g}") for name, value in factors})
+    return Factors(**{name: shorten(value) for name, value in factors})
 
 
 def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:

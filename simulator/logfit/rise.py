@@ -20,9 +20,8 @@ MAX_POINTS = 120
 # By how much, in squared standard deviations, a milder shape must fit better. In doubt it is safer to warn.
 CLEARLY_BETTER = 8
 
-Shape = Callable[
-    [Values, float], Values
-]  # Log-level above the base, by progress from 0 to 1 and final height.
+# Log-level above the base, by progress from 0 to 1 and final height.
+Shape = Callable[[Values, float], Values]
 
 
 class Rise(NamedTuple):

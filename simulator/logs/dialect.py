@@ -70,13 +70,11 @@ class Dialect:
 
     def describe(self, field: str) -> str:
         parts = " + ".join((self.sources[field].names[0], *self.sources[field].addends))
-        if field == "mean_staleness" and self.staleness_divisor != 1:
+        if field != "mean_staleness":
+            return parts
+        if self.staleness_divisor != 1:
             parts = f"({parts}) / {self.staleness_divisor}"
-        return (
-            f"{parts} + {self.staleness_offset}"
-            if field == "mean_staleness" and self.staleness_offset
-            else parts
-        )
+        return f"{parts} + {self.staleness_offset}" if self.staleness_offset else parts
 
     def steps(self) -> NDArray[np.int32]:
         """Those that have a step time, or in a log without one, any value."""

@@ -95,9 +95,8 @@ def read_header(
 
     step, update = _first_of(keys, known.step_keys), _first_of(keys, known.update_keys)
     if update is not None and keys.keys().isdisjoint(known.preferred_step_keys) and step is not None:
-        update = (
-            None  # Without the framework's step, only the logger's numbers put both kinds of row in order.
-        )
+        # Without the framework's step, only the logger's numbers put both kinds of row in order.
+        update = None
     if kind == CHART and step is None and update is None:
         raise InputError(
             f"{file_name} is a chart over {quote(names[0])}, with no column of steps. Set its x axis to Step "

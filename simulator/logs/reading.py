@@ -110,9 +110,8 @@ class Collector:
         """Raises InputError if the lines were cut at a width, or are of several runs."""
         metrics = self.reading.metrics
         self.cut_lines.check(self.reading.name)
-        for name in [name for name in self.columns if name in self.names.step_times] or list(self.columns)[
-            :1
-        ]:
+        step_times = [name for name in self.columns if name in self.names.step_times]
+        for name in step_times or list(self.columns)[:1]:
             numbers, logged = self.columns[name]
             check_one_run(self.reading.name, name, np.frombuffer(numbers, np.int32), np.frombuffer(logged))
         for name in self.columns:

@@ -3,13 +3,13 @@
 import hashlib
 import json
 from functools import cache
-from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from ..catalogue.formats import FORMATS
 from ..catalogue.models import Model
+from ..data import DATA
 from ..errors import InputError, closest, quote
 from ..parsing.syntaxes import check_size
 from .factors import NO_FACTORS, Factors, FittedRun
@@ -150,8 +150,7 @@ def _known_terms() -> list[str]:
 
 @cache
 def shipped_profile() -> Profile:
-    text = files("halfbyte.simulator.data").joinpath("profile.json").read_text(encoding="utf-8")
-    return Profile.model_validate(json.loads(text))
+    return Profile.model_validate(json.loads((DATA / "profile.json").read_bytes()))
 
 
 class Terms:

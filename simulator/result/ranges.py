@@ -52,7 +52,7 @@ def coverage_warnings(config: Config) -> list[str]:
 
 
 def _untimed(config: Config) -> list[str]:
-    timed = _timed_configs()
+    timed = [each for case, each in zip(shipped_cases(), shipped_configs(), strict=True) if case.is_timed]
     labels = [] if config.gpu in {each.gpu for each in timed} else [config.gpu_figures.label]
     seen = {name for each in timed for name in (each.rollout_format, each.train_format)}
     formats = dict.fromkeys((config.rollout_format, config.train_format))
@@ -83,8 +83,3 @@ def _unseen_sizes(config: Config) -> list[str]:
 def _extent(unit: str) -> tuple[float, float]:
     sizes = list(map((SIZES | UPPER_SIZES)[unit], shipped_configs()))
     return min(sizes), max(sizes)
-
-
-@cache
-def _timed_configs() -> list[Config]:
-    return [config for case, config in zip(shipped_cases(), shipped_configs(), strict=True) if case.is_timed]

@@ -80,14 +80,8 @@ def _sync_events(timeline: dict[str, Any]) -> Iterator[Event]:
 def _rollout_events(rollout: dict[str, Any]) -> Iterator[Event]:
     pid, lane, spans = FIRST_REPLICA_PID + rollout["replica"], rollout["lane"], rollout["spans_s"]
     facts = {name: rollout[name] for name in ("rollout", "group", "tokens", "first_version", "fate", "step")}
+    known = {name: fact for name, fact in facts.items() if fact is not None}
     for start_s, end_s in spans:
-        yield _slice(
-            "decode",
-            pid,
-            lane,
-            start_s,
-            end_s,
-            **{name: fact for name, fact in facts.items() if fact is not None},
-        )
+        yield _slice("decode", pid, lane, start_s, end_s, **known)
     for before, after, ending in zip(spans, spans[1:], rollout["endings"], strict=False):
         yield _slice(GAPS[ending], pid, lane, before[1], after[0], rollout=rollout["rollout"])

@@ -4,8 +4,8 @@ Start reading at `run`, then `explore`.
 """
 
 from .answer import Answer
-from .choices import SEARCHED_KNOBS
 from .goal import Goal
+from .space import SEARCHED_KNOBS
 from .stability_map import stream_map
 from .stages import search, stream_search
 

@@ -5,11 +5,10 @@ from typing import Any, TypedDict
 from ..errors import Changes
 from ..result.simulation import simulate
 from .confirm import Confirmation
-from .frontier import MOST_ON_FRONTIER, find_frontier
 from .goal import Figures, Goal
 from .parallel import in_parallel
 from .space import Space
-from .trials import Trial, Trials
+from .trials import MOST_ON_FRONTIER, Trial, Trials, find_frontier
 
 
 class Found(TypedDict):

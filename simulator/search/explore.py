@@ -6,10 +6,9 @@ import random
 from collections.abc import Iterable, Iterator
 
 from ..errors import Changes
-from .moves import format_moves, moves_along, promising_pairs
 from .space import Point, Space
 from .trials import Trial, Trials
-from .walker import GENTLE, STEEP, Walker, best_first, score
+from .walker import GENTLE, STEEP, Walker, best_first, format_moves, moves_along, promising_pairs, score
 
 # Screening ends at the most trials, or once it has both the fewest and the usual work behind it.
 MOST_TRIALS, FEWEST_TRIALS = 900, 400

@@ -11,12 +11,11 @@ from ..errors import InputError, quote, refuse
 from ..profile import Profile, Terms, shipped_profile
 from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_has_room
 from .answer import Answer, Found, describe_trial, make_answer
-from .confirm import Confirmation, confirm_finalists
+from .confirm import Confirmation, confirm_finalists, verify_finalists
 from .explore import Explorer
 from .goal import Goal
 from .space import Space
 from .trials import Trial, Trials, measure
-from .verify import verify_finalists
 from .window import plan_window, predict_from_window
 
 MAX_ASKED_TRIALS = 10_000

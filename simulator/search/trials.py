@@ -20,6 +20,7 @@ from .window import plan_window, predict_from_window
 DRIFT_TURNS_PER_STEP = 40
 FIXED_TURNS = 6000
 UNKNOWN_MARGIN, MOST_MARGIN_ASKED = 0.15, 0.99
+MOST_ON_FRONTIER = 10
 
 
 class Trial(NamedTuple):
@@ -92,9 +93,8 @@ def measure(config: Config, profile: Profile, target_reward: float | None, *, in
     try:
         window = plan_window(config, spare_turns=math.inf if in_full else 0)
         prediction = predict_from_window(config, profile, window)
-    except (
-        InputError
-    ) as error:  # An unmeasured format, or the size limit, which it took that much work to find.
+    except InputError as error:
+        # An unmeasured format, or the size limit, which it took that much work to find.
         unmeasured = error.knob == "profile"
         return Measurement(
             None, in_full, _turns_besides_the_engine(config) if unmeasured else MAX_ROLLOUT_TURNS
@@ -122,3 +122,17 @@ def read_figures(prediction: Prediction, target_reward: float | None) -> Figures
     return Figures(
         summary["tokens_per_s"], summary["collapse_risk"], summary["stability_margin"], peak_reward, time_s
     )
+
+
+def find_frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
+    """From the safest to the fastest, thinned to the ends and the largest gains between them."""
+    frontier: list[Trial] = []
+    speeds = [0.0]
+    for trial in sorted(trials, key=lambda trial: (trial.figures.collapse_risk, -goal.speed(trial.figures))):
+        if (speed := goal.speed(trial.figures)) > speeds[-1]:
+            frontier.append(trial)
+            speeds.append(speed)
+    while len(frontier) > max(most, 2):
+        least = min(range(1, len(frontier) - 1), key=lambda at: speeds[at + 1] - speeds[at])
+        del frontier[least], speeds[least + 1]
+    return frontier

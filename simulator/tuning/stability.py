@@ -18,7 +18,7 @@ from ..stability.dynamics import Dynamics, typical_run
 from ..stability.mismatch import Mismatch, estimate_mismatch
 from ..stability.weighting import weigh_mismatch
 from ..throughput.timing import Timing
-from ..validation.stability import error_figures, gap_ratios
+from ..validation.scoring import gap_ratios, stability_figures
 from .held_out import assess
 from .lab_effects import measure_effects
 from .lab_scale import tune_lab
@@ -59,7 +59,7 @@ def retune(cases: Sequence[Case]) -> dict[str, Any]:
         return {name: summary[name] for name in STORED_FIELDS}
 
     shipped = _rounded(tune(published))
-    record = assess(published, shipped, tune, predict_case, error_figures, {"gap": gap_ratios})
+    record = assess(published, shipped, tune, predict_case, stability_figures, {"gap": gap_ratios})
     return {"constants": shipped.values("tuned", "lab"), "lab": tune_lab(shipped)} | record
 
 
@@ -125,7 +125,8 @@ def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
     def residuals(reward: RewardConstants) -> Vector:
         trial, errors = constants._replace(reward=reward), []
         for study in studies.values():
-            points = [(_final_reward(_typical(*each, trial)), each[0].case.value("score")) for each in study]
+            rewards = [float(reward_curve(_typical(*each, trial))[-1]) for each in study]
+            points = zip(rewards, (run.case.value("score") for run, _ in study), strict=True)
             # A study of n runs has n (n - 1) / 2 pairs, but only n runs' worth of evidence.
             errors += [
                 (lead(a[0], b[0]) - lead(a[1], b[1])) / math.sqrt(len(study))
@@ -145,7 +146,3 @@ def _typical(run: Run, mismatch: Mismatch, constants: Constants) -> Dynamics:
     return typical_run(
         run.config, mismatch, weighted_kl, run.timing.series["mean_response_tokens"], constants
     )
-
-
-def _final_reward(run: Dynamics) -> float:
-    return float(reward_curve(run)[-1])

@@ -18,8 +18,7 @@ from ..throughput.constants import TimeConstants
 from ..throughput.costs import estimate_costs
 from ..throughput.layout import plan_layout
 from ..throughput.timing import Timing, time_with_costs
-from ..validation.scoring import absolute_ratios
-from ..validation.time import error_figures, study_ratios
+from ..validation.scoring import absolute_ratios, study_ratios, time_figures
 from .held_out import assess
 from .solver import Vector, as_vector, solve, with_values
 
@@ -45,7 +44,7 @@ def retune(cases: Sequence[Case]) -> dict[str, Any]:
     # The optimum doesn't depend on the start, which only saves rounds of the engine.
     tune = partial(tune_time, start=shipped, rounds=2)
     ranges = {"time": lambda found: absolute_ratios(found, "step_time_s"), "time_on_one_stack": study_ratios}
-    return {"constants": values} | assess(timed, shipped, tune, _predict, error_figures, ranges)
+    return {"constants": values} | assess(timed, shipped, tune, _predict, time_figures, ranges)
 
 
 def _predict(case: Case, constants: TimeConstants) -> dict[str, Any]:

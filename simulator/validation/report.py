@@ -1,7 +1,6 @@
 """Simulate a list of cases, and report each beside its measurement, with the error figures."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ from ..data import TUNED_STABILITY, TUNED_TIME
 from ..errors import InputError, closest, quote
 from ..profile import Profile
 from ..result.simulation import simulate
-from . import stability, time
-from .scoring import Figure, Outcome
+from ..search.parallel import in_parallel
+from .scoring import Figure, Outcome, error_figures
 
-THREADS = 2  # The engine releases the GIL. More would multiply the peak memory.
 NOT_IN_SUMMARY = ("collapsed", "score")
 
 
@@ -38,8 +36,7 @@ def validate(
         finally:
             progress()
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        outcomes = list(pool.map(run, cases or shipped_cases()))
+    outcomes = list(in_parallel(run, cases or shipped_cases()))
     report = {
         "cases": [
             case.model_dump() | {"predicted": predicted, "refusal": refusal}
@@ -52,10 +49,6 @@ def validate(
     if not cases and profile is None:
         report["cross_validated"] = {scheme: _stored_figures(scheme) for scheme in ("by_study", "by_setup")}
     return report
-
-
-def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-    return time.error_figures(outcomes) | stability.error_figures(outcomes)
 
 
 def stored_evidence() -> dict[str, Any]:

@@ -40,10 +40,8 @@ def describe_dropping(run: Prediction, profile: Profile) -> Dropping:
         )
         return {"sentence": sentence, "what_if": {}, "lengths": None}
 
-    counts, mean_trained = (
-        timing.usage.length_counts,
-        timing.series["mean_response_tokens"][timing.steady].mean(),
-    )
+    counts = timing.usage.length_counts
+    mean_trained = timing.series["mean_response_tokens"][timing.steady].mean()
     lengths = Lengths(
         bin_tokens=timing.usage.bin_tokens,
         trained=counts[TRAINED].tolist(),

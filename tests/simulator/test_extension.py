@@ -49,7 +49,7 @@ from halfbyte.simulator.search import search
 from halfbyte.simulator.search.space import Space
 from halfbyte.simulator.throughput.layout import plan_layout
 from halfbyte.simulator.why import explain
-from halfbyte.simulator.why.candidates import candidate_changes
+from halfbyte.simulator.why.changes import candidate_changes
 
 start = Config(gpu="x1", steps=8, batch_size=4, group_size=2)
 new = start.replace(rollout_format="e3m2", train_format="e3m2", new_switch=True)

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from halfbyte.simulator import InputError
 from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, stream_map, stream_search
-from halfbyte.simulator.search.axes import AXES
+from halfbyte.simulator.search.stability_map import AXES
 from halfbyte.simulator.search.stages import MAX_ASKED_TRIALS
 
 from ..openapi import config_body

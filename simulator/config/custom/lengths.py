@@ -61,9 +61,8 @@ class ResponseLengths(CustomTable):
 
     @classmethod
     def from_lengths(cls, tokens: ArrayLike) -> Self:
-        lengths = np.maximum(
-            np.asarray(tokens, dtype=np.float64), 1
-        )  # An empty response still ends with a token.
+        # An empty response still ends with a token.
+        lengths = np.maximum(np.asarray(tokens, dtype=np.float64), 1)
         percentiles = np.quantile(lengths, SHARES, method="hazen")  # The method that keeps a sample's mean.
         return cls(count=len(lengths), percentiles=np.rint(percentiles).astype(int).tolist())
 

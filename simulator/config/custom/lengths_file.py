@@ -121,10 +121,26 @@ def _column(lines: Iterator[Counted]) -> tuple[Iterator[Counted], bool]:
             # A title may stand above the header, and a row of units below it.
             rank = sum(map(bool, names)), [bool(_columns_like(like, names)) for like in COLUMN_NAMES], row
             headers.append((rank, names, delimiter, first))
-    if not headers:
-        return ((_bare(line), count) for line, count in lines), False
-    _, names, delimiter, first = max(headers)
-    return _cells_of(islice(lines, first, None), delimiter, len(names), _named_column(names)), True
+    if headers:
+        (*_, row), names, delimiter, first = max(headers)
+        data = [line for line, width in zip(sample, data_widths(delimiter), strict=True) if width]
+        if delimiter != "," or not _is_title_over_thousands(sample[row], names, data):
+            return _cells_of(islice(lines, first, None), delimiter, len(names), _named_column(names)), True
+    return ((_bare(line), count) for line, count in lines), False
+
+
+def _is_title_over_thousands(line: str, names: list[str], data: list[str]) -> bool:
+    """A title may have a comma, and 1,024 below it then splits like a row."""
+    if not all("." in _readings(_bare(row)) for row in data):
+        return False
+    is_prose = ", " in line
+    if any(re.search(r",0\d\d", row) or (is_prose and row.isdecimal()) for row in data):
+        return True
+    if is_prose or _named_column(names) == 0:
+        raise InputError(
+            f"has {quote(data[0])} below {quote(line)}, which could be one number or two columns. {ONE_A_LINE}"
+        )
+    return False
 
 
 def _cells_of(lines: Iterable[Counted], delimiter: str, width: int, column: int) -> Iterator[Counted]:

@@ -1,5 +1,6 @@
 """An export in the making, which knows of every knob whether it was expressed."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,7 +8,6 @@ from ...config import Config
 from ...config.relevance import inactive_knobs
 from ...errors import Value, spell
 from ...throughput.layout import plan_layout
-from .nodes import plan_nodes
 
 # What a run is like, as against how it is set up.
 DESCRIPTIVE = {
@@ -25,6 +25,54 @@ NEVER_OFF = (
     *("gpu", "mean_response_tokens", "length_spread", "turn_wait_s", "sync_mode"),
     *("quantized_layers", "quantize_on", "backward", "activation_scale"),
 )
+HUB_NAMES = {
+    "qwen3-30b-a3b": "Qwen/Qwen3-30B-A3B",
+    "qwen3-235b-a22b": "Qwen/Qwen3-235B-A22B",
+    "glm-4.5-air": "zai-org/GLM-4.5-Air",
+    "deepseek-v3": "deepseek-ai/DeepSeek-V3",
+    "kimi-k2": "moonshotai/Kimi-K2-Instruct",
+    "qwen3-32b": "Qwen/Qwen3-32B",
+    "qwen3-8b": "Qwen/Qwen3-8B",
+    "llama-3.1-8b": "meta-llama/Llama-3.1-8B",
+    "qwen2.5-32b": "Qwen/Qwen2.5-32B",
+    "qwen2.5-7b": "Qwen/Qwen2.5-7B",
+    "qwen2.5-3b": "Qwen/Qwen2.5-3B",
+    "qwen2.5-1.5b": "Qwen/Qwen2.5-1.5B",
+}
+PLACEHOLDER = "/path/to"
+
+
+class Block(NamedTuple):
+    nodes: int
+    gpus_per_node: int
+
+
+class Nodes(NamedTuple):
+    whole: Block
+    trainer: Block
+    samplers: Block  # Under `colocated`, both sides are the whole.
+    warning: str | None
+
+
+def plan_nodes(config: Config) -> Nodes:
+    node_gpus = config.gpu_figures.node_gpus
+    split = config.placement == "split"
+    sides = (config.gpus - config.sampler_gpus, config.sampler_gpus) if split else (config.gpus, config.gpus)
+    counts = (config.gpus, *sides)
+    if config.gpus <= node_gpus:
+        whole, trainer, samplers = (Block(1, count) for count in counts)
+        return Nodes(whole, trainer, samplers, None)
+
+    # Blocks of a size that divides a node can always be placed, which is not so for any other factor.
+    size = math.gcd(node_gpus, *counts)
+    whole, trainer, samplers = (Block(count // size, size) for count in counts)
+    asked = f"{sides[0]} trainer and {sides[1]} sampler GPUs" if split else f"{config.gpus} GPUs"
+    warning = (
+        f"{asked} don't fill whole nodes of {node_gpus}, so the node counts are of blocks of {size}. "
+        f"Your launcher must put several on a node, or make {'both' if split else 'it a'} "
+        f"multiple{'s' if split else ''} of {node_gpus}."
+    )
+    return Nodes(whole, trainer, samplers, warning if size < node_gpus else None)
 
 
 class Exporter(NamedTuple):
@@ -62,6 +110,10 @@ class Draft:
     def add(self, knobs: str, *words: Value) -> None:
         self.express(knobs)
         self.lines.append([spell(word) for word in words])
+
+    def override(self, knobs: str, key: str, value: Value) -> None:
+        """As Hydra takes an argument."""
+        self.add(knobs, f"{key}={spell(value)}")
 
     def set_variables(self, knobs: str, **variables: Value) -> None:
         self.express(knobs)
@@ -114,3 +166,17 @@ class Draft:
         if field.default_factory:  # It follows others.
             return knob in self.config.model_fields_set
         return bool(getattr(self.config, knob) != field.default)
+
+
+def checkpoint(draft: Draft) -> str:
+    """The user's path, or else the preset's name on the Hugging Face Hub."""
+    return (
+        draft.model_path
+        or HUB_NAMES.get(draft.config.model)
+        or placeholder(draft, "model", "your checkpoint")
+    )
+
+
+def placeholder(draft: Draft, name: str, what: str) -> str:
+    draft.warnings.append(f"Replace {PLACEHOLDER}/{name} with {what}.")
+    return f"{PLACEHOLDER}/{name}"

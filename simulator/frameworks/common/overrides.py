@@ -2,20 +2,8 @@
 
 import re
 
-from ...errors import Value, spell
-from .draft import Draft
-
-PLAIN_PATH = re.compile(
-    r"[\w.\-]*/[\w./\-]*", re.ASCII
-)  # With a slash, it can't pass for a number or for null.
-
-
-class Overrides:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-
-    def __call__(self, knobs: str, key: str, value: Value) -> None:
-        self.draft.add(knobs, f"{key}={spell(value)}")
+# With a slash, it can't pass for a number or for null.
+PLAIN_PATH = re.compile(r"[\w.\-]*/[\w./\-]*", re.ASCII)
 
 
 def hydra_text(text: str) -> str:

@@ -1,8 +1,7 @@
 """Miles, with Megatron and SGLang. Its flags are slime's."""
 
 from ...catalogue.formats import FORMATS
-from ..common.checkpoints import checkpoint, placeholder
-from ..common.draft import Draft
+from ..common.draft import Draft, checkpoint, placeholder
 
 CONVERTERS = {"fp8": "fp8", "mxfp8": "mxfp8", "nvfp4": "nvfp4", "int4_w4a16": "int4_direct"}
 TRAINER_FLAGS = {

@@ -1,8 +1,7 @@
 """NeMo RL's GRPO, with Megatron and vLLM."""
 
-from ..common.checkpoints import checkpoint
-from ..common.draft import Draft
-from ..common.overrides import Overrides, hydra_text
+from ..common.draft import Draft, checkpoint
+from ..common.overrides import hydra_text
 
 GENERATION = "policy.generation"
 VLLM = f"{GENERATION}.vllm_cfg"
@@ -15,16 +14,15 @@ ATTENTION_KEYWORDS = ["q_proj", "k_proj", "v_proj", "o_proj"]
 
 def fill(draft: Draft) -> None:
     draft.program = ["python", "examples/run_grpo.py"]
-    put = Overrides(draft)
-    put("", f"{MEGATRON}.enabled", True)
-    put("", "policy.dtensor_cfg.enabled", False)
+    draft.override("", f"{MEGATRON}.enabled", True)
+    draft.override("", "policy.dtensor_cfg.enabled", False)
     for part in (_workload, _cluster, _asynchrony, _precision, _spared_layers, _stabilizers):
-        part(draft, put)
+        part(draft)
     _warn_of_refusals(draft)
 
 
-def _workload(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _workload(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     rollouts = config.batch_size * config.group_size
     put("model", "policy.model_name", hydra_text(checkpoint(draft)))
     put("batch_size", "grpo.num_prompts_per_step", config.batch_size)
@@ -40,8 +38,8 @@ def _workload(draft: Draft, put: Overrides) -> None:
     put("seed", "grpo.seed", config.seed)
 
 
-def _cluster(draft: Draft, put: Overrides) -> None:
-    config, nodes = draft.config, draft.nodes
+def _cluster(draft: Draft) -> None:
+    put, config, nodes = draft.override, draft.config, draft.nodes
     put("gpus", "cluster.num_nodes", nodes.whole.nodes)
     put("gpus", "cluster.gpus_per_node", nodes.whole.gpus_per_node)
     put("placement", f"{GENERATION}.colocated.enabled", config.placement == "colocated")
@@ -55,8 +53,8 @@ def _cluster(draft: Draft, put: Overrides) -> None:
     put("max_concurrent", f"++{GENERATION}.vllm_kwargs.max_num_seqs", config.max_concurrent)
 
 
-def _asynchrony(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _asynchrony(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     put("off_policy", f"{ASYNC}.enabled", config.off_policy > 0)
     if config.off_policy:
         put("off_policy", f"{ASYNC}.max_trajectory_age_steps", config.off_policy)
@@ -80,21 +78,21 @@ def _asynchrony(draft: Draft, put: Overrides) -> None:
         draft.lack("sync_interval", "NeMo RL syncs weights every step.")
 
 
-def _precision(draft: Draft, put: Overrides) -> None:
+def _precision(draft: Draft) -> None:
     sampler, trainer = draft.config.rollout_format, draft.config.train_format
     if sampler in FP8_RECIPES:
-        put("rollout_format", f"{VLLM}.precision", "fp8")
+        draft.override("rollout_format", f"{VLLM}.precision", "fp8")
     if sampler == "mxfp8":
-        put("rollout_format", f"++{VLLM}.is_mx", True)
+        draft.override("rollout_format", f"++{VLLM}.is_mx", True)
     if trainer in FP8_RECIPES:
-        put("train_format", f"{MEGATRON}.fp8_cfg.enabled", True)
-        put("train_format", f"{MEGATRON}.fp8_cfg.fp8", "e4m3")
-        put("train_format", f"{MEGATRON}.fp8_cfg.fp8_recipe", FP8_RECIPES[trainer])
+        draft.override("train_format", f"{MEGATRON}.fp8_cfg.enabled", True)
+        draft.override("train_format", f"{MEGATRON}.fp8_cfg.fp8", "e4m3")
+        draft.override("train_format", f"{MEGATRON}.fp8_cfg.fp8_recipe", FP8_RECIPES[trainer])
     if sampler == trainer and sampler in QUANT_CONFIGS:
         path = f"examples/modelopt/quant_configs/{QUANT_CONFIGS[sampler]}"
-        put("train_format", "policy.quant_cfg", path)
-        put("rollout_format", f"{GENERATION}.quant_cfg", path)
-        put("rollout_format", f"{GENERATION}.real_quant", True)
+        draft.override("train_format", "policy.quant_cfg", path)
+        draft.override("rollout_format", f"{GENERATION}.quant_cfg", path)
+        draft.override("rollout_format", f"{GENERATION}.real_quant", True)
         draft.express("quantized_layers")
         if draft.config.quantized_layers == "all_linear":
             draft.lack("quantized_layers", f"{QUANT_CONFIGS[sampler]} leaves attention in BF16.")
@@ -103,9 +101,9 @@ def _precision(draft: Draft, put: Overrides) -> None:
     draft.needs_both_sides(*QUANT_CONFIGS)
 
 
-def _spared_layers(draft: Draft, put: Overrides) -> None:
+def _spared_layers(draft: Draft) -> None:
     """These keys reach an 8-bit sampler, and no trainer."""
-    config = draft.config
+    put, config = draft.override, draft.config
     if config.quantized_layers == "all_linear" and {config.rollout_format, config.train_format} & {
         *FP8_RECIPES
     }:
@@ -131,8 +129,8 @@ def _spared_layers(draft: Draft, put: Overrides) -> None:
         draft.lack(" ".join(spared), "It is exported for the samplers, but no key is known for the trainer.")
 
 
-def _stabilizers(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _stabilizers(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     if draft.matters("routing_replay"):
         put("routing_replay", "policy.router_replay.enabled", True)
     correction = config.importance_correction

@@ -1,9 +1,7 @@
 """verl's V1 trainer, with Megatron and vLLM."""
 
-from ..common.checkpoints import checkpoint, placeholder
-from ..common.draft import Draft
-from ..common.nodes import plan_nodes
-from ..common.overrides import Overrides, hydra_text
+from ..common.draft import Draft, checkpoint, placeholder, plan_nodes
+from ..common.overrides import hydra_text
 
 ROLLOUT = "actor_rollout_ref.rollout"
 ACTOR = "actor_rollout_ref.actor"
@@ -15,14 +13,13 @@ QAT = f"{ACTOR}.megatron.qat"
 
 def fill(draft: Draft) -> None:
     draft.program = ["python", "-m", "verl.trainer.main_ppo"]
-    put = Overrides(draft)
-    put("", "model_engine", "megatron")
+    draft.override("", "model_engine", "megatron")
     for part in (_workload, _cluster, _asynchrony, _precision, _stabilizers):
-        part(draft, put)
+        part(draft)
 
 
-def _workload(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _workload(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     put("model", "actor_rollout_ref.model.path", hydra_text(checkpoint(draft)))
     put("batch_size", "data.train_batch_size", config.batch_size)
     put("group_size", f"{ROLLOUT}.n", config.group_size)
@@ -49,8 +46,8 @@ def _mode(draft: Draft) -> str:
     return "separate_async" if draft.config.placement == "split" else "colocate_async"
 
 
-def _cluster(draft: Draft, put: Overrides) -> None:
-    config, nodes, mode = draft.config, draft.nodes, _mode(draft)
+def _cluster(draft: Draft) -> None:
+    put, config, nodes, mode = draft.override, draft.config, draft.nodes, _mode(draft)
     put("placement", f"{V1}.trainer_mode", mode)
     if mode == "sync" and config.placement == "split":
         draft.lack("placement sampler_gpus", "verl's synchronous mode is colocated, so all GPUs take turns.")
@@ -67,8 +64,8 @@ def _cluster(draft: Draft, put: Overrides) -> None:
     put("max_concurrent", f"{ROLLOUT}.max_num_seqs", config.max_concurrent)
 
 
-def _asynchrony(draft: Draft, put: Overrides) -> None:
-    config, mode = draft.config, _mode(draft)
+def _asynchrony(draft: Draft) -> None:
+    put, config, mode = draft.override, draft.config, _mode(draft)
     if mode == "sync":
         draft.express("off_policy")
         if config.staleness_rule != "admit":
@@ -106,8 +103,8 @@ def _asynchrony(draft: Draft, put: Overrides) -> None:
         )
 
 
-def _precision(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _precision(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     if config.rollout_format == config.train_format == "nvfp4_w4a16":
         put("rollout_format train_format", f"{QAT}.enable", True)
         put("", f"{QAT}.mode", "w4a16")
@@ -130,8 +127,8 @@ def _precision(draft: Draft, put: Overrides) -> None:
     draft.needs_both_sides("nvfp4_w4a16")
 
 
-def _stabilizers(draft: Draft, put: Overrides) -> None:
-    config = draft.config
+def _stabilizers(draft: Draft) -> None:
+    put, config = draft.override, draft.config
     if draft.matters("routing_replay"):
         put("routing_replay", f"{ACTOR}.megatron.router_replay.mode", "R3")
         put("routing_replay", f"{ROLLOUT}.enable_rollout_routing_replay", "True")

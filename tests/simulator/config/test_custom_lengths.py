@@ -82,6 +82,7 @@ VARIATIONS = {
     "numpy.savetxt": "# lengths\n" + rows("{:.18e}"),
     "thousands": rows('"{:,}"'),
     "unquoted thousands": rows("{:,}"),
+    "a title with a comma over unquoted thousands": "Lengths, run 2\n" + rows("{:,}"),
     "thousands by points": rows("{:,}").replace(",", "."),
     "decimal commas": "Länge\n" + rows("{},00"),
     "a pandas index": ",0\n" + rows("{row},{}"),
@@ -99,6 +100,11 @@ VARIATIONS = {
 def test_an_ordinary_file_gives_the_clean_result(variation):
     assert read(VARIATIONS[variation]) == CLEAN
     assert read(VARIATIONS[variation].replace("\n", "\r\n"), "utf-16") == CLEAN
+
+
+def test_a_comma_in_the_first_line_is_a_titles_or_a_headers():
+    assert read("Lengths, run 2\n1,024\n2,048\n1,500") == read("1024\n2048\n1500")
+    assert read("step,length\n1,512\n2,733") == read("512\n733")
 
 
 def test_a_french_spreadsheet_in_windows_1252_gives_the_clean_result():
@@ -121,6 +127,7 @@ def test_a_configuration_names_the_file_from_its_own_folder(tmp_path):
         ("512.125\n733.250", "could mean 512.125 or 512125"),
         ("tokens\n1,234.5\n1.234,5", "no one way of writing numbers"),
         ("200,4312\n180,977", "seems to have 2 columns"),
+        ("Lengths, run 2\n1,500\n2,300", "one number or two columns"),
         ("a,b\n1,2\n3,4", "has the columns 'a', 'b'"),
         ("step,length\n1,50\n2,6,0\n3,70\n4,80", "has the row '2,6,0'"),
         ("[1, 2", "not a whole JSON list"),

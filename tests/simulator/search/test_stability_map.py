@@ -2,7 +2,7 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.search import stream_map
-from halfbyte.simulator.search.axes import AXES, MOST_TICKS, make_axis
+from halfbyte.simulator.search.stability_map import AXES, MOST_TICKS, make_axis
 from halfbyte.simulator.throughput.layout import plan_layout
 
 SMALL = Config(steps=40, batch_size=8, group_size=4)

@@ -1,8 +1,7 @@
 import pytest
 
 from halfbyte.simulator.catalogue.cases import Case
-from halfbyte.simulator.validation.report import error_figures
-from halfbyte.simulator.validation.scoring import Outcome
+from halfbyte.simulator.validation.scoring import Outcome, error_figures
 
 
 def outcome(measured, predicted, study="one", **more):

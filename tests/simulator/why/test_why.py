@@ -14,7 +14,7 @@ from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.why import PARTS, changes, explain, rank_changes
-from halfbyte.simulator.why.candidates import candidate_changes
+from halfbyte.simulator.why.changes import candidate_changes
 
 SHORT = {"steps": 40, "batch_size": 16}
 CHOICES = {
