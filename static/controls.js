@@ -144,6 +144,7 @@ function stepped(knob, now, direction) {
 
 /** A slider over the knob's usual values, and a field for any other. @returns {Widget} */
 function slider(knob, set) {
+  knob.stops ??= [];
   const setTyping = (typing) => field.toggleAttribute("data-typing", typing);
   const field = element("input", {
     ...identify(knob),

@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -27,6 +27,11 @@ class Case(BaseModel):
     measured: Annotated[dict[str, bool | int | float | None], Field(min_length=1)]
     ratios_only: bool = False
     note: str = ""
+    part: Literal["decode", "train", "sync"] | None = None  # What it measures alone. None is a whole run.
+    load: dict[str, Any] = {}  # The benchmark that a part ran.
+    inferred: list[str] = []  # Knobs that were worked out from the source's other figures.
+    same_run_as: str | None = None
+    extra: dict[str, Any] = {}  # Settings and figures that have no name here.
 
     @property
     def is_timed(self) -> bool:

@@ -12,8 +12,8 @@ from .custom.gpu import CustomGpu
 from .custom.lengths import ResponseLengths
 from .custom.model import CustomModel
 from .custom.table import CustomTable
+from .groups.algorithm import AlgorithmKnobs
 from .groups.declaration import RunKnob
-from .groups.stabilizers import StabilizerKnobs
 
 CUSTOM_TABLES: dict[str, type[CustomTable]] = {
     "custom_model": CustomModel,
@@ -22,7 +22,7 @@ CUSTOM_TABLES: dict[str, type[CustomTable]] = {
 }
 
 
-class Config(StabilizerKnobs):
+class Config(AlgorithmKnobs):
     """One flat configuration. A knob that is left out, or None, takes its default."""
 
     @classmethod
@@ -83,6 +83,14 @@ class Config(StabilizerKnobs):
         """`bf16_last_fraction`, rounded to whole layers."""
         layers = self.model_shape.layers
         return round(self.bf16_last_fraction * layers) / layers
+
+    @property
+    def layers_in_bf16(self) -> list[int]:
+        """Those of `bf16_layers` that the model has, and the last ones."""
+        layers = self.model_shape.layers
+        listed = {int(layer) for layer in self.bf16_layers.split(",") if layer}
+        first_kept = layers - round(self.bf16_last_fraction * layers)
+        return [layer for layer in range(layers) if layer in listed or layer >= first_kept]
 
     @property
     def active_correction(self) -> str:

@@ -16,7 +16,9 @@ MAX_NAME_CHARACTERS = 80
 LEFT_OUT = ("auto", "default", "none", "null")
 TYPE_NAMES: dict[object, str] = {
     bool: "boolean",
+    bool | None: "boolean",
     str: "string",
+    str | None: "string",
     int: "integer",
     int | None: "integer",
     float: "number",
@@ -53,8 +55,12 @@ class Knob:
         if self.choices is not None:
             if isinstance(value, str) and value in self.choices:
                 return value
+            if value == "auto":
+                return None
             return self._read_choice(name, value, {**self.choices, **(self.custom_choices or {})})
-        if isinstance(value, str) and kind != "string" and kind != "boolean" and squash(value) in LEFT_OUT:
+        if isinstance(value, str) and (
+            value == "auto" if kind in ("string", "boolean") else squash(value) in LEFT_OUT
+        ):
             return None
         if self.bounds is not None:
             return self._read_number(name, value, self.bounds, whole=kind == "integer")

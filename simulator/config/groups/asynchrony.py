@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .cluster import ClusterKnobs
 from .declaration import RunKnob, When, doublings
+from .trainer import TrainerKnobs
 
 asynchrony = partial(RunKnob, "Asynchrony", search=True, why=True)
 
@@ -24,7 +24,7 @@ def nearby_lags(config: Any) -> Sequence[int]:
     return lag + 1, lag - 1, lag + 2, lag // 2, max(4, 2 * lag), lag // 4
 
 
-class AsynchronyKnobs(ClusterKnobs):
+class AsynchronyKnobs(TrainerKnobs):
     sync_interval: int = asynchrony(
         "Weight sync",
         "Trainer steps between weight syncs: fewer pause less, but age the samplers.",

@@ -8,7 +8,7 @@ from ...catalogue.gpus import GIB, GPUS
 from ...catalogue.models import MODELS
 from ..custom.gpu import CustomGpu
 from .declaration import RunKnob, When, doublings
-from .workload import WorkloadKnobs
+from .stack import StackKnobs
 
 cluster = partial(RunKnob, "Cluster")
 
@@ -50,7 +50,7 @@ def replica_sizes(config: Any) -> list[int]:
     return [tp for tp in sizes if config.model_shape.heads % tp == 0]
 
 
-class ClusterKnobs(WorkloadKnobs):
+class ClusterKnobs(StackKnobs):
     custom_gpu: CustomGpu | None = cluster(
         "Your GPU",
         "A GPU of your own, by its figures.",

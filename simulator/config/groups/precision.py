@@ -4,8 +4,8 @@ from functools import partial
 
 from ...catalogue.formats import FORMATS, native_formats
 from ...errors import Changes
-from .asynchrony import AsynchronyKnobs
 from .declaration import RunKnob, When
+from .step import StepKnobs
 
 precision = partial(RunKnob, "Precision", search=True, why=True)
 number_format = partial(
@@ -55,7 +55,7 @@ ALL_LAYERS_KEPT = When(
 )
 
 
-class PrecisionKnobs(AsynchronyKnobs):
+class PrecisionKnobs(StepKnobs):
     rollout_format: str = number_format(
         "Sampler format",
         "The samplers' number format; W4A16 quantizes the weights alone, and W4A8 is MXFP4 times MXFP8.",

@@ -1,7 +1,9 @@
 """What holds the mismatch down, or the drift that it causes."""
 
+import re
 from functools import partial
 
+from ...errors import InputError, quote
 from .declaration import RunKnob, When
 from .precision import ALL_LAYERS_KEPT, UNQUANTIZED, PrecisionKnobs, on_both_sides, without_weights_in
 
@@ -30,6 +32,17 @@ NO_SAMPLER_ERROR = When(
 )
 
 
+def read_layers(value: object) -> str:
+    """In one spelling: ascending, with commas."""
+    text = ",".join(map(quote, value)) if isinstance(value, list | tuple) else str(value)
+    layers = re.findall(r"[^\s,;\[\]']+", "" if text.lower() == "none" else text)
+    if not all(re.fullmatch(r"[0-9]{1,4}", layer) for layer in layers):
+        raise InputError(
+            f"bf16_layers can't be {quote(value)}. List layers from 0, as in 11,20,28,29.", knob="bf16_layers"
+        )
+    return ",".join(map(str, sorted(set(map(int, layers)))))
+
+
 class StabilizerKnobs(PrecisionKnobs):
     bf16_last_fraction: float = stabilizer(
         "Last layers in BF16",
@@ -42,6 +55,14 @@ class StabilizerKnobs(PrecisionKnobs):
         strides=(1, 3),
         why=lambda _: (0.0, 0.15, 0.3),
     ).field(0.0)
+    bf16_layers: str = stabilizer(
+        "Layers in BF16",
+        "More layers left unquantized, counted from 0, such as 11,20,28,29.",
+        build=read_layers,
+        inactive=[UNQUANTIZED],
+        search=False,
+        why=False,
+    ).field("")
     bf16_shared_experts: bool = stabilizer(
         "BF16 shared experts",
         "Spare the experts that every token passes; the gain is a published figure.",

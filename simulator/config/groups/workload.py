@@ -102,20 +102,6 @@ class WorkloadKnobs(Knobs):
         stops=doublings(64, 32_768),
         unit="tokens",
     ).field(256)
-    turns: int = workload(
-        "Turns",
-        "Turns per rollout, with a wait between each two.",
-        bounds=(1, 256),
-        stops=doublings(1, 64),
-    ).field(1)
-    turn_wait_s: float = workload(
-        "Wait between turns",
-        "Mean wait for a tool or a person, during which the rollout keeps its KV cache.",
-        bounds=(0, 86_400),
-        stops=(0, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600),
-        unit="s",
-        inactive=[When(lambda config: config.turns == 1, "One turn has no waits.", {"turns": 4})],
-    ).field(10.0)
     steps: int = workload(
         "Steps",
         "Trainer steps to simulate; a longer run has more time to collapse.",

@@ -14,7 +14,7 @@ KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"
 
 def test_version_1_defaults_are_frozen():
     frozen = json.loads((Path(__file__).parents[1] / "saved" / "defaults_v1.json").read_text())
-    assert Config().model_dump() == frozen
+    assert Config().model_dump(include=set(frozen)) == frozen
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,25 @@
+"""What a run spends time on besides sampling and training."""
+
+from functools import partial
+
+from .asynchrony import AsynchronyKnobs
+from .cluster import COLOCATED
+from .declaration import RunKnob
+
+step = partial(RunKnob, "Step")
+duration = partial(step, bounds=(0, 86_400), stops=(0, 5, 10, 20, 30, 60, 120, 300, 600, 1200), unit="s")
+interval = partial(step, bounds=(0, 20_000), stops=(0, 5, 10, 20, 50, 100, 200), unit="steps")
+
+
+class StepKnobs(AsynchronyKnobs):
+    sync_transport: str = step(
+        "Sync transport",
+        "How weights reach split samplers.",
+        choices={"broadcast": "Broadcast", "p2p": "Point to point", "delta": "Deltas"},
+        inactive=[COLOCATED._replace(reason="Colocated weights cross no network.")],
+    ).field("broadcast")
+    reward_s: float = duration("Reward scoring", "Scoring time per step that nothing overlaps.").field(0.0)
+    checkpoint_every: int = interval("Checkpoint every", "0 saves none.").field(0)
+    checkpoint_s: float = duration("Checkpoint time", "Counts in the duration, not the step time.").field(0.0)
+    eval_every: int = interval("Evaluate every", "0 never evaluates.").field(0)
+    eval_s: float = duration("Evaluation time", "Counts in the duration, not the step time.").field(0.0)
