@@ -10,4 +10,4 @@ TUNED_TIME: dict[str, Any] = json.loads((DATA / "tuned_time.json").read_bytes())
 TUNED_STABILITY: dict[str, Any] = json.loads((DATA / "tuned_stability.json").read_bytes())
 
 # Raise this whenever a change moves results, so that the page can tell the holder of an older link.
-MODEL_REVISION = 2
+MODEL_REVISION = 3
