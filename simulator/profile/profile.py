@@ -157,7 +157,7 @@ class Terms:
     """Reads a profile. What it lacks comes from the shipped one, or else from the format's stand-in."""
 
     def __init__(self, profile: Profile) -> None:
-        self.measured = profile.terms
+        self.measured, self.source = profile.terms, profile.source
         self.borrowed: list[str] = []
 
     def value(self, term: str) -> float:
