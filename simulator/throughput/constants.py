@@ -17,12 +17,6 @@ class TimeConstants:
     compute_share: float = constant(
         COMPUTE_SHARE, "published", "Attainable share of peak FLOPS; ml-engineering measures 0.71 to 0.87"
     )
-    layer_latency_s: float = tuned(60e-6, 2, "Fixed time per layer of a decode iteration")
-    sequence_overhead_s: float = tuned(
-        40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
-    )
-    all_reduce_hop_s: float = tuned(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
-    quantize_launch_s: float = tuned(5e-6, 3, "Time to quantize one matmul's input while decoding")
     traffic_bytes: float = tuned(
         40, 3, "Memory traffic per pass and matmul input, for all work outside the matmuls"
     )
@@ -45,16 +39,6 @@ class TimeConstants:
     )
     switch_s: float = tuned(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
     switch_s_per_parameter: float = tuned(2e-11, 3, "More of it for offloading and reloading each parameter")
-    sync_network_share: float = constant(
-        0.6, "published", "A broadcast's share of one GPU's network rate; Miles and verl see 15 to 45 GB/s"
-    )
-    pack_s_per_byte: float = tuned(3e-10, 3, "Time for one GPU to pack and load a BF16 byte in a weight sync")
-    extra_pass_factor: float = constant(
-        1.5, "assumed", "Quantizer time under Four Over Six, a per-tensor scale or macro-block scaling"
-    )
-    replay_overhead: float = constant(
-        0.02, "assumed", "Share of decode time added by recording expert choices"
-    )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from ..catalogue.gpus import GIB
 from ..config.coverage import weight_bytes
 from ..result.prediction import Prediction
 from ..throughput.constants import SAMPLER
-from ..throughput.layout import kv_bytes_per_token, trainer_bytes_per_gpu
+from ..throughput.layout import trainer_bytes_per_gpu
+from ..throughput.replica import kv_bytes_per_token
 
 
 class Memory(TypedDict):

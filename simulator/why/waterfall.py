@@ -21,10 +21,11 @@ from ..errors import Changes, InputError
 from ..profile import Profile
 from ..profile.factors import Factors
 from ..result.prediction import Prediction
-from ..throughput.costs import FORWARD_PASSES, PASSES, estimate_costs
+from ..throughput.costs import estimate_costs
 from ..throughput.engine.inputs import Costs
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.timing import Timing, time_run
+from ..throughput.trainer import FORWARD_PASSES, PASSES
 from ..throughput.workload import draw_workload
 from .what_if import throughput, with_work
 

@@ -6,7 +6,8 @@ from halfbyte.simulator.catalogue.formats import FORMATS
 from halfbyte.simulator.catalogue.models import MODELS
 from halfbyte.simulator.config.coverage import weight_bytes
 from halfbyte.simulator.throughput.costs import estimate_costs
-from halfbyte.simulator.throughput.layout import kv_bytes_per_token, plan_layout
+from halfbyte.simulator.throughput.layout import plan_layout
+from halfbyte.simulator.throughput.replica import kv_bytes_per_token
 from halfbyte.simulator.throughput.workload import draw_workload
 
 

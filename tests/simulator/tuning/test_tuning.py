@@ -17,14 +17,14 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_hidden_layer_latency_is_found():
-    hidden = TimeConstants(layer_latency_s=150e-6)
+    hidden = TimeConstants(traffic_bytes=150)
     cases = []
     for model in ("qwen2.5-1.5b", "qwen3-8b", "qwen3-30b-a3b"):
         for batch_size in (2, 8, 128):
             knobs = {"model": model, "batch_size": batch_size, "off_policy": 0, "steps": 4}
             seconds = time_under(Config(**knobs), hidden).summary["generation_s"]
             cases.append(Case(id=model, config=knobs, measured={"generation_s": seconds}))
-    assert tune_time(cases, TimeConstants(), rounds=2).layer_latency_s == pytest.approx(150e-6, rel=0.1)
+    assert tune_time(cases, TimeConstants(), rounds=2).traffic_bytes == pytest.approx(150, rel=0.1)
 
 
 def test_a_hidden_floor_and_gain_are_found():
