@@ -13,10 +13,8 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.speed import MOVE_SLIDER
 from halfbyte.simulator import Config
-from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.search import search
-from halfbyte.simulator.search.window import plan_window, predict_from_window
 from tests.browser.chromium import launch
 from tests.server import serving
 from tests.simulator.search import rivals
@@ -99,7 +97,7 @@ def quality() -> Iterator[tuple[str, str, str]]:
 
 
 def window_error(config: Config) -> float:
-    quick = predict_from_window(config, shipped_profile(), plan_window(config))
+    quick = predict(config, budget_turns=0)
     return abs(quick.summary["tokens_per_s"] / predict(config).summary["tokens_per_s"] - 1)
 
 

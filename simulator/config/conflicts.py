@@ -3,19 +3,11 @@
 from ..errors import refuse
 from .config import Config
 
-MAX_ROLLOUT_TURNS = 20_000_000
-
 
 def check_conflicts(config: Config) -> None:
     _check_workload(config)
     _check_cluster(config)
     _check_asynchrony(config)
-    _check_size(config)
-
-
-def rollout_turns(config: Config) -> float:
-    """The size of a run, to which the engine's time is proportional."""
-    return config.steps * config.batch_size * config.group_size * config.oversampling * config.turns
 
 
 def _check_workload(config: Config) -> None:
@@ -66,18 +58,3 @@ def _check_asynchrony(config: Config) -> None:
             f"behind the trainer, but off_policy allows a lag of {config.off_policy}: the run would stall.",
             off_policy=config.sync_interval - 1,
         )
-
-
-def _check_size(config: Config) -> None:
-    turns = rollout_turns(config)
-    if turns <= MAX_ROLLOUT_TURNS:
-        return
-    per_step = turns / config.steps
-    cause = (
-        f"steps x batch_size x group_size x oversampling x turns is {turns:,.0f}, "
-        f"past the size limit of {MAX_ROLLOUT_TURNS:,}."
-    )
-    if per_step <= MAX_ROLLOUT_TURNS:
-        raise refuse("steps", cause, steps=int(MAX_ROLLOUT_TURNS // per_step))
-    batch_size = max(1, int(MAX_ROLLOUT_TURNS / per_step * config.batch_size / config.steps))
-    raise refuse("batch_size", cause, batch_size=batch_size)

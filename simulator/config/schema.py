@@ -8,7 +8,6 @@ from ..catalogue.gpus import GPUS
 from ..data import MODEL_REVISION
 from ..parsing.knobs import knob_of, type_name
 from .config import CUSTOM_TABLES, Config
-from .conflicts import MAX_ROLLOUT_TURNS
 from .custom.gpu import CustomGpu
 from .links import LINK_VERSION
 from .scenarios import SCENARIOS
@@ -22,7 +21,6 @@ def describe_schema() -> dict[str, Any]:
         "gpu_presets": {name: CustomGpu.from_preset(gpu).model_dump() for name, gpu in GPUS.items()},
         "link_version": LINK_VERSION,
         "model_revision": MODEL_REVISION,
-        "max_rollout_turns": MAX_ROLLOUT_TURNS,
     }
 
 

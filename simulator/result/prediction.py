@@ -13,6 +13,7 @@ from ..stability.mismatch import Mismatch, estimate_mismatch
 from ..stability.weighting import WeightedKl, weigh_mismatch
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.timing import Timing, time_run
+from ..throughput.window import BUDGET_TURNS
 
 
 class Prediction(NamedTuple):
@@ -31,13 +32,14 @@ def predict(
     profile: Profile | None = None,
     timing: Timing | None = None,
     constants: Constants = CONSTANTS,
+    budget_turns: float = BUDGET_TURNS,
 ) -> Prediction:
     """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
     config = config.with_local_gpu(profile)
     profile = profile or shipped_profile()
     check_conflicts(config)
     layout = plan_layout(config)
-    timing = timing or time_run(config, profile.factors)
+    timing = timing or time_run(config, profile.factors, budget_turns)
     mismatch = estimate_mismatch(config, profile, timing, constants.mismatch)
     weighted_kl_by_step = weigh_mismatch(config, mismatch, constants.drift)
     typical = typical_run(

@@ -10,6 +10,7 @@ from ..data import MODEL_REVISION
 from ..errors import InputError
 from ..profile import Profile, shipped_profile
 from ..throughput.timing import Timing, time_run
+from ..throughput.window import BUDGET_TURNS, describe_window
 from .nearest import nearest_runs
 from .prediction import predict
 from .ranges import estimate_ranges
@@ -18,6 +19,7 @@ from .remarks import describe_profile, list_warnings, rate_outlook, state_verdic
 # Synchronous steps don't depend on one another, so this much times the baseline to 1 or 2%.
 BASELINE_STEPS = 40
 BASELINE_GROUPS = 1280
+BASELINE_TURNS = 300_000
 
 
 class Result(TypedDict):
@@ -60,7 +62,8 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "summary": summary,
         "ranges": estimate_ranges(config, summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
-        "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms),
+        "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms)
+        + describe_window(config, layout, timing.window),
         "verdict": state_verdict(config, summary, weighted_kl),
         "outlook": rate_outlook(summary),
         "nearest_runs": nearest_runs(config.replace(sampler_tp=layout.tp)),
@@ -85,14 +88,17 @@ def _synchronous_bf16(config: Config, placement: str) -> Config:
 
 def _speedup(config: Config, profile: Profile, timing: Timing, placement: str) -> float | None:
     baseline = _synchronous_bf16(config, placement)
+    budget_turns = BUDGET_TURNS
     if not _is_timed_alike(config, baseline):
+        budget_turns = BASELINE_TURNS
         baseline = baseline.replace(
             steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
         )
     try:
-        return timing.summary["tokens_per_s"] / time_run(baseline, profile.factors).summary["tokens_per_s"]
+        usual = time_run(baseline, profile.factors, budget_turns)
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
+    return timing.summary["tokens_per_s"] / usual.summary["tokens_per_s"]
 
 
 def _is_timed_alike(config: Config, baseline: Config) -> bool:

@@ -9,9 +9,10 @@ from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, closest, quote, spell
 from ..parsing.knobs import Knob
 from ..profile import Profile, shipped_profile
+from ..result.prediction import predict
 from ..throughput.layout import plan_layout, trainer_has_room
 from .parallel import in_parallel
-from .window import plan_window, predict_from_window
+from .trials import is_in_full
 
 # A cell with no more rollout turns than these is run in full, and a larger one for a window of about as many.
 CELL_TURNS = 110_000
@@ -63,12 +64,11 @@ def _why_flat(axis: Axis, configs: list[Config]) -> str | None:
 
 def _cell(config: Config, profile: Profile) -> dict[str, Any]:
     try:
-        window = plan_window(config, CELL_TURNS)
-        prediction = predict_from_window(config, profile, window)
+        prediction = predict(config, profile, budget_turns=CELL_TURNS)
     except InputError as error:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
-        "in_full": window.is_all_of(config),
+        "in_full": is_in_full(prediction),
         "trainer_fits": trainer_has_room(config, prediction.layout),
     }
 

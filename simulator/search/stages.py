@@ -9,6 +9,7 @@ from ..config import MAX_GPUS, Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, quote, refuse
 from ..profile import Profile, Terms, shipped_profile
+from ..result.prediction import predict
 from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_has_room
 from .answer import Answer, Found, describe_trial, make_answer
 from .confirm import Confirmation, confirm_finalists, verify_finalists
@@ -16,7 +17,6 @@ from .explore import Explorer
 from .goal import Goal
 from .space import Space
 from .trials import Trial, Trials, measure
-from .window import plan_window, predict_from_window
 
 MAX_ASKED_TRIALS = 10_000
 SCREENING_SHARE = 0.85  # Of the time, roughly.
@@ -104,7 +104,7 @@ def _usual_target(config: Config, profile: Profile) -> float:
     defaults = ("gpus", "sampler_gpus", "sampler_tp", "kv_memory_fraction", "staleness_rule", "sync_interval")
     formats = ("rollout_format", "train_format", "kv_format")
     reference = config.replace(**dict.fromkeys((*defaults, *formats)), placement="colocated", off_policy=0)
-    reward = predict_from_window(reference, profile, plan_window(reference)).stability.series["reward"]
+    reward = predict(reference, profile, budget_turns=0).stability.series["reward"]
     return math.floor(100 * float(reward[: (config.steps + 1) // 2].max())) / 100
 
 

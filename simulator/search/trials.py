@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config
-from ..config.conflicts import MAX_ROLLOUT_TURNS, rollout_turns
 from ..errors import InputError
 from ..profile import Profile
-from ..result.prediction import Prediction
+from ..result.prediction import Prediction, predict
+from ..throughput.layout import plan_layout
+from ..throughput.window import BUDGET_TURNS, MOST_TURNS, plan_window
 from .goal import Figures, Goal, Rank
 from .parallel import in_parallel
 from .space import Point
-from .window import plan_window, predict_from_window
 
 # Work is in rollout turns, of which the engine simulates about eight million a second.
 DRIFT_TURNS_PER_STEP = 40
@@ -91,21 +91,23 @@ class Trials:
 
 def measure(config: Config, profile: Profile, target_reward: float | None, *, in_full: bool) -> Measurement:
     try:
-        window = plan_window(config, spare_turns=math.inf if in_full else 0)
-        prediction = predict_from_window(config, profile, window)
+        prediction = predict(config, profile, budget_turns=BUDGET_TURNS if in_full else 0)
     except InputError as error:
-        # An unmeasured format, or the size limit, which it took that much work to find.
-        unmeasured = error.knob == "profile"
-        return Measurement(
-            None, in_full, _turns_besides_the_engine(config) if unmeasured else MAX_ROLLOUT_TURNS
-        )
+        # The size limit takes that much work to find.
+        too_large = error.knob == "staleness_rule"
+        return Measurement(None, in_full, MOST_TURNS if too_large else _turns_besides_the_engine(config))
     kept_share = max(1 - prediction.summary["dropped_share"], 1e-3)
-    turns = window.turns(config) / kept_share + _turns_besides_the_engine(config)
-    return Measurement(read_figures(prediction, target_reward), window.is_all_of(config), turns)
+    turns = prediction.timing.window.work_turns(config) / kept_share + _turns_besides_the_engine(config)
+    return Measurement(read_figures(prediction, target_reward), in_full or is_in_full(prediction), turns)
+
+
+def is_in_full(prediction: Prediction) -> bool:
+    """Whether these are the figures that `simulate` gives."""
+    return prediction.timing.window == plan_window(prediction.config, prediction.layout)
 
 
 def full_run_turns(config: Config) -> float:
-    return rollout_turns(config) + _turns_besides_the_engine(config)
+    return plan_window(config, plan_layout(config)).work_turns(config) + _turns_besides_the_engine(config)
 
 
 def _turns_besides_the_engine(config: Config) -> float:

@@ -25,12 +25,13 @@ class Recording(NamedTuple):
     steps: NDArray[np.void]  # From the one before the first that is drawn, to the weight sync after the last.
     trainer_s: NDArray[np.float64]  # Of those that are drawn.
     stride: int
+    scale: float  # The whole batch over the share that was played out.
     spans: NDArray[np.void]
     spans_traced: int  # By the time that the last of `spans` had ended.
     fates: NDArray[np.void]
 
 
-def record(state: State, steady: slice) -> Recording:
+def record(state: State, steady: slice, scale: float = 1) -> Recording:
     rules, run, steps = state.rules, columns(state.runs)[0], columns(state.steps)
     spans = columns(state.spans)[: run["spans"]]
     # Long enough to follow a rollout of typical age from its start to its training, twice over.
@@ -50,6 +51,7 @@ def record(state: State, steady: slice) -> Recording:
         steps=steps[max(0, first - 1) : end + rules.sync_interval].copy(),
         trainer_s=state.ledger.trainer_s[first:end].copy(),
         stride=state.watch.trace_stride,
+        scale=scale,
         spans=spans[shown],
         spans_traced=int(shown.max(initial=-1)) + 1,
         fates=columns(state.fates)[: run["fates"]].copy(),
@@ -65,7 +67,7 @@ def draw_timeline(recording: Recording) -> dict[str, Any]:
         "start_s": recording.start_s,
         "end_s": recording.end_s,
         "first_version": first_version,
-        "rollouts_shown_one_in": recording.stride,
+        "rollouts_shown_one_in": round(recording.stride * recording.scale),
         "rollouts": _in_lanes(_rollouts(recording, first_version)),
         "steps": [_step(steps[index + 1], index + 1, recording) for index in recording.drawn],
         "pushes": [
@@ -90,7 +92,7 @@ def _step(step: np.void, number: int, recording: Recording) -> dict[str, Any]:
         "overhead_end_s": float(step["overhead_end_s"]),
         "packed_s": float(step["overhead_end_s"]) + (recording.costs.pack_s if step["sync_end_s"] else 0.0),
         "free_s": float(step["end_s"]),
-        "tokens": int(step["tokens"]),
+        "tokens": round(recording.scale * step["tokens"]),
         "mean_staleness": float(step["staleness_sum"] / step["tokens"]),
         "max_staleness": int(step["max_staleness"]),
         "pauses_samplers": recording.rules.colocated,

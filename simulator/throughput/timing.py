@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import STABILITY_KNOBS, Config
-from ..config.conflicts import MAX_ROLLOUT_TURNS
 from ..errors import refuse
 from ..profile.factors import NO_FACTORS, Factors
 from .constants import SAMPLER
@@ -18,14 +17,17 @@ from .engine import state as engine
 from .engine.inputs import Costs, Workload
 from .layout import Layout, plan_layout
 from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, Recording, draw_timeline, record
-from .usage import Usage, increase, read_usage
-from .workload import draw_workload
+from .usage import Usage, blend_usage, increase, read_usage
+from .window import BUDGET_TURNS, Window, extend, lag_steps, plan_window, stage_weights
+from .workload import draw_workload, merge_waits
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
+SAMPLER_COSTS = ("decode_s", "decode_s_per_pair", "prefill_s_per_token", "prefill_s_per_pair")
 
-# A turn takes two or three events. The rest is for rollouts that are dropped or preempted.
-MAX_EVENTS = 4 * MAX_ROLLOUT_TURNS
+# Only rules that drop can pass these: the first where a smaller window is left to try, the second where none is.
+EVENTS_PER_TURN = 3
+WINDOW_EVENTS, MAX_EVENTS = 20_000_000, 80_000_000
 SPARE_EVENTS = 3e6
 
 
@@ -35,6 +37,7 @@ class Timing(NamedTuple):
     steady: slice  # The steps after the ramp.
     usage: Usage
     recording: Recording
+    window: Window
 
     @property
     def timeline(self) -> dict[str, Any]:
@@ -42,28 +45,58 @@ class Timing(NamedTuple):
         return draw_timeline(self.recording)
 
 
-def time_run(config: Config, factors: Factors = NO_FACTORS) -> Timing:
+class TooLargeError(Exception):
+    """The samplers start far more rollouts than were planned for: `waste` times as many as are trained."""
+
+    def __init__(self, waste: float) -> None:
+        self.waste = waste
+
+
+def time_run(config: Config, factors: Factors = NO_FACTORS, budget_turns: float = BUDGET_TURNS) -> Timing:
     """Timing doesn't depend on drift, so it is reused when only a stability knob has moved."""
-    return _time_run(Config(**config.model_dump(exclude=STABILITY_KNOBS)), factors)
+    return _time_run(Config(**config.model_dump(exclude=STABILITY_KNOBS)), factors, budget_turns)
 
 
-@lru_cache(maxsize=16)
-def _time_run(config: Config, factors: Factors) -> Timing:
+@lru_cache(maxsize=48)
+def _time_run(config: Config, factors: Factors, budget_turns: float) -> Timing:
     layout = plan_layout(config)
-    return time_with_costs(config, layout, estimate_costs(config, layout, factors))
+    return time_with_costs(config, layout, estimate_costs(config, layout, factors), budget_turns=budget_turns)
 
 
-def time_with_costs(config: Config, layout: Layout, costs: Costs, trace_stride: int | None = None) -> Timing:
+def time_with_costs(
+    config: Config,
+    layout: Layout,
+    costs: Costs,
+    trace_stride: int | None = None,
+    budget_turns: float = BUDGET_TURNS,
+) -> Timing:
     """The timeline shows one rollout in `trace_stride`. Left out, it shows a few dozen at a time."""
-    rules, steady = engine_rules(config, layout), steady_steps(config)
-    if most_decoding(rules) > MAX_SLOTS // 2:
-        raise refuse(
-            "max_concurrent",
-            f"{layout.replicas:,} replicas could decode {most_decoding(rules):,} rollouts at once, "
-            f"past the size limit of {MAX_SLOTS // 2:,}.",
-            max_concurrent=MAX_SLOTS // 2 // layout.replicas,
-        )
-    workload = draw_workload(config)
+    smallest, waste = plan_window(config, layout, waste=1e12), 1.0
+    while True:
+        window = plan_window(config, layout, budget_turns, waste)
+        is_last = window.work_turns(config) <= 2 * smallest.work_turns(config)
+        events = math.inf if config.staleness_rule == "admit" else MAX_EVENTS if is_last else WINDOW_EVENTS
+        try:
+            return _time_window(config, layout, costs, window, events, trace_stride)
+        except TooLargeError as error:
+            waste = max(4 * waste, error.waste)
+        if is_last:
+            raise refuse(
+                "staleness_rule",
+                f"Under {config.staleness_rule}, the samplers would start so much more than is trained "
+                "that the run is past the size limit.",
+                staleness_rule="admit",
+                off_policy=max(config.off_policy, config.sync_interval - 1),
+            )
+
+
+def _time_window(
+    config: Config, layout: Layout, costs: Costs, window: Window, events: float, trace_stride: int | None
+) -> Timing:
+    rules, costs, workload = _scale_to_window(config, layout, costs, window)
+    steady, all_steady = steady_steps(config), steady_steps(config)
+    if window.steps < config.steps:
+        steady = _after_ramp(window.steps, lag_steps(config, layout), config.sync_interval)
     watch = engine.Watch(
         trace_from_step=steady.start,
         # Rollouts are traced as they leave a batch, which can be long after the last step drawn.
@@ -73,14 +106,68 @@ def time_with_costs(config: Config, layout: Layout, costs: Costs, trace_stride: 
         tally_to_step=steady.stop,
         bin_tokens=_bin_tokens(config, workload),
         spare_events=SPARE_EVENTS,
-        events_per_step=MAX_EVENTS / config.steps,
+        events_per_step=events / window.steps / window.stages,
     )
+    medians, weights = stage_weights(workload.median_tokens, window.stages)
+    stages = []
+    for median in medians:
+        if window.stages > 1:
+            workload = workload._replace(median_tokens=np.full(window.steps + 1, median))
+        state = _play(config, rules, watch, costs, workload)
+        steps, usage = engine.columns(state.steps), read_usage(state, steady)
+        recording = record(state, steady, config.batch_size / window.batch_size)
+        summary = _summarize(rules, costs, steps, steady, usage)
+        stages.append(Timing(summary, _series(rules, steps), steady, usage, recording, window))
+
+    first, shares = stages[0], weights[:, all_steady].mean(axis=1)
+    series = first.series
+    if window.steps < config.steps:
+        series = {
+            name: (weights * [extend(stage.series[name], steady, config.steps) for stage in stages]).sum(
+                axis=0
+            )
+            for name in series
+        }
+        series["max_staleness"] = series["max_staleness"].round().astype(int)
+    series = {"time_s": np.cumsum(series["step_time_s"] + _pauses_s(config))} | series
+    summary = {name: float(shares @ [stage.summary[name] for stage in stages]) for name in first.summary}
+    usage = blend_usage([stage.usage for stage in stages], shares)
+    return Timing(_add_totals(config, summary, series), series, all_steady, usage, first.recording, window)
+
+
+def _scale_to_window(
+    config: Config, layout: Layout, costs: Costs, window: Window
+) -> tuple[engine.Rules, Costs, Workload]:
+    """Each replica has the load that it has in the whole run, and the trainer takes as long for a batch."""
+    scale = config.batch_size / window.batch_size
+    # Where even one replica's part of the batch is too much, it does less of it, and as much more slowly.
+    slowdown = max(1.0, scale / layout.replicas)
+    rules = engine_rules(config, layout)._replace(
+        steps=window.steps, batch_groups=window.batch_size, replicas=window.replicas, turns=window.turns
+    )
+    costs = costs._replace(
+        **{name: slowdown * getattr(costs, name) for name in SAMPLER_COSTS},
+        train_s_per_token=scale * costs.train_s_per_token,
+        train_s_per_pair=scale * costs.train_s_per_pair,
+    )
+    workload = draw_workload(config)
+    waits_s = slowdown * merge_waits(workload.waits_s, config.turns, window.turns)
+    return rules, costs, workload._replace(waits_s=waits_s)
+
+
+def _play(
+    config: Config, rules: engine.Rules, watch: engine.Watch, costs: Costs, workload: Workload
+) -> engine.State:
+    if config.staleness_rule != "admit" and most_decoding(rules) > 16 * MAX_SLOTS:
+        raise TooLargeError(1)
     state = run_engine(rules, watch, costs, workload)
-    _check_finished(config, state)
-    steps = engine.columns(state.steps)
-    usage = read_usage(state, steady)
-    summary = _summarize(config, costs, steps, steady, usage)
-    return Timing(summary, _series(config, steps), steady, usage, record(state, steady))
+    run = engine.columns(state.runs)[0]
+    if run["status"] == engine.STALLED:
+        raise RuntimeError(f"The engine stalled, which is a bug in halfbyte. The knobs: {config.explicit}")
+    if run["status"] != engine.FINISHED:
+        turns = (run["step"] + 1) * rules.batch_groups * rules.group_size * config.oversampling * rules.turns
+        raise TooLargeError(float(run["events"] / EVENTS_PER_TURN / turns))
+    return state
 
 
 def engine_rules(config: Config, layout: Layout) -> engine.Rules:
@@ -91,7 +178,7 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
         oversampling_permille=round(1000 * config.oversampling),
         horizon_tokens=config.horizon,
         prompt_tokens=config.prompt_tokens,
-        turns=config.turns if config.turn_wait_s else 1,
+        turns=config.turns,
         replicas=layout.replicas,
         max_concurrent=config.max_concurrent,
         kv_capacity_tokens=layout.kv_capacity_tokens,
@@ -105,11 +192,14 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
 
 
 def steady_steps(config: Config) -> slice:
+    return _after_ramp(config.steps, config.off_policy, config.sync_interval)
+
+
+def _after_ramp(steps: int, lag: float, interval: int) -> slice:
     """Leave out the ramp, and keep whole sync intervals so that each sync is counted once."""
-    ramp = min(config.steps // 2, max(config.steps // 10, 2 * (config.off_policy + 1)))
-    interval = config.sync_interval
-    first, end = math.ceil(ramp / interval) * interval, config.steps // interval * interval
-    return slice(first, end) if first < end else slice(ramp, config.steps)
+    ramp = min(steps // 2, max(steps // 10, int(2 * (lag + 1))))
+    first, end = math.ceil(ramp / interval) * interval, steps // interval * interval
+    return slice(first, end) if first < end else slice(ramp, steps)
 
 
 def _trace_stride(config: Config, rules: engine.Rules) -> int:
@@ -126,30 +216,8 @@ def _bin_tokens(config: Config, workload: Workload) -> int:
     return max(1, math.ceil(min(long_tokens, config.horizon) / engine.LENGTH_BINS))
 
 
-def _check_finished(config: Config, state: engine.State) -> None:
-    run = engine.columns(state.runs)[0]
-    if run["status"] == engine.FINISHED:
-        return
-    if run["status"] == engine.STALLED:
-        raise RuntimeError(f"The engine stalled, which is a bug in halfbyte. The knobs: {config.explicit}")
-    if run["status"] == engine.OUT_OF_SLOTS:
-        cause = f"More than {MAX_SLOTS:,} rollouts would start while one is still open, which is past the size limit."
-    else:
-        cause = f"This run would take more than {MAX_EVENTS:,} events, which is past the size limit."
-    if config.staleness_rule != "admit":
-        raise refuse(
-            "staleness_rule",
-            f"{cause} The samplers start far more than is trained.",
-            staleness_rule="admit",
-            off_policy=max(config.off_policy, config.sync_interval - 1),
-        )
-    if run["status"] == engine.OUT_OF_EVENTS and config.steps > 1:
-        raise refuse("steps", cause, steps=max(1, config.steps // 4))
-    raise refuse("batch_size", cause, batch_size=max(1, config.batch_size // 4))
-
-
 def _summarize(
-    config: Config, costs: Costs, steps: NDArray[np.void], steady: slice, usage: Usage
+    rules: engine.Rules, costs: Costs, steps: NDArray[np.void], steady: slice, usage: Usage
 ) -> dict[str, float]:
     def mean(column: str) -> float:
         return float(steps[column][steady].mean())
@@ -161,11 +229,10 @@ def _summarize(
     train_s = float((steps["train_end_s"] - steps["train_start_s"])[steady].mean())
     dropped_tokens = mean_increase("total_dropped_tokens")
     dropped_share = dropped_tokens / (dropped_tokens + mean_increase("total_filtered_tokens") + tokens)
-    rollouts = config.batch_size * config.group_size
+    rollouts = rules.batch_groups * rules.group_size
     return {
         "step_time_s": step_time_s,
-        "tokens_per_s": tokens / step_time_s,
-        "tokens_per_s_per_gpu": tokens / step_time_s / config.gpus,
+        "response_tokens": tokens / rollouts,
         "generation_s": mean_increase("total_active_s") * (1 - dropped_share),
         "train_s": train_s,
         "sync_s": costs.pack_s + costs.transfer_s + costs.unpack_s,
@@ -173,19 +240,41 @@ def _summarize(
         "trainer_utilization": min(1.0, train_s / step_time_s),
         "dropped_share": dropped_share,
         "truncated_share": mean("truncated") / rollouts,
-        "gpu_hours": float(steps["end_s"][-1]) * config.gpus / 3600,
         "mean_staleness": mean("staleness_sum") / tokens,
-        "max_staleness": int(steps["max_staleness"].max()),
         "mean_rollout_age": mean("age_sum") / rollouts,
     }
 
 
-def _series(config: Config, steps: NDArray[np.void]) -> dict[str, NDArray[np.float64]]:
+def _pauses_s(config: Config) -> NDArray[np.float64]:
+    """After each step, for a checkpoint or an evaluation. The whole run stands still for them."""
+    pauses_s = np.zeros(config.steps)
+    for every, pause_s in (config.checkpoint_every, config.checkpoint_s), (config.eval_every, config.eval_s):
+        if every:
+            pauses_s[every - 1 :: every] += pause_s
+    return pauses_s
+
+
+def _add_totals(
+    config: Config, means: dict[str, float], series: dict[str, NDArray[np.float64]]
+) -> dict[str, float]:
+    tokens = config.batch_size * config.group_size * means.pop("response_tokens")
+    step_time_s, duration_s = means["step_time_s"], float(series["time_s"][-1])
     return {
-        "time_s": steps["end_s"].copy(),
+        "step_time_s": step_time_s,
+        "tokens_per_s": tokens / step_time_s,
+        "tokens_per_s_per_gpu": tokens / step_time_s / config.gpus,
+        **means,
+        "max_staleness": int(series["max_staleness"].max()),
+        "duration_s": duration_s,
+        "gpu_hours": duration_s * config.gpus / 3600,
+    }
+
+
+def _series(rules: engine.Rules, steps: NDArray[np.void]) -> dict[str, NDArray[np.float64]]:
+    return {
         "step_time_s": np.diff(steps["end_s"], prepend=0),
-        "mean_response_tokens": steps["tokens"] / (config.batch_size * config.group_size),
+        "mean_response_tokens": steps["tokens"] / (rules.batch_groups * rules.group_size),
         "mean_staleness": steps["staleness_sum"] / steps["tokens"],
         "max_staleness": steps["max_staleness"].copy(),
-        "mean_rollout_age": steps["age_sum"] / (config.batch_size * config.group_size),
+        "mean_rollout_age": steps["age_sum"] / (rules.batch_groups * rules.group_size),
     }

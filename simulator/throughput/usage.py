@@ -1,6 +1,6 @@
 """What the engine's ledger and tallies say about a run's steady state."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,22 @@ def read_usage(state: State, steady: slice) -> Usage:
         length_counts=state.length_counts,
         bin_tokens=state.watch.bin_tokens,
         dropped_tokens=int(increase(steps["total_dropped_tokens"], steady)),
+    )
+
+
+def blend_usage(usages: list[Usage], shares: NDArray[np.float64]) -> Usage:
+    """Of a run that spends these shares of its steps like each."""
+
+    def mean(field: str) -> Any:
+        return np.average([getattr(usage, field) for usage in usages], axis=0, weights=shares)
+
+    return usages[0]._replace(
+        trainer_s=mean("trainer_s"),
+        sampler_s=mean("sampler_s"),
+        mean_batch_sequences=float(mean("mean_batch_sequences")),
+        peak_cached_tokens=max(usage.peak_cached_tokens for usage in usages),
+        length_counts=mean("length_counts").round().astype(int),
+        dropped_tokens=round(mean("dropped_tokens")),
     )
 
 

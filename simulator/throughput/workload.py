@@ -14,13 +14,10 @@ from .engine.inputs import Workload
 # A run that needs more draws than these goes through them again.
 POOL_ROLLOUTS = 2**16
 POOL_GROUPS = 2**12
-POOL_WAITS = 2**16
+POOL_WAITS, MOST_POOL_WAITS = 2**16, 2**22
 
 
 def draw_workload(config: Config) -> Workload:
-    waits = np.random.default_rng([config.seed, 1]).standard_exponential(
-        POOL_WAITS if config.turns > 1 else 1
-    )
     mean_tokens = _mean_tokens_by_version(config)
     if measured := config.response_lengths:
         medians = _median(measured) * _length_scales(mean_tokens, measured, config.horizon)
@@ -29,8 +26,28 @@ def draw_workload(config: Config) -> Workload:
     return Workload(
         median_tokens=medians,
         relative_lengths=_relative_lengths(config.seed, config.group_size, measured or config.length_spread),
-        waits_s=config.turn_wait_s * waits,
+        waits_s=config.turn_wait_s * _relative_waits(config),
     )
+
+
+def merge_waits(waits_s: NDArray[np.float64], turns: int, merged_turns: int) -> NDArray[np.float64]:
+    """Sum neighbouring waits, so that each rollout waits as long in all over fewer turns."""
+    if merged_turns == turns:
+        return waits_s
+    firsts = np.arange(merged_turns - 1) * (turns - 1) // (merged_turns - 1)
+    return np.add.reduceat(waits_s.reshape(-1, turns - 1), firsts, axis=1).ravel()
+
+
+def _relative_waits(config: Config) -> NDArray[np.float64]:
+    """With a mean of 1, for a whole number of rollouts: those of several steps, so that a batch has its tail."""
+    each = config.turns - 1
+    if not each:
+        return np.ones(1)
+    wanted = min(max(POOL_WAITS, 16 * config.batch_size * config.group_size * each), MOST_POOL_WAITS)
+    random, size = np.random.default_rng([config.seed, 1]), wanted // each * each
+    if (sigma := config.turn_wait_spread) is None:
+        return random.standard_exponential(size)
+    return random.lognormal(-(sigma**2) / 2, sigma, size)
 
 
 @lru_cache(maxsize=1)  # A run and its baseline share them.

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from halfbyte.simulator import Config, InputError, Profile
-from halfbyte.simulator.config.conflicts import rollout_turns
 from halfbyte.simulator.errors import TooLargeError
 from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
@@ -61,7 +60,10 @@ async def fit(request: Request) -> Response:
     body = await read_object(request, MAX_FIT_BODY_BYTES)
     sent = body.pop("logs", None)
     config, profile = config_from(request, body)
-    if (rollouts := rollout_turns(config.replace(steps=trial_steps(config)))) > MAX_TRIAL_ROLLOUTS:
+    rollouts = (
+        trial_steps(config) * config.batch_size * config.group_size * config.oversampling * config.turns
+    )
+    if rollouts > MAX_TRIAL_ROLLOUTS:
         raise InputError(
             f"Each of the fit's trial runs would take {rollouts:,.0f} rollout turns, past this server's limit of "
             f"{MAX_TRIAL_ROLLOUTS:,}. {USE_COMMAND}"

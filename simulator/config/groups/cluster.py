@@ -12,7 +12,7 @@ from .stack import StackKnobs
 
 cluster = partial(RunKnob, "Cluster")
 
-MAX_GPUS = 4096
+MAX_GPUS = 16_384
 MAX_SEARCHED_SPLITS = MAX_SEARCHED_TP = 64
 COLOCATED = When(
     lambda config: config.placement == "colocated", "Colocated GPUs all sample.", {"placement": "split"}

@@ -110,7 +110,7 @@ def test_the_routes_answer_as_python_does(answer):
         ("search", {"only": {"off_policy": [[1]]}}, "off_policy can't be a list"),
         ("search", {"objective": "luck"}, "Choose from throughput"),
         ("search", {"trials": 10**9}, "trials can't be"),
-        ("search", {"batch_size": 8192, "steps": 20_000}, "size limit"),
+        ("search", {"minibatches": 64}, "only 32 prompts"),
         ("map", {"x": ["gpus"]}, "no axis a list"),
         ("map", {"x": "gpus", "y": "gpus"}, "Both axes"),
         ("export/verl", {"model_path": 3}, "model_path can't be 3"),

@@ -123,13 +123,8 @@ def test_a_conflict_is_refused_with_a_fix_that_works(knobs, words):
     assert simulate(config.replace(**caught.value.fix))["summary"]["tokens_per_s"] > 0
 
 
-def test_a_run_past_the_size_limit_is_refused():
-    with pytest.raises(InputError, match=r"size limit of 20,000,000\. Set steps=2441"):
-        simulate(Config(batch_size=512, group_size=16, steps=5000))
-
-
 def test_samplers_that_flood_the_trainer_are_stopped_early():
-    with pytest.raises(InputError, match="far more than is trained") as caught:
+    with pytest.raises(InputError, match="much more than is trained") as caught:
         simulate(Config(staleness_rule="queue", gpus=512, sampler_gpus=511, horizon=16, prompt_tokens=1))
     assert caught.value.fix["staleness_rule"] == "admit"
 

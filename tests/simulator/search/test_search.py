@@ -10,14 +10,11 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.catalogue.formats import FORMATS
-from halfbyte.simulator.config.conflicts import rollout_turns
-from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, confirm, search, stream_search, trials
 from halfbyte.simulator.search.goal import Figures
 from halfbyte.simulator.search.parallel import LOOKAHEAD, in_parallel
 from halfbyte.simulator.search.space import Space
-from halfbyte.simulator.search.window import plan_window, predict_from_window
 from halfbyte.simulator.throughput.layout import plan_layout, trainer_bytes_per_gpu
 from tests.simulator.search import rivals
 
@@ -235,8 +232,8 @@ def test_a_target_out_of_reach_is_said_to_be():
 )
 def test_a_window_stands_in_for_the_whole_run(knobs):
     config = Config(**knobs)
-    quick, full = predict_from_window(config, shipped_profile(), plan_window(config)), predict(config)
-    assert plan_window(config).turns(config) < rollout_turns(config) / 4
+    quick, full = predict(config, budget_turns=0), predict(config)
+    assert quick.timing.window.work_turns(config) < full.timing.window.work_turns(config) / 2
     for name in ("tokens_per_s", "gpu_hours"):
         assert quick.summary[name] == pytest.approx(full.summary[name], rel=0.05)
     assert 1 - quick.summary["stability_margin"] == pytest.approx(
