@@ -49,6 +49,8 @@ bench-gpu: .venv/test.stamp
 	$(BIN)/python -m benchmarks.gpu
 
 fit: .venv/test.stamp
+	$(BIN)/python -m halfbyte.simulator.tuning decode
+	$(BIN)/python -m halfbyte.simulator.tuning sync
 	$(BIN)/python -m halfbyte.simulator.tuning time
 	$(BIN)/python -m halfbyte.simulator.tuning stability
 

@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from halfbyte.simulator import load_profile
 from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.validation import report as validation
+from halfbyte.simulator.validation.parts import shipped_part_cases
 from halfbyte.simulator.validation.report import load_cases
 
 from .options import Json, ProfileFile, print_json, refusals
@@ -35,7 +36,7 @@ def validate(
     with refusals(as_json):
         cases = load_cases(cases_file) if cases_file else None
         profile = load_profile(profile_file) if profile_file else None
-        with progress_bar("Simulating", len(cases or shipped_cases())) as update:
+        with progress_bar("Simulating", len(cases or shipped_cases() + shipped_part_cases())) as update:
             report = validation.validate(cases, profile, lambda: update(advance=1))
     if as_json:
         print_json(report)
@@ -47,6 +48,8 @@ def _print_report(report: dict[str, Any]) -> None:
     numbers = (Column(name, justify="right") for name in ("measured", "predicted", "error"))
     cases = Table(Column("case", overflow="fold"), "field", *numbers, box=None)
     for case in report["cases"]:
+        if case["part"] and "parts_held_out" in report:
+            continue  # The shipped ones are hundreds, so they are shown by study.
         names = [name for name, value in case["measured"].items() if value is not None]
         for index, name in enumerate(names):
             cases.add_row("" if index else printable(case["id"]), printable(name), *_compare(case, name))
@@ -60,6 +63,7 @@ def _print_report(report: dict[str, Any]) -> None:
             stdout.print(printable(f"{case['id']} counts as a miss: {case['refusal']}"), style="yellow")
     print_warnings(report["warnings"])
 
+    _print_parts(report["parts"], report.get("parts_held_out"))
     held_out = report.get("cross_validated", {})
     headers = ("count", "tuned" if held_out else "value", *map(SCHEMES.get, held_out))
     figures = number_table("", *map(str, headers))
@@ -67,8 +71,23 @@ def _print_report(report: dict[str, Any]) -> None:
         if entry["count"]:
             values = (_spell(each) for each in (entry, *(scheme[name] for scheme in held_out.values())))
             figures.add_row(entry["label"], str(entry["count"]), *values)
-    stdout.print()
-    stdout.print(figures if figures.row_count else NO_FIGURES)
+    if figures.row_count or not report["parts"]:
+        stdout.print()
+        stdout.print(figures if figures.row_count else NO_FIGURES)
+
+
+def _print_parts(parts: dict[str, Any], held_out: dict[str, Any] | None) -> None:
+    headers = ("tuned", SCHEMES["by_study"]) if held_out else ("value",)
+    for part, fields in parts.items():
+        for field, score in fields.items():
+            columns = [score, held_out[part][field]] if held_out else [score]
+            table = number_table(score["label"], "count", *headers)
+            for study, entry in score["studies"].items():
+                values = (_spell(column["studies"][study]) for column in columns)
+                table.add_row(printable(study or "no study"), str(entry["count"]), *values)
+            table.add_row("Median over studies", str(score["count"]), *map(_spell, columns), style="bold")
+            stdout.print()
+            stdout.print(table)
 
 
 def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:

@@ -14,7 +14,8 @@ SHIPPED_FILES = ("throughput.json", "stability.json")
 MAX_CASES, MAX_CASE_KEYS = 5000, 200
 EXAMPLE = '[{"id": "mine", "config": {"off_policy": 4}, "measured": {"step_time_s": 95}}]'
 TIME_FIELDS = ("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "generation_s", "train_s", "sync_s")
-POSITIVE_FIELDS = (*TIME_FIELDS, "logprob_gap", "kl", "collapse_step")
+PART_FIELDS = ("output_tokens_per_s_per_gpu", "tpot_ms", "forward_tokens_per_s_per_gpu")
+POSITIVE_FIELDS = (*TIME_FIELDS, *PART_FIELDS, "logprob_gap", "kl", "collapse_step")
 
 
 class Case(BaseModel):
@@ -48,6 +49,12 @@ class Case(BaseModel):
 def shipped_cases() -> list[Case]:
     folder = files("halfbyte.simulator.data")
     return [case for name in SHIPPED_FILES for case in parse_cases(folder.joinpath(name).read_bytes(), name)]
+
+
+@cache
+def part_cases(part: str) -> list[Case]:
+    name = f"{part}.json"
+    return parse_cases(files("halfbyte.simulator.data").joinpath(name).read_bytes(), name)
 
 
 def parse_cases(content: bytes, name: str) -> list[Case]:

@@ -54,6 +54,10 @@ class Model:
     def has_shared_experts(self) -> bool:
         return self.experts is not None and self.experts.shared > 0
 
+    @property
+    def moe_layers(self) -> int:
+        return self.layers - self.experts.dense_first_layers if self.experts else 0
+
     @cached_property
     def matrices(self) -> list[Matrices]:
         """What a token is multiplied with. Routers, norms and biases are too small to count."""

@@ -6,7 +6,7 @@ from .config import Config
 
 def check_conflicts(config: Config) -> None:
     _check_workload(config)
-    _check_cluster(config)
+    check_cluster(config)
     _check_asynchrony(config)
 
 
@@ -26,7 +26,7 @@ def _check_workload(config: Config) -> None:
         )
 
 
-def _check_cluster(config: Config) -> None:
+def check_cluster(config: Config) -> None:
     if config.placement == "colocated":
         return
     if config.gpus == 1:

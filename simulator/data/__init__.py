@@ -1,6 +1,7 @@
 """The shipped files."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,3 +12,9 @@ TUNED_STABILITY: dict[str, Any] = json.loads((DATA / "tuned_stability.json").rea
 
 # Raise this whenever a change moves results, so that the page can tell the holder of an older link.
 MODEL_REVISION = 3
+
+
+@cache
+def tuned_part(part: str) -> dict[str, Any]:
+    """The same for one part of a step, which is tuned to measurements of that part alone."""
+    return dict(json.loads((DATA / f"tuned_{part}.json").read_bytes()))

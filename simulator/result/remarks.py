@@ -10,6 +10,7 @@ from ..profile import Profile, shipped_profile
 from ..stability.dynamics import jitter_share
 from ..throughput.fitted_run import is_near
 from ..throughput.layout import Layout, describe_shortage, trainer_has_room
+from ..throughput.replica import describe_replica
 from .ranges import coverage_warnings
 
 CAUSES = {
@@ -29,6 +30,7 @@ def list_warnings(
     config: Config, layout: Layout, summary: dict[str, Any], borrowed_terms: list[str]
 ) -> list[str]:
     return [
+        *describe_replica(config, layout.tp),
         *_about_hardware(config, layout),
         *_about_the_run(config, summary),
         *_about_model(config),

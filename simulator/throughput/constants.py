@@ -37,6 +37,9 @@ class TimeConstants:
         3,
         "More of it for a trainer's NVFP4 input, whose outer scale keeps the quantizer from being fused",
     )
+    eager_layer_s: float = tuned(
+        5e-4, 2, "Host time to launch a layer's kernels without CUDA graphs, and again for its routed experts"
+    )
     switch_s: float = tuned(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
     switch_s_per_parameter: float = tuned(2e-11, 3, "More of it for offloading and reloading each parameter")
 

@@ -1,5 +1,7 @@
 """The costs of the three parts, joined as the engine takes them."""
 
+import numpy as np
+
 from ..config import Config
 from ..profile.factors import NO_FACTORS, Factors
 from .constants import TIME, TimeConstants
@@ -16,10 +18,11 @@ def estimate_costs(
     sampler, trainer, sync = (
         Sampler(config, layout.tp),
         Trainer(config, layout, constants),
-        Sync(config, layout),
+        Sync(config, layout.tp, config.trainer_backend or "megatron"),
     )
     return Costs(
-        decode_s=factors.sampling * sampler.decode_s(),
+        decode_s=factors.sampling
+        * sampler.decode_s(np.arange(config.max_concurrent + 1.0), constants.eager_layer_s),
         decode_s_per_pair=factors.sampling * sampler.decode_s_per_pair(),
         prefill_s_per_token=factors.sampling * sampler.prefill_s_per_token(),
         prefill_s_per_pair=factors.sampling * sampler.prefill_s_per_pair(),

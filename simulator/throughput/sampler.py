@@ -1,4 +1,4 @@
-"""What decoding and prefill take on one replica."""
+"""What decoding and prefill take on one replica. The constants are tuned to data/decode.json alone."""
 
 import math
 from dataclasses import dataclass
@@ -7,95 +7,185 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..catalogue.constants import constant, tuned
-from ..catalogue.formats import BF16_BYTES, FORMATS
+from ..catalogue.formats import BF16_BYTES, FORMATS, Format
 from ..catalogue.gpus import BANDWIDTH_SHARE, COMPUTE_SHARE
+from ..catalogue.models import Matrices
 from ..config import Config
 from ..config.coverage import quantized_share
-from .replica import kv_bytes_per_token
+from ..data import tuned_part
+from .replica import attention_ranks, expert_ranks, kv_bytes_per_token, weight_shards
 from .roofline import Roofline, quantizer_passes
+
+Vector = NDArray[np.float64]
 
 # A correction's matmul, over the main one: half of the channels, 2:4 sparsity, a quarter of the blocks.
 RESIDUAL_SHARES = {"none": 0.0, "quads": 0.5, "resq": 0.5, "outlier_fallback": 0.25}
+# The fewest rows that tensor cores multiply: Hopper's wgmma, and the older instruction that unpacking kernels use.
+TILE_ROWS, UNPACKING_TILE_ROWS = 64, 16
 
 
 @dataclass(frozen=True)
 class DecodeConstants:
-    layer_latency_s: float = tuned(60e-6, 2, "Fixed time per layer of a decode iteration")
+    weights_bandwidth_share: float = tuned(
+        BANDWIDTH_SHARE, 1.1, "Share of memory bandwidth in reading weights"
+    )
+    cache_bandwidth_share: float = tuned(BANDWIDTH_SHARE, 1.1, "The same in reading the KV cache")
+    matmul_share: float = tuned(COMPUTE_SHARE, 1.15, "Share of peak FLOPS in a dense matmul")
+    expert_matmul_share: float = tuned(0.5, 1.5, "The same in routed experts' grouped matmuls")
+    attention_share: float = tuned(0.6, 1.3, "The same in attention")
+    unpack_s_per_weight: float = tuned(2e-13, 2, "Time to expand a weight to BF16: some integer instructions")
+    rows_per_unpack: float = constant(256, "assumed", "Rows that a kernel multiplies before it unpacks again")
+    routing_diversity: float = tuned(0.7, 1.4, "Tokens with independent routes that one real token is worth")
+    expert_imbalance: float = tuned(
+        0.1, 2, "What each doubling of sampler_ep adds to the busiest rank's experts"
+    )
+    layer_latency_s: float = tuned(
+        40e-6, 2, "Fixed time for the ten or so kernels of a layer, in a CUDA graph"
+    )
+    moe_latency_s: float = tuned(25e-6, 2, "More of it to route, sort and combine in an MoE layer")
+    quantize_launch_s: float = tuned(3e-6, 2, "Time to quantize one matmul's input while decoding")
+    activation_bytes: float = tuned(
+        12, 2, "Memory traffic per matmul input, for all work outside the matmuls"
+    )
     sequence_overhead_s: float = tuned(
-        40e-6, 3, "Host time per sequence and iteration: sampling, log-probabilities, scheduling"
+        15e-6, 3, "Host time per sequence and iteration, to sample and schedule"
     )
-    all_reduce_hop_s: float = tuned(10e-6, 3, "Latency of an all-reduce per doubling of the replica")
-    quantize_launch_s: float = tuned(5e-6, 3, "Time to quantize one matmul's input while decoding")
-    traffic_bytes: float = tuned(
-        40, 3, "Memory traffic per pass and matmul input, for all work outside the matmuls"
-    )
+    collective_s: float = tuned(5e-6, 2, "Latency of a collective per doubling of the replica")
+    network_hop_s: float = constant(20e-6, "assumed", "More of it per doubling of the nodes that it spans")
+    collective_share: float = tuned(0.6, 1.5, "A collective's share of the link rate")
+    vllm_overhead: float = tuned(1, 1.4, "vLLM's latencies and host time, over TensorRT-LLM's")
+    sglang_overhead: float = tuned(1, 1.4, "The same for SGLang")
     replay_overhead: float = constant(
         0.02, "assumed", "Share of decode time added by recording expert choices"
     )
 
 
-DECODE = DecodeConstants()
+DECODE = DecodeConstants(**tuned_part("decode")["constants"])
 
 
 class Sampler(Roofline):
     def __init__(self, config: Config, tp: int, constants: DecodeConstants = DECODE) -> None:
-        super().__init__(config, BANDWIDTH_SHARE, COMPUTE_SHARE)
-        self.tp, self.constants, self.sampler = tp, constants, config.sampler_precision
+        super().__init__(config, constants.weights_bandwidth_share, 1)
+        self.tp, self.constants = tp, constants
+        self.attention_ranks, self.expert_ranks = attention_ranks(config, tp), expert_ranks(config, tp)
         self.residual_share = RESIDUAL_SHARES[config.active_correction]
+        self.imbalance = 1 + constants.expert_imbalance * math.log2(self.expert_ranks)
+        overheads = {"vllm": constants.vllm_overhead, "sglang": constants.sglang_overhead}
+        self.engine_overhead = overheads.get(config.engine, 1)
 
-    def prefill_s_per_pair(self) -> float:
-        return self.attention_s_per_pair() / self.tp
+    def decode_s(self, sequences: Vector, eager_layer_s: float = 0) -> Vector:
+        """One iteration without attention. `eager_layer_s` is the host's time to launch a layer without graphs."""
+        config, constants = self.config, self.constants
+        # The iteration waits for the data-parallel rank with the most sequences, which matters in a batch's tail.
+        busiest = np.ceil(sequences / self.attention_ranks)
+        context_tokens = config.prompt_tokens + config.mean_response_tokens / 2
+        uneven_s = (busiest * self.attention_ranks - sequences) * context_tokens * self.decode_s_per_pair()
 
-    def decode_s(self) -> NDArray[np.float64]:
-        """Kernels run one after another, so each kind of matmul meets its own roofline."""
-        constants, tp = self.constants, self.tp
-        sequences = np.arange(self.config.max_concurrent + 1, dtype=np.float64)
-        time_s = self.model.layers * (
-            constants.layer_latency_s + 2 * constants.all_reduce_hop_s * math.log2(tp)
-        )
-        total_s = time_s + sequences * (constants.sequence_overhead_s + self._sampler_traffic_s_per_token())
-
-        # A correction finds the residual's large part, and then quantizes that too.
-        passes = quantizer_passes(self.config, self.sampler) * (
-            1 + bool(self.residual_share) + self.residual_share
-        )
+        gpu_s = self._latency_s() + sequences * self._traffic_s_per_token() + uneven_s
         for matrices in self.model.matrices:
-            share = quantized_share(self.config, self.sampler, matrices)
-            touched = matrices.parameters * (1 - (1 - matrices.active_share) ** sequences)
-            flops = 2 * matrices.parameters * matrices.active_share * sequences
-            parts = ((share, self.sampler, 1 + self.residual_share), (1 - share, FORMATS["bf16"], 1))
-            for part, format_, matmuls in parts:
-                read_s = touched * format_.bytes_per_weight / self.bytes_per_s
-                total_s += part * np.maximum(read_s, matmuls * flops / self.flops_per_s(format_)) / tp
-            total_s += share * matrices.matmuls * passes * constants.quantize_launch_s
-
-        if self.config.routing_replay and self.model.experts:
-            total_s *= 1 + constants.replay_overhead
-        return total_s
+            gpu_s += self._matmuls_s(matrices, sequences)
+        if not config.cuda_graphs:  # The GPU runs behind the host, so the slower one counts.
+            gpu_s = np.maximum(gpu_s, (self.model.layers + self.model.moe_layers) * eager_layer_s)
+        total_s = gpu_s + busiest * constants.sequence_overhead_s * self.engine_overhead
+        return total_s * (1 + constants.replay_overhead * bool(config.routing_replay and self.model.experts))
 
     def decode_s_per_pair(self) -> float:
-        tp = self.tp
-        read_kv_s = kv_bytes_per_token(self.config, tp) / self.bytes_per_s
-        attend_s = self.model.attention_flops_per_pair(decoding=True) / tp / self.bf16_flops_per_s
-        return max(read_kv_s, attend_s)
+        """The query heads that share a KV head are the rows of a tile, which is padded if they are few."""
+        config, model, constants = self.config, self.model, self.constants
+        bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.cache_bandwidth_share
+        read_s = kv_bytes_per_token(config, self.tp) / self.attention_ranks / bytes_per_s
+        rows = model.heads / max(1 if model.latent else model.kv_heads, self.tp / self.attention_ranks)
+        flops = model.attention_flops_per_pair(decoding=True) / self.tp * max(1, TILE_ROWS / rows)
+        return math.hypot(
+            read_s, flops / self.flops_per_s(FORMATS[config.kv_format]) / constants.attention_share
+        )
 
     def prefill_s_per_token(self) -> float:
-        matmuls_s = sum(
-            self.matmul_s_per_token(matrices, self.sampler, self.residual_share)
-            for matrices in self.model.matrices
+        """Prompts fill large chunks, so arithmetic sets the pace. Only their last token needs the head."""
+        total_s = self._traffic_s_per_token()
+        for matrices in self.model.matrices:
+            if matrices.kind != "head":
+                weights = matrices.parameters * matrices.active_share / self.tp * self._imbalance(matrices)
+                for share, format_ in self._formats(matrices):
+                    unpack_s = self._unpack_s(format_) / self.constants.rows_per_unpack
+                    total_s += share * weights * (self._multiply_s(matrices, format_) + unpack_s)
+        return total_s
+
+    def prefill_s_per_pair(self) -> float:
+        return self.attention_s_per_pair() / self.constants.attention_share / self.tp
+
+    def _matmuls_s(self, matrices: Matrices, sequences: Vector) -> Vector:
+        """Reading and arithmetic overlap, though not fully: they join as the root of their squares."""
+        constants, shards = self.constants, weight_shards(self.config, self.tp, matrices)
+        tokens = np.maximum(1, sequences * shards / self.tp)
+        touched = 1 - (1 - matrices.active_share) ** (1 + (tokens - 1) * constants.routing_diversity)
+        rows = tokens * matrices.active_share / touched
+        weight_s = np.zeros_like(rows)
+        for share, format_ in self._formats(matrices):
+            unpack_s = self._unpack_s(format_)
+            padded_rows = np.maximum(rows, UNPACKING_TILE_ROWS if unpack_s else TILE_ROWS)
+            compute_s = padded_rows * self._multiply_s(matrices, format_)
+            compute_s += unpack_s * np.maximum(1, rows / constants.rows_per_unpack)
+            weight_s += share * np.hypot(format_.bytes_per_weight / self.bytes_per_s, compute_s)
+        busiest_share = np.minimum(1, touched * self._imbalance(matrices))
+        return np.asarray(matrices.parameters / shards * busiest_share * weight_s)
+
+    def _formats(self, matrices: Matrices) -> list[tuple[float, Format]]:
+        format_ = self.config.sampler_precision
+        share = quantized_share(self.config, format_, matrices)
+        return [each for each in ((share, format_), (1 - share, FORMATS["bf16"])) if each[0]]
+
+    def _multiply_s(self, matrices: Matrices, format_: Format) -> float:
+        """One weight by one row."""
+        share = (
+            self.constants.expert_matmul_share if matrices.kind == "routed" else self.constants.matmul_share
         )
-        return matmuls_s / self.tp + self._sampler_traffic_s_per_token()
+        return 2 * (1 + self.residual_share * bool(format_.weights)) / self.flops_per_s(format_) / share
 
-    def _sampler_traffic_s_per_token(self) -> float:
+    def _unpack_s(self, format_: Format) -> float:
+        """Weights-only and emulated formats are multiplied in BF16."""
+        is_native = format_.weights is None or (format_.activations and format_.native_tflops(self.gpu))
+        return 0.0 if is_native else self.constants.unpack_s_per_weight
+
+    def _imbalance(self, matrices: Matrices) -> float:
+        return self.imbalance if matrices.kind == "routed" else 1.0
+
+    def _latency_s(self) -> float:
+        config, model, constants = self.config, self.model, self.constants
+        format_ = config.sampler_precision
+        # A correction finds the residual's large part, and then quantizes that too.
+        passes = quantizer_passes(config, format_) * (1 + bool(self.residual_share) + self.residual_share)
+        quantizers = passes * sum(
+            quantized_share(config, format_, each) * each.matmuls for each in model.matrices
+        )
+        nodes = math.ceil(self.tp / self.gpu.nvlink_domain_gpus)
+        collective_s = constants.collective_s * math.log2(self.tp) + constants.network_hop_s * math.log2(
+            nodes
+        )
+        return self.engine_overhead * (
+            model.layers * (constants.layer_latency_s + 2 * collective_s)
+            + model.moe_layers * constants.moe_latency_s
+            + quantizers * constants.quantize_launch_s
+        )
+
+    def _traffic_s_per_token(self) -> float:
         inputs = sum(matrices.inputs_per_token for matrices in self.model.matrices)
-        traffic_s = inputs * self.constants.traffic_bytes / self.bytes_per_s / self.tp
-        return traffic_s + self._all_reduce_s_per_token()
+        return (
+            inputs * self.constants.activation_bytes / self.bytes_per_s / self.tp
+            + self._collectives_s_per_token()
+        )
 
-    def _all_reduce_s_per_token(self) -> float:
-        """Two ring all-reduces a layer. A replica that outgrows NVLink shares its domain's network ports."""
-        tp, gpu = self.tp, self.gpu
-        link_gb_per_s = gpu.nvlink_gb_per_s
-        if tp > gpu.nvlink_domain_gpus:
-            link_gb_per_s = min(link_gb_per_s, gpu.network_gb_per_s * gpu.nvlink_domain_gpus)
-        ring_bytes = 2 * (tp - 1) / tp * self.model.hidden * BF16_BYTES
-        return 2 * self.model.layers * ring_bytes / (link_gb_per_s * 1e9)
+    def _collectives_s_per_token(self) -> float:
+        """Two all-reduces a layer. Data-parallel attention needs one, or else an all-to-all to its experts."""
+        tp, gpu, model = self.tp, self.gpu, self.model
+        # Past an NVLink domain, a ring shares the domain's network ports, while an all-to-all has each GPU's own.
+        remote_share = max(0, 1 - gpu.nvlink_domain_gpus / tp)
+        nvlink_s, network_s = 1e-9 / gpu.nvlink_gb_per_s, 1e-9 / gpu.network_gb_per_s
+        ring_s = 2 * (tp - 1) / tp * max(nvlink_s, bool(remote_share) * network_s / gpu.nvlink_domain_gpus)
+        if self.attention_ranks == 1:
+            layer_s = 2 * ring_s
+        elif model.experts and self.expert_ranks == tp:
+            layer_s = min(ring_s, 2 * model.experts.top_k / tp * max(nvlink_s, remote_share * network_s))
+        else:
+            layer_s = ring_s
+        return model.layers * model.hidden * BF16_BYTES * layer_s / self.constants.collective_share

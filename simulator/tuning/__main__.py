@@ -5,14 +5,18 @@ import argparse
 from ..catalogue.cases import shipped_cases
 from ..data import DATA
 from ..data.rows import as_rows_of_json
+from ..validation.parts import PARTS
 from ..writing import write_atomically
-from . import stability, time
+from . import parts, stability, time
 
 MODELS = {"time": time.retune, "stability": stability.retune}
 
 parser = argparse.ArgumentParser("python -m halfbyte.simulator.tuning", description=__doc__)
 parser.add_argument(
-    "model", choices=MODELS, help="Stability is tuned on the lags that the shipped time model gives."
+    "model",
+    choices=[*PARTS, *MODELS],
+    help="Each is tuned on top of the shipped constants of those before it.",
 )
 model = parser.parse_args().model
-write_atomically(DATA / f"tuned_{model}.json", as_rows_of_json(MODELS[model](shipped_cases()), "predictions"))
+tuned = parts.retune(model) if model in PARTS else MODELS[model](shipped_cases())
+write_atomically(DATA / f"tuned_{model}.json", as_rows_of_json(tuned, "predictions"))

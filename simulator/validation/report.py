@@ -7,11 +7,12 @@ from typing import Any
 from ..catalogue.cases import Case, parse_cases, shipped_cases
 from ..config import Config
 from ..config.files import read_bytes
-from ..data import TUNED_STABILITY, TUNED_TIME
+from ..data import TUNED_STABILITY, TUNED_TIME, tuned_part
 from ..errors import InputError, closest, quote
 from ..profile import Profile
 from ..result.simulation import simulate
 from ..search.parallel import in_parallel
+from .parts import PARTS, predict_part, score_parts, shipped_part_cases
 from .scoring import Figure, Outcome, error_figures
 
 NOT_IN_SUMMARY = ("collapsed", "score")
@@ -30,24 +31,28 @@ def validate(
 
     def run(case: Case) -> Outcome:
         try:
+            if case.part:
+                return Outcome(case, predict_part(case, profile))
             return Outcome(case, simulate(Config(**case.config), profile)["summary"])
         except InputError as error:
             return Outcome(case, None, str(error))
         finally:
             progress()
 
-    outcomes = list(in_parallel(run, cases or shipped_cases()))
+    outcomes = list(in_parallel(run, cases or shipped_cases() + shipped_part_cases()))
     report = {
         "cases": [
             case.model_dump() | {"predicted": predicted, "refusal": refusal}
             for case, predicted, refusal in outcomes
         ],
-        "figures": error_figures(outcomes),
+        "figures": error_figures([outcome for outcome in outcomes if not outcome.case.part]),
+        "parts": score_parts(outcomes),
         "refused": sum(outcome.predicted is None for outcome in outcomes),
         "warnings": _list_warnings(outcomes),
     }
     if not cases and profile is None:
         report["cross_validated"] = {scheme: _stored_figures(scheme) for scheme in ("by_study", "by_setup")}
+        report["parts_held_out"] = _stored_parts()
     return report
 
 
@@ -58,8 +63,13 @@ def stored_evidence() -> dict[str, Any]:
     return {
         "cases": [case.model_dump() | predictions for case, predictions in rows],
         "figures": {scheme: _stored_figures(scheme) for scheme in TUNED_TIME["figures"]},
+        "parts": _stored_parts(),
         "range_factors": TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"],
     }
+
+
+def _stored_parts() -> dict[str, Any]:
+    return {name: tuned_part(name)["held_out"] for name in PARTS}
 
 
 def _stored_figures(scheme: str) -> dict[str, Figure]:

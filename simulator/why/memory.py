@@ -4,11 +4,10 @@ from typing import TypedDict
 
 from ..catalogue.formats import BF16_BYTES
 from ..catalogue.gpus import GIB
-from ..config.coverage import weight_bytes
 from ..result.prediction import Prediction
 from ..throughput.constants import SAMPLER
 from ..throughput.layout import trainer_bytes_per_gpu
-from ..throughput.replica import kv_bytes_per_token
+from ..throughput.replica import attention_ranks, kv_bytes_per_token, weight_bytes_per_gpu
 
 
 class Memory(TypedDict):
@@ -24,9 +23,9 @@ class Memory(TypedDict):
 
 def describe_memory(run: Prediction) -> Memory:
     config, layout, peak_tokens = run.config, run.layout, run.timing.usage.peak_cached_tokens
-    token_bytes = kv_bytes_per_token(config, layout.tp)
+    token_bytes = kv_bytes_per_token(config, layout.tp) / attention_ranks(config, layout.tp)
     sampler_bytes = {
-        "weights": weight_bytes(config, config.sampler_precision) / layout.tp,
+        "weights": weight_bytes_per_gpu(config, layout.tp),
         "workspace": SAMPLER.workspace_bytes,
         "kv_peak": peak_tokens * token_bytes,
         "kv_spare": (layout.kv_capacity_tokens - peak_tokens) * token_bytes,
