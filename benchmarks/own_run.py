@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from halfbyte.simulator import Config, Profile
 from halfbyte.simulator.catalogue.cases import Case, shipped_cases
+from halfbyte.simulator.factors.solving import trial_steps
 from halfbyte.simulator.frameworks import observe, read_log
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logfit.fitting import trial_steps
 from halfbyte.simulator.result.prediction import predict
 
 HEADLINES = (

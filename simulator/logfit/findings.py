@@ -6,11 +6,11 @@ from typing import Any, TypedDict
 
 from ..config import Config
 from ..errors import Changes, spell
+from ..factors.solving import AT_MOST, FITTED, LEFT_ALONE, Estimate, Evidence
 from ..logs.dialect import PLAIN
 from ..logs.logged_run import Run
 from .rise import Rise
-from .solving import AT_MOST, FITTED, LEFT_ALONE, Evidence
-from .targets import Estimate, mean, seems_synchronous, settled
+from .targets import mean, seems_synchronous, settled
 
 # Factor -> its subject, the ratio past which it is far from 1, and the knobs that most often explain that.
 FAR = {

@@ -9,26 +9,20 @@ import numpy as np
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..data import MODEL_REVISION
-from ..data.rows import shorten
+from ..factors.refit import KL_POWERS, match_mismatch, refitted, rounded
+from ..factors.solving import FITTED, LEFT_ALONE, Estimate, Evidence, Solver, trial_config
 from ..logs.dialect import Values
 from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
 from ..profile.factors import Factors, FittedRun, Target
 from ..result.prediction import predict
 from ..throughput.fitted_run import adopted_knobs
-from ..throughput.timing import steady_steps
 from .adoption import Adopted, about_length, adopt, grown_by
 from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
 from .rise import Rise, find_rise
-from .solving import FITTED, LEFT_ALONE, Evidence, Solver, scaled
-from .targets import TIME_FIELDS, Estimate, settled, time_targets, typical
+from .targets import TIME_FIELDS, settled, time_targets, typical
 
-# A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
-TRIAL_ROLLOUTS = 150_000
-LEAST_TRIAL_STEPS = 30
-TRIAL_STEPS_PER_LAG = 12
 MAX_POINTS = 2000  # Of each observed curve in the report.
-KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
 
 
 class Fit(NamedTuple):
@@ -42,7 +36,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
 
     With `same_run`, so do the knobs that the profile's log filled in.
     """
-    profile = profile or shipped_profile()
+    profile = refitted(profile or shipped_profile())
     check_conflicts(config)
     run = run.per_trainer_step(config.sync_interval)
     earlier = profile.fitted_run
@@ -50,7 +44,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     config = config.replace(**{knob: value for knob, value, _ in adopted})
 
     solver = _fit_times(run, config, profile.factors)
-    factors = _rounded(solver.factors)
+    factors = rounded(solver.factors)
     rise = find_rise(run, settled(run, config))
     level = _mismatch_level(run, rise, config)
     factors, level_evidence = _fit_mismatch(run, level, config, profile.model_copy(update={"fit": factors}))
@@ -97,17 +91,9 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     return Fit(config, fitted, report)
 
 
-def trial_steps(config: Config) -> int:
-    per_step = config.batch_size * config.group_size * config.oversampling * config.turns
-    lag = max(config.off_policy + 1, config.sync_interval)
-    return min(
-        config.steps, max(LEAST_TRIAL_STEPS, TRIAL_STEPS_PER_LAG * lag, int(TRIAL_ROLLOUTS / per_step))
-    )
-
-
 def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
     """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
-    trial = _trial_config(run, config)
+    trial = trial_config(config, _growth_covered(run, config))
     solver = Solver(trial, start, time_targets(run, config))
     timing = solver.trials.time(solver.factors)
     targets = time_targets(run, config, timing.series["step_time_s"][timing.steady])
@@ -116,16 +102,9 @@ def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
     return solver
 
 
-def _trial_config(run: Run, config: Config) -> Config:
-    """A log may cover only a part of `length_growth`. The trial's steady steps go through that same part."""
-    trial = config.replace(steps=trial_steps(config))
-    if config.length_growth == 1:
-        return trial
+def _growth_covered(run: Run, config: Config) -> tuple[float, float]:
     first, last = grown_by(run, config)[[0, -1]].tolist()
-    ramp = steady_steps(trial).start / trial.steps
-    start = min(max(first - (last - first) * ramp / (1 - ramp), last / 10), 10 * last)
-    tokens = min(max(1, config.mean_response_tokens * start), config.horizon)
-    return trial.replace(mean_response_tokens=tokens, length_growth=max(0.1, last / start))
+    return first, last
 
 
 def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
@@ -147,8 +126,7 @@ def _fit_mismatch(
 ) -> tuple[Factors, Evidence]:
     if level:
         ((field, logged),) = level.items()
-        ratio = logged.value / predict(config, profile).summary[field]
-        factors = _rounded(scaled(profile.factors, ["mismatch"], ratio ** KL_POWERS[field]))
+        factors = match_mismatch(config, profile, level)
         error = factors.mismatch * KL_POWERS[field] * logged.error / logged.value
         return factors, Evidence(FITTED, f"from {field}", error)
     has_either = "kl" in run.series or "logprob_gap" in run.series
@@ -173,7 +151,7 @@ def _record(
         observed={"steps": run.step_count, **medians},
         times=_as_targets(times),
         mismatch=_as_targets(level),
-        grown_by=tuple(grown_by(run, config)[[0, -1]].tolist()),
+        grown_by=_growth_covered(run, config),
         undetermined=undetermined,
     )
 
@@ -192,7 +170,6 @@ def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
         return run
     timed = run if run.times else earlier
     kept = {
-        "model_revision": timed.model_revision,
         "adopted": list(dict.fromkeys(earlier.adopted + run.adopted)),
         "framework": timed.framework,
         "observed": earlier.observed | run.observed | {"steps": timed.observed.get("steps", 0)},
@@ -202,10 +179,6 @@ def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
         "undetermined": [name for name in run.undetermined if name in earlier.undetermined],
     }
     return run.model_copy(update=kept)
-
-
-def _rounded(factors: Factors) -> Factors:
-    return Factors(**{name: shorten(value) for name, value in factors})
 
 
 def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:

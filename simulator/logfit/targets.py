@@ -5,11 +5,11 @@ and short ones, and its median is then either kind.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..config import Config
+from ..factors.solving import Estimate
 from ..logs.dialect import PLAIN, Values
 from ..logs.logged_run import Run
 
@@ -17,11 +17,6 @@ TIME_FIELDS = ("step_time_s", "generation_s", "waiting_s", "train_s", "sync_s")
 MAD_TO_SIGMA = 1.4826
 OUTLIER_SIGMAS = 4
 ORDINARY_SHARE = 0.25  # A value this near the median is no outlier, however quiet the log.
-
-
-class Estimate(NamedTuple):
-    value: float
-    error: float  # The standard error; NaN for a single step.
 
 
 def mean(values: Values) -> Estimate | None:

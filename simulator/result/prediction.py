@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..config import Config
 from ..config.conflicts import check_conflicts
+from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..stability.constants import CONSTANTS, Constants
 from ..stability.drift import Stability, simulate_drift
@@ -36,7 +37,7 @@ def predict(
 ) -> Prediction:
     """`timing` stands in for the engine's run, for a caller that has one already or other time constants."""
     config = config.with_local_gpu(profile)
-    profile = profile or shipped_profile()
+    profile = refitted(profile or shipped_profile())
     check_conflicts(config)
     layout = plan_layout(config)
     timing = timing or time_run(config, profile.factors, budget_turns)

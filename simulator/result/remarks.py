@@ -6,6 +6,7 @@ from typing import Any
 from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..config.custom.gpu import preset_named
+from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..stability.dynamics import jitter_share
 from ..throughput.fitted_run import is_near
@@ -136,6 +137,16 @@ def state_verdict(config: Config, summary: dict[str, Any], weighted_kl: dict[str
     return f"Holds through step {config.steps:,}, {speed}."
 
 
+def about_old_fit(profile: Profile) -> list[str]:
+    if profile.fit is None or profile.run:
+        return []
+    return [
+        "This fit doesn't hold its run, and its time factors correct an earlier cost model, so they are off. "
+        f"Its mismatch, {profile.fit.mismatch:.2f} times the usual, applies. Fit the log again: "
+        "`halfbyte fit LOG --config LINK --out FILE`, where LINK describes the logged run."
+    ]
+
+
 def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     model = config.model_shape
     measured, is_shipped = profile.source.describes(model), profile == shipped_profile()
@@ -148,18 +159,18 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
         notes.append(
             f"With only {profile.source.tokens} tokens, its noise can outweigh a stabilizer's effect."
         )
-    if fit := profile.fit:
+    if profile.fitted_run:
+        fit = refitted(profile).factors
         notes.append(
             f"Fitted to a log: sampling takes {fit.sampling:.2f} times the usual, training {fit.training:.2f} and "
             f"weight syncs {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is "
             f"{fit.mismatch:.2f} times the usual."
         )
-        if not profile.run:
-            notes.append("The fit doesn't hold its run, so it narrows no range. Fit the log again.")
-        elif not is_near(config, profile.run):
+        if not is_near(config, profile.fitted_run):
             notes.append(
                 "This is another model, cluster or workload than the log's, so the fit narrows no range."
             )
+    notes += about_old_fit(profile)
     if model.has_shared_experts:
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
     return profile.source.model_dump() | {

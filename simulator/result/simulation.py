@@ -8,13 +8,14 @@ from ..config import KNOBS, STABILITY_KNOBS, Config
 from ..config.relevance import Inactive, inactive_knobs
 from ..data import MODEL_REVISION
 from ..errors import InputError
+from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..throughput.timing import Timing, time_run
 from ..throughput.window import BUDGET_TURNS, describe_window
 from .nearest import nearest_runs
 from .prediction import predict
 from .ranges import estimate_ranges
-from .remarks import describe_profile, list_warnings, rate_outlook, state_verdict
+from .remarks import about_old_fit, describe_profile, list_warnings, rate_outlook, state_verdict
 
 # Synchronous steps don't depend on one another, so this much times the baseline to 1 or 2%.
 BASELINE_STEPS = 40
@@ -62,7 +63,8 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         "summary": summary,
         "ranges": estimate_ranges(config, summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
-        "warnings": list_warnings(config, layout, summary, mismatch.borrowed_terms)
+        "warnings": about_old_fit(profile)
+        + list_warnings(config, layout, summary, mismatch.borrowed_terms)
         + describe_window(config, layout, timing.window),
         "verdict": state_verdict(config, summary, weighted_kl),
         "outlook": rate_outlook(summary),
@@ -95,7 +97,7 @@ def _speedup(config: Config, profile: Profile, timing: Timing, placement: str) -
             steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
         )
     try:
-        usual = time_run(baseline, profile.factors, budget_turns)
+        usual = time_run(baseline, refitted(profile).factors, budget_turns)
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
     return timing.summary["tokens_per_s"] / usual.summary["tokens_per_s"]

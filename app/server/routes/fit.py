@@ -10,9 +10,9 @@ from fastapi.responses import Response
 
 from halfbyte.simulator import Config, InputError, Profile
 from halfbyte.simulator.errors import TooLargeError
+from halfbyte.simulator.factors.solving import trial_steps
 from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logfit.fitting import trial_steps
 from halfbyte.simulator.pacing import checkpoint
 
 from ..openapi import config_body, raw_body

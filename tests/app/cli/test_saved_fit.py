@@ -12,6 +12,8 @@ from halfbyte.app.cli.inputs import gather_inputs
 from halfbyte.app.server.routes import create_app
 from halfbyte.simulator import Config, InputError, load_profile, make_link, parse_link, simulate
 from halfbyte.simulator.data import MODEL_REVISION, TUNED_TIME
+from halfbyte.simulator.factors.refit import refitted
+from halfbyte.simulator.why import explain
 from tests.simulator.logs.made_up import SAMPLES
 
 VERL = SAMPLES / "verl_console.log"
@@ -135,6 +137,40 @@ def test_a_fit_of_five_factors_opens_whole_and_narrows_nothing():
     assert result["profile"]["custom"]["fit"] == json.loads(path.read_text())["fit"]
     assert (config.explicit, profile.is_calibrated) == ({"steps": 40}, False)
     assert range_factor(result) == pytest.approx(WIDE)
+
+
+def test_a_fit_of_five_factors_changes_mismatch_but_no_time_and_says_how_to_fit_again():
+    config, profile = Config(steps=40), load_profile(SAVED / "fit_v1.json")
+    result, unfitted = simulate(config, profile), simulate(config, profile.model_copy(update={"fit": None}))
+    for field in ("step_time_s", "generation_s", "train_s", "sync_s", "speedup"):
+        assert result["summary"][field] == unfitted["summary"][field]
+    assert result["summary"]["kl"] == pytest.approx(0.7312 * unfitted["summary"]["kl"])
+    assert any("halfbyte fit LOG" in warning for warning in result["warnings"])
+
+
+@pytest.fixture
+def outdated(saved, tmp_path):
+    """As an earlier model would have solved it."""
+    profile = json.loads(saved.read_text())
+    profile["run"]["model_revision"] -= 1
+    profile["fit"] = {"sampling": 7, "training": 0.2, "push": 30, "overhead_s": 90, "mismatch": 9}
+    (path := tmp_path / "outdated.json").write_text(json.dumps(profile))
+    return path
+
+
+def test_a_fit_of_another_revision_is_solved_again_and_stays_whole(report, outdated):
+    link = parse_link(make_link(*gather_inputs(None, [], outdated)))
+    result = simulate(link.config, link.profile)
+    for field in ("step_time_s", "generation_s", "train_s", "sync_s", "kl"):
+        assert result["summary"][field] == pytest.approx(report["predicted"][field], rel=0.005)
+    assert result["profile"]["custom"]["fit"]["sampling"] == 7
+
+
+def test_every_tool_uses_the_factors_that_were_solved_again(outdated):
+    config, profile = gather_inputs(None, [], outdated)
+    solved = refitted(profile)
+    assert explain(config, profile) == explain(config, solved)
+    assert simulate(config, profile)["summary"] == simulate(config, solved)["summary"]
 
 
 def test_a_link_with_five_factors_opens_whole_and_narrows_nothing():

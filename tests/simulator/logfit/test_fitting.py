@@ -7,10 +7,9 @@ from halfbyte.simulator import Config
 from halfbyte.simulator.frameworks import observe
 from halfbyte.simulator.logfit import fit_run
 from halfbyte.simulator.logfit.rise import find_rise
-from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict
-from tests.simulator.logs.made_up import plain_csv, read, simulated_steps, verl_console
+from tests.simulator.logs.made_up import plain_csv, read, simulated_steps, verl_console, with_factors
 
 SMALL = {"steps": 120, "batch_size": 16}
 SCHEDULES = {
@@ -102,7 +101,7 @@ def test_samplers_that_never_hold_the_trainer_up_are_left_alone_or_bounded():
 
 def test_what_the_log_lacks_keeps_the_profiles_value():
     earlier = Factors(sampling=2, training=3, push=4, overhead_s=5, mismatch=6)
-    profile = shipped_profile().model_copy(update={"fit": earlier})
+    profile = with_factors(earlier)
     config = Config(**SMALL)
     outcome = fit(f"train_s\n{predict(config).summary['train_s'] * 1.5}\n", config, profile)
     assert outcome.profile.fit == earlier.model_copy(update={"training": 1.5})
@@ -114,7 +113,7 @@ def test_what_the_log_lacks_keeps_the_profiles_value():
 def test_a_step_time_alone_gives_one_factor_for_both_sides(field):
     config = Config(**SMALL)
     slower = Factors(sampling=1.6, training=1.6)
-    logged = predict(config, shipped_profile().model_copy(update={"fit": slower})).summary[field]
+    logged = predict(config, with_factors(slower)).summary[field]
     outcome = fit(f"{field}\n{logged}\n", config)
     assert_recovered(outcome, slower, Factors.model_fields)
     assert outcome.profile.fit.sampling == outcome.profile.fit.training

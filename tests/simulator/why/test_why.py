@@ -15,6 +15,7 @@ from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.why import PARTS, changes, explain, rank_changes
 from halfbyte.simulator.why.changes import candidate_changes
+from tests.simulator.logs import made_up
 
 SHORT = {"steps": 40, "batch_size": 16}
 CHOICES = {
@@ -54,7 +55,7 @@ def share(slices, cause):
 
 
 def with_factors(**factors):
-    return shipped_profile().model_copy(update={"fit": Factors(**factors)})
+    return made_up.with_factors(Factors(**factors))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

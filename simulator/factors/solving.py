@@ -14,8 +14,7 @@ from ..config import Config
 from ..profile.factors import MAX_FACTOR, MAX_OVERHEAD_S, Factors
 from ..throughput.costs import estimate_costs
 from ..throughput.layout import plan_layout
-from ..throughput.timing import Timing, time_with_costs
-from .targets import Estimate
+from ..throughput.timing import Timing, steady_steps, time_with_costs
 
 TIMERS = {"sampling": "generation_s", "training": "train_s", "push": "sync_s"}
 TOLERANCE = 0.002
@@ -28,6 +27,36 @@ NEGLIGIBLE_SHARE = 0.02  # Of a step.
 # So much unexplained time is ordinary, and no reason to think that the bottleneck is elsewhere.
 ORDINARY_REST_SHARE = 0.1
 FASTEST_SCALE = 0.05
+
+# A fit times a few dozen trial runs. Large ones are shortened, but not below what a steady state needs.
+TRIAL_ROLLOUTS = 150_000
+LEAST_TRIAL_STEPS = 30
+TRIAL_STEPS_PER_LAG = 12
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float  # The standard error; NaN for a single step.
+
+
+def trial_steps(config: Config) -> int:
+    per_step = config.batch_size * config.group_size * config.oversampling * config.turns
+    lag = max(config.off_policy + 1, config.sync_interval)
+    return min(
+        config.steps, max(LEAST_TRIAL_STEPS, TRIAL_STEPS_PER_LAG * lag, int(TRIAL_ROLLOUTS / per_step))
+    )
+
+
+def trial_config(config: Config, grown_by: tuple[float, float]) -> Config:
+    """A log may cover only a part of `length_growth`. The trial's steady steps go through that same part."""
+    trial = config.replace(steps=trial_steps(config))
+    if config.length_growth == 1:
+        return trial
+    first, last = (max(growth, 0.1) for growth in grown_by)
+    ramp = steady_steps(trial).start / trial.steps
+    start = min(max(first - (last - first) * ramp / (1 - ramp), last / 10), 10 * last)
+    tokens = min(max(1, config.mean_response_tokens * start), config.horizon)
+    return trial.replace(mean_response_tokens=tokens, length_growth=max(0.1, last / start))
 
 
 class Trials:
