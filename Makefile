@@ -50,6 +50,7 @@ bench-gpu: .venv/test.stamp
 
 fit: .venv/test.stamp
 	$(BIN)/python -m halfbyte.simulator.tuning decode
+	$(BIN)/python -m halfbyte.simulator.tuning train
 	$(BIN)/python -m halfbyte.simulator.tuning sync
 	$(BIN)/python -m halfbyte.simulator.tuning time
 	$(BIN)/python -m halfbyte.simulator.tuning stability

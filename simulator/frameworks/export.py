@@ -4,11 +4,10 @@ import shlex
 from typing import TypedDict
 
 from ..catalogue.formats import FORMATS
-from ..catalogue.gpus import GIB
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, closest, quote
-from ..throughput.layout import trainer_bytes_per_gpu
+from ..throughput.shortage import find_shortage
 from .common.draft import Draft, Exporter
 from .known import EXPORTERS
 
@@ -86,11 +85,8 @@ def _about_the_cluster(draft: Draft) -> list[str]:
         for name in dict.fromkeys((config.rollout_format, config.train_format))
         if FORMATS[name].native_tflops(gpu) is None
     ]
-    if (needed_bytes := trainer_bytes_per_gpu(config, layout)) > gpu.memory_bytes:
-        found.append(
-            f"The trainer needs {needed_bytes / GIB:,.0f} GiB per GPU and has {gpu.memory_gib:.0f}. "
-            "Turn on offloading in your recipe, or give it more GPUs."
-        )
+    if shortage := find_shortage(config, layout.trainer):
+        found.insert(0, shortage["reason"])
     if (heads := config.model_shape.heads) % layout.tp:
         found.append(
             f"Engines refuse a sampler_tp of {layout.tp}, which doesn't divide the {heads} attention heads."

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from ..catalogue.gpus import GIB
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..factors.refit import refitted
@@ -54,6 +55,7 @@ def predict(
     kl = float(mismatch.kl[timing.steady].mean())
     summary = {
         **timing.summary,
+        "trainer_memory_gib": layout.trainer.peak_bytes / GIB,
         "logprob_gap": math.sqrt(kl / constants.mismatch.kl_per_squared_gap),
         "kl": kl,
         "mismatch": sum(weighted_kl.values()),

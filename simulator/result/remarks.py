@@ -10,8 +10,9 @@ from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..stability.dynamics import jitter_share
 from ..throughput.fitted_run import is_near
-from ..throughput.layout import Layout, describe_shortage, trainer_has_room
+from ..throughput.layout import Layout
 from ..throughput.replica import describe_replica
+from ..throughput.shortage import list_trainer_warnings
 from .ranges import coverage_warnings
 
 CAUSES = {
@@ -32,6 +33,7 @@ def list_warnings(
 ) -> list[str]:
     return [
         *describe_replica(config, layout.tp),
+        *list_trainer_warnings(config, layout.trainer),
         *_about_hardware(config, layout),
         *_about_the_run(config, summary),
         *_about_model(config),
@@ -55,10 +57,6 @@ def _about_hardware(config: Config, layout: Layout) -> list[str]:
     if layout.idle_gpus:
         found.append(
             f"Replicas of {layout.tp} GPUs (sampler_tp) leave {layout.idle_gpus} of the sampler GPUs idle."
-        )
-    if not trainer_has_room(config, layout):
-        found.append(
-            f"{describe_shortage(config, layout)} Short of memory, it would offload and be slower than shown."
         )
     return found
 

@@ -10,7 +10,9 @@ from ..data import MODEL_REVISION
 from ..errors import InputError
 from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
+from ..throughput.shortage import Shortage, find_shortage
 from ..throughput.timing import Timing, time_run
+from ..throughput.trainer.choice import LAYOUT_KNOBS
 from ..throughput.window import BUDGET_TURNS, describe_window
 from .nearest import nearest_runs
 from .prediction import predict
@@ -31,6 +33,7 @@ class Result(TypedDict):
     ranges: dict[str, list[float]]
     series: dict[str, list[float]]
     warnings: list[str]
+    wont_start: Shortage | None
     verdict: str
     outlook: str
     nearest_runs: list[dict[str, Any]]
@@ -58,17 +61,21 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
         **{f"mismatch_{cause}": values for cause, values in kl_by_step.items()},
         **stability.series,
     }
+    shortage = find_shortage(config, layout.trainer)
+    lead = [shortage["reason"]] if shortage else []
     return {
-        "config": config.model_dump() | {"sampler_tp": layout.tp},
+        "config": config.model_dump() | layout.knobs,
         "summary": summary,
         "ranges": estimate_ranges(config, summary, profile),
         "series": {name: values.tolist() for name, values in series.items()},
-        "warnings": about_old_fit(profile)
+        "warnings": lead
+        + about_old_fit(profile)
         + list_warnings(config, layout, summary, mismatch.borrowed_terms)
         + describe_window(config, layout, timing.window),
-        "verdict": state_verdict(config, summary, weighted_kl),
+        "wont_start": shortage,
+        "verdict": shortage["reason"] if shortage else state_verdict(config, summary, weighted_kl),
         "outlook": rate_outlook(summary),
-        "nearest_runs": nearest_runs(config.replace(sampler_tp=layout.tp)),
+        "nearest_runs": nearest_runs(config.replace(**layout.knobs)),
         "timeline": timing.timeline,
         "profile": describe_profile(config, profile),
         "inactive_knobs": inactive_knobs(config),
@@ -85,6 +92,8 @@ def _synchronous_bf16(config: Config, placement: str) -> Config:
     is_bf16 = config.rollout_format == config.kv_format == "bf16"
     tp = config.sampler_tp if is_bf16 and placement == config.placement else None
     changes: dict[str, Any] = {"off_policy": 0, "kv_format": "bf16", "placement": placement, "sampler_tp": tp}
+    if placement != config.placement:  # The trainer has other GPUs then.
+        changes |= dict.fromkeys(LAYOUT_KNOBS)
     return Config(**config.model_dump(include=kept) | changes)
 
 

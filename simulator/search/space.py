@@ -12,7 +12,7 @@ from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, Value
-from ..throughput.layout import Layout, plan_layout, trainer_has_room
+from ..throughput.layout import Layout, plan_layout
 
 Choices = dict[str, tuple[Value, ...]]
 
@@ -66,7 +66,7 @@ class Space:
         if self._value("staleness_rule", values) != "queue":
             self._cap("sync_interval", self._value("off_policy", values) + 1, values)
         found = self._lay_out(values)
-        if found is None or not trainer_has_room(*found):
+        if found is None or not found[1].trainer.fits:
             return None
         config, layout = found
         if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is only discarded.

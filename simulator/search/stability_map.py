@@ -10,7 +10,7 @@ from ..errors import Changes, InputError, closest, quote, spell
 from ..parsing.knobs import Knob
 from ..profile import Profile, shipped_profile
 from ..result.prediction import predict
-from ..throughput.layout import plan_layout, trainer_has_room
+from ..throughput.layout import plan_layout
 from .parallel import in_parallel
 from .trials import is_in_full
 
@@ -69,7 +69,7 @@ def _cell(config: Config, profile: Profile) -> dict[str, Any]:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
         "in_full": is_in_full(prediction),
-        "trainer_fits": trainer_has_room(config, prediction.layout),
+        "trainer_fits": prediction.layout.trainer.fits,
     }
 
 

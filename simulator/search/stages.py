@@ -10,7 +10,9 @@ from ..config.conflicts import check_conflicts
 from ..errors import InputError, quote, refuse
 from ..profile import Profile, Terms, shipped_profile
 from ..result.prediction import predict
-from ..throughput.layout import Layout, describe_shortage, plan_layout, trainer_has_room
+from ..throughput.layout import plan_layout
+from ..throughput.shortage import describe_shortage
+from ..throughput.trainer.choice import plan_trainer
 from .answer import Answer, Found, describe_trial, make_answer
 from .confirm import Confirmation, confirm_finalists, verify_finalists
 from .explore import Explorer
@@ -113,22 +115,22 @@ def _nothing_runs(
 ) -> InputError:
     lead = "No configuration within these locks can run."
     # Training on every GPU takes the least memory on each. If even that is too much, no lock is at fault.
-    layout = Layout(replicas=0, tp=0, kv_capacity_tokens=0, trainer_gpus=config.gpus, idle_gpus=0)
-    if not trainer_has_room(config, layout):
+    trainer = plan_trainer(config, config.gpus)
+    if not trainer.fits:
         lead = f"No configuration fits in the memory of {config.gpus} GPUs."
     else:
         try:
             check_conflicts(config)
-            layout = plan_layout(config)
+            trainer = plan_layout(config).trainer
         except InputError as error:
             return InputError(f"{lead} {error}", knob=error.knob, fix=error.fix)
-        if trainer_has_room(config, layout):
+        if trainer.fits:
             return InputError(f"{lead} Unlock a knob, or allow it more values.")
         lead = (
             "No configuration within these locks fits in memory, unless you free placement or sampler_gpus."
         )
 
-    cause = f"{lead} {describe_shortage(config, layout)}"
+    cause = f"{lead} {describe_shortage(trainer)}"
     for gpus in (1 << shift for shift in range(config.gpus.bit_length(), MAX_GPUS.bit_length())):
         if Space(config.replace(gpus=gpus), fix, only).starting_points():
             return refuse("gpus", cause, gpus=gpus)

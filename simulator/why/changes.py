@@ -1,6 +1,5 @@
 """The single changes that help most. Each figure comes from a full run of the changed configuration."""
 
-import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
@@ -14,13 +13,8 @@ from ..profile import Profile
 from ..result.prediction import Prediction, predict
 from ..result.remarks import LOW_RISK
 from ..search.goal import TIMING_NOISE
-from ..throughput.layout import (
-    Layout,
-    describe_shortage,
-    plan_layout,
-    trainer_bytes_per_gpu,
-    trainer_has_room,
-)
+from ..throughput.layout import Layout, plan_layout
+from ..throughput.shortage import find_shortage
 
 FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")
 MOST_LISTED = 5
@@ -91,14 +85,8 @@ def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Rankin
 
 
 def _shortage(run: Prediction) -> str | None:
-    config, layout = run.config, run.layout
-    if trainer_has_room(config, layout):
-        return None
-    state_bytes = trainer_bytes_per_gpu(config, layout) * layout.trainer_gpus
-    return (
-        f"{describe_shortage(config, layout)} Only changes that make it fit are listed. "
-        f"Give the trainer at least {math.ceil(state_bytes / config.gpu_figures.memory_bytes):,} GPUs."
-    )
+    shortage = find_shortage(run.config, run.layout.trainer)
+    return f"{shortage['reason']} Only changes that make it fit are listed." if shortage else None
 
 
 def _work_per_step(config: Config) -> float:
@@ -139,7 +127,7 @@ def _try_each(
 
 
 def _suggest(run: Prediction, change: Changes, changed: Prediction) -> Suggestion:
-    before, after = (each.config.model_dump() | {"sampler_tp": each.layout.tp} for each in (run, changed))
+    before, after = (each.config.model_dump() | each.layout.knobs for each in (run, changed))
     return {
         "change": change,
         "label": _describe(change, before),
@@ -205,7 +193,7 @@ def _best_per_knob(
 
 def candidate_changes(config: Config, layout: Layout) -> list[Changes]:
     """Those that usually matter most come first. Each sets one knob, or one format on both sides."""
-    present = config.replace(sampler_tp=layout.tp)
+    present = config.replace(**layout.knobs)
     inactive = inactive_knobs(config)
     found: list[Changes] = []
     for change in _all_changes(present):
@@ -245,6 +233,6 @@ def _can_run(config: Config, change: Changes) -> bool:
     try:
         changed = config.replace(**change)
         check_conflicts(changed)
-        return trainer_has_room(changed, plan_layout(changed))
+        return plan_layout(changed).trainer.fits
     except InputError:
         return False

@@ -6,7 +6,6 @@ from ..errors import Changes, InputError
 from ..factors.refit import refitted
 from ..profile import Profile
 from ..result.prediction import Prediction
-from ..throughput.layout import trainer_has_room
 from ..throughput.timing import time_run
 
 
@@ -20,7 +19,7 @@ def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
     """None where there are no samplers to spare: colocated, too few for the model, or the trainer is short."""
     config = run.config
     is_split = config.placement == "split"
-    if not is_split or config.sampler_gpus == 1 or not trainer_has_room(config, run.layout):
+    if not is_split or config.sampler_gpus == 1 or not run.layout.trainer.fits:
         return None
     kept = config.sampler_gpus // 2
     what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}

@@ -2,18 +2,16 @@
 
 from typing import TypedDict
 
-from ..catalogue.formats import BF16_BYTES
 from ..catalogue.gpus import GIB
 from ..result.prediction import Prediction
 from ..throughput.constants import SAMPLER
-from ..throughput.layout import trainer_bytes_per_gpu
 from ..throughput.replica import attention_ranks, kv_bytes_per_token, weight_bytes_per_gpu
 
 
 class Memory(TypedDict):
     gpu_gib: float
     sampler_gib: dict[str, float]  # Within `kv_memory_fraction` of the GPU.
-    trainer_gib: dict[str, float]  # Without activations, which are not modelled.
+    trainer_gib: dict[str, float]  # At its peak. `optimizer` has the gradients too.
     replicas: int
     replica_gpus: int
     trainer_gpus: int
@@ -30,11 +28,7 @@ def describe_memory(run: Prediction) -> Memory:
         "kv_peak": peak_tokens * token_bytes,
         "kv_spare": (layout.kv_capacity_tokens - peak_tokens) * token_bytes,
     }
-    weights_bytes = config.model_shape.parameters * BF16_BYTES / layout.trainer_gpus
-    trainer_bytes = {
-        "weights": weights_bytes,
-        "optimizer": trainer_bytes_per_gpu(config, layout) - weights_bytes,
-    }
+    trainer_bytes = layout.trainer.peak_parts()
     return {
         "gpu_gib": config.gpu_figures.memory_gib,
         "sampler_gib": {name: size / GIB for name, size in sampler_bytes.items()},

@@ -26,7 +26,7 @@ from ..throughput.costs import estimate_costs
 from ..throughput.engine.inputs import Costs
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.timing import Timing, time_run
-from ..throughput.trainer import FORWARD_PASSES, PASSES
+from ..throughput.trainer.costs import forward_share
 from ..throughput.workload import draw_workload
 from .what_if import throughput, with_work
 
@@ -183,7 +183,8 @@ def trainer_levels(config: Config, timing: Timing, bf16: Costs, costs: Costs) ->
     ).item()
     yield "coverage", 1 / (1 - saved)
     if config.backward != "quantized":
-        yield "backward", 1 / (1 - saved * FORWARD_PASSES / PASSES)
+        trainer = plan_layout(config).trainer
+        yield "backward", 1 / (1 - saved * forward_share(trainer.job, trainer.shardings).item())
     yield "fixed_work", bf16.train_s_per_token / costs.train_s_per_token
 
     tokens = config.prompt_tokens + _lengths(config, timing)

@@ -93,11 +93,12 @@ export function memoryChart({ gpu_gib: gpuGib, sampler_gib: sampler, trainer_gib
     ["KV cache, peak", { color: colour("sampling") }, sampler.kv_peak, 0],
     ["KV cache, spare", { color: faded(colour("sampling"), 0.3) }, sampler.kv_spare, 0],
     ["gradients, optimizer", { color: colour("training") }, 0, trainer.optimizer],
+    ["activations", { color: faded(colour("training"), 0.3) }, 0, trainer.activations],
   ];
   const y = ["Sampler", "Trainer"];
   const traces = parts.map(([name, marker, ...x]) => ({ ...bars, name, marker, x, y, hovertemplate: `${name}: %{x:.1f} GiB<extra></extra>` }));
   const limit = { type: "line", x0: gpuGib, x1: gpuGib, yref: "paper", y0: 0, y1: 1, line: { color: colour("risk"), width: 1.5, dash: "dash" } };
-  const xaxis = { title: `GiB, of ${figure(gpuGib)} (dashed)`, range: [0, 1.02 * Math.max(gpuGib, trainer.weights + trainer.optimizer)] };
+  const xaxis = { title: `GiB, of ${figure(gpuGib)} (dashed)`, range: [0, 1.02 * Math.max(gpuGib, trainer.weights + trainer.optimizer + trainer.activations)] };
   return [traces, { barmode: "stack", legend: { traceorder: "normal" }, shapes: [limit], xaxis, yaxis: categories }];
 }
 

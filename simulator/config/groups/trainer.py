@@ -2,31 +2,47 @@
 
 from functools import partial
 
-from .declaration import RunKnob
+from .declaration import RunKnob, When
 from .sampler import SamplerKnobs
 
+CHOSEN = "the fastest that fits"
 trainer = partial(RunKnob, "Trainer")
-degree = partial(trainer, bounds=(1, 1024), stops=(1, 2, 4, 8, 16, 32, 64), follows="chosen to fit")
+degree = partial(trainer, bounds=(1, 1024), stops=(1, 2, 4, 8, 16, 32, 64), follows=CHOSEN)
 
 
 class TrainerKnobs(SamplerKnobs):
     trainer_backend: str | None = trainer(
         "Backend",
-        "How the trainer shards the model.",
+        "FSDP gathers the weights in every pass; Megatron splits them, and shards only the optimizer.",
         choices={"fsdp": "FSDP", "megatron": "Megatron"},
-        follows="chosen to fit",
+        follows=CHOSEN,
     ).field(None)
-    trainer_tp: int | None = degree("Tensor parallel", "GPUs that share each matmul.").field(None)
-    trainer_pp: int | None = degree("Pipeline stages", "Stages over which the layers are spread.").field(None)
+    trainer_tp: int | None = degree(
+        "Tensor parallel", "GPUs that share each matmul, and wait on all-reduces."
+    ).field(None)
+    trainer_pp: int | None = degree(
+        "Pipeline stages",
+        "Stages over which the layers are spread; they idle as each update fills and drains.",
+    ).field(None)
     trainer_cp: int | None = degree(
-        "Context parallel", "GPUs that share a sequence, as Ulysses does too."
+        "Context parallel", "GPUs that share a sequence and its activations; Ulysses counts too."
     ).field(None)
-    trainer_ep: int | None = degree("Expert parallel", "GPUs over which the experts are spread.").field(None)
+    trainer_ep: int | None = degree(
+        "Expert parallel",
+        "GPUs over which the experts are spread, and among which tokens are exchanged.",
+        inactive=[
+            When(
+                lambda config: not config.model_shape.experts,
+                "{config.model_shape.label} has no experts.",
+                {"model": "qwen3-30b-a3b"},
+            )
+        ],
+    ).field(None)
     recompute: str | None = trainer(
         "Recompute",
         "Activations that the backward pass computes again, to save memory.",
         choices={"none": "None", "selective": "Selective", "full": "Full"},
-        follows="chosen to fit",
+        follows=f"full under FSDP, otherwise {CHOSEN}",
     ).field(None)
     offload: bool | None = trainer(
         "Offload", "Move weights and optimizer state to host memory between phases.", follows="only if needed"
@@ -37,5 +53,8 @@ class TrainerKnobs(SamplerKnobs):
     reference_model: bool = trainer("Reference pass", "A frozen model scores the batch too.").field(False)
     critic: bool = trainer("Critic", "A value model of the same size is trained as well.").field(False)
     lora_rank: int = trainer(
-        "LoRA rank", "0 trains all weights.", bounds=(0, 1024), stops=(0, 4, 8, 16, 32, 64, 128, 256)
+        "LoRA rank",
+        "Adapters need few gradients and little optimizer state; 0 trains all weights.",
+        bounds=(0, 1024),
+        stops=(0, 4, 8, 16, 32, 64, 128, 256),
     ).field(0)

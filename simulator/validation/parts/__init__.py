@@ -8,9 +8,9 @@ from ...catalogue.cases import Case, part_cases
 from ...errors import InputError
 from ...profile import Profile
 from ..scoring import Figure, Outcome, make_figure, ratio
-from . import decode, sync
+from . import decode, sync, train
 
-PARTS = {"decode": decode.PART, "sync": sync.PART}
+PARTS = {"decode": decode.PART, "train": train.PART, "sync": sync.PART}
 
 
 class Score(Figure):

@@ -44,7 +44,7 @@ def test_replace_lets_followers_move_but_not_what_was_set():
 def test_every_model_runs_on_every_gpu_with_nothing_else_set(model, gpu):
     result = simulate(Config(model=model, gpu=gpu, steps=8))
     assert result["summary"]["tokens_per_s"] > 0
-    assert not any("memory" in warning for warning in result["warnings"])
+    assert result["wont_start"] is None
 
 
 # A setting in which nearly every knob has something to act on.

@@ -15,7 +15,7 @@ from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, confirm, search, str
 from halfbyte.simulator.search.goal import Figures
 from halfbyte.simulator.search.parallel import LOOKAHEAD, in_parallel
 from halfbyte.simulator.search.space import Space
-from halfbyte.simulator.throughput.layout import plan_layout, trainer_bytes_per_gpu
+from halfbyte.simulator.throughput.layout import plan_layout
 from tests.simulator.search import rivals
 
 pytestmark = pytest.mark.slow
@@ -120,7 +120,7 @@ def test_it_proposes_only_what_the_cluster_runs(gpu, lacks):
     assert "int4_w4a16" in used and not used & {*lacks, "hif4"}
     for config in configs:
         layout = plan_layout(config)
-        assert trainer_bytes_per_gpu(config, layout) <= config.gpu_figures.memory_bytes
+        assert layout.trainer.peak_bytes <= config.gpu_figures.memory_bytes
         assert layout.idle_gpus == 0 and 28 % layout.tp == 0
 
 
@@ -138,7 +138,7 @@ def test_where_no_trainer_fits_it_names_the_gpus_that_would():
     *events, last = stream_search(mended, trials=30)
     for point in [event["point"] for event in events] + last["answer"]["points"]:
         config = mended.replace(**point["knobs"])
-        assert trainer_bytes_per_gpu(config, plan_layout(config)) <= config.gpu_figures.memory_bytes
+        assert plan_layout(config).trainer.peak_bytes <= config.gpu_figures.memory_bytes
 
 
 def test_a_lock_that_starves_the_trainer_is_named():
