@@ -11,6 +11,7 @@ from halfbyte.simulator.config.links import is_link
 from halfbyte.simulator.errors import quote
 from halfbyte.simulator.throughput.fitted_run import change_run
 
+from .hub import hub_model, is_hub_name
 from .report import stderr
 
 
@@ -51,10 +52,10 @@ def _read_settings(settings: list[str]) -> dict[str, Any]:
     """A field such as `custom_gpu.name` stays apart, so that it changes the file's table and keeps the rest."""
     pairs = dict(map(_parse_setting, settings))
     fields = {name: value for name, value in pairs.items() if "." in name}
-    return (
-        read_named_files({name: value for name, value in pairs.items() if name not in fields}, Path())
-        | fields
-    )
+    knobs = read_named_files({name: value for name, value in pairs.items() if name not in fields}, Path())
+    if is_hub_name(knobs.get("model")):
+        knobs |= {"model": "custom", "custom_model": hub_model(knobs["model"])}
+    return knobs | fields
 
 
 def _parse_setting(setting: str) -> tuple[str, str]:

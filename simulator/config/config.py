@@ -4,7 +4,8 @@ from typing import Any, cast
 
 from ..catalogue.formats import FORMATS, Format
 from ..catalogue.gpus import GPUS, Gpu
-from ..catalogue.models import MODELS, Model
+from ..catalogue.models import MODELS
+from ..catalogue.shape import Model, at_context
 from ..errors import InputError, refuse
 from ..parsing.knobs import knob_of, unique
 from ..profile import Profile, shipped_profile
@@ -58,9 +59,11 @@ class Config(AlgorithmKnobs):
 
     @property
     def model_shape(self) -> Model:
-        if self.model != "custom" or self.custom_model is None:
-            return MODELS[self.model]
-        return self.custom_model.shape(self.prompt_tokens + self.mean_response_tokens)
+        shape = (
+            self.custom_model.shape if self.model == "custom" and self.custom_model else MODELS[self.model]
+        )
+        tool_tokens = (self.turns - 1) * self.tool_tokens
+        return at_context(shape, self.prompt_tokens + self.mean_response_tokens + tool_tokens)
 
     @property
     def gpu_figures(self) -> Gpu:

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from ..catalogue.model_names import preset_for
 from ..catalogue.models import MODELS
 from ..errors import InputError
 from ..parsing.syntaxes import PARSERS, cause, parse_json, parse_table
@@ -115,7 +116,8 @@ def _named_path(name: str, value: object, folder: Path) -> Path | None:
     path = folder / os.path.expanduser(value.strip("\"'"))  # noqa: PTH111
     # Qwen/Qwen3-8B is a preset's name, unless there is such a folder.
     is_path = name != "model" or value.startswith((".", "/", "~")) or value.endswith(".json") or "\\" in value
-    return path if is_path or os.path.exists(path) else None  # noqa: PTH110
+    is_preset = name == "model" and preset_for(value)  # As by its path on another machine.
+    return path if (is_path and not is_preset) or os.path.exists(path) else None  # noqa: PTH110
 
 
 def _config_json(path: Path) -> Path:

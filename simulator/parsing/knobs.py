@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
 from ..errors import InputError, closest, quote, spell
-from .spelling import Measure, read_boolean, read_choice, read_number, squash, tidy
+from .spelling import Measure, is_slip, read_boolean, read_choice, read_number, squash, tidy
 
 MAX_NAME_CHARACTERS = 80
 LEFT_OUT = ("auto", "default", "none", "null")
@@ -36,6 +36,7 @@ class Knob:
     help: str
     choices: Mapping[str, str] | None = None  # Value -> label.
     custom_choices: Mapping[str, str] | None = None  # Further ones, which need something of the user's own.
+    identify: Callable[[str], str | None] | None = None  # Finds the choice that another name stands for.
     bounds: tuple[float, float] | None = None
     stops: Sequence[float] = ()  # Where its slider rests. Any value within the bounds can be typed.
     unit: str = ""
@@ -74,10 +75,15 @@ class Knob:
         return _read_name(name, value)
 
     def _read_choice(self, name: str, value: object, choices: Mapping[str, str]) -> str:
-        if choice := read_choice(value, choices):
+        if self.identify and isinstance(value, str):
+            choice = self.identify(tidy(value)) or read_choice(value, self.custom_choices or {})
+        else:
+            choice = read_choice(value, choices)
+        if choice:
             return choice
         way_out = f"Choose from {', '.join(self.choices or ())}."
-        if isinstance(value, str) and (guess := closest(tidy(value).rpartition("/")[2], choices)):
+        word = tidy(value).rpartition("/")[2] if isinstance(value, str) else ""
+        if (guess := closest(word, choices)) and (not self.identify or is_slip(word, guess)):
             way_out += f" Did you mean {guess}?"
         if self.custom_choices:
             way_out += f" For one of your own, see custom_{name}."

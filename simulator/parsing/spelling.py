@@ -27,8 +27,7 @@ SYNONYMS = {
     "tis": "truncated",
     "mis": "masked",
 }
-# What a full name adds to a preset's without changing the shape: the maker, a fine-tune, a release date.
-DECORATION = re.compile(r"^(nvidia|meta)|(instruct|base|chat|thinking|sxm\d?|0[1-9]\d\d|2\d[01]\d)+$")
+DECORATION = re.compile(r"^nvidia|sxm\d?$")  # What a GPU's full name adds to a preset's.
 
 QUANTITY = re.compile(r"(.*[\d.,]) *([a-z%\xd7/ ]*)")  # A numeral and its unit.
 TOKEN_SCALES = {"k": 2**10, "ki": 2**10, "m": 2**20, "mi": 2**20}
@@ -81,6 +80,12 @@ def read_choice(value: object, choices: Mapping[str, str]) -> str | None:
     known = {squash(spelling): choice for choice, label in choices.items() for spelling in (label, choice)}
     word = squash(value[:200]).rstrip("/").rpartition("/")[2]
     return known.get(SYNONYMS.get(word, word)) or known.get(DECORATION.sub("", word))
+
+
+def is_slip(typed: str, name: str) -> bool:
+    """Whether a like name is only mistyped. Other figures, or a word more, make it another model's."""
+    same_figures = re.findall(r"\d+", typed) == re.findall(r"\d+", name)
+    return same_figures and abs(len(squash(typed)) - len(squash(name))) <= 1
 
 
 def read_number(text: str, measure: Measure) -> list[float]:

@@ -181,25 +181,14 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
 
 
 def _about_model(config: Config) -> Iterator[str]:
-    if (custom := config.custom_model) is None:
-        return
-    if config.model != "custom":
+    if config.custom_model and config.model != "custom":
         yield f"custom_model is not used, since model is {config.model}. Set model=custom to use it."
-        return
-    if custom.window_layers and custom.window_tokens < config.prompt_tokens + config.horizon:
+    model = config.model_shape
+    longest_tokens = round(config.prompt_tokens + config.horizon + (config.turns - 1) * config.tool_tokens)
+    if 0 < model.max_context_tokens < longest_tokens:
         yield (
-            f"{custom.window_layers} of {custom.layers} layers attend to a window of {custom.window_tokens:,} tokens. "
-            "Their cache and attention are scaled at the mean length, which no published run has checked."
-        )
-    if 0 < custom.sparse_tokens < config.prompt_tokens + config.horizon:
-        yield (
-            f"The model attends to {custom.sparse_tokens:,} chosen tokens, but is costed as attending to all, "
-            "so long rollouts are faster than shown."
-        )
-    if custom.linear_layers:
-        yield (
-            f"{custom.linear_layers} of {custom.layers} layers use linear attention. Their weights count, "
-            "but their state and its updates don't, so sampling is slower than shown."
+            f"Sequences reach {longest_tokens:,} tokens, but {model.label} is made for a context of "
+            f"{model.max_context_tokens:,}. Lower horizon, unless your checkpoint's context is extended, as by YaRN."
         )
 
 

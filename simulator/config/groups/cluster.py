@@ -21,7 +21,7 @@ COLOCATED = When(
 
 def gpus_for_model(knobs: dict[str, Any]) -> int:
     """16, doubled until a quarter of them can sample the model in BF16 and the rest can train it."""
-    model = MODELS.get(knobs["model"]) or knobs["custom_model"].shape(context_tokens=1)
+    model = MODELS.get(knobs["model"]) or knobs["custom_model"].shape
     gpu = GPUS.get(knobs["gpu"]) or knobs["custom_gpu"]
     if gpu is None:  # The local GPU, before `with_local_gpu`.
         return 16

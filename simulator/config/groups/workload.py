@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from ...catalogue.model_names import preset_for
 from ...catalogue.models import MODELS
 from ...parsing.knobs import Knobs
 from ..custom.lengths import ResponseLengths
@@ -28,6 +29,7 @@ class WorkloadKnobs(Knobs):
         "The policy, whose shape sets its memory, its arithmetic and its mismatch floor.",
         choices={name: model.label for name, model in MODELS.items()},
         custom_choices={"custom": "Your own"},
+        identify=preset_for,
         follows="qwen3-30b-a3b, or your own if you give one",
     ).field(lambda knobs: "custom" if knobs["custom_model"] else "qwen3-30b-a3b")
     response_lengths: ResponseLengths | None = workload(

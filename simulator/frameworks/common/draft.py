@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ...catalogue.models import HUB_NAMES
 from ...config import Config
 from ...config.relevance import inactive_knobs
 from ...errors import Value, spell
@@ -25,20 +26,6 @@ NEVER_OFF = (
     *("gpu", "mean_response_tokens", "length_spread", "turn_wait_s", "sync_mode"),
     *("quantized_layers", "quantize_on", "backward", "activation_scale"),
 )
-HUB_NAMES = {
-    "qwen3-30b-a3b": "Qwen/Qwen3-30B-A3B",
-    "qwen3-235b-a22b": "Qwen/Qwen3-235B-A22B",
-    "glm-4.5-air": "zai-org/GLM-4.5-Air",
-    "deepseek-v3": "deepseek-ai/DeepSeek-V3",
-    "kimi-k2": "moonshotai/Kimi-K2-Instruct",
-    "qwen3-32b": "Qwen/Qwen3-32B",
-    "qwen3-8b": "Qwen/Qwen3-8B",
-    "llama-3.1-8b": "meta-llama/Llama-3.1-8B",
-    "qwen2.5-32b": "Qwen/Qwen2.5-32B",
-    "qwen2.5-7b": "Qwen/Qwen2.5-7B",
-    "qwen2.5-3b": "Qwen/Qwen2.5-3B",
-    "qwen2.5-1.5b": "Qwen/Qwen2.5-1.5B",
-}
 PLACEHOLDER = "/path/to"
 
 

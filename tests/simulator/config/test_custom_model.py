@@ -47,6 +47,14 @@ def test_a_presets_own_file_gives_its_published_size_and_its_result(file, preset
         ("llama4_text", {"interleave_moe_layer_step": 2}),
         ("ernie4_5_moe", {}),
         ("glm4_moe_lite", {}),
+        ("glm_moe_dsa", {}),
+        ("qwen3_5_text", {}),
+        ("kimi_linear", {"layer_types": ["linear_attention", "full_attention"] * 2}),
+        ("deepseek_v4", {"compress_ratios": [0, 4, 128, 4]}),
+        ("mimo_v2_flash", {}),
+        ("gemma4_text", {"hidden_size_per_layer_input": 0}),
+        ("granitemoehybrid", {"layer_types": ["mamba", "attention"] * 2}),
+        ("nemotron_h", {"moe_latent_size": 1024}),
         ("deepseek_v3", {"q_lora_rank": None, "n_shared_experts": 2}),
     ],
 )
@@ -71,7 +79,6 @@ def test_a_window_shrinks_the_cache_only_once_the_context_outgrows_it():
     short, long = (Config(model=file, prompt_tokens=0, horizon=horizon, steps=4) for horizon in (1024, 8192))
     assert short.model_shape.kv_values_per_token() == whole
     assert long.model_shape.kv_values_per_token() == whole * (1 + 1024 / 4096) / 2
-    assert "16 of 32 layers attend to a window" in " ".join(simulate(long)["warnings"])
     assert Config(model=LLAMA_8B | {"sliding_window": 1024, "use_sliding_window": False}) == Config(
         model=LLAMA_8B
     )
@@ -106,8 +113,15 @@ def test_a_name_keeps_its_folders_private():
         ({"num_key_value_heads": 64}, "more kv_heads than heads"),
         ({"num_experts": 8}, "has no num_experts_per_tok"),
         ({"num_experts": 8, "num_experts_per_tok": 9}, "top_k from 1"),
-        ({"total_experts": 64}, "no number of experts under a known name"),
-        ({"mamba_d_state": 16}, "not a decoder's usual attention"),
+        ({"total_experts": 64}, "has 'total_experts'"),
+        ({"mamba_d_state": 16}, "has 'mamba_d_state'"),
+        ({"num_kv_shared_layers": 8}, "has 'num_kv_shared_layers'"),
+        ({"num_recurrent_steps": 4}, "has 'num_recurrent_steps'"),
+        ({"model_type": "falcon_h1"}, "family 'falcon_h1'"),
+        ({"layer_types": ["conv", "full_attention"] * 16}, "'conv' in layer_types"),
+        ({"layer_types": [["conv"]] * 32}, "in layer_types"),
+        ({"layer_types": ["full_attention"]}, "doesn't list every layer"),
+        ({"layer_types": ["linear_attention", "full_attention"] * 16}, "not Gated DeltaNet, KDA or Mamba-2"),
     ],
 )
 def test_a_file_that_would_be_misread_is_refused(changes, words):

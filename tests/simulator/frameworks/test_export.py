@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from halfbyte.simulator import Config, InputError
-from halfbyte.simulator.catalogue.models import MODELS
+from halfbyte.simulator.catalogue.models import HUB_NAMES, MODELS
 from halfbyte.simulator.frameworks import EXPORTERS, export
-from halfbyte.simulator.frameworks.common.draft import HUB_NAMES
 from halfbyte.simulator.frameworks.common.overrides import hydra_text
 from halfbyte.simulator.parsing.knobs import knob_of
 
