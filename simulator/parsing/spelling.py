@@ -83,9 +83,9 @@ def read_choice(value: object, choices: Mapping[str, str]) -> str | None:
 
 
 def is_slip(typed: str, name: str) -> bool:
-    """Whether a like name is only mistyped. Other figures, or a word more, make it another model's."""
+    """Whether a like name is only mistyped. Other figures, or a letter more, make it another model's."""
     same_figures = re.findall(r"\d+", typed) == re.findall(r"\d+", name)
-    return same_figures and abs(len(squash(typed)) - len(squash(name))) <= 1
+    return same_figures and 0 <= len(squash(name)) - len(squash(typed)) <= 1
 
 
 def read_number(text: str, measure: Measure) -> list[float]:
