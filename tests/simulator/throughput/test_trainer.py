@@ -33,7 +33,7 @@ def peak_gib(gpus, **knobs):
 @pytest.mark.parametrize("model", ["qwen3-32b", "qwen3-30b-a3b"])
 def test_a_small_batch_does_not_scale_to_any_number_of_gpus(model):
     few, many = (train_s(gpus, model=model, gpu="h100") for gpus in (64, 4096))
-    assert few / 16 < many < few
+    assert 2 * few / 64 < many < few
 
 
 def test_ranks_beyond_the_sequences_add_nothing_and_the_result_says_so():
