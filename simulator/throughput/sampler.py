@@ -47,12 +47,19 @@ class DecodeConstants:
     activation_bytes: float = tuned(
         12, 2, "Memory traffic per matmul input, for all work outside the matmuls"
     )
+    dispatch_bytes: float = tuned(
+        10, 2, "Memory traffic per value sent to an expert, to permute it and to sum the results"
+    )
     sequence_overhead_s: float = tuned(
         15e-6, 3, "Host time per sequence and iteration, to sample and schedule"
     )
     collective_s: float = tuned(5e-6, 2, "Latency of a collective per doubling of the replica")
     network_hop_s: float = constant(20e-6, "assumed", "More of it per doubling of the nodes that it spans")
-    collective_share: float = tuned(0.6, 1.5, "A collective's share of the link rate")
+    link_share: float = tuned(0.75, 1.3, "Share of the link rate that a collective attains on large messages")
+    half_rate_bytes: float = tuned(
+        8e6, 3, "The message size at which a collective attains half of that on NVLink"
+    )
+    prefill_chunk_tokens: float = constant(4096, "assumed", "Prompt tokens that are prefilled at once")
     vllm_overhead: float = tuned(1, 1.4, "vLLM's latencies and host time, over TensorRT-LLM's")
     sglang_overhead: float = tuned(1, 1.4, "The same for SGLang")
     replay_overhead: float = constant(
@@ -81,7 +88,12 @@ class Sampler(Roofline):
         context_tokens = config.prompt_tokens + config.mean_response_tokens / 2
         uneven_s = (busiest * self.attention_ranks - sequences) * context_tokens * self.decode_s_per_pair()
 
-        gpu_s = self._latency_s() + sequences * self._traffic_s_per_token() + uneven_s
+        gpu_s = (
+            self._latency_s()
+            + self._collectives_s(sequences)
+            + sequences * self._traffic_s_per_token()
+            + uneven_s
+        )
         for matrices in self.model.matrices:
             gpu_s += self._matmuls_s(matrices, sequences)
         if not config.cuda_graphs:  # The GPU runs behind the host, so the slower one counts.
@@ -102,7 +114,8 @@ class Sampler(Roofline):
 
     def prefill_s_per_token(self) -> float:
         """Prompts fill large chunks, so arithmetic sets the pace. Only their last token needs the head."""
-        total_s = self._traffic_s_per_token()
+        chunk_tokens = self.constants.prefill_chunk_tokens
+        total_s = self._traffic_s_per_token() + float(self._collectives_s(chunk_tokens)) / chunk_tokens
         for matrices in self.model.matrices:
             if matrices.kind != "head":
                 weights = matrices.parameters * matrices.active_share / self.tp * self._imbalance(matrices)
@@ -169,23 +182,33 @@ class Sampler(Roofline):
         )
 
     def _traffic_s_per_token(self) -> float:
-        inputs = sum(matrices.inputs_per_token for matrices in self.model.matrices)
-        return (
-            inputs * self.constants.activation_bytes / self.bytes_per_s / self.tp
-            + self._collectives_s_per_token()
-        )
+        """Tensor parallelism splits neither the residual stream nor its copies for the experts."""
+        model, constants = self.model, self.constants
+        residual = 2 * model.layers * model.hidden
+        inner = sum(matrices.inputs_per_token for matrices in model.matrices) - residual
+        size_bytes = constants.activation_bytes * (residual / self.attention_ranks + inner / self.tp)
+        if model.experts:
+            dispatched = model.moe_layers * model.experts.top_k * model.hidden
+            size_bytes += constants.dispatch_bytes * dispatched / self.expert_ranks
+        return size_bytes / self.bytes_per_s
 
-    def _collectives_s_per_token(self) -> float:
+    def _collectives_s(self, tokens: Vector | float) -> Vector:
         """Two all-reduces a layer. Data-parallel attention needs one, or else an all-to-all to its experts."""
-        tp, gpu, model = self.tp, self.gpu, self.model
+        tp, model, domain = self.tp, self.model, self.gpu.nvlink_domain_gpus
+        hidden_bytes = tokens * model.hidden * BF16_BYTES
         # Past an NVLink domain, a ring shares the domain's network ports, while an all-to-all has each GPU's own.
-        remote_share = max(0, 1 - gpu.nvlink_domain_gpus / tp)
-        nvlink_s, network_s = 1e-9 / gpu.nvlink_gb_per_s, 1e-9 / gpu.network_gb_per_s
-        ring_s = 2 * (tp - 1) / tp * max(nvlink_s, bool(remote_share) * network_s / gpu.nvlink_domain_gpus)
+        ring_s = 2 * self._send_s(hidden_bytes * (tp - 1) / tp, network_share=(tp > domain) / domain)
         if self.attention_ranks == 1:
-            layer_s = 2 * ring_s
-        elif model.experts and self.expert_ranks == tp:
-            layer_s = min(ring_s, 2 * model.experts.top_k / tp * max(nvlink_s, remote_share * network_s))
-        else:
-            layer_s = ring_s
-        return model.layers * model.hidden * BF16_BYTES * layer_s / self.constants.collective_share
+            return 2 * model.layers * ring_s
+        if model.experts and self.expert_ranks == tp > 1:
+            exchange_s = 2 * self._send_s(hidden_bytes * model.experts.top_k / tp, max(0, 1 - domain / tp))
+            return model.layers * np.minimum(ring_s, exchange_s)
+        return model.layers * ring_s
+
+    def _send_s(self, size_bytes: Vector | float, network_share: float) -> Vector:
+        """One GPU's part in a collective. A decode step's messages are too small to fill NVLink."""
+        nvlink_s = (
+            size_bytes + np.sqrt(size_bytes * self.constants.half_rate_bytes)
+        ) / self.gpu.nvlink_gb_per_s
+        network_s = size_bytes * network_share / self.gpu.network_gb_per_s
+        return np.asarray(np.maximum(nvlink_s, network_s) / 1e9 / self.constants.link_share)

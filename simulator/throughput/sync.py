@@ -48,6 +48,7 @@ class Sync:
         self.config, self.tp, self.backend, self.constants = config, tp, backend, constants
         self.colocated = config.placement == "colocated"
         self.receivers = sampling_gpus(config) // tp * tp
+        self.fan_out = 1 + constants.fan_out_share * math.log2(self.receivers)
         self.senders = config.gpus if self.colocated else config.gpus - config.sampler_gpus
 
         model, gpu = config.model_shape, config.gpu_figures
@@ -80,7 +81,7 @@ class Sync:
 
     def _broadcast_s(self) -> float:
         """Buckets move through a pipeline, whose slowest stage sets the pace."""
-        return max(self._stream_s(self.sent_bytes), self._host_s(), self.load_s())
+        return self.fan_out * max(self._stream_s(self.sent_bytes), self._host_s(), self.load_s())
 
     def _p2p_s(self) -> float:
         """Each trainer GPU writes its shard to every replica, and each sampler GPU gets only its own."""
@@ -89,13 +90,16 @@ class Sync:
 
     def _delta_s(self) -> float:
         compare_s = self.full_bytes / self.senders / self.constants.compare_bytes_per_s
-        return compare_s + self._host_s() + self._stream_s(self.sent_bytes * self.constants.delta_share)
+        return (
+            compare_s
+            + self._host_s()
+            + self.fan_out * self._stream_s(self.sent_bytes * self.constants.delta_share)
+        )
 
     def _stream_s(self, size_bytes: float) -> float:
         constants = self.constants
         share = constants.fsdp_link_share if self.backend == "fsdp" else constants.link_share
-        fan_out = 1 + constants.fan_out_share * math.log2(self.receivers)
-        return fan_out * size_bytes / (share * self.link_bytes_per_s)
+        return size_bytes / (share * self.link_bytes_per_s)
 
     def _wire_s(self, size_bytes: float) -> float:
         return size_bytes / (self.constants.link_share * self.link_bytes_per_s)

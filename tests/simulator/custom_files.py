@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from halfbyte.simulator.catalogue.gpus import GPUS
+from halfbyte.simulator.config.custom.gpu import CustomGpu
+
 LLAMA_8B = {
     "model_type": "llama",
     "hidden_act": "silu",
@@ -55,3 +58,7 @@ CARD = {"name": "NVIDIA H100 80GB HBM3", "memory_gib": 80, "memory_tb_per_s": 2.
 # Two kinds of answer, and about one in eleven cut at 12,000: nothing like a log-normal.
 _random = np.random.default_rng(0)
 LENGTHS = np.clip([*_random.normal(600, 150, 1200), *_random.lognormal(8.8, 0.8, 800)], 1, 12_000).astype(int)
+
+
+def h100_with_network(gb_per_s):
+    return CustomGpu.from_preset(GPUS["h100"]._replace(network_gb_per_s=gb_per_s))

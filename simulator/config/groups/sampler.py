@@ -3,23 +3,43 @@
 from functools import partial
 
 from .cluster import ClusterKnobs
-from .declaration import RunKnob
+from .declaration import RunKnob, When
 
 sampler = partial(RunKnob, "Sampler")
+
+ONE_GPU = When(lambda config: config.sampler_tp == 1, "A replica has one GPU.", {"sampler_tp": 2})
+NO_EXPERTS = When(
+    lambda config: not config.model_shape.experts,
+    "{config.model_shape.label} has no experts.",
+    {"model": "qwen3-30b-a3b"},
+)
 
 
 class SamplerKnobs(ClusterKnobs):
     sampler_ep: int = sampler(
         "Expert parallel",
-        "Ranks of a replica over which the experts are spread whole.",
+        "Ranks of a replica over which the experts are spread whole: less traffic, but the busiest sets the pace.",
         bounds=(1, 1024),
         stops=(1, 2, 4, 8, 16, 32, 64),
+        inactive=[NO_EXPERTS, ONE_GPU],
+        why=lambda config: (1, min(config.sampler_tp, 1024)),
     ).field(1)
     dp_attention: bool = sampler(
         "Data-parallel attention",
-        "Each GPU of a replica attends to its own sequences, so no cache is copied.",
+        "Each GPU of a replica attends to its own sequences, which copies attention's weights but never the cache.",
+        inactive=[ONE_GPU],
+        # Engines offer it for MoE models, and it pays most where tensor parallelism can't split the cache at all.
+        search=lambda config: (False, True) if config.model_shape.latent else (config.dp_attention,),
+        why=lambda config: (False, True) if config.model_shape.experts else (False,),
     ).field(False)
-    prefix_caching: bool = sampler("Prefix caching", "A group shares its prompt's prefill and cache.").field(
-        False
-    )
-    cuda_graphs: bool = sampler("CUDA graphs", "Off is vLLM's enforce_eager.").field(True)
+    prefix_caching: bool = sampler(
+        "Prefix caching",
+        "A group shares its prompt's prefill and cache.",
+        follows="on under verl, NeMo RL and Miles",
+        why=True,
+    ).field(lambda knobs: knobs["framework"] in ("verl", "nemo-rl", "miles"))
+    cuda_graphs: bool = sampler(
+        "CUDA graphs",
+        "Off is vLLM's enforce_eager: the host launches every kernel, which slows small batches most.",
+        why=lambda config: (True,),
+    ).field(True)

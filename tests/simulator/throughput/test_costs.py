@@ -69,7 +69,7 @@ def test_only_a_gpu_with_fp4_multiplies_nvfp4_faster():
         )
 
     assert ratio("b200", "nvfp4") < ratio("b200", "mxfp8") < 1
-    assert ratio("h100", "nvfp4") == ratio("b200", "nvfp4_w4a16") == pytest.approx(1)
+    assert ratio("h100", "nvfp4") == ratio("h100", "nvfp4_w4a16") > 1
 
 
 def test_quantizing_on_the_samplers_gives_nemo_rls_long_push():
