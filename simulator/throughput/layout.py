@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..config import Config
-from .replica import kv_capacity_tokens, replica_gpus
+from .replica import kv_capacity_tokens, replica_gpus, sampling_gpus
 from .trainer.choice import TrainerLayout, plan_trainer
 
 
@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 
 def plan_layout(config: Config) -> Layout:
     colocated = config.placement == "colocated"
-    sampler_gpus = config.gpus if colocated else config.sampler_gpus
+    sampler_gpus = sampling_gpus(config)
     tp = replica_gpus(config, sampler_gpus)
     return Layout(
         replicas=sampler_gpus // tp,

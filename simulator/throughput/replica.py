@@ -58,10 +58,18 @@ def weight_bytes_per_gpu(config: Config, tp: int) -> float:
     return total_bytes
 
 
+def kv_value_bytes(config: Config) -> int:
+    return 1 if config.kv_format == "fp8" else 2
+
+
 def kv_bytes_per_token(config: Config, tp: int) -> float:
-    """On each GPU that holds a part of the token."""
-    values = config.model_shape.kv_values_per_token(tp // attention_ranks(config, tp))
-    return values * (1 if config.kv_format == "fp8" else 2)
+    """On each GPU that holds a part of the token, with its share of the sequence's recurrent state."""
+    model, shards = config.model_shape, tp // attention_ranks(config, tp)
+    # The floor keeps one long rollout among short ones from being charged for thousands of states.
+    least_tokens = (config.prompt_tokens + config.horizon) / SAMPLER.useful_sequences
+    tokens_per_state = max(config.prompt_tokens + config.mean_response_tokens / 2, least_tokens)
+    cache_bytes = model.kv_values_per_token(shards) * kv_value_bytes(config)
+    return cache_bytes + model.state_bytes_per_sequence(shards) / tokens_per_state
 
 
 def kv_capacity_tokens(config: Config, tp: int) -> int:
@@ -99,9 +107,8 @@ def _splits_heads(config: Config, tp: int) -> bool:
 
 
 def _has_room(config: Config, tp: int) -> bool:
-    return kv_capacity_tokens(config, tp) >= (config.prompt_tokens + config.horizon) * attention_ranks(
-        config, tp
-    )
+    rank_tokens = kv_capacity_tokens(config, tp) / attention_ranks(config, tp)
+    return rank_tokens >= config.prompt_tokens + config.horizon
 
 
 def _replica_sizes(most: int) -> list[int]:

@@ -13,7 +13,7 @@ from ..catalogue.models import Matrices
 from ..config import Config
 from ..config.coverage import quantized_share
 from ..data import tuned_part
-from .replica import attention_ranks, expert_ranks, kv_bytes_per_token, weight_shards
+from .replica import attention_ranks, expert_ranks, kv_value_bytes, weight_shards
 from .roofline import Roofline, quantizer_passes
 
 Vector = NDArray[np.float64]
@@ -75,6 +75,8 @@ class Sampler(Roofline):
         super().__init__(config, constants.weights_bandwidth_share, 1)
         self.tp, self.constants = tp, constants
         self.attention_ranks, self.expert_ranks = attention_ranks(config, tp), expert_ranks(config, tp)
+        # Hybrids may count a mixer or an MLP alone as a layer, which is half of one here.
+        self.layers = (self.model.mixer_layers + self.model.mlp_layers) / 2
         self.residual_share = RESIDUAL_SHARES[config.active_correction]
         self.imbalance = 1 + constants.expert_imbalance * math.log2(self.expert_ranks)
         overheads = {"vllm": constants.vllm_overhead, "sglang": constants.sglang_overhead}
@@ -88,16 +90,13 @@ class Sampler(Roofline):
         context_tokens = config.prompt_tokens + config.mean_response_tokens / 2
         uneven_s = (busiest * self.attention_ranks - sequences) * context_tokens * self.decode_s_per_pair()
 
-        gpu_s = (
-            self._latency_s()
-            + self._collectives_s(sequences)
-            + sequences * self._traffic_s_per_token()
-            + uneven_s
-        )
+        state_s = self.model.state_traffic_bytes_per_token(self.tp) / self.bytes_per_s
+        gpu_s = self._latency_s() + self._collectives_s(sequences) + uneven_s
+        gpu_s += sequences * (self._traffic_s_per_token() + state_s)
         for matrices in self.model.matrices:
             gpu_s += self._matmuls_s(matrices, sequences)
         if not config.cuda_graphs:  # The GPU runs behind the host, so the slower one counts.
-            gpu_s = np.maximum(gpu_s, (self.model.layers + self.model.moe_layers) * eager_layer_s)
+            gpu_s = np.maximum(gpu_s, (self.layers + self.model.moe_layers) * eager_layer_s)
         total_s = gpu_s + busiest * constants.sequence_overhead_s * self.engine_overhead
         return total_s * (1 + constants.replay_overhead * bool(config.routing_replay and self.model.experts))
 
@@ -105,17 +104,24 @@ class Sampler(Roofline):
         """The query heads that share a KV head are the rows of a tile, which is padded if they are few."""
         config, model, constants = self.config, self.model, self.constants
         bytes_per_s = self.gpu.memory_tb_per_s * 1e12 * constants.cache_bandwidth_share
-        read_s = kv_bytes_per_token(config, self.tp) / self.attention_ranks / bytes_per_s
-        rows = model.heads / max(1 if model.latent else model.kv_heads, self.tp / self.attention_ranks)
-        flops = model.attention_flops_per_pair(decoding=True) / self.tp * max(1, TILE_ROWS / rows)
-        return math.hypot(
-            read_s, flops / self.flops_per_s(FORMATS[config.kv_format]) / constants.attention_share
+        shards = self.tp // self.attention_ranks
+        read_s = (
+            model.kv_values_read_per_pair(shards)
+            * kv_value_bytes(config)
+            / self.attention_ranks
+            / bytes_per_s
         )
+        rows = model.heads / max(1 if model.latent else model.kv_heads, shards)
+        flops = model.attention_flops_per_pair(decoding=True) / self.tp * max(1, TILE_ROWS / rows)
+        flops_per_s = self.flops_per_s(FORMATS[config.kv_format]) * constants.attention_share
+        return math.hypot(read_s, flops / flops_per_s)
 
     def prefill_s_per_token(self) -> float:
         """Prompts fill large chunks, so arithmetic sets the pace. Only their last token needs the head."""
         chunk_tokens = self.constants.prefill_chunk_tokens
         total_s = self._traffic_s_per_token() + float(self._collectives_s(chunk_tokens)) / chunk_tokens
+        attention_flops_per_s = self.tp * self.bf16_flops_per_s * self.constants.attention_share
+        total_s += self.model.recurrence_flops_per_token / attention_flops_per_s
         for matrices in self.model.matrices:
             if matrices.kind != "head":
                 weights = matrices.parameters * matrices.active_share / self.tp * self._imbalance(matrices)
@@ -150,9 +156,8 @@ class Sampler(Roofline):
 
     def _multiply_s(self, matrices: Matrices, format_: Format) -> float:
         """One weight by one row."""
-        share = (
-            self.constants.expert_matmul_share if matrices.kind == "routed" else self.constants.matmul_share
-        )
+        constants = self.constants
+        share = constants.expert_matmul_share if matrices.kind == "routed" else constants.matmul_share
         return 2 * (1 + self.residual_share * bool(format_.weights)) / self.flops_per_s(format_) / share
 
     def _unpack_s(self, format_: Format) -> float:
@@ -172,11 +177,9 @@ class Sampler(Roofline):
             quantized_share(config, format_, each) * each.matmuls for each in model.matrices
         )
         nodes = math.ceil(self.tp / self.gpu.nvlink_domain_gpus)
-        collective_s = constants.collective_s * math.log2(self.tp) + constants.network_hop_s * math.log2(
-            nodes
-        )
+        hops_s = constants.collective_s * math.log2(self.tp) + constants.network_hop_s * math.log2(nodes)
         return self.engine_overhead * (
-            model.layers * (constants.layer_latency_s + 2 * collective_s)
+            self.layers * (constants.layer_latency_s + 2 * hops_s)
             + model.moe_layers * constants.moe_latency_s
             + quantizers * constants.quantize_launch_s
         )
@@ -184,11 +187,11 @@ class Sampler(Roofline):
     def _traffic_s_per_token(self) -> float:
         """Tensor parallelism splits neither the residual stream nor its copies for the experts."""
         model, constants = self.model, self.constants
-        residual = 2 * model.layers * model.hidden
+        residual = 2 * self.layers * model.hidden
         inner = sum(matrices.inputs_per_token for matrices in model.matrices) - residual
         size_bytes = constants.activation_bytes * (residual / self.attention_ranks + inner / self.tp)
         if model.experts:
-            dispatched = model.moe_layers * model.experts.top_k * model.hidden
+            dispatched = model.moe_layers * model.experts.top_k * model.routed_hidden
             size_bytes += constants.dispatch_bytes * dispatched / self.expert_ranks
         return size_bytes / self.bytes_per_s
 
@@ -199,16 +202,15 @@ class Sampler(Roofline):
         # Past an NVLink domain, a ring shares the domain's network ports, while an all-to-all has each GPU's own.
         ring_s = 2 * self._send_s(hidden_bytes * (tp - 1) / tp, network_share=(tp > domain) / domain)
         if self.attention_ranks == 1:
-            return 2 * model.layers * ring_s
+            return 2 * self.layers * ring_s
         if model.experts and self.expert_ranks == tp > 1:
             exchange_s = 2 * self._send_s(hidden_bytes * model.experts.top_k / tp, max(0, 1 - domain / tp))
-            return model.layers * np.minimum(ring_s, exchange_s)
-        return model.layers * ring_s
+            return self.layers * np.minimum(ring_s, exchange_s)
+        return self.layers * ring_s
 
     def _send_s(self, size_bytes: Vector | float, network_share: float) -> Vector:
         """One GPU's part in a collective. A decode step's messages are too small to fill NVLink."""
-        nvlink_s = (
-            size_bytes + np.sqrt(size_bytes * self.constants.half_rate_bytes)
-        ) / self.gpu.nvlink_gb_per_s
-        network_s = size_bytes * network_share / self.gpu.network_gb_per_s
-        return np.asarray(np.maximum(nvlink_s, network_s) / 1e9 / self.constants.link_share)
+        ramp_bytes = np.sqrt(size_bytes * self.constants.half_rate_bytes)
+        nvlink_ns = (size_bytes + ramp_bytes) / self.gpu.nvlink_gb_per_s
+        network_ns = size_bytes * network_share / self.gpu.network_gb_per_s
+        return np.asarray(np.maximum(nvlink_ns, network_ns) / 1e9 / self.constants.link_share)

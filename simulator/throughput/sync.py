@@ -53,9 +53,9 @@ class Sync:
 
         model, gpu = config.model_shape, config.gpu_figures
         # LoRA's two thin matrices stand for a square one, and only they travel.
-        self.trained_share = min(1, 2 * config.lora_rank / model.hidden) or 1
+        trained_share = min(1, 2 * config.lora_rank / model.hidden) or 1
         packed = config.quantize_on == "trainer" and not config.lora_rank
-        self.full_bytes = self.trained_share * model.parameters * BF16_BYTES
+        self.full_bytes = trained_share * model.parameters * BF16_BYTES
         self.sent_bytes = weight_bytes(config, config.sampler_precision) if packed else self.full_bytes
         in_one_domain = config.gpus <= gpu.nvlink_domain_gpus
         self.link_bytes_per_s = 1e9 * (gpu.nvlink_gb_per_s if in_one_domain else gpu.network_gb_per_s)
@@ -90,11 +90,8 @@ class Sync:
 
     def _delta_s(self) -> float:
         compare_s = self.full_bytes / self.senders / self.constants.compare_bytes_per_s
-        return (
-            compare_s
-            + self._host_s()
-            + self.fan_out * self._stream_s(self.sent_bytes * self.constants.delta_share)
-        )
+        stream_s = self._stream_s(self.sent_bytes * self.constants.delta_share)
+        return compare_s + self._host_s() + self.fan_out * stream_s
 
     def _stream_s(self, size_bytes: float) -> float:
         constants = self.constants

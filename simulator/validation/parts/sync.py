@@ -10,7 +10,7 @@ from .benchmark import Benchmark, Load, Part, read_load
 
 
 class Push(Load):
-    method: str = ""  # The source's own name. Under host_broadcast, no trainer takes part.
+    method: str = ""  # The source's own name. Under host_broadcast and the like, no trainer takes part.
 
 
 def prepare(case: Case, profile: Profile | None) -> Benchmark:
@@ -21,7 +21,7 @@ def prepare(case: Case, profile: Profile | None) -> Benchmark:
 
     def run(constants: SyncConstants) -> dict[str, float]:
         sync = Sync(config, tp, backend, constants)
-        if load.method == "host_broadcast":
+        if load.method.startswith("host_"):
             return {"sync_s": sync.load_s()}
         return {"sync_s": sync.pack_s() + sync.transfer_s() + sync.unpack_s()}
 

@@ -6,7 +6,12 @@ from halfbyte.simulator.catalogue.formats import FORMATS
 from halfbyte.simulator.catalogue.models import MODELS
 from halfbyte.simulator.throughput.costs import estimate_costs
 from halfbyte.simulator.throughput.layout import plan_layout
-from halfbyte.simulator.throughput.replica import describe_replica, expert_ranks, replica_gpus
+from halfbyte.simulator.throughput.replica import (
+    describe_replica,
+    expert_ranks,
+    kv_bytes_per_token,
+    replica_gpus,
+)
 from tests.simulator.custom_files import h100_with_network
 
 DEEPSEEK = {"model": "deepseek-v3", "gpu": "b200", "gpus": 256, "sampler_tp": 16}
@@ -95,3 +100,23 @@ def test_a_larger_batch_takes_longer_but_less_for_each(knobs):
     decode_s = costs_of(**knobs).decode_s[1:]
     assert (np.diff(decode_s) > 0).all()
     assert (np.diff(decode_s / np.arange(1, len(decode_s) + 1)) < 0).all()
+
+
+def test_recurrent_state_takes_memory_and_time_for_each_sequence():
+    config = Config(model="qwen3.5-9b", prompt_tokens=1000, mean_response_tokens=2000)
+    shape = config.model_shape
+    cache_bytes = 2000 * 2 * shape.kv_values_per_token()
+    assert 2000 * kv_bytes_per_token(config, 1) == pytest.approx(
+        cache_bytes + shape.state_bytes_per_sequence()
+    )
+    hybrid, plain = (costs_of(model=name).decode_s for name in ("qwen3.5-9b", "qwen3-8b"))
+    assert (
+        hybrid[32] - hybrid[1]
+        > 31 * 2 * shape.state_bytes_per_sequence() / 7.7e12 + (plain[32] - plain[1]) / 2
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_preset_has_a_replica_that_runs(model):
+    config = Config(model=model)
+    assert not list(describe_replica(config, replica_gpus(config, config.sampler_gpus)))
