@@ -14,6 +14,7 @@ from .elements import E2M1, E4M3
 from .fp8 import FP8
 from .hif4 import S1P2, HiF4
 from .int4 import INT4, Int4
+from .int8 import Int8
 from .mx import MX
 from .nvfp4.codec import NVFP4Codec
 from .triton_parts.jit import HAS_TRITON
@@ -44,6 +45,7 @@ FORMATS = {
     "nvfp4_w4a16": Format(NVFP4Codec("per_tensor"), activations=None),
     "int4_w4a16": Format(Int4(INT4), activations=None),
     "w4a8": Format(MX(E2M1, "floor"), activations="mxfp8"),
+    "int8": Format(Int8(), activations="int8"),
 }
 SIXTEEN_BITS = tuple(name for name, format in FORMATS.items() if format.codec.bits == 16)
 # The corrections are for 4-bit activations.
