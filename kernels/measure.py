@@ -14,10 +14,14 @@ from types import ModuleType
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measure quantization error and write a halfbyte profile.")
-    parser.add_argument("--model", help="a Hub name or a folder (default: a 1B MoE)")
+    parser.add_argument("--model", help="a Hub name or a folder (default: SmolLM2-135M)")
     parser.add_argument("--full", action="store_true", help="measure every format and correction")
     parser.add_argument("--formats", help="separated by commas")
-    parser.add_argument("--tokens", type=int, help="tokens to sample and score")
+    parser.add_argument("--tokens", type=int, help="tokens to sample and score in a round")
+    parser.add_argument("--precision", type=float, help="add rounds until intervals are within this share")
+    parser.add_argument("--minutes", type=float, help="add rounds until this time is up")
+    parser.add_argument("--seed", type=int, help="chooses the prompts and the tokens")
+    parser.add_argument("--only", help="patterns of the terms to measure, separated by commas")
     parser.add_argument("--prompts", type=Path, help="a text or JSONL file")
     parser.add_argument(
         "--max-memory", type=float, dest="max_memory_gb", metavar="GB", help="for each device"

@@ -29,6 +29,7 @@ class Role:
     is_expert: bool
     is_routed: bool
     partner: str | None
+    is_shared: bool = False  # An expert that every token passes, beside routed ones.
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Anatomy:
 
     @property
     def has_shared_experts(self) -> bool:
-        roles = (role for layer in self.sparse_layers for role in layer.roles)
-        return any(role.is_expert and not role.is_routed for role in roles)
+        return any(role.is_shared for layer in self.layers for role in layer.roles)
 
     @property
     def hides_tokens(self) -> bool:
@@ -112,6 +112,7 @@ def _dissect_layer(layer: nn.Module) -> Layer:
         roles.append(Role(name, stacked, is_expert, is_routed, partner if partner in matrices else None))
     if routed_experts:
         roles = [role for role in roles if not ROUTER.search(role.name)]
+        roles = [replace(role, is_shared=role.is_expert and not role.is_routed) for role in roles]
     return Layer(layer, roles, routed_experts, [module for module in modules.values() if _is_fused(module)])
 
 

@@ -51,7 +51,7 @@ def measure_gradients(
         error = ratio(_gram(gradient, straight_through).diagonal(), _gram(straight_through, {}).diagonal())
         bias, variance = bias_and_variance(gradient, unquantized)
         for term, estimate in zip(gradient_terms(recipe), (error, bias, variance), strict=True):
-            estimates[term] = estimate.at_least_zero()
+            estimates[term] = estimate
     return estimates
 
 

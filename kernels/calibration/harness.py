@@ -112,7 +112,7 @@ class Harness:
         """Take a pass across the layer that `weights` belong to."""
         # A sampler sees the prompts in one call, then one position in each. A trainer sees all at once.
         calls = rollouts.decode_steps * (run.side == "sampler")
-        precision = run.precision.in_layer(weights.index, len(self.anatomy.layers))
+        precision = run.precision.in_layer(weights.index)
         matmuls = Matmuls(weights, precision, calls, probe, self.packs, run.exact, int(rollouts.ids.sum()))
         try:
             self._forward(rollouts, run, matmuls, routing or Routing(), state, weights.index)

@@ -15,7 +15,7 @@ from .errors import CalibrationError
 
 LIST_OF_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
 MAX_PROFILE_BYTES = 2**22
-SECTIONS = {"version", "source", "terms", "gpu", "fit", "details"}
+SECTIONS = {"version", "source", "terms", "relative_errors", "layers", "gpu", "fit", "details"}
 MODEL_KEYS = ("model", "layers", "hidden", "vocabulary", "routed_experts")
 
 
@@ -95,6 +95,8 @@ def _loss(path: Path, new: dict[str, Any] | None) -> str | None:
         return f"holds a calibration of another model, {source['model']!r}"
     if lost := sorted(terms - set(new["terms"])):
         return f"holds {len(lost)} terms that this calibration doesn't measure, such as {lost[0]!r}"
+    if lost := sorted(old.get("layers", {}).keys() - set(new["layers"])):
+        return f"holds the layers' ranking under {lost[0]}, which this calibration doesn't measure"
     if source["tokens"] > new["source"]["tokens"]:
         return f"holds a calibration on more tokens, {source['tokens']}"
     # The description opens with the number of prompts drawn, which follows the tokens.

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel
 
 from . import loading
 from .anatomy import dissect
@@ -16,11 +16,11 @@ from .gpu import check_and_measure_gpu, check_driver
 from .harness import Harness
 from .output import Output
 from .placement import Place, available_bytes, plan_places
-from .profile import VERSION, build_profile, describe_machine, describe_model
+from .profile import VERSION, build_profile, describe_machine, describe_model, describe_modules
 from .prompt_files import Prompt, read_prompts
 from .prompts import MAX_PROMPT_TOKENS, PROMPTS, SYSTEM_MESSAGE, encode_prompt, shorten
-from .request import DEFAULT_MODEL, Request, check_request
-from .rollouts import COMPLETION_TOKENS, draw_prompts, plan_batches
+from .request import DEFAULT_MODEL, MAX_TOKENS, Request, check_request
+from .rollouts import COMPLETION_TOKENS, draw_prompts
 from .stages import Progress, Stages
 from .support import check_support
 
@@ -33,6 +33,10 @@ def calibrate(
     tokens: int | None = None,
     *,
     full: bool = False,
+    precision: float | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    only: str = "",
     prompts: Path | None = None,
     max_memory_gb: float | None = None,
     out: Path | None = None,
@@ -46,8 +50,12 @@ def calibrate(
     Args:
         model: A name on the Hugging Face Hub, or a folder.
         formats: Those to measure. BF16 is always measured, as the floor.
-        tokens: How many tokens to sample and score.
+        tokens: How many tokens to sample and score in a round.
         full: Also measure the corrections, and by default every format, on more tokens.
+        precision: Add rounds until each term's 95% interval is within this share of it.
+        minutes: Add rounds until this time is up. The first round always ends.
+        seed: Chooses the prompts and the tokens.
+        only: Patterns of the terms to measure, such as `nvfp4.*,position.*`.
         prompts: A text or JSONL file, in place of the built-in prompts.
         max_memory_gb: The most to plan for on each GPU, or in main memory if there is none.
         out: Where to write the profile, whole or not at all. A file is replaced only if nothing in it is lost.
@@ -57,7 +65,7 @@ def calibrate(
     Raises:
         CalibrationError: With the cause and a way out.
     """
-    request = check_request(model, formats, tokens, full)
+    request = check_request(model, formats, tokens, full, precision, minutes, seed, only)
     if max_memory_gb is not None and not 0 < max_memory_gb < 1e6:
         raise CalibrationError(
             f"--max-memory {max_memory_gb} is no amount of memory. Give it in GB, such as 20."
@@ -93,29 +101,33 @@ def _calibrate(
     name = request.model
     revision = loading.find_revision(name)
     skeleton = loading.load_skeleton(name, revision)
-    prompts, described = _encode_prompts(request, revision, own_prompts, skeleton, warn)
-    batches = plan_batches(prompts, request.tokens)
-    source = (
-        describe_model(name, skeleton) | {"prompts": described, "tokens": request.tokens} | describe_machine()
-    )
+    context = getattr(skeleton.config.get_text_config(), "max_position_embeddings", None) or MAX_TOKENS
+    prompts = _encode_prompts(request, revision, own_prompts, context, warn)
 
-    # The prompts as text, since some chat templates hold today's date.
+    def describe(tokens: int, sequences: int) -> dict[str, Any]:
+        kind = f"of {len(own_prompts)} own prompts" if own_prompts else "built-in maths prompts"
+        sampled = {"prompts": f"{min(sequences, len(prompts))} {kind}", "tokens": tokens}
+        return describe_model(name, skeleton) | sampled | describe_machine()
+
+    source = describe(MAX_TOKENS if request.precision else request.tokens, len(prompts))
+    # The prompts as text, since some chat templates hold today's date. A run may resume with more time.
     identity = [
-        request,
+        replace(request, minutes=0),
         loading.fingerprint(name, revision, skeleton),
         own_prompts,
-        [b.tokens for b in batches],
         source,
     ]
     with open_checkpoint(identity) as checkpoint:
+        stages = Stages(request, dissect(skeleton), prompts, context, checkpoint, progress)
+        batches = stages.largest_batches
         places = plan_places(name, skeleton, batches, available_bytes(max_memory_gb), cache_folder())
-        stages = Stages(request, dissect(skeleton), batches, checkpoint, progress)
         if output:
-            output.check({"version": VERSION, "source": source, "terms": stages.terms})
+            ranked = [comparison.ranks for comparison in stages.plan]
+            output.check({"version": VERSION, "source": source, "terms": stages.terms, "layers": ranked})
         gpu = None
         if torch.cuda.is_available():
             stages.report(f"Checking the kernels and timing the GPU, {source['device']}")
-            gpu = check_and_measure_gpu()
+            gpu = check_and_measure_gpu(warn)
         else:
             stages.report(f"Measuring on the {source['device']}, without a GPU")
         stages.report(_describe_loading(places, resumes=not checkpoint.is_empty))
@@ -127,7 +139,14 @@ def _calibrate(
                 f"{len(grids)} of the weight tensors lie on the grid of {formats}, as in a BF16 copy of a "
                 "quantized release. Training moves them off it, so they are measured in that state."
             )
-        profile = build_profile(source, *stages.measure(harness), gpu)
+        measured = stages.measure(harness)
+        if measured.unresolved:
+            warn(
+                f"The time ran out with {len(measured.unresolved)} intervals wider than ±{request.precision:.0%}, "
+                f"such as that of {min(measured.unresolved)}. For narrower ones, raise --minutes."
+            )
+        source = describe(measured.tokens, measured.sequences)
+        profile = build_profile(source, measured, describe_modules(skeleton), gpu)
         if output:
             output.write(profile)
         stages.report("Done")
@@ -135,26 +154,22 @@ def _calibrate(
 
 
 def _encode_prompts(
-    request: Request, revision: str | None, own: list[Prompt] | None, skeleton: PreTrainedModel, warn: Warn
-) -> tuple[list[list[int]], str]:
-    """The prompts that are needed, and how the profile describes them."""
+    request: Request, revision: str | None, own: list[Prompt] | None, context: int, warn: Warn
+) -> list[list[int]]:
     tokenizer, texts = loading.load_tokenizer(request.model, revision), own or PROMPTS
     system = None if own else SYSTEM_MESSAGE
     drawn = (
-        encode_prompt(tokenizer, texts[index], system) for index in draw_prompts(len(texts), request.tokens)
+        encode_prompt(tokenizer, texts[index], system)
+        for index in draw_prompts(len(texts), request.tokens, request.seed)
     )
     if not (prompts := [ids for ids in drawn if ids]):
         raise CalibrationError(f"{request.model}'s tokenizer makes no tokens of the prompts. Choose others.")
 
-    context = getattr(skeleton.config.get_text_config(), "max_position_embeddings", None) or 0
     room = context - COMPLETION_TOKENS
     limit = room if 0 < room < MAX_PROMPT_TOKENS else MAX_PROMPT_TOKENS
     if long := sum(len(ids) > limit for ids in prompts):
-        warn(f"{long} of the {len(prompts)} prompts in use were cut to {limit} tokens, in the middle.")
-    described = (
-        f"{len(prompts)} of {len(own)} own prompts" if own else f"{len(prompts)} built-in maths prompts"
-    )
-    return [shorten(ids, limit) for ids in prompts], described
+        warn(f"{long} of the {len(prompts)} prompts drawn were cut to {limit} tokens, in the middle.")
+    return [shorten(ids, limit) for ids in prompts]
 
 
 def _describe_loading(places: dict[str, Place], resumes: bool) -> str:

@@ -38,17 +38,25 @@ class Precision:
     weights: Rounding | None = None
     activations: Rounding | None = None
     all_linear: bool = False
-    bf16_last_fraction: float = 0.0
+    layers: frozenset[int] | None = None  # The only ones that are rounded.
+    bf16_shared_experts: bool = False
     kv_fp8: bool = False
     fp16: bool = False  # In place of BF16, everywhere.
     straight_through: bool = False  # Differentiate the forward pass that ran, whatever the recipe's mode.
 
     def covers(self, role: Role) -> bool:
-        return role.is_expert or self.all_linear
+        return (role.is_expert or self.all_linear) and not (role.is_shared and self.bf16_shared_experts)
 
-    def in_layer(self, index: int, layers: int) -> "Precision":
-        is_spared = index >= layers - round(self.bf16_last_fraction * layers)
-        return replace(self, weights=None, activations=None) if is_spared else self
+    def in_layer(self, index: int) -> "Precision":
+        is_rounded = self.layers is None or index in self.layers
+        return self if is_rounded else replace(self, weights=None, activations=None)
+
+    def up_to(self, index: int) -> "Precision":
+        """The plainest precision that does the same in this layer and all before it."""
+        if self.layers is None:
+            return self
+        is_rounded = [layer in self.layers for layer in range(index + 1)]
+        return self if any(is_rounded) != all(is_rounded) else replace(self.in_layer(index), layers=None)
 
     @property
     def effect_on_weights(self) -> object:

@@ -1,5 +1,6 @@
 """The profile: what was measured, and on what."""
 
+import json
 import math
 import os
 import platform
@@ -13,8 +14,8 @@ from transformers import PreTrainedModel
 
 from ..formats.table import default_backend
 from .anatomy import dissect
-from .estimates import Estimate
 from .placement import embedding_shape
+from .stages import Measured
 
 VERSION = 1
 # Links carry a profile's numbers, and sampling error is far above the fourth digit.
@@ -48,19 +49,29 @@ def describe_model(name: str, model: PreTrainedModel) -> dict[str, Any]:
     }
 
 
+def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
+    """What it takes to name the model's layers to a quantizer, and to simulate its shape."""
+    config = json.loads(model.config.to_json_string(use_diff=False))
+    config.pop("_name_or_path", None)
+    return {"layers_path": dissect(model).path, "model_config": json.dumps(config)}
+
+
 def build_profile(
-    source: dict[str, Any],
-    estimates: dict[str, Estimate],
-    terms: dict[str, float],
-    details: dict[str, Any],
-    gpu: dict[str, Any] | None,
+    source: dict[str, Any], measured: Measured, about_model: dict[str, Any], gpu: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """`terms` are those that have no interval."""
-    terms = terms | {term: estimate.value for term, estimate in estimates.items()}
-    intervals = {term: [estimate.low, estimate.high] for term, estimate in sorted(estimates.items())}
-    profile = {"version": VERSION, "source": source, "terms": dict(sorted(terms.items()))}
-    profile |= {"gpu": gpu} if gpu else {}
-    profile |= {"details": {"intervals": intervals, **details}}
+    estimates = {term: estimate.at_least_zero() for term, estimate in sorted(measured.estimates.items())}
+    terms = measured.exact | {term: estimate.value for term, estimate in estimates.items()}
+    paired = measured.estimates | measured.ratios
+    intervals = {term: [estimate.low, estimate.high] for term, estimate in estimates.items()}
+    profile = {
+        "version": VERSION,
+        "source": source,
+        "terms": dict(sorted(terms.items())),
+        "relative_errors": {term: round(paired[term].relative_error, 3) for term in estimates},
+        "layers": measured.layers,
+        **({"gpu": gpu} if gpu else {}),
+        "details": {"intervals": intervals, **measured.details, **about_model},
+    }
     rounded: dict[str, Any] = tree_map_only(float, _round, profile)
     return rounded
 

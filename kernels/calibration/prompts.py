@@ -6,12 +6,14 @@ from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
 from .prompt_files import Prompt
+from .rollouts import COMPLETION_TOKENS, MAX_POSITIONS_PER_BATCH
 
-# Every pass pays for a prompt's tokens, and none is scored. So the built-in ones are short too.
-MAX_PROMPT_TOKENS = 512
+# With its completion, a prompt must fit in one batch: eager attention's memory grows with the square of that.
+MAX_PROMPT_TOKENS = MAX_POSITIONS_PER_BATCH - COMPLETION_TOKENS
 # Many chat templates put a long system message of their own in place of a missing one.
 SYSTEM_MESSAGE = "Reason step by step."
 
+# Short, since every pass pays for their tokens and none is scored.
 PROMPTS = (
     "How many positive divisors of 7200 are perfect squares?",
     "Two dice are thrown. How likely is it that their product is even?",

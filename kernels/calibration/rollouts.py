@@ -2,8 +2,10 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +16,12 @@ COMPLETION_TOKENS = 128
 MIN_SEQUENCES = 8
 MAX_TOKENS_PER_BATCH = 2048
 MAX_POSITIONS_PER_BATCH = 4096
+MIN_PROMPTS_DRAWN = 1024  # Enough for later rounds too.
+
+
+class Sample(NamedTuple):
+    prompt: list[int]
+    completion: list[int]
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,26 @@ class Rollouts:
 
     ids: Tensor
     is_sampled: Tensor
+
+    @classmethod
+    def side_by_side(cls, samples: Sequence[Sample], device: torch.device) -> "Rollouts":
+        """Repeating a completion as filler keeps activations at their usual size, which a pad token may not."""
+        width = max(len(prompt) + len(new) for prompt, new in samples)
+        rows = [prompt + list(islice(cycle(new), width - len(prompt))) for prompt, new in samples]
+        marks = [[0 <= at - len(prompt) < len(new) for at in range(width)] for prompt, new in samples]
+        return cls(torch.tensor(rows, device=device), torch.tensor(marks, device=device))
+
+    @classmethod
+    def end_to_end(cls, samples: Sequence[Sample], device: torch.device) -> "Rollouts":
+        """One long sequence, like a conversation of many turns."""
+        row = [token for prompt, new in samples for token in prompt + new]
+        marks = [mark for prompt, new in samples for mark in [False] * len(prompt) + [True] * len(new)]
+        return cls(torch.tensor([row], device=device), torch.tensor([marks], device=device))
+
+    @property
+    def samples(self) -> list[Sample]:
+        rows = zip(self.ids, self.is_sampled, strict=True)
+        return [Sample(ids[: marks.int().argmax()].tolist(), ids[marks].tolist()) for ids, marks in rows]
 
     @property
     def inputs(self) -> Tensor:
@@ -73,16 +101,18 @@ def count_sequences(tokens: int) -> int:
     return max(MIN_SEQUENCES, math.ceil(tokens / COMPLETION_TOKENS))
 
 
-def draw_prompts(available: int, tokens: int) -> list[int]:
-    """Which prompts to use. They are drawn at random, since files are often sorted by topic."""
-    return sorted(random.Random(0).sample(range(available), min(available, count_sequences(tokens))))
+def draw_prompts(available: int, tokens: int, seed: int) -> list[int]:
+    """Which prompts to use, in order. They are drawn at random, since files are often sorted by topic."""
+    wanted = max(MIN_PROMPTS_DRAWN, count_sequences(tokens))
+    return random.Random(seed).sample(range(available), min(available, wanted))
 
 
-def plan_batches(prompts: list[list[int]], tokens: int) -> list[Batch]:
+def plan_batches(prompts: list[list[int]], tokens: int, round_: int = 0) -> list[Batch]:
     """Spread `tokens` evenly over sequences, and those over batches that each fit in memory."""
     sequences = count_sequences(tokens)
     batches = [Batch([], [])]
-    for index, prompt in enumerate(sorted(islice(cycle(prompts), sequences), key=len)):
+    in_turn = islice(cycle(prompts), round_ * sequences, (round_ + 1) * sequences)
+    for index, prompt in enumerate(sorted(in_turn, key=len)):
         length, rows = (tokens + index) // sequences, len(batches[-1].prompts) + 1
         if rows * length > MAX_TOKENS_PER_BATCH or rows * (len(prompt) + length) > MAX_POSITIONS_PER_BATCH:
             batches.append(Batch([], []))
@@ -107,12 +137,8 @@ def sample(model: PreTrainedModel, batch: Batch, seed: int, device: torch.device
     finally:
         model.generation_config = shipped
 
-    # Repeating the completion as filler keeps activations at their usual size, which a pad token may not.
-    completions = zip(batch.prompts, ids[:, -steps:].tolist(), strict=True)
-    rows = [prompt + list(islice(cycle(new), longest + steps - len(prompt))) for prompt, new in completions]
-    after_prompt = torch.arange(longest + steps, device=device) - lengths
-    is_sampled = (after_prompt >= 0) & (after_prompt < torch.tensor(batch.tokens, device=device)[:, None])
-    return Rollouts(torch.tensor(rows, device=device), is_sampled)
+    drawn = zip(batch.prompts, ids[:, -steps:].tolist(), batch.tokens, strict=True)
+    return Rollouts.side_by_side([Sample(prompt, new[:count]) for prompt, new, count in drawn], device)
 
 
 class _Chooser(LogitsProcessor):

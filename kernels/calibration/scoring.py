@@ -1,6 +1,7 @@
 """Scoring one batch: all passes walk through the model together, and each comparison is tallied."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import torch
@@ -43,18 +44,15 @@ def score_batch(
     del reached
     for index in range(done, layers):
         begin(index)
-        routings: dict[Pass, Routing] = {}
-        with harness.layer(index) as weights:
-            for run in passes:
-                routings[run] = Routing(routings[run.replays] if run.replays else None)
-                states[run] = harness.step(weights, rollouts, run, states[run], routings[run])
+        routings = _cross_layer(harness, index, rollouts, states)
         for comparison in plan:
             _tally_layer(tally, harness, index, rollouts, comparison, states, routings)
         checkpoint.save_now_and_then(name, (index + 1, list(states.values()), tally))
 
     begin(layers)
     logits: dict[Pass, Tensor] = {}
-    for index, comparison in enumerate(plan):
+    last_use = {run: comparison for comparison in plan for run in comparison.passes}
+    for comparison in plan:
         sampler, trainer = comparison.passes
         for run in {sampler, trainer} - logits.keys():
             logits[run] = harness.logits(rollouts, run, states[run])
@@ -62,9 +60,24 @@ def score_batch(
         tally["by_sequence"][comparison.term] = rollouts.sum_by_sequence(kl)
         if comparison.gap_term:
             tally["by_sequence"][comparison.gap_term] = rollouts.sum_by_sequence(gap)
-        needed = {run for later in plan[index + 1 :] for run in later.passes}
-        logits = {run: kept for run, kept in logits.items() if run in needed}
+        logits = {run: kept for run, kept in logits.items() if last_use[run] is not comparison}
     return tally
+
+
+def _cross_layer(
+    harness: Harness, index: int, rollouts: Rollouts, states: dict[Pass, State]
+) -> dict[Pass, Routing]:
+    """Moves every state on. Passes that have done the same so far cross as one."""
+    routings: dict[Pass, Routing] = {}
+    crossed: dict[Pass, tuple[State, Routing]] = {}
+    with harness.layer(index) as weights:
+        for run in states:
+            twin = replace(run, precision=run.precision.up_to(index))
+            if twin not in crossed:
+                routing = Routing(routings[run.replays] if run.replays else None)
+                crossed[twin] = harness.step(weights, rollouts, run, states[run], routing), routing
+            states[run], routings[run] = crossed[twin]
+    return routings
 
 
 def divergence(sampler_logits: Tensor, trainer_logits: Tensor, sampled_ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,6 +120,8 @@ def _tally_layer(
         sampler, trainer = (scored(output).float() for output in outputs)
         record(comparison.by_layer, (sampler - trainer).square().sum(1) / trainer.square().sum(1))
 
+    if not (comparison.replay or comparison.flips_term):
+        return
     choices, others = (routings[run].experts for run in comparison.passes)
     if choices is None or others is None or not harness.anatomy.layers[index].routed_experts:
         tally["replay_failed"] |= bool(harness.anatomy.layers[index].routed_experts)
