@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist load
 # Containers often set it, and every process that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run calibrate lab study test check lint browser engine bench bench-gpu fit docs
+.PHONY: run calibrate lab study test check lint browser engine bench bench-gpu fit profile docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -54,6 +54,9 @@ fit: .venv/test.stamp
 	$(BIN)/python -m halfbyte.simulator.tuning sync
 	$(BIN)/python -m halfbyte.simulator.tuning time
 	$(BIN)/python -m halfbyte.simulator.tuning stability
+
+profile: .venv/base.stamp
+	$(BIN)/python -m halfbyte.simulator.tuning.pooling
 
 docs: .venv/base.stamp
 	$(BIN)/python -m docs.tables

@@ -2,7 +2,7 @@
 
 import typer
 
-from . import calibrate, export, fit, lab, search, selfcheck, serve, simulate, validate, why
+from . import calibrate, export, fit, lab, layers, search, selfcheck, serve, simulate, validate, why
 
 app = typer.Typer(
     help="Throughput against stability in low-precision, asynchronous RL.",
@@ -21,6 +21,7 @@ COMMANDS = (
     fit.fit,
     validate.validate,
     calibrate.calibrate,
+    layers.layers,
     selfcheck.selfcheck,
     lab.lab,
 )

@@ -1,4 +1,4 @@
-"""`halfbyte calibrate`: run the measurement with a progress bar, and compare it with the shipped profile."""
+"""`halfbyte calibrate`: run the measurement with a progress bar, and say what it means for the measured model."""
 
 import re
 import signal
@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from halfbyte.simulator import Config, InputError, Profile, make_link
-from halfbyte.simulator.config.scenarios import NVFP4_RECIPE
-from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator import InputError, Profile, make_link, simulate
+from halfbyte.simulator.result.calibrated import changes, measured_setting, recommend_layers
 
+from .layers import print_advice, with_best_layers
 from .options import Json, ProgressLines, needing_torch, print_json, refusals
 from .progress import print_progress, progress_bar
-from .report import number_table, print_changes, print_warnings, stderr, stdout
+from .report import figure, number_table, print_warnings, printable, stderr, stdout
 
 Report = Callable[[int, int, str], None]
 INTERRUPTED = 130
@@ -24,15 +24,30 @@ HEADLINE = re.compile(r"\w+\.(kl|(floor|weights|activations|sampler_only)_kl)")
 
 def calibrate(
     model: Annotated[
-        str | None, typer.Option(help="A Hugging Face name or a folder. By default, a 1B MoE.")
+        str | None, typer.Option(help="A Hugging Face name or a folder. By default, SmolLM2-135M.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Measure every format and correction.")] = False,
     formats: Annotated[
         str | None, typer.Option(help="Such as nvfp4,hif4. By default MXFP8 and NVFP4, or all with --full.")
     ] = None,
     tokens: Annotated[
-        int | None, typer.Option(help="Tokens to sample and score. By default 512, or 1024 with --full.")
+        int | None,
+        typer.Option(help="Tokens to sample and score in a round. By default 512, or 1024 with --full."),
     ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(
+            help="Add rounds, for up to an hour, until each 95% interval is within this share of its term."
+        ),
+    ] = None,
+    minutes: Annotated[
+        float | None,
+        typer.Option(help="Add rounds until this time is up, or the precision (0.05) is reached."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Chooses the prompts and the tokens.")] = 0,
+    only: Annotated[
+        str, typer.Option(help="Patterns of the terms to measure, such as 'nvfp4.*,position.*'.")
+    ] = "",
     prompts: Annotated[
         Path | None, typer.Option(help="Your own prompts: a text file with one a line, or JSONL.")
     ] = None,
@@ -60,6 +75,10 @@ def calibrate(
                 formats,
                 tokens,
                 full=full,
+                precision=precision,
+                minutes=minutes,
+                seed=seed,
+                only=only,
                 prompts=prompts,
                 max_memory_gb=max_memory,
                 out=out,
@@ -72,7 +91,13 @@ def calibrate(
         print_json(measured)
     else:
         _print_headlines(measured)
-        print_changes(_compare(Profile.model_validate(measured), out))
+        profile = Profile.model_validate(measured)
+        stdout.print(f"Wrote {out}.", style="bold")
+        _print_changes(profile)
+        try:
+            _print_setting(profile)
+        except InputError as error:
+            print_warnings([f"The profile is whole, but its model can't be simulated as it is. {error}"])
 
 
 def _print_headlines(measured: dict[str, Any]) -> None:
@@ -84,18 +109,30 @@ def _print_headlines(measured: dict[str, Any]) -> None:
     stdout.print(table, "")
 
 
-def _compare(profile: Profile, out: Path) -> dict[str, Any]:
-    shipped = shipped_profile()
-    return {
-        "out": str(out),
-        "shipped_model": shipped.source.model,
-        "changes": [
-            {"term": term, "shipped": shipped.terms[term], "measured": value}
-            for term, value in profile.terms.items()
-            if term in shipped.terms
-        ],
-        "link": make_link(Config.model_validate(NVFP4_RECIPE), profile),
-    }
+def _print_changes(profile: Profile) -> None:
+    found = changes(profile)
+    stdout.print(f"Against the shipped profile, {len(found)} ratios differ by more than their errors.")
+    table = number_table("term, over its base", "shipped", "measured", "weighed")
+    for row in found:
+        table.add_row(row["term"], *(figure(row[column]) for column in ("shipped", "measured", "used")))
+    stdout.print(table if found else "", "")
+
+
+def _print_setting(profile: Profile) -> None:
+    config = measured_setting(profile).with_local_gpu(profile)
+    if profile.layers:
+        advice = recommend_layers(profile, config)
+        print_advice(advice, config)
+        config = with_best_layers(config, advice)
+    result, shipped = simulate(config, profile), simulate(config)
+    stdout.print(
+        f"\n{printable(config.model_shape.label)} under {config.sampler_precision.label}:", style="bold"
+    )
+    stdout.print(
+        f"KL is {figure(result['summary']['kl'])} with this profile, and {figure(shipped['summary']['kl'])} with the "
+        f"shipped one. {result['verdict']}"
+    )
+    stdout.print(make_link(config, profile))
 
 
 @contextmanager

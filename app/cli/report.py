@@ -1,7 +1,6 @@
 """What the commands print for people."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -11,8 +10,6 @@ from halfbyte.simulator import Result
 # No markup, since names and messages can hold users' text. No wrapping, so that links survive copying.
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
-
-NOTABLE_CHANGE = 0.05
 
 
 def print_warnings(warnings: Iterable[str], console: Console = stdout) -> None:
@@ -41,28 +38,6 @@ def print_result(result: Result, link: str) -> None:
     )
     print_warnings(result["warnings"])
     stdout.print(link)
-
-
-def print_changes(outcome: dict[str, Any]) -> None:
-    changes = outcome["changes"]
-    notable = [
-        row for row in changes if abs(row["measured"] - row["shipped"]) > NOTABLE_CHANGE * row["shipped"]
-    ]
-    stdout.print(f"Wrote {outcome['out']}.", style="bold")
-    stdout.print(
-        f"Against the shipped profile ({outcome['shipped_model']}), "
-        f"{len(notable)} of {len(changes)} terms changed by more than {NOTABLE_CHANGE:.0%}."
-    )
-    if notable:
-        table = number_table("term", "shipped", "measured", "change")
-        for row in notable:
-            change = f"{row['measured'] / row['shipped'] - 1:+.0%}" if row["shipped"] else "from 0"
-            table.add_row(row["term"], figure(row["shipped"]), figure(row["measured"]), change)
-        stdout.print(table)
-    stdout.print(
-        "\nThe NVFP4 recipe under this profile. Open the link, or pass it to `halfbyte serve` in quotes:"
-    )
-    stdout.print(outcome["link"])
 
 
 def figure(value: float | None) -> str:

@@ -24,8 +24,6 @@ def check_and_measure_gpu(warn: Callable[[str], None]) -> dict[str, Any] | None:
     """Before the model is loaded, while there is room. Returns the profile's `gpu` section."""
     from ..selfcheck import failed_kernels, measure_gpu  # A CPU has no use for it, and may lack Triton.
 
-    free, total = torch.cuda.mem_get_info(0)
-    others_bytes = total - free - torch.cuda.memory_reserved(0)
     for index in range(torch.cuda.device_count()):
         device = torch.device("cuda", index)
         with torch.cuda.device(device):
@@ -36,6 +34,8 @@ def check_and_measure_gpu(warn: Callable[[str], None]) -> dict[str, Any] | None:
                 f"their measurements would be wrong: {', '.join(failed)}. `halfbyte selfcheck` has the details. "
                 "Try another version of Triton, or set CUDA_VISIBLE_DEVICES= to calibrate on the CPU."
             )
+    free, total = torch.cuda.mem_get_info(0)
+    others_bytes = total - free - torch.cuda.memory_reserved(0)
     timings = [measure_gpu(torch.device("cuda", 0)) for _ in range(TIMINGS)]
     torch.cuda.empty_cache()
     return trusted_rates(timings, others_bytes, warn)

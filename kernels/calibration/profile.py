@@ -4,6 +4,7 @@ import json
 import math
 import os
 import platform
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from transformers import PreTrainedModel
 
 from ..formats.table import default_backend
-from .anatomy import dissect
+from .anatomy import ROUTER, dissect
 from .placement import embedding_shape
 from .stages import Measured
 
@@ -50,10 +51,31 @@ def describe_model(name: str, model: PreTrainedModel) -> dict[str, Any]:
 
 
 def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
-    """What it takes to name the model's layers to a quantizer, and to simulate its shape."""
-    config = json.loads(model.config.to_json_string(use_diff=False))
-    config.pop("_name_or_path", None)
-    return {"layers_path": dissect(model).path, "model_config": json.dumps(config)}
+    """What it takes to name the model's parts to a quantizer, and to simulate its shape."""
+    anatomy, head = dissect(model), model.get_output_embeddings()  # type: ignore[no-untyped-call]
+    roles = {role for layer in anatomy.layers for role in layer.roles}
+    routers = {
+        name
+        for layer in anatomy.sparse_layers
+        for name, _ in layer.module.named_parameters()
+        if ROUTER.search(name)
+    }
+
+    def owners(parameters: Iterable[str]) -> list[str]:
+        return sorted({name.rpartition(".")[0] for name in parameters})
+
+    def without_folder(section: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in section.items() if key != "_name_or_path"}
+
+    modules = {
+        "layers": anatomy.path,
+        "head": [name for name, module in model.named_modules() if module is head],
+        "routers": owners(routers),
+        "attention": owners(role.name for role in roles if not role.is_expert),
+        "shared_experts": owners(role.name for role in roles if role.is_shared),
+    }
+    config = json.loads(model.config.to_json_string(use_diff=False), object_hook=without_folder)
+    return {"modules": modules, "model_config": json.dumps(config)}
 
 
 def build_profile(

@@ -29,6 +29,7 @@ class Gpu(NamedTuple):
         return {
             "BF16": self.bf16_tflops,
             "FP8": self.fp8_tflops,
+            "INT8": self.fp8_tflops or 2 * self.bf16_tflops,  # Ampere has it too.
             "block-scaled FP8": self.fp8_tflops if self.fp4_tflops else None,
             "FP4": self.fp4_tflops,
         }.get(compute)

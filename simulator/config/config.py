@@ -82,18 +82,23 @@ class Config(AlgorithmKnobs):
         return FORMATS[self.train_format]
 
     @property
-    def bf16_last_share(self) -> float:
-        """`bf16_last_fraction`, rounded to whole layers."""
-        layers = self.model_shape.layers
-        return round(self.bf16_last_fraction * layers) / layers
+    def bf16_share(self) -> float:
+        """Of the layers."""
+        return len(self.layers_in_bf16) / self.model_shape.layers
+
+    @property
+    def listed_bf16_layers(self) -> list[int]:
+        return [int(layer) for layer in self.bf16_layers.split(",") if layer]
 
     @property
     def layers_in_bf16(self) -> list[int]:
         """Those of `bf16_layers` that the model has, and the last ones."""
         layers = self.model_shape.layers
-        listed = {int(layer) for layer in self.bf16_layers.split(",") if layer}
         first_kept = layers - round(self.bf16_last_fraction * layers)
-        return [layer for layer in range(layers) if layer in listed or layer >= first_kept]
+        return [
+            *(layer for layer in self.listed_bf16_layers if layer < first_kept),
+            *range(first_kept, layers),
+        ]
 
     @property
     def active_correction(self) -> str:

@@ -8,6 +8,17 @@ def check_conflicts(config: Config) -> None:
     _check_workload(config)
     check_cluster(config)
     _check_asynchrony(config)
+    _check_layers(config)
+
+
+def _check_layers(config: Config) -> None:
+    if not (listed := config.listed_bf16_layers) or listed[-1] < (layers := config.model_shape.layers):
+        return
+    raise refuse(
+        "bf16_layers",
+        f"bf16_layers lists layer {listed[-1]}, but those of {config.model_shape.label} run from 0 to {layers - 1}.",
+        bf16_layers=",".join(str(layer) for layer in listed if layer < layers) or "none",
+    )
 
 
 def _check_workload(config: Config) -> None:

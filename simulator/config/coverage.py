@@ -13,7 +13,7 @@ def quantized_share(config: Config, format_: Format, matrices: Matrices) -> floa
     experts = ("routed", "shared") if config.model_shape.experts else ("mlp",)
     if config.quantized_layers == "experts" and matrices.kind not in experts:
         return 0.0
-    return 1 - config.bf16_last_share
+    return 1 - config.bf16_share
 
 
 def quantized_parameters(config: Config, format_: Format) -> float:

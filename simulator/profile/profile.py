@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import math
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from ..catalogue.formats import FORMATS
 from ..catalogue.models import Model
@@ -19,14 +21,23 @@ PROFILE_VERSION = 1
 REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
 # The shipped terms that were copied into fits which have no `shipped_terms`.
 FIRST_SHIPPED_TERMS = "d36841facae00589"
+# Known terms that none of the shipped profile's models can give.
+UNSHIPPED_TERMS = ("nvfp4.bf16_shared.sampler_only_kl",)
+Z_95 = 1.96
+MAX_RELATIVE_ERROR = 10.0
+ONE_TOKEN_ERROR = (
+    4.0  # The terms of a 2,048-token run of Granite had relative errors of about this over √2048.
+)
 
 Text = Annotated[str, Field(max_length=200)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]
 Rate = Annotated[float, Field(ge=1e-3, le=1e6)]
+Relative = Annotated[float, Field(ge=0, le=MAX_RELATIVE_ERROR)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Source(BaseModel):
-    """What was measured, and on what."""
+    """What was measured, and on what. A pool of several models has no shape, and gives zeros."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -69,6 +80,10 @@ class Profile(BaseModel):
     version: Literal[1]
     source: Source
     terms: dict[Text, Annotated[float, Field(ge=0, le=1000, strict=True)]]
+    # The standard error of each term's ratio to its base, over that ratio.
+    relative_errors: dict[Text, Relative] | None = None
+    spread: dict[Text, Relative] | None = None  # In a pool: the same ratio's log-normal sigma between models.
+    layers: dict[Text, list[Share]] | None = None  # By format: each layer's share of its KL.
     gpu: MeasuredGpu | None = None
     fit: Factors | None = None
     run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
@@ -76,6 +91,28 @@ class Profile(BaseModel):
     shipped_terms: Text | None = None
     # For plots. No result depends on them, so links leave them out.
     details: dict[Text, JsonValue] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_intervals(cls, data: Any) -> Any:
+        """A profile without `relative_errors` may have intervals among its details, which links leave out."""
+        with suppress(LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+            if data.get("relative_errors") is None:
+                widths = {
+                    term: high - data["terms"][term]
+                    for term, (_, high) in data["details"]["intervals"].items()
+                }
+                errors = {
+                    term: width / Z_95 / max(data["terms"][term], 1e-9) for term, width in widths.items()
+                }
+                clipped = {
+                    term: round(min(abs(error), MAX_RELATIVE_ERROR), 3) for term, error in errors.items()
+                }
+                return data | {"relative_errors": clipped}
+        return data
+
+    def relative_error(self, term: str) -> float:
+        return (self.relative_errors or {}).get(term, ONE_TOKEN_ERROR / math.sqrt(max(self.source.tokens, 1)))
 
     @property
     def factors(self) -> Factors:
@@ -90,10 +127,20 @@ class Profile(BaseModel):
         return hashlib.sha256(json.dumps(self.terms, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
+    def has_own_terms(self) -> bool:
+        """Whether they are more than a copy of some release's."""
+        if self.terms is shipped_profile().terms:
+            return False
+        return self.terms_digest not in (
+            self.shipped_terms,
+            shipped_profile().terms_digest,
+            FIRST_SHIPPED_TERMS,
+        )
+
+    @property
     def is_calibrated(self) -> bool:
-        """Whether it holds measurements of the user's own, and not only a copy of some release's."""
-        shipped = (self.shipped_terms, shipped_profile().terms_digest, FIRST_SHIPPED_TERMS)
-        return self.terms_digest not in shipped or self.gpu not in (None, shipped_profile().gpu)
+        """Whether it holds measurements of the user's own."""
+        return self.has_own_terms or self.gpu is not None
 
     def keeps_calibration_of(self, other: "Profile") -> bool:
         same = (self.source, self.terms, self.gpu) == (other.source, other.terms, other.gpu)
@@ -119,6 +166,13 @@ def parse_profile(data: Any, name: str = "The profile") -> Profile:
     except ValueError as error:
         raise InputError(f"{name} is too large: {error}. {REMAKE}", knob="profile") from None
     _check_terms(profile, name)
+    for format_name, shares in (profile.layers or {}).items():
+        if len(shares) != profile.source.layers or not any(shares):
+            raise InputError(
+                f"{name} needs a share for each of its {profile.source.layers} layers under "
+                f"{quote(format_name)}, not all zero. {REMAKE}",
+                knob="profile",
+            )
     return profile
 
 
@@ -145,40 +199,13 @@ def _known_terms() -> list[str]:
     pairs = [term.split(".", 1) for term in shipped]
     measures = dict.fromkeys(measure for name, measure in pairs if name in FORMATS)
     unmeasured = FORMATS.keys() - {"bf16", *(name for name, _ in pairs)}
-    return [*shipped, *(f"{name}.{measure}" for name in sorted(unmeasured) for measure in measures)]
+    return [
+        *shipped,
+        *UNSHIPPED_TERMS,
+        *(f"{name}.{measure}" for name in sorted(unmeasured) for measure in measures),
+    ]
 
 
 @cache
 def shipped_profile() -> Profile:
     return Profile.model_validate(json.loads((DATA / "profile.json").read_bytes()))
-
-
-class Terms:
-    """Reads a profile. What it lacks comes from the shipped one, or else from the format's stand-in."""
-
-    def __init__(self, profile: Profile) -> None:
-        self.measured, self.source = profile.terms, profile.source
-        self.borrowed: list[str] = []
-
-    def value(self, term: str) -> float:
-        return self._read(term)[0]
-
-    def ratio(self, term: str, base: str) -> float:
-        """Both come from one profile, since levels differ between models while ratios carry over."""
-        value, base_value = self._read(term, base)
-        return value / base_value if base_value > 1e-9 else 1.0
-
-    def _read(self, *names: str) -> list[float]:
-        self.borrowed += [name for name in names if name not in self.measured and name not in self.borrowed]
-        format_name = names[0].partition(".")[0]
-        stand_in = FORMATS[format_name].stand_in if format_name in FORMATS else None
-        substitutes = [name.replace(f"{format_name}.", f"{stand_in or format_name}.", 1) for name in names]
-        for keys in (names, substitutes):
-            for terms in (self.measured, shipped_profile().terms):
-                if all(key in terms for key in keys):
-                    return [terms[key] for key in keys]
-        raise InputError(
-            f"Neither this profile nor the shipped one has measured {names[0]}. Run `halfbyte calibrate --full "
-            f"--formats {format_name}` and use its profile, or choose another format.",
-            knob="profile",
-        )

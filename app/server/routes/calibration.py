@@ -17,6 +17,7 @@ from ..requests import read_object
 GUARD = OwnPageOnly(
     "calibration", "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
 )
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # The command's, whose module needs torch.
 START_BODY = {
     "type": "object",
     "properties": {"model": {"type": ["string", "null"]}, "full": {"type": "boolean"}},
@@ -54,7 +55,7 @@ async def status(request: Request) -> dict[str, Any]:
     job = _job(request)
     return {
         "refusal": None,
-        "default_model": shipped_profile().source.model,
+        "default_model": DEFAULT_MODEL,
         "models": request.app.state.calibration_models,
         "job": job and job.describe(),
     }

@@ -51,7 +51,9 @@ NO_OUTER_SCALE = When(
     on_both_sides("nvfp4"),
 )
 ALL_LAYERS_KEPT = When(
-    lambda config: config.bf16_last_share == 1, "Every layer is kept in BF16.", {"bf16_last_fraction": 0.15}
+    lambda config: config.bf16_share == 1,
+    "Every layer is kept in BF16.",
+    {"bf16_last_fraction": 0.15, "bf16_layers": "none"},
 )
 
 

@@ -57,7 +57,7 @@ class StabilizerKnobs(PrecisionKnobs):
     ).field(0.0)
     bf16_layers: str = stabilizer(
         "Layers in BF16",
-        "More layers left unquantized, counted from 0, such as 11,20,28,29.",
+        "More layers left unquantized, counted from 0, such as 11,20,28,29. Calibration ranks them.",
         build=read_layers,
         inactive=[UNQUANTIZED],
         search=False,
@@ -65,7 +65,7 @@ class StabilizerKnobs(PrecisionKnobs):
     ).field("")
     bf16_shared_experts: bool = stabilizer(
         "BF16 shared experts",
-        "Spare the experts that every token passes; the gain is a published figure.",
+        "Spare the experts that every token passes; the gain is published, or your profile's.",
         inactive=[NO_SHARED_EXPERTS, UNQUANTIZED, ALL_LAYERS_KEPT],
     ).field(False)
     rollout_correction: str = stabilizer(

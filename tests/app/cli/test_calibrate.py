@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from halfbyte.app.cli import app
 from halfbyte.kernels.calibration.stages import Stages
+from halfbyte.simulator import parse_link
 from halfbyte.simulator.profile import parse_profile
 from tests.kernels.tiny_models import save, tiny_model
 
@@ -44,6 +45,19 @@ def test_sigterm_stops_a_job_and_the_same_command_resumes_it(calibrate, tmp_path
     assert lines[-1]["done"] == lines[-1]["total"] and not any("Scoring" in line["label"] for line in lines)
     assert json.loads(resumed.stdout) == json.loads((tmp_path / "profile.json").read_text())
     assert parse_profile(json.loads(resumed.stdout)).terms["int4_w4a16.weights_kl"] > 0
+
+
+def test_it_ends_on_the_measured_model_with_its_best_layers(calibrate, tmp_path):
+    arguments = ["--model", str(tmp_path / "tiny"), "--tokens", "64", "--only", "nvfp4.layer*"]
+    printed = CliRunner().invoke(app, ["calibrate", *arguments]).stdout
+    link = parse_link(printed.split()[-1])
+    assert link.config.model_shape.label == "tiny" and link.profile.source.describes(link.config.model_shape)
+    assert '"model.layers.*.self_attn.q_proj"' in printed
+
+    advice = json.loads(CliRunner().invoke(app, ["layers", "profile.json", "--keep", "0.5", "--json"]).stdout)
+    worst = advice["shares"].index(max(advice["shares"]))
+    assert parse_link(advice["link"]).config.bf16_layers == str(worst)
+    assert advice["ignore"]["modelopt"][-1] == f"model.layers.{worst}.*"
 
 
 def test_an_empty_prompt_file_is_refused(calibrate, tmp_path):

@@ -16,6 +16,7 @@ from transformers import BertConfig, T5Config
 from halfbyte.kernels.calibration import CalibrationError, calibrate, rollouts
 from halfbyte.kernels.calibration import pipeline as run
 from halfbyte.kernels.calibration.harness import Harness
+from halfbyte.simulator.profile.profile import UNSHIPPED_TERMS
 from tests.kernels.tiny_models import VOCABULARY, save, tiny_model
 
 ROOT = Path(__file__).parents[3]
@@ -27,10 +28,12 @@ def test_a_full_run_on_a_mixture(mixture):
     stages = []
     profile = calibrate(f"{mixture}/", tokens=201, full=True, progress=lambda *stage: stages.append(stage))
     assert profile["version"] == SHIPPED["version"]
-    assert profile["terms"].keys() == SHIPPED["terms"].keys()
+    assert profile["terms"].keys() == {*SHIPPED["terms"], *UNSHIPPED_TERMS}
     assert all(
         0 <= value < math.inf and value == float(f"{value:.4g}") for value in profile["terms"].values()
     )
+    assert profile["layers"].keys() == {"nvfp4", "mxfp4", "hif4", "nvfp4_w4a16", "int4_w4a16", "w4a8"}
+    assert all(len(shares) == 4 and abs(sum(shares) - 1) < 1e-3 for shares in profile["layers"].values())
     check_source(profile["source"])
     check_orderings(profile["terms"])
     check_details(profile["details"], profile["terms"])
@@ -62,6 +65,7 @@ def check_orderings(terms):
     assert terms["nvfp4.same_weights_kl"] < terms["nvfp4.weights_kl"] / 4
     assert terms["nvfp4.weights_kl"] < terms["nvfp4.all_linear.weights_kl"]
     assert terms["nvfp4.bf16_last_60.sampler_only_kl"] < terms["nvfp4.sampler_only_kl"]
+    assert 0 < terms["nvfp4.bf16_shared.sampler_only_kl"] < terms["nvfp4.sampler_only_kl"]
     assert terms["nvfp4.sampler_only_replay_kl"] < terms["nvfp4.sampler_only_kl"]
     assert terms["floor.routing_flips"] < terms["nvfp4.routing_flips"] < 1
     for correction in ("quads", "resq", "outlier_fallback"):
@@ -95,7 +99,9 @@ def test_a_dense_model_has_no_routing_terms_and_nothing_is_printed(dense, capfd)
     profile = calibrate(dense, tokens=64)
     assert capfd.readouterr().out == ""
     assert (profile["source"]["routed_experts"], profile["source"]["shared_experts"]) == (0, False)
-    quick = r"(floor|noise|kv_fp8|mxfp8|nvfp4|nvfp4_w4a16|mxfp4\.split)\.(?!.*(replay|routing|quads|resq|outlier))"
+    quick = (
+        r"(floor|noise|kv_fp8|mxfp8|nvfp4|position|mxfp4\.split)\.(?!.*(replay|routing|quads|resq|outlier))"
+    )
     assert profile["terms"].keys() == {term for term in SHIPPED["terms"] if re.match(quick, term)}
 
 
@@ -129,7 +135,7 @@ def test_own_prompts_are_used_and_long_ones_cut(dense, tmp_path, monkeypatch):
     source = calibrate(dense, ["fp16"], 64, prompts=path, warn=warnings.append)["source"]
     assert {tuple(prompt) for prompt in seen[-1].prompts} == {(2,), (3,) * 16}
     assert source["prompts"] == "2 of 2 own prompts"
-    assert warnings == ["1 of the 2 prompts in use were cut to 16 tokens, in the middle."]
+    assert warnings == ["1 of the 2 prompts drawn were cut to 16 tokens, in the middle."]
 
 
 def test_replay_is_left_out_when_the_router_ignores_it(tmp_path):
@@ -153,6 +159,9 @@ def test_fp16_is_left_out_when_it_overflows(tmp_path):
         ({"formats": ["bf16"]}, "nothing to measure"),
         ({"tokens": 0}, "Cannot measure 0 tokens"),
         ({"tokens": 100.5}, "whole number from 64"),
+        ({"precision": 5}, "For ±5%, give 0.05"),
+        ({"minutes": math.nan}, "no length of time"),
+        ({"seed": -1}, "out of range"),
         ({"max_memory_gb": -1}, "no amount of memory"),
         ({"out": Path("no/such/folder/p.json")}, "folder is missing"),
         ({"prompts": Path(os.devnull)}, "has no prompts"),

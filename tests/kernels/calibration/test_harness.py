@@ -94,7 +94,9 @@ def test_each_routed_expert_is_rounded_alone_and_the_last_layers_are_spared(devi
         elif parameter.ndim == 3:
             for weight in parameter if architecture == "granitemoe" else parameter.mT:
                 weight.copy_(quantize(weight, "nvfp4_w4a16").dequantize())
-    assert_same_logits(score(model, rollouts, Precision(NVFP4, bf16_last_fraction=0.3)), by_hand, rollouts)
+    assert_same_logits(
+        score(model, rollouts, Precision(NVFP4, layers=frozenset(range(3)))), by_hand, rollouts
+    )
 
 
 def test_the_sampler_keeps_a_soft_cap_on_attention(device, rollouts):
@@ -133,7 +135,7 @@ def test_separate_experts_are_measured_as_fused_ones_are(device, rollouts, tmp_p
     fused = tiny_model("qwen3_moe").to(device)
     harnesses = Harness(with_separate_experts(copy.deepcopy(fused))), Harness(fused)
     assert [(h.anatomy.routed_experts, h.anatomy.hides_tokens) for h in harnesses] == [(4, True), (4, False)]
-    plan = [Comparison("kl", Precision(NVFP4, NVFP4), flips_term="flips")]
+    plan = [Comparison("kl", None, Precision(NVFP4, NVFP4), flips_term="flips")]
     separate, together = (tally(h, rollouts, plan, tmp_path)["by_sequence"] for h in harnesses)
     assert together["flips"].any()
     torch.testing.assert_close(separate, together, rtol=0.1, atol=0)

@@ -75,4 +75,4 @@ def test_a_kernel_that_fails_its_check_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd GPU")
     monkeypatch.setattr(selfcheck, "failed_kernels", lambda device: ["hif4"])
     with pytest.raises(CalibrationError, match=r"On Odd GPU, these kernels disagree .*: hif4"):
-        gpu.check_and_measure_gpu()
+        gpu.check_and_measure_gpu(print)

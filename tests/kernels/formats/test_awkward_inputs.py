@@ -174,7 +174,7 @@ def test_nan_and_infinity_spoil_what_shares_their_scale(path, format, options, p
     if format == "nvfp4_w4a16" or options.get("scale") == "per_tensor":
         spoiled = ...
     else:
-        block = {"fp8": 128, "hif4": 64, "nvfp4": None}.get(format, 32)
+        block = {"fp8": 128, "hif4": 64, "nvfp4": None, "int8": None}.get(format, 32)
         spoiled = slice(None) if options.get("tiled") else 1, slice(block)
     x = torch.randn(3, 256)
     expected = path.round(x, format, **options)

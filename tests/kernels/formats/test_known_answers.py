@@ -125,6 +125,13 @@ def test_int4_stored_form(path):
     assert q.data.view(torch.int32)[0].item() % 2**32 == 0xE86AA81F
 
 
+def test_int8_stored_form(path):
+    q = path.quantize([[254.0, -254, 1, 3, 5, -3, -0.1, 12.9], [0.0] * 7 + [-63.5]], "int8")
+    assert q.scales.tolist() == [[2], [0.5]]
+    assert q.data.tolist() == [[127, -127, 0, 2, 2, -2, 0, 6], [0] * 7 + [-127]]  # Ties go to even.
+    assert path.dequantize(q)[0].tolist() == [254, -254, 0, 4, 4, -4, 0, 12]
+
+
 def test_hif4_stored_form(path):
     # The scale is 1. The first four values are doubled twice, the next four once, and the last eight never.
     x = [7, 0, 0, -1, 3.5, 0.25, 0, 0, 1.75, 0.125, -0.375, 0, 0, 0, 0, 0]
