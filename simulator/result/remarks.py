@@ -7,8 +7,9 @@ from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..config.custom.gpu import preset_named
 from ..factors.refit import refitted
-from ..profile import Profile, shipped_profile
+from ..profile import Profile, Terms, shipped_profile
 from ..stability.dynamics import jitter_share
+from ..stability.rounding import SHARED_TERM
 from ..throughput.fitted_run import is_near
 from ..throughput.layout import Layout
 from ..throughput.replica import describe_replica
@@ -147,16 +148,15 @@ def about_old_fit(profile: Profile) -> list[str]:
 
 def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     model = config.model_shape
-    measured, is_shipped = profile.source.describes(model), profile == shipped_profile()
+    source = Terms(profile).source
+    measured, is_shipped = source.describes(model), profile == shipped_profile()
     notes = [
         f"The sensitivity of {model.label} is measured: this profile was made on a model of its shape."
         if measured
         else f"The sensitivity of {model.label} is fitted to published gaps; the profile gives each format's error."
     ]
-    if profile.source.tokens < shipped_profile().source.tokens:
-        notes.append(
-            f"With only {profile.source.tokens} tokens, its noise can outweigh a stabilizer's effect."
-        )
+    if source.tokens < shipped_profile().source.tokens:
+        notes.append(f"With only {source.tokens} tokens, its terms are weighed against the shipped ones.")
     if profile.fitted_run:
         fit = refitted(profile).factors
         notes.append(
@@ -169,9 +169,9 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
                 "This is another model, cluster or workload than the log's, so the fit narrows no range."
             )
     notes += about_old_fit(profile)
-    if model.has_shared_experts:
+    if model.has_shared_experts and not (measured and SHARED_TERM in profile.terms):
         notes.append("The shared experts' part is not measured, but scaled from a published figure (Miles).")
-    return profile.source.model_dump() | {
+    return source.model_dump() | {
         "shipped": is_shipped,
         # So that a saved result can be run again.
         "custom": None if is_shipped else profile.model_dump(exclude={"details"}, exclude_none=True),

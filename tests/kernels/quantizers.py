@@ -19,6 +19,7 @@ BY_ROW = {
     "mxfp4-round_up": ("mxfp4", {"scale_rule": "round_up"}),
     "hif4": ("hif4", {}),
     "int4": ("int4_w4a16", {}),
+    "int8": ("int8", {}),
     "nvfp4": ("nvfp4", {}),
     "four_over_six": ("nvfp4", FOUR_OVER_SIX),
 }

@@ -175,7 +175,9 @@ def test_every_tool_uses_the_factors_that_were_solved_again(outdated):
 
 def test_a_link_with_five_factors_opens_whole_and_narrows_nothing():
     link = parse_link((SAVED / "fit_link_v1.txt").read_text())
-    assert link.profile == load_profile(SAVED / "fit_v1.json").model_copy(update={"details": None})
+    assert link.profile == load_profile(SAVED / "fit_v1.json").model_copy(
+        update={"details": None, "relative_errors": None}
+    )
     result = simulate(link.config, link.profile)
     assert (link.config.off_policy, range_factor(result)) == (0, pytest.approx(WIDE))
 

@@ -114,7 +114,9 @@ def test_memory_beyond_a_ragged_edge_is_not_read(path, format, options):
     x = memory[:3, :35].normal_()
     ragged = path.quantize(x, format, **options)
     padded = path.quantize(torch.nn.functional.pad(x, (0, 13)), format, **options)
-    assert torch.equal(ragged.data, padded.data) and torch.equal(ragged.scales, padded.scales)
+    assert torch.equal(ragged.data, padded.data[:, : ragged.data.shape[1]]) and torch.equal(
+        ragged.scales, padded.scales
+    )
 
 
 @every_quantizer

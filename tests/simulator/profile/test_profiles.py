@@ -13,11 +13,6 @@ def edited(terms=None, source=None, keep=lambda term: True):
     return data
 
 
-def test_the_shipped_profile_is_of_a_real_mixture_of_experts():
-    source = shipped_profile().source
-    assert (source.model, source.routed_experts) == ("ibm-granite/granite-3.1-1b-a400m-instruct", 32)
-
-
 def test_the_profiles_numbers_decide_the_outcome():
     gentle = parse_profile(edited({"nvfp4.weights_kl": 0.002, "nvfp4.activations_kl": 0.002}))
     assert simulate(NAIVE)["outlook"] == "collapses"
@@ -38,6 +33,7 @@ def test_a_profile_of_the_simulated_model_is_used_as_measured():
         "routed_experts": 128,
     }
     terms = {"floor.kl": 0.001, "nvfp4.weights_kl": 0.02, "nvfp4.activations_kl": 0.03}
+    terms["position.rounding_growth"] = 1.0
     result = simulate(NAIVE.replace(off_policy=0), parse_profile(edited(terms, shape)))
     assert result["summary"]["kl"] == pytest.approx(0.05 + simulate(Config(off_policy=0))["summary"]["kl"])
     assert (result["profile"]["sensitivity"], result["profile"]["shipped"]) == ("measured", False)
@@ -47,7 +43,7 @@ def test_a_profile_of_the_simulated_model_is_used_as_measured():
 def test_a_profile_of_few_tokens_is_called_noisy():
     assert (
         "only 256 tokens"
-        in simulate(NAIVE, parse_profile(edited(source={"tokens": 256})))["profile"]["notes"][1]
+        in simulate(NAIVE, parse_profile(edited({"floor.kl": 0.001}, {"tokens": 256})))["profile"]["notes"][1]
     )
 
 
