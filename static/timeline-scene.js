@@ -10,6 +10,8 @@ const WAITS = {
   pushes: "for the last push",
   tool_waits: "for rollouts that wait on tools",
   kv_cache: "for room in the KV cache",
+  sandboxes: "for rollouts that wait for a sandbox",
+  scoring: "for reward scoring",
 };
 
 /**
@@ -111,7 +113,7 @@ function trainerSlices(timeline) {
 function rolloutSlice(rollout, lastS) {
   const spans = rollout.spans_s;
   const isDiscarded = rollout.fate === "dropped" || rollout.fate === "filtered";
-  const endS = rollout.endings.at(-1) === "finished" ? spans.at(-1)[1] : Math.max(lastS, spans.at(-1)[1]);
+  const endS = ["finished", "timed_out"].includes(rollout.endings.at(-1)) ? spans.at(-1)[1] : Math.max(lastS, spans.at(-1)[1]);
   return { startS: rollout.start_s, endS, spans, colour: isDiscarded ? "floor" : undefined, explain: () => explainRollout(rollout) };
 }
 

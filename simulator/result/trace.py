@@ -80,7 +80,11 @@ def _sync_events(timeline: dict[str, Any]) -> Iterator[Event]:
 
 def _rollout_events(rollout: dict[str, Any]) -> Iterator[Event]:
     pid, lane, spans = FIRST_REPLICA_PID + rollout["replica"], rollout["lane"], rollout["spans_s"]
-    facts = {name: rollout[name] for name in ("rollout", "group", "tokens", "first_version", "fate", "step")}
+    facts = {
+        name: rollout[name]
+        for name in ("rollout", "group", "tokens", "first_version", "fate", "step", "evictions")
+    }
+    facts["timed_out"] = rollout["endings"][-1] == "timed_out" or None
     known = {name: fact for name, fact in facts.items() if fact is not None}
     for start_s, end_s in spans:
         yield _slice("decode", pid, lane, start_s, end_s, **known)

@@ -114,7 +114,7 @@ def _rollouts(recording: Recording, present_version: int) -> list[dict[str, Any]
     fates = {group: (FATES[fate], step + 1) for group, fate, step in recording.fates.tolist()}
     by_number: dict[int, dict[str, Any]] = {}
     spans = recording.spans[np.lexsort((recording.spans["rollout"], recording.spans["start_s"]))]
-    for number, replica, start_s, end_s, ending, length_tokens, first_version in spans.tolist():
+    for number, replica, start_s, end_s, ending, length_tokens, first_version, evictions in spans.tolist():
         if number not in by_number:
             group = number // recording.rules.group_size
             fate, step = fates.get(group, (None, None))
@@ -122,7 +122,6 @@ def _rollouts(recording: Recording, present_version: int) -> list[dict[str, Any]
                 "rollout": number,
                 "group": group,
                 "replica": replica,
-                "tokens": length_tokens,
                 "first_version": first_version,
                 "fate": fate,
                 "step": step,
@@ -133,6 +132,7 @@ def _rollouts(recording: Recording, present_version: int) -> list[dict[str, Any]
                 "spans_s": [],
                 "endings": [],
             }
+        by_number[number].update(tokens=length_tokens, evictions=evictions)
         by_number[number]["spans_s"].append([round(start_s, 4), round(end_s, 4)])
         by_number[number]["endings"].append(ENDINGS[ending])
     return sorted(by_number.values(), key=itemgetter("start_s"))
@@ -146,6 +146,6 @@ def _in_lanes(rollouts: list[dict[str, Any]]) -> list[dict[str, Any]]:
         while busy_lanes and busy_lanes[0][0] <= rollout["start_s"]:
             heapq.heappush(free_lanes, heapq.heappop(busy_lanes)[1])
         rollout["lane"] = heapq.heappop(free_lanes) if free_lanes else len(busy_lanes)
-        free_s = rollout["spans_s"][-1][1] if rollout["endings"][-1] == "finished" else np.inf
+        free_s = rollout["spans_s"][-1][1] if rollout["endings"][-1] in ("finished", "timed_out") else np.inf
         heapq.heappush(busy_lanes, (free_s, rollout["lane"]))
     return rollouts

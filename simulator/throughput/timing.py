@@ -18,17 +18,16 @@ from .engine.inputs import Costs, Workload
 from .layout import Layout, plan_layout
 from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, Recording, draw_timeline, record
 from .usage import Usage, blend_usage, increase, read_usage
-from .window import BUDGET_TURNS, Window, extend, lag_steps, plan_window, stage_weights
+from .window import BUDGET_TURNS, Window, cached_rollouts, extend, lag_steps, plan_window, stage_weights
 from .workload import draw_workload, merge_waits
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
 SAMPLER_COSTS = ("decode_s", "decode_s_per_pair", "prefill_s_per_token", "prefill_s_per_pair")
 
-# Only rules that drop can pass these: the first where a smaller window is left to try, the second where none is.
 EVENTS_PER_TURN = 3
-WINDOW_EVENTS, MAX_EVENTS = 20_000_000, 80_000_000
-SPARE_EVENTS = 3e6
+MAX_EVENTS = 80_000_000  # For the smallest window, under the rules that drop.
+SPARE_EVENTS = 1e6
 
 
 class Timing(NamedTuple):
@@ -46,7 +45,7 @@ class Timing(NamedTuple):
 
 
 class TooLargeError(Exception):
-    """The samplers start far more rollouts than were planned for: `waste` times as many as are trained."""
+    """Dropped or preempted rollouts make `waste` times the work that was planned for."""
 
     def __init__(self, waste: float) -> None:
         self.waste = waste
@@ -75,11 +74,13 @@ def time_with_costs(
     while True:
         window = plan_window(config, layout, budget_turns, waste)
         is_last = window.work_turns(config) <= 2 * smallest.work_turns(config)
-        events = math.inf if config.staleness_rule == "admit" else MAX_EVENTS if is_last else WINDOW_EVENTS
+        events = 2 * EVENTS_PER_TURN * max(budget_turns, waste * window.work_turns(config))
+        if is_last:
+            events = math.inf if config.staleness_rule == "admit" else MAX_EVENTS
         try:
             return _time_window(config, layout, costs, window, events, trace_stride)
         except TooLargeError as error:
-            waste = max(4 * waste, error.waste)
+            waste = max(2 * waste, error.waste)
         if is_last:
             raise refuse(
                 "staleness_rule",
@@ -97,6 +98,7 @@ def _time_window(
     steady, all_steady = steady_steps(config), steady_steps(config)
     if window.steps < config.steps:
         steady = _after_ramp(window.steps, lag_steps(config, layout), config.sync_interval)
+    step_events = events / window.steps / window.stages
     watch = engine.Watch(
         trace_from_step=steady.start,
         # Rollouts are traced as they leave a batch, which can be long after the last step drawn.
@@ -105,8 +107,8 @@ def _time_window(
         tally_from_step=steady.start,
         tally_to_step=steady.stop,
         bin_tokens=_bin_tokens(config, workload),
-        spare_events=SPARE_EVENTS,
-        events_per_step=events / window.steps / window.stages,
+        spare_events=SPARE_EVENTS + (config.off_policy + 1) * step_events,
+        events_per_step=step_events,
     )
     medians, weights = stage_weights(workload.median_tokens, window.stages)
     stages = []
@@ -142,8 +144,17 @@ def _scale_to_window(
     scale = config.batch_size / window.batch_size
     # Where even one replica's part of the batch is too much, it does less of it, and as much more slowly.
     slowdown = max(1.0, scale / layout.replicas)
-    rules = engine_rules(config, layout)._replace(
-        steps=window.steps, batch_groups=window.batch_size, replicas=window.replicas, turns=window.turns
+    waits_merged = max(1, config.turns - 1) / max(1, window.turns - 1)
+    rules = engine_rules(config, layout)
+    rules = rules._replace(
+        steps=window.steps,
+        batch_groups=window.batch_size,
+        replicas=window.replicas,
+        turns=window.turns,
+        tool_tokens=int(waits_merged * rules.tool_tokens),
+        waits_merged=waits_merged,
+        sandboxes=max(1, round(rules.sandboxes * slowdown / scale)),
+        timeout_s=slowdown * rules.timeout_s,
     )
     costs = costs._replace(
         **{name: slowdown * getattr(costs, name) for name in SAMPLER_COSTS},
@@ -178,7 +189,13 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
         oversampling_permille=round(1000 * config.oversampling),
         horizon_tokens=config.horizon,
         prompt_tokens=config.prompt_tokens,
+        own_prompt_tokens=math.ceil(config.prompt_tokens / _prompt_sharers(config, layout)),
         turns=config.turns,
+        tool_tokens=config.tool_tokens,
+        waits_merged=1.0,
+        sandboxes=(config.turns > 1 and config.sandboxes) or engine.UNLIMITED,
+        timeout_s=float((config.turns > 1 and config.rollout_timeout_s) or math.inf),
+        reward_s=float(config.reward_s),
         replicas=layout.replicas,
         max_concurrent=config.max_concurrent,
         kv_capacity_tokens=layout.kv_capacity_tokens,
@@ -189,6 +206,14 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
         sync_interval=config.sync_interval,
         sync_mode=SYNC_MODES[config.sync_mode],
     )
+
+
+def _prompt_sharers(config: Config, layout: Layout) -> float:
+    """A router keeps a group together, as far as that leaves no replica without work."""
+    if not config.prefix_caching:
+        return 1
+    rollouts = config.batch_size * config.group_size * config.oversampling
+    return max(1, min(config.group_size, config.max_concurrent, rollouts / layout.replicas))
 
 
 def steady_steps(config: Config) -> slice:
@@ -204,9 +229,7 @@ def _after_ramp(steps: int, lag: float, interval: int) -> slice:
 
 def _trace_stride(config: Config, rules: engine.Rules) -> int:
     """Odd, so that the traced rollouts are not all the same member of their groups."""
-    cached = (
-        rules.replicas * rules.kv_capacity_tokens / (config.prompt_tokens + config.mean_response_tokens / 2)
-    )
+    cached = min(rules.replicas * cached_rollouts(config, rules.kv_capacity_tokens), rules.sandboxes)
     return int(min(most_decoding(rules), cached) / TRACED_LANES) | 1
 
 
@@ -240,6 +263,8 @@ def _summarize(
         "trainer_utilization": min(1.0, train_s / step_time_s),
         "dropped_share": dropped_share,
         "truncated_share": mean("truncated") / rollouts,
+        "timed_out_share": mean("timed_out") / rollouts,
+        "evicted_share": mean("evictions") / (mean("waits") or 1),
         "mean_staleness": mean("staleness_sum") / tokens,
         "mean_rollout_age": mean("age_sum") / rollouts,
     }

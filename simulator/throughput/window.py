@@ -48,7 +48,7 @@ def plan_window(
 ) -> Window:
     """Enough to reach the steady state and measure it, or as much more as the budget pays for.
 
-    `waste` is how many rollouts start for each that isn't dropped.
+    `waste` is the factor by which dropped and preempted rollouts add to the work.
     """
     lag = lag_steps(config, layout)
 
@@ -63,7 +63,7 @@ def plan_window(
     def shortened(window: Window) -> Window:
         step = with_steps(window, 1)
         averaged = min(AVERAGED_GROUPS / window.batch_size, 1 / excess(step, MOST_TURNS))
-        needed = SETTLING_LAGS * (lag + 1) + max(MIN_AVERAGED_STEPS, averaged)
+        needed = (SETTLING_LAGS * (lag + 1) if lag else 0) + max(MIN_AVERAGED_STEPS, averaged)
         short = with_steps(window, max(needed, 1 / excess(step, budget_turns)))
         return min(with_steps(window, config.steps), short, key=lambda each: each.work_turns(config))
 
@@ -96,8 +96,15 @@ def _step_rollouts(config: Config) -> float:
 def _open_rollouts(config: Config, layout: Layout) -> float:
     if config.staleness_rule == "admit":
         return (config.off_policy + 1) * _step_rollouts(config)
-    cached = layout.kv_capacity_tokens / (config.prompt_tokens + config.mean_response_tokens / 2)
-    return layout.replicas * min(config.max_concurrent, cached)
+    cached = cached_rollouts(config, layout.kv_capacity_tokens)
+    if config.turns == 1:
+        return layout.replicas * min(config.max_concurrent, cached)
+    return min(layout.replicas * config.max_concurrent, config.sandboxes or math.inf)
+
+
+def cached_rollouts(config: Config, capacity_tokens: int) -> float:
+    """About how many fit, if they are half done."""
+    return 2 * capacity_tokens / (config.prompt_tokens + config.input_tokens + config.mean_response_tokens)
 
 
 def _share(window: Window, groups: float) -> Window:

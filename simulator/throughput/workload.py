@@ -26,7 +26,10 @@ def draw_workload(config: Config) -> Workload:
     return Workload(
         median_tokens=medians,
         relative_lengths=_relative_lengths(config.seed, config.group_size, measured or config.length_spread),
-        waits_s=config.turn_wait_s * _relative_waits(config),
+        waits_s=config.turn_wait_s
+        * _relative_waits(
+            config.seed, config.batch_size * config.group_size, config.turns - 1, config.turn_wait_spread
+        ),
     )
 
 
@@ -38,16 +41,16 @@ def merge_waits(waits_s: NDArray[np.float64], turns: int, merged_turns: int) -> 
     return np.add.reduceat(waits_s.reshape(-1, turns - 1), firsts, axis=1).ravel()
 
 
-def _relative_waits(config: Config) -> NDArray[np.float64]:
+@lru_cache(maxsize=1)
+def _relative_waits(seed: int, batch_rollouts: int, each: int, sigma: float | None) -> NDArray[np.float64]:
     """With a mean of 1, for a whole number of rollouts: those of several steps, so that a batch has its tail."""
-    each = config.turns - 1
     if not each:
         return np.ones(1)
-    wanted = min(max(POOL_WAITS, 16 * config.batch_size * config.group_size * each), MOST_POOL_WAITS)
-    random, size = np.random.default_rng([config.seed, 1]), wanted // each * each
-    if (sigma := config.turn_wait_spread) is None:
-        return random.standard_exponential(size)
-    return random.lognormal(-(sigma**2) / 2, sigma, size)
+    size = min(max(POOL_WAITS, 16 * batch_rollouts * each), MOST_POOL_WAITS) // each * each
+    random = np.random.default_rng([seed, 1])
+    return (
+        random.standard_exponential(size) if sigma is None else random.lognormal(-(sigma**2) / 2, sigma, size)
+    )
 
 
 @lru_cache(maxsize=1)  # A run and its baseline share them.

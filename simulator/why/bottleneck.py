@@ -33,7 +33,7 @@ def find_bottleneck(run: Prediction, profile: Profile) -> Bottleneck:
     ratios = _halve_each(run, profile)
     # A variant can be past the size limit when this run is just within it. The ledger then decides.
     work = max(ratios, key=ratios.__getitem__, default=CAUSES[run.timing.usage.trainer_s.argmax()])
-    verb = "are" if work in ("pushes", "tool_waits", "stragglers") else "is"
+    verb = "are" if work in ("pushes", "tool_waits", "stragglers", "sandboxes") else "is"
     subject = LABELS[work][0].upper() + LABELS[work][1:]
     closely = ", but only just" if ratios.get(work, CLEAR_RATIO) < CLEAR_RATIO else ""
     return {
@@ -54,6 +54,10 @@ def _halve_each(run: Prediction, profile: Profile) -> dict[str, float]:
         del variants["overhead"]
     if config.turns > 1 and config.turn_wait_s:
         variants["tool_waits"] = config.replace(turn_wait_s=config.turn_wait_s / 2), costs
+    if config.turns > 1 and config.sandboxes:  # Twice as many halve the wait for one.
+        variants["sandboxes"] = config.model_copy(update={"sandboxes": 2 * config.sandboxes}), costs
+    if config.reward_s:
+        variants["scoring"] = config.replace(reward_s=config.reward_s / 2), costs
     ratios = {}
     for work, (changed, cheaper) in variants.items():
         with suppress(InputError):
@@ -81,8 +85,10 @@ def _evidence(run: Prediction, work: str) -> str:
 
     if work == "training":
         return f"it takes {trainer['training']:.0%} of each step, and {samplers}"
-    if work in ("pushes", "overhead"):
+    if work in ("pushes", "overhead", "scoring"):
         return f"the trainer loses {trainer.get(work, 0):.0%} of each step that way, and the samplers {lost[work]:.0%}"
     if work == "tool_waits":
         samplers = f"they leave the samplers' batches {lost[work]:.0%} empty"
+    if work == "sandboxes":
+        samplers = f"rollouts that wait for one leave the samplers' batches {lost[work]:.0%} empty"
     return f"the trainer idles for {1 - trainer['training']:.0%} of each step, and {samplers}"

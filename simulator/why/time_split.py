@@ -19,6 +19,8 @@ LABELS = {
     "tool_waits": "tool waits",
     "kv_cache": "a full KV cache",
     "overhead": "step overhead",
+    "sandboxes": "too few sandboxes",
+    "scoring": "reward scoring",
 }
 
 

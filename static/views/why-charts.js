@@ -12,6 +12,8 @@ const TIME_ROWS = {
   tool_waits: "Tool waits",
   kv_cache: "Full KV cache",
   overhead: "Step overhead",
+  sandboxes: "Sandboxes",
+  scoring: "Reward scoring",
 };
 const KINDS = { working: "working", idle: "idle", thin: "busy, with a thin batch" };
 const SIDES = { samplers: "Samplers", trainer: "Trainer" };

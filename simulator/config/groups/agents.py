@@ -31,6 +31,10 @@ class AgentKnobs(WorkloadKnobs):
         bounds=(0, 3),
         stops=[quarters / 4 for quarters in range(11)],
         follows="exponential waits",
+        inactive=[
+            ONE_TURN,
+            When(lambda config: not config.turn_wait_s, "turn_wait_s is 0.", {"turn_wait_s": 10}),
+        ],
     ).field(None)
     tool_tokens: int = agents(
         "Tool output",
@@ -41,16 +45,22 @@ class AgentKnobs(WorkloadKnobs):
     ).field(0)
     sandboxes: int | None = agents(
         "Sandboxes",
-        "Most rollouts that hold an environment at once.",
+        "Most rollouts that hold an environment at once; each holds one from its start to its end.",
         bounds=(1, 2**20),
         stops=doublings(16, 16_384),
+        why=lambda config: [2 * config.sandboxes] if config.sandboxes else [],
         follows="no limit",
     ).field(None)
     rollout_timeout_s: float | None = agents(
         "Rollout timeout",
-        "Time after which a rollout is given up.",
+        "Time from its start after which a rollout is given up, and trained on as far as it got.",
         bounds=(1, 1e7),
         stops=(60, 120, 300, 600, 900, 1800, 3600, 7200),
         unit="s",
         follows="no limit",
     ).field(None)
+
+    @property
+    def input_tokens(self) -> int:
+        """All of a whole rollout that the policy doesn't generate: its prompt and its tools' output."""
+        return self.prompt_tokens + (self.turns - 1) * self.tool_tokens

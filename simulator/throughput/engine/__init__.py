@@ -16,7 +16,7 @@ EVENTS_PER_CHECKPOINT = 2**16  # Some milliseconds.
 def run_engine(rules: Rules, watch: Watch, costs: Costs, workload: Workload) -> State:
     """Run with small rings, which stay in the CPU's cache, and start over with larger ones if they fill."""
     in_flight = most_decoding(rules)
-    if rules.staleness_rule == ADMIT and rules.turns == 1:
+    if rules.staleness_rule == ADMIT:
         # No replica exceeds its fair share, so a larger heap would only take memory.
         rules = rules._replace(max_concurrent=-(-in_flight // rules.replicas))
     slots = min(MAX_SLOTS, power_of_two(4 * in_flight))

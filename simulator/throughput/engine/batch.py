@@ -2,7 +2,7 @@
 
 from ...jit import compiled
 from . import heap
-from .state import COMPLETED, PARKED, PREEMPTED, Replica, Rollout, State
+from .state import COMPLETED, PARKED, PREEMPTED, TIMED_OUT, Replica, Rollout, State
 from .trace import trace_stay
 
 
@@ -14,7 +14,7 @@ def rollout_at(state: State, number: int) -> Rollout:
 @compiled
 def context_tokens(state: State, rollout: Rollout) -> int:
     """Of a rollout that is out of the batch."""
-    return state.rules.prompt_tokens + rollout.tokens
+    return state.rules.prompt_tokens + rollout.tokens + rollout.tool_tokens
 
 
 @compiled
@@ -35,11 +35,16 @@ def join(state: State, replica: Replica, rollout: Rollout) -> None:
 
 @compiled
 def leave(state: State, replica: Replica, position: int) -> Rollout:
-    ending = PARKED if state.batches[replica.index][position].key <= replica.iterations else PREEMPTED
+    turn_has_ended = state.batches[replica.index][position].key <= replica.iterations
     rollout = rollout_at(state, heap.remove(state.batches[replica.index], replica.running, position))
     replica.running -= 1
     rollout.tokens += replica.iterations
     rollout.version_sum += replica.version_sum
     replica.running_tokens -= context_tokens(state, rollout)
-    trace_stay(state, rollout, COMPLETED if rollout.tokens == rollout.length_tokens else ending)
+    ending = PREEMPTED
+    if rollout.tokens == rollout.length_tokens:
+        ending = COMPLETED
+    elif turn_has_ended:
+        ending = PARKED if state.runs[0].now_s < rollout.deadline_s else TIMED_OUT
+    trace_stay(state, rollout, ending)
     return rollout

@@ -2,10 +2,9 @@
 
 from ...jit import compiled
 from . import heap
-from .state import ADMIT, DROP, DROPPED, FILTERED, OUT_OF_SLOTS, QUEUE, Group, Rollout, State
+from .batch import context_tokens
+from .state import ADMIT, DROP, DROPPED, FILTERED, OUT_OF_SLOTS, QUEUE, UNLIMITED, Group, Rollout, State
 from .trace import note_length, trace_fate
-
-UNLIMITED = 2**60
 
 
 @compiled
@@ -46,6 +45,7 @@ def start_group(state: State) -> None:
     group.version = run.version
     group.unfinished = rules.group_size
     group.truncated = group.tokens = group.version_sum = group.first_version_sum = 0
+    group.timed_out = group.tool_tokens = group.waits = group.evictions = 0
     group.attention_pairs = 0.0
     state.versions[run.version].unfinished += 1
     state.versions[run.version].unfinished_kept += group.kept
@@ -61,7 +61,11 @@ def collect(state: State, rollout: Rollout) -> bool:
     group.version_sum += rollout.version_sum
     group.first_version_sum += rollout.first_version
     group.truncated += rollout.tokens == rules.horizon_tokens
-    group.attention_pairs += (rules.prompt_tokens + rollout.tokens) ** 2 / 2
+    group.timed_out += rollout.tokens < rollout.length_tokens
+    group.tool_tokens += rollout.tool_tokens
+    group.waits += rollout.turn
+    group.evictions += rollout.evictions
+    group.attention_pairs += context_tokens(state, rollout) ** 2 / 2
     group.unfinished -= 1
     if group.unfinished == 0:
         finish_group(state, group, rollout.group)

@@ -1,7 +1,7 @@
 """Where each side's time goes. The ledger only watches: it has no effect on the schedule.
 
-A replica's batch slots are the rollouts that it held when it last took in new ones, or would hold if its cache
-allowed, up to `max_concurrent`. Each of its seconds is shared equally among them, and an empty slot's share
+A replica's batch slots are the rollouts that it held when it last took in new ones, or would hold if its cache and
+sandboxes allowed, up to `max_concurrent`. Each of its seconds is shared equally among them, and an empty slot's share
 goes to what emptied it. While the trainer waits for a batch, its seconds are shared out like the replicas'.
 """
 
@@ -10,6 +10,8 @@ from .state import (
     CAUSES,
     KV_CACHE,
     SAMPLING,
+    SANDBOXES,
+    SCORING,
     STALENESS_LIMIT,
     STRAGGLERS,
     TOOL_WAITS,
@@ -27,30 +29,35 @@ def book_replica(state: State, replica: Replica) -> None:
     busy = int(replica.segment_iterations > 0)
     open_s = state.ledger.open_s
     from_s, replica.booked_s = replica.booked_s, run.now_s
-    if replica.rebuilt_s > from_s:
-        open_s[busy, WEIGHT_SYNC] += min(replica.rebuilt_s, run.now_s) - from_s
-        from_s = min(replica.rebuilt_s, run.now_s)
+    for cause, until_s in (WEIGHT_SYNC, replica.rebuilt_s), (KV_CACHE, replica.refilled_s):
+        if until_s > from_s:
+            open_s[busy, cause] += min(until_s, run.now_s) - from_s
+            from_s = min(until_s, run.now_s)
     if replica.paused:
         open_s[busy, cause_of_pause(state)] += run.now_s - from_s
         return
 
-    slots = min(state.rules.max_concurrent, max(1, replica.filled, replica.cached + replica.crowded_out))
+    slots = min(state.rules.max_concurrent, max(1, replica.filled, replica.load + replica.unstarted))
     slot_s = (run.now_s - from_s) / slots
-    crowded_out = min(replica.crowded_out, slots - replica.running)
-    waiting = min(replica.cached - replica.running, slots - replica.running - crowded_out)
-    open_s[busy, SAMPLING] += slot_s * replica.running
-    open_s[busy, KV_CACHE] += slot_s * crowded_out
-    open_s[busy, TOOL_WAITS] += slot_s * waiting
-    open_s[busy, cause_of_vacancy(state)] += slot_s * (slots - replica.running - crowded_out - waiting)
+    locked_out = replica.unstarted if replica.load >= replica.sandboxes else 0
+    for cause, rollouts in (
+        (SAMPLING, replica.running),
+        (KV_CACHE, replica.queued + replica.unstarted - locked_out),
+        (TOOL_WAITS, replica.load - replica.running - replica.queued),
+        (SANDBOXES, locked_out),
+    ):
+        open_s[busy, cause] += slot_s * min(rollouts, slots)
+        slots -= min(rollouts, slots)
+    open_s[busy, cause_of_vacancy(state)] += slot_s * slots
 
 
 @compiled
 def cause_of_pause(state: State) -> int:
     """A replica that is paused while the trainer has no work is unpacking weights, or handing over its GPUs."""
     activity = state.runs[0].activity
-    if not state.rules.colocated or activity in (SAMPLING, STALENESS_LIMIT):
-        return WEIGHT_SYNC
-    return activity
+    if activity == SCORING or (state.rules.colocated and activity not in (SAMPLING, STALENESS_LIMIT)):
+        return activity
+    return WEIGHT_SYNC
 
 
 @compiled

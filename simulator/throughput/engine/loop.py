@@ -6,7 +6,7 @@ from .batch import rollout_at
 from .groups import open_gate
 from .sampler import step_replica
 from .state import CUT_OFF, FIRST_REPLICA, NEVER, OUT_OF_EVENTS, RUNNING, STALLED, TOOLS, TRAINER, State
-from .tools import end_wait
+from .tools import end_waits
 from .trace import trace_stay
 from .trainer import step_trainer
 
@@ -34,7 +34,7 @@ def run_events(state: State, most_events: int) -> int:
         if owner == TRAINER:
             step_trainer(state)
         elif owner == TOOLS:
-            end_wait(state)
+            end_waits(state)
         else:
             step_replica(state, state.replicas[owner - FIRST_REPLICA])
     trace_unfinished(state)

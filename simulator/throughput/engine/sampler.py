@@ -2,14 +2,22 @@
 
 from ...jit import compiled
 from .agenda import schedule
-from .batch import join, leave, rollout_at
-from .groups import collect, start_group
-from .kv_cache import cache, evict, has_room, iterations_with_room, preempt_youngest, prefill_s
+from .batch import context_tokens, join, leave, rollout_at
+from .groups import start_group
+from .kv_cache import (
+    cache,
+    evict_while_full,
+    has_room,
+    is_full,
+    iterations_with_room,
+    preempt_youngest,
+    shared_tokens,
+    whole_prefill_s,
+)
 from .ledger import book_replica
 from .segment import finish_segment, segment_end_s
 from .state import FIRST_REPLICA, NEVER, NONE, OUT_OF_SLOTS, RECOMPUTE, RUNNING, Replica, Rollout, State
-from .tools import park, take_returned
-from .trainer import notify_trainer
+from .tools import finish_rollout, park, readmit
 
 
 @compiled
@@ -21,11 +29,15 @@ def step_replica(state: State, replica: Replica) -> None:
     next_s = run.paused_until_s
     replica.paused = run.now_s < run.paused_until_s
     if not replica.paused:
-        setup_s = adopt_weights(state, replica)
-        readmit_and_preempt(state, replica)
-        setup_s += fill_batch(state, replica)
-        replica.crowded_out = replica.load - replica.cached + unstarted_share(state, replica)
-        next_s = begin_segment(state, replica, setup_s)
+        # A cache that is rebuilt while all its rollouts wait delays the next segment instead.
+        replica.decode_start_s = max(run.now_s, replica.decode_start_s)
+        adopt_weights(state, replica)
+        tool_output_s = readmit_and_preempt(state, replica)
+        resume_queued(state, replica)
+        replica.decode_start_s += tool_output_s + start_rollouts(state, replica)
+        evict_while_full(state, replica)
+        replica.unstarted = unstarted_share(state, replica)
+        next_s = begin_segment(state, replica)
     schedule(state, FIRST_REPLICA + replica.index, next_s)
 
 
@@ -33,69 +45,71 @@ def step_replica(state: State, replica: Replica) -> None:
 def end_turns(state: State, replica: Replica) -> None:
     while replica.running and state.batches[replica.index][0].key <= replica.iterations:
         rollout = leave(state, replica, 0)
-        if rollout.tokens < rollout.length_tokens:
-            park(state, rollout)
+        if rollout.tokens < rollout.length_tokens and state.runs[0].now_s < rollout.deadline_s:
+            park(state, replica, rollout)
         else:
             finish_rollout(state, replica, rollout)
 
 
 @compiled
-def finish_rollout(state: State, replica: Replica, rollout: Rollout) -> None:
-    run = state.runs[0]
-    evict(state, replica, rollout)
-    replica.load -= 1
-    run.in_flight -= 1
-    if run.in_flight == 0:
-        run.drained_s = run.now_s
-    rollout.length_tokens = 0
-    if collect(state, rollout):
-        notify_trainer(state)
+def adopt_weights(state: State, replica: Replica) -> None:
+    version = state.runs[0].version
+    if replica.version != version and state.rules.sync_mode == RECOMPUTE and replica.cached:
+        mean_context = replica.cached_tokens / replica.cached + shared_tokens(state)
+        replica.decode_start_s += replica.cached * whole_prefill_s(state, mean_context)
+        replica.rebuilt_s = replica.decode_start_s
+    replica.version = version
 
 
 @compiled
-def adopt_weights(state: State, replica: Replica) -> float:
-    """Return the time spent on rebuilding the cache."""
-    run = state.runs[0]
-    rebuilds = replica.version != run.version and state.rules.sync_mode == RECOMPUTE and replica.cached > 0
-    replica.version = run.version
-    if not rebuilds:
-        return 0.0
-    rebuild_s = prefill_s(state, replica.cached_tokens, replica.cached)
-    replica.rebuilt_s = max(run.now_s, replica.decode_start_s) + rebuild_s
-    return rebuild_s
-
-
-@compiled
-def readmit_and_preempt(state: State, replica: Replica) -> None:
-    """Let rollouts back in after their waits, and leave room for one more token each."""
-    rules = state.rules
-    while True:
-        if replica.first_returned != NONE and replica.running < rules.max_concurrent:
-            join(state, replica, take_returned(state, replica))
-        elif replica.cached_tokens + replica.running > rules.kv_capacity_tokens:
-            preempt_youngest(state, replica)
-        else:
-            return
-
-
-@compiled
-def fill_batch(state: State, replica: Replica) -> float:
-    """Take in preempted rollouts, then new ones, and return the time spent on prefill."""
-    prompt_tokens = state.rules.prompt_tokens
+def readmit_and_preempt(state: State, replica: Replica) -> float:
+    """Let rollouts back in after their waits, leave room for one more token each, and return the prefill time."""
     setup_s = 0.0
-    while state.runs[0].status == RUNNING:
-        if replica.first_preempted != NONE:
-            rollout = rollout_at(state, replica.first_preempted)
-            if not has_room(state, replica, prompt_tokens + rollout.tokens):
-                break
-            replica.first_preempted = rollout.next
-        elif is_under_fair_share(state, replica) and has_room(state, replica, prompt_tokens):
-            rollout = start_rollout(state, replica)
-        else:
-            break
+    while True:
+        if replica.first_returned != NONE and replica.running < state.rules.max_concurrent:
+            setup_s += readmit(state, replica)
+            continue
+        evict_while_full(state, replica)
+        if not is_full(state, replica):
+            return setup_s
+        preempt_youngest(state, replica)
+
+
+@compiled
+def resume_queued(state: State, replica: Replica) -> None:
+    while replica.queued:
+        rollout = rollout_at(state, replica.first_queued)
+        if not has_room(state, replica, context_tokens(state, rollout), True):
+            return
+        replica.first_queued = rollout.next
+        replica.queued -= 1
+        replica.decode_start_s += cache(state, replica, rollout)
+        replica.refilled_s = replica.decode_start_s
+        join(state, replica, rollout)
+
+
+@compiled
+def start_rollouts(state: State, replica: Replica) -> float:
+    """Return the time spent on their prompts."""
+    setup_s = 0.0
+    while state.runs[0].status == RUNNING and may_start(state, replica):
+        rollout = start_rollout(state, replica)
         setup_s += cache(state, replica, rollout)
         join(state, replica, rollout)
     return setup_s
+
+
+@compiled
+def may_start(state: State, replica: Replica) -> bool:
+    """Up to `max_concurrent` open rollouts, a new one may evict others. More start only while all fit."""
+    may_evict = replica.load < state.rules.max_concurrent
+    return (
+        replica.queued == 0
+        and replica.load < replica.sandboxes
+        and is_under_fair_share(state, replica)
+        and (may_evict or replica.cached == replica.load)
+        and has_room(state, replica, state.rules.prompt_tokens, may_evict)
+    )
 
 
 @compiled
@@ -136,15 +150,14 @@ def start_rollout(state: State, replica: Replica) -> Rollout:
     rollout.length_tokens = max(1, int(tokens + 0.5))
     rollout.number, rollout.group = number, run.started_groups - 1
     rollout.replica, rollout.first_version = replica.index, replica.version
-    rollout.turn = rollout.tokens = rollout.version_sum = 0
+    rollout.turn = rollout.tokens = rollout.version_sum = rollout.tool_tokens = rollout.evictions = 0
+    rollout.evicted, rollout.deadline_s = False, run.now_s + rules.timeout_s
     return rollout
 
 
 @compiled
-def begin_segment(state: State, replica: Replica, setup_s: float) -> float:
+def begin_segment(state: State, replica: Replica) -> float:
     """Decode until a turn ends or the cache is full, and return that time."""
-    # A cache that is rebuilt while all its rollouts wait delays the next segment instead.
-    replica.decode_start_s = max(state.runs[0].now_s, replica.decode_start_s) + setup_s
     if replica.running == 0:
         return NEVER
     until_turn_ends = int(state.batches[replica.index][0].key) - replica.iterations

@@ -15,6 +15,7 @@ from .inputs import Costs, Workload
 
 NONE = -1
 NEVER = np.inf
+UNLIMITED = 2**60
 
 ADMIT, DROP, QUEUE = range(3)
 DRAIN, IN_FLIGHT, RECOMPUTE = range(3)
@@ -31,13 +32,24 @@ CAUSES = (
     "tool_waits",
     "kv_cache",
     "overhead",
+    "sandboxes",
+    "scoring",
 )
-SAMPLING, TRAINING, STRAGGLERS, STALENESS_LIMIT, WEIGHT_SYNC, TOOL_WAITS, KV_CACHE, OVERHEAD = range(
-    len(CAUSES)
-)
+(
+    SAMPLING,
+    TRAINING,
+    STRAGGLERS,
+    STALENESS_LIMIT,
+    WEIGHT_SYNC,
+    TOOL_WAITS,
+    KV_CACHE,
+    OVERHEAD,
+    SANDBOXES,
+    SCORING,
+) = range(len(CAUSES))
 # How a rollout's stay in a batch ends.
-ENDINGS = ("finished", "tool_wait", "preempted", "unfinished")
-COMPLETED, PARKED, PREEMPTED, CUT_OFF = range(len(ENDINGS))
+ENDINGS = ("finished", "tool_wait", "preempted", "unfinished", "timed_out")
+COMPLETED, PARKED, PREEMPTED, CUT_OFF, TIMED_OUT = range(len(ENDINGS))
 # What becomes of a whole group.
 FATES = ("trained", "dropped", "filtered")
 TRAINED, DROPPED, FILTERED = range(len(FATES))
@@ -51,7 +63,13 @@ class Rules(NamedTuple):
     oversampling_permille: int  # A whole number, so that counts of kept groups are exact.
     horizon_tokens: int
     prompt_tokens: int
+    own_prompt_tokens: int  # A rollout's part of the prompt's prefill and cache, which its group may share.
     turns: int
+    tool_tokens: int  # After each wait.
+    waits_merged: float  # So many real waits are in each, and as many evictions in each of these.
+    sandboxes: int
+    timeout_s: float
+    reward_s: float
     replicas: int
     max_concurrent: int
     kv_capacity_tokens: int
@@ -112,20 +130,26 @@ class Replica:
     iterations: int
     version_sum: int  # Over those iterations; its growth during a stay gives a rollout's own sum.
     load: int  # Rollouts that it has begun and not finished.
-    cached: int  # Those of them that hold KV: all but the preempted.
+    sandboxes: int  # Its part of the pool, which limits its load.
+    cached: int  # Rollouts that hold KV.
     running: int  # Those of them in the batch.
     cached_tokens: int
     running_tokens: int
     first_returned: int  # A queue of rollouts that are back from a wait.
     last_returned: int
-    first_preempted: int  # A stack.
+    queued: int  # A queue of those that wait for room, having been preempted or evicted.
+    first_queued: int
+    last_queued: int
+    first_idle: int  # A list of those that hold KV outside the batch, by when they left it.
+    last_idle: int
     segment_iterations: int  # A segment is a prefill, then iterations with a fixed batch.
     decode_start_s: float
     booked_s: float  # This and the rest are for the ledger.
     rebuilt_s: float  # When its cache is whole again after a weight sync.
+    refilled_s: float  # When it has prefilled again those that were queued.
     paused: bool
     filled: int  # Its load when it last started a rollout.
-    crowded_out: int  # Rollouts that it has preempted, or may start and has no room for.
+    unstarted: int  # Rollouts that it may start, and has no room or sandbox for.
     peak_cached_tokens: int  # In the open step.
 
 
@@ -138,8 +162,14 @@ class Rollout:
     first_version: int
     tokens: int  # This and the next are less their replica's counters while the rollout is in the batch.
     version_sum: int
+    tool_tokens: int
     joined_s: float
+    deadline_s: float
+    evicted: bool
+    evictions: int
     next: int
+    idle_before: int
+    idle_after: int
 
 
 class Group:
@@ -149,9 +179,13 @@ class Group:
     version: int  # Of its oldest token.
     unfinished: int
     truncated: int
+    timed_out: int
+    waits: int
+    evictions: int
     tokens: int
     version_sum: int
     first_version_sum: int
+    tool_tokens: int
     attention_pairs: float
 
 
@@ -165,6 +199,7 @@ class Version:
 class Step:
     """A step ends when the trainer is free again, after the weight sync if one is due."""
 
+    scoring_start_s: float
     train_start_s: float
     train_end_s: float
     overhead_end_s: float
@@ -174,6 +209,9 @@ class Step:
     end_s: float
     tokens: int
     truncated: int
+    timed_out: int
+    waits: int
+    evictions: int
     staleness_sum: int  # Over tokens.
     age_sum: int  # Over rollouts.
     max_staleness: int
@@ -195,6 +233,7 @@ class Span:
     ending: int
     length_tokens: int
     first_version: int
+    evictions: int  # So far.
 
 
 class Fate:
@@ -264,7 +303,8 @@ def new_state(rules: Rules, watch: Watch, costs: Costs, workload: Workload, slot
     """A cluster at time 0, with room for `slots` consecutive rollouts."""
     replicas = table(Replica, rules.replicas)
     columns(replicas)["index"] = np.arange(rules.replicas)
-    for link in ("first_returned", "first_preempted"):
+    columns(replicas)["sandboxes"] = (rules.sandboxes + np.arange(rules.replicas)[::-1]) // rules.replicas
+    for link in ("first_returned", "first_idle", "last_idle"):
         columns(replicas)[link] = NONE
     group_slots = power_of_two(-(-slots // rules.group_size))
     batches = columns(table(Entry, rules.replicas * rules.max_concurrent)).reshape(rules.replicas, -1)

@@ -1,7 +1,7 @@
 """What the engine writes down about single rollouts, for the timeline and for the lengths that are dropped."""
 
 from ...jit import compiled
-from .state import ADMIT, FILTERED, Group, Rollout, State
+from .state import ADMIT, FILTERED, TIMED_OUT, Group, Rollout, State
 
 
 @compiled
@@ -12,7 +12,8 @@ def trace_stay(state: State, rollout: Rollout, ending: int) -> None:
         span = state.spans[run.spans]
         span.rollout, span.replica = rollout.number, rollout.replica
         span.start_s, span.end_s, span.ending = rollout.joined_s, run.now_s, ending
-        span.length_tokens, span.first_version = rollout.length_tokens, rollout.first_version
+        span.length_tokens = rollout.tokens if ending == TIMED_OUT else rollout.length_tokens
+        span.first_version, span.evictions = rollout.first_version, rollout.evictions
         run.spans += 1
         state.groups[rollout.group & (len(state.groups) - 1)].traced = True
 

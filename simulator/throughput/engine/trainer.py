@@ -11,6 +11,7 @@ from .state import (
     NEVER,
     OVERHEAD,
     SAMPLING,
+    SCORING,
     STALENESS_LIMIT,
     TRAINED,
     TRAINER,
@@ -50,8 +51,10 @@ def present_work(state: State) -> tuple[int, float]:
     """The part of its step that the trainer is in, and when that ends."""
     run = state.runs[0]
     step = state.steps[run.step - 1]
-    if run.now_s < step.train_start_s:  # Colocated samplers have yet to stop.
-        return SAMPLING, step.train_start_s
+    if run.now_s < step.scoring_start_s:  # Colocated samplers have yet to stop.
+        return SAMPLING, step.scoring_start_s
+    if run.now_s < step.train_start_s:
+        return SCORING, step.train_start_s
     if run.now_s < step.train_end_s:
         return TRAINING, step.train_end_s
     if run.now_s < step.overhead_end_s:
@@ -76,7 +79,12 @@ def try_train(state: State) -> bool:
 
     step = state.steps[run.step]
     train_s = take_batch(state, step)
-    step.train_start_s = halt_samplers(state) if rules.colocated else run.now_s
+    step.scoring_start_s = run.now_s
+    if rules.colocated:
+        step.scoring_start_s = halt_samplers(state)
+    elif rules.reward_s:  # Nothing overlaps it.
+        run.paused_until_s = halt_samplers(state) + rules.reward_s
+    step.train_start_s = step.scoring_start_s + rules.reward_s
     step.train_end_s = step.train_start_s + train_s
     step.overhead_end_s = step.train_end_s + state.costs.overhead_s
     run.step += 1
@@ -91,16 +99,19 @@ def try_train(state: State) -> bool:
 def take_batch(state: State, step: Step) -> float:
     """Record the batch and its staleness, and return the time to train on it."""
     rules, costs, version = state.rules, state.costs, state.runs[0].step
-    pairs = 0.0
+    tokens, pairs = rules.batch_groups * rules.group_size * rules.prompt_tokens, 0.0
     for _ in range(rules.batch_groups):
         group = take_oldest(state, TRAINED)
         step.tokens += group.tokens
         step.truncated += group.truncated
+        step.timed_out += group.timed_out
+        step.waits += group.waits
+        step.evictions += group.evictions
         step.staleness_sum += version * group.tokens - group.version_sum
         step.age_sum += version * rules.group_size - group.first_version_sum
         step.max_staleness = max(step.max_staleness, version - group.version)
+        tokens += group.tokens + group.tool_tokens
         pairs += group.attention_pairs
-    tokens = step.tokens + rules.batch_groups * rules.group_size * rules.prompt_tokens
     return costs.train_fixed_s + costs.train_s_per_token * tokens + costs.train_s_per_pair * pairs
 
 

@@ -27,28 +27,46 @@ class Rollout:
     number: int
     group: Group
     length: int
+    wanted: int
     turn_ends: list
     versions: list = field(default_factory=list)  # One for each token.
     done: bool = False
+    tool_tokens: int = 0
+    expired: bool = False
+    evictions: int = 0
 
 
 class Replica:
     def __init__(self, cluster):
         self.cluster, self.rules, self.costs, self.env = cluster, cluster.rules, cluster.costs, cluster.env
-        self.running, self.waiting, self.returned, self.preempted = [], [], [], []
+        self.running, self.waiting, self.returned, self.queue = [], [], [], []
+        self.idle = []  # Those out of the batch that still hold KV, by when they left it.
         self.version, self.decoding = 0, False
         self.free_at_s = self.busy_s = 0.0
         self.alarm = self.env.event()
         self.env.process(self.live())
 
     def context(self, rollout):
-        return self.rules.prompt_tokens + len(rollout.versions)
+        return self.rules.prompt_tokens + len(rollout.versions) + rollout.tool_tokens
 
     def cached(self):
-        return self.running + self.waiting + self.returned
+        return self.running + self.idle
 
-    def cached_tokens(self):
-        return sum(map(self.context, self.cached()))
+    def load(self):
+        return len(self.running + self.waiting + self.returned + self.queue)
+
+    def held_tokens(self, contexts):
+        return sum(context - self.rules.prompt_tokens + self.rules.own_prompt_tokens for context in contexts)
+
+    def is_full(self):
+        tokens = self.held_tokens(map(self.context, self.cached()))
+        return tokens + len(self.running) > self.rules.kv_capacity_tokens
+
+    def own_prefill_s(self, tokens):
+        prompt = self.rules.prompt_tokens
+        return self.prefill_s(tokens) - self.prefill_s(prompt) * (
+            1 - self.rules.own_prompt_tokens / (prompt or 1)
+        )
 
     def prefill_s(self, tokens):
         return self.costs.prefill_s_per_token * tokens + self.costs.prefill_s_per_pair * tokens**2 / 2
@@ -84,53 +102,93 @@ class Replica:
         stale, self.version = self.version != self.cluster.version, self.cluster.version
         count = len(self.cached())
         if stale and count and self.rules.sync_mode == RECOMPUTE:
-            return count * self.prefill_s(self.cached_tokens() / count)
+            return count * self.own_prefill_s(sum(map(self.context, self.cached())) / count)
         return 0.0
 
-    def has_room(self, tokens):
+    def has_room(self, tokens, staying):
         if len(self.running) == self.rules.max_concurrent:
             return False
-        headroom = (len(self.cached()) + 1) * self.rules.headroom_tokens
-        return not self.cached() or self.cached_tokens() + tokens + headroom <= self.rules.kv_capacity_tokens
+        needed = self.held_tokens([tokens, *map(self.context, staying)])
+        return (
+            not staying
+            or needed + (len(staying) + 1) * self.rules.headroom_tokens <= self.rules.kv_capacity_tokens
+        )
+
+    def evict(self):
+        while self.idle and self.is_full():
+            self.idle.pop(0).evictions += 1
 
     def schedule(self):
+        spent_s = 0.0
         while True:
             while self.returned and len(self.running) < self.rules.max_concurrent:
-                self.running.append(self.returned.pop(0))
-            if self.cached_tokens() + len(self.running) <= self.rules.kv_capacity_tokens:
+                spent_s += self.read_tool_output(self.returned.pop(0))
+            self.evict()
+            if not self.is_full():
                 break
             youngest = max(self.running, key=lambda rollout: rollout.number)
             self.running.remove(youngest)
-            self.preempted.append(youngest)
+            self.queue.insert(0, youngest)
             self.cluster.preemptions += 1
 
-        joined = []
-        while self.preempted and self.has_room(self.context(self.preempted[-1])):
-            joined.append(self.preempted.pop())
-            self.running.append(joined[-1])
-        while not self.preempted and self.cluster.offers(self) and self.has_room(self.rules.prompt_tokens):
-            joined.append(self.cluster.start_rollout())
-            self.running.append(joined[-1])
-        return sum(self.prefill_s(self.context(rollout)) for rollout in joined)
+        first_joined = len(self.running)
+        while self.queue and self.has_room(self.context(self.queue[0]), self.running):
+            self.running.append(self.queue.pop(0))
+        while not self.queue and self.cluster.offers(self):
+            is_crowded = self.load() >= self.rules.max_concurrent
+            if is_crowded and len(self.cached()) < self.load():
+                break
+            if not self.has_room(self.rules.prompt_tokens, self.cached() if is_crowded else self.running):
+                break
+            self.running.append(self.cluster.start_rollout())
+            if self.rules.timeout_s < math.inf:
+                self.env.process(self.watch_clock(self.running[-1]))
+        self.evict()
+        return spent_s + sum(self.own_prefill_s(self.context(each)) for each in self.running[first_joined:])
+
+    def read_tool_output(self, rollout):
+        before_s = self.prefill_s(self.context(rollout))
+        rollout.tool_tokens += self.rules.tool_tokens
+        if rollout not in self.idle:
+            self.queue.append(rollout)
+            return 0.0
+        self.idle.remove(rollout)
+        self.running.append(rollout)
+        return self.prefill_s(self.context(rollout)) - before_s
 
     def emit_tokens(self):
         for rollout in sorted(self.running, key=lambda rollout: rollout.number):
             rollout.versions.append(self.version)
-            if len(rollout.versions) == rollout.length:
+            turn_ends = len(rollout.versions) in rollout.turn_ends
+            if len(rollout.versions) == rollout.length or (turn_ends and rollout.expired):
                 self.running.remove(rollout)
                 self.cluster.finish(rollout)
-            elif len(rollout.versions) in rollout.turn_ends:
+            elif turn_ends:
                 self.running.remove(rollout)
                 self.waiting.append(rollout)
+                self.idle.append(rollout)
                 self.env.process(self.wait_for_tool(rollout))
 
     def wait_for_tool(self, rollout):
         waits_s = self.cluster.workload.waits_s
         turn = rollout.turn_ends.index(len(rollout.versions))
         yield self.env.timeout(waits_s[(rollout.number * (self.rules.turns - 1) + turn) % len(waits_s)])
-        self.waiting.remove(rollout)
-        self.returned.append(rollout)
-        self.wake()
+        if not rollout.done:
+            self.waiting.remove(rollout)
+            self.returned.append(rollout)
+            self.wake()
+
+    def watch_clock(self, rollout):
+        yield self.env.timeout(self.rules.timeout_s)
+        rollout.expired = True
+        if rollout in self.waiting:
+            self.waiting.remove(rollout)
+            self.idle = [other for other in self.idle if other is not rollout]
+            self.cluster.finish(rollout)
+            yield self.env.timeout(
+                0
+            )  # Others expire at the same time, and the trainer acts before a replica.
+            self.wake()
 
 
 class Cluster:
@@ -161,7 +219,9 @@ class Cluster:
         return math.ceil(kept * self.oversampling) * self.rules.group_size - self.started
 
     def offers(self, replica):
-        load = len(replica.cached()) + len(replica.preempted)
+        load, index = replica.load(), self.replicas.index(replica)
+        if load * self.rules.replicas + index >= self.rules.sandboxes:  # They are dealt out in turn.
+            return False
         return self.startable() > 0 and load < (self.in_flight + self.startable()) / self.rules.replicas
 
     def start_rollout(self):
@@ -175,7 +235,11 @@ class Cluster:
         length = max(1, min(length, self.rules.horizon_tokens))
         turns = min(self.rules.turns, length)
         rollout = Rollout(
-            self.started, self.newest_group, length, [length * turn // turns for turn in range(1, turns)]
+            self.started,
+            self.newest_group,
+            length,
+            length,
+            [length * turn // turns for turn in range(1, turns)],
         )
         self.newest_group.rollouts.append(rollout)
         self.started += 1
@@ -183,7 +247,7 @@ class Cluster:
         return rollout
 
     def finish(self, rollout):
-        rollout.done = True
+        rollout.done, rollout.length = True, len(rollout.versions)
         self.in_flight -= 1
         group = rollout.group
         if sum(member.done for member in group.rollouts) < self.rules.group_size:
@@ -244,14 +308,20 @@ class Cluster:
         for step in range(rules.steps):
             batch = yield from self.until(lambda step=step: self.pick_batch(step))
             rollouts = [rollout for group in batch for rollout in group.rollouts]
-            contexts = [rules.prompt_tokens + rollout.length for rollout in rollouts]
+            contexts = [rules.prompt_tokens + rollout.length + rollout.tool_tokens for rollout in rollouts]
             busy_s = costs.train_fixed_s + sum(
                 costs.train_s_per_token * n + costs.train_s_per_pair * n * n / 2 for n in contexts
             )
             pushes = (step + 1) % rules.sync_interval == 0
             busy_s += costs.overhead_s + (costs.pack_s if pushes else 0)
-            start_s = self.pause_samplers(busy_s) if rules.colocated else self.env.now
-            yield self.at(start_s + busy_s)
+            if rules.colocated:
+                start_s = self.pause_samplers(rules.reward_s + busy_s) + rules.reward_s
+                yield self.at(self.paused_until_s)
+            else:
+                start_s = self.env.now + rules.reward_s
+                if rules.reward_s:
+                    self.pause_samplers(rules.reward_s)
+                yield self.at(start_s + busy_s)
             if pushes:
                 yield from self.push(step + 1)
             lags = [step - version for version in itertools.chain.from_iterable(r.versions for r in rollouts)]
@@ -260,6 +330,8 @@ class Cluster:
                     "train_start_s": start_s,
                     "end_s": self.env.now,
                     "tokens": len(lags),
+                    "timed_out": sum(rollout.length < rollout.wanted for rollout in rollouts),
+                    "evictions": sum(rollout.evictions for rollout in rollouts),
                     "staleness_sum": sum(lags),
                     "max_staleness": max(lags),
                     "age_sum": sum(step - rollout.versions[0] for rollout in rollouts),

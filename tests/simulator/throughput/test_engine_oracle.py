@@ -27,12 +27,16 @@ SMALL = {
     "steps": 8,
     "off_policy": 2,
 }
+AGENTS = {"turns": 4, "turn_wait_s": 0.3, "turn_wait_spread": 1.2, "tool_tokens": 20}
 VARIANTS = {
     "plain": {},
     "turns": {"turns": 3, "turn_wait_s": 0.4},
     "rare pushes": {"sync_interval": 3, "oversampling": 1.5, "length_growth": 2},
     "packing": {"rollout_format": "nvfp4", "quantize_on": "sampler"},
     "tight cache": {"turns": 2, "turn_wait_s": 0.2, "rollout_format": "mxfp8"},
+    "shared prompts": {"prefix_caching": True, "reward_s": 0.2},
+    "sandboxes": AGENTS | {"sandboxes": 7, "rollout_timeout_s": 1.3},
+    "tight agents": AGENTS | {"prefix_caching": True, "rollout_timeout_s": 3.1, "max_concurrent": 4},
 }
 
 
@@ -41,19 +45,20 @@ VARIANTS = {
     list(itertools.product(RULES, SYNC_MODES, ["split", "colocated"], VARIANTS)),
 )
 def test_every_step_agrees(rule, mode, placement, variant):
-    config = Config(**SMALL, **VARIANTS[variant], staleness_rule=rule, sync_mode=mode, placement=placement)
+    config = Config(**SMALL | VARIANTS[variant], staleness_rule=rule, sync_mode=mode, placement=placement)
     layout = plan_layout(config)
     rules, workload = engine_rules(config, layout), draw_workload(config)
     # A trainer about as fast as the samplers, so that each side waits at times.
     costs = estimate_costs(config, layout)._replace(train_fixed_s=0.3, overhead_s=0.05)
-    if variant == "tight cache":
+    if "tight" in variant:
         rules = rules._replace(horizon_tokens=600, kv_capacity_tokens=700, headroom_tokens=16)
 
     oracle = Cluster(rules, costs, workload)
     state = finished_state(rules, costs, workload, bin_tokens=50)
     steps = columns(state.steps)
 
-    assert (oracle.preemptions > 0) == (variant == "tight cache")
+    assert (oracle.preemptions > 0) == steps["evictions"].any() == ("tight" in variant)
+    assert steps["timed_out"].any() == (config.rollout_timeout_s is not None)
     for name in oracle.steps[0]:
         np.testing.assert_allclose(
             steps[name], [step[name] for step in oracle.steps], rtol=1e-9, err_msg=name

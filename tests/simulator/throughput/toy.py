@@ -11,6 +11,7 @@ from halfbyte.simulator.throughput.engine.state import (
     FINISHED,
     IN_FLIGHT,
     QUEUE,
+    UNLIMITED,
     Rules,
     Watch,
     columns,
@@ -23,7 +24,13 @@ RULES = Rules(
     oversampling_permille=1000,
     horizon_tokens=100,
     prompt_tokens=0,
+    own_prompt_tokens=0,
     turns=1,
+    tool_tokens=0,
+    waits_merged=1.0,
+    sandboxes=UNLIMITED,
+    timeout_s=np.inf,
+    reward_s=0.0,
     replicas=1,
     max_concurrent=8,
     kv_capacity_tokens=10_000,
@@ -42,6 +49,7 @@ WATCH = Watch(
 
 def inputs(lengths, waits_s=(0.0,), **changes):
     """Rollouts take `lengths` in turn. The keywords are fields of Rules or of Costs."""
+    changes.setdefault("own_prompt_tokens", changes.get("prompt_tokens", 0))
     rules = RULES._replace(**{name: value for name, value in changes.items() if name in Rules._fields})
     costs = COSTS._replace(**{name: value for name, value in changes.items() if name not in Rules._fields})
     return (
@@ -76,9 +84,14 @@ def toy_clusters(draw):
         oversampling_permille=draw(st.sampled_from([1000, 1300, 3000])),
         prompt_tokens=prompt_tokens,
         turns=draw(st.integers(1, 4)),
+        own_prompt_tokens=draw(st.integers(min(1, prompt_tokens), prompt_tokens)),
+        tool_tokens=draw(st.integers(0, 10)),
+        sandboxes=draw(st.sampled_from([UNLIMITED, 1, 7])),
+        timeout_s=draw(st.sampled_from([np.inf, 5.0, 150.0])),
+        reward_s=draw(st.sampled_from([0.0, 4.0])),
         replicas=draw(st.integers(1, 5)),
         max_concurrent=draw(st.integers(1, 8)),
-        kv_capacity_tokens=prompt_tokens + draw(st.integers(100, 500)),
+        kv_capacity_tokens=prompt_tokens + draw(st.integers(130, 500)),
         colocated=draw(st.booleans()),
         off_policy=off_policy,
         staleness_rule=rule,
