@@ -62,8 +62,7 @@ class Config(AlgorithmKnobs):
         shape = (
             self.custom_model.shape if self.model == "custom" and self.custom_model else MODELS[self.model]
         )
-        tool_tokens = (self.turns - 1) * self.tool_tokens
-        return at_context(shape, self.prompt_tokens + self.mean_response_tokens + tool_tokens)
+        return at_context(shape, self.input_tokens + self.mean_response_tokens)
 
     @property
     def gpu_figures(self) -> Gpu:

@@ -26,6 +26,8 @@ CAUSES = {
 LOW_RISK = 0.1
 NOTABLE_DROPPED_SHARE = 0.2
 NOTABLE_JITTER_SHARE = 0.2
+NOTABLE_EVICTED_SHARE = 0.2
+NOTABLE_TIMED_OUT_SHARE = 0.01
 FEW_RESPONSES = 200
 
 
@@ -37,6 +39,7 @@ def list_warnings(
         *list_trainer_warnings(config, layout.trainer),
         *_about_hardware(config, layout),
         *_about_the_run(config, summary),
+        *_about_agents(config, summary),
         *_about_model(config),
         *_about_gpu(config),
         *_about_lengths(config),
@@ -97,6 +100,22 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
             "Lower learning_rate, or raise batch_size."
         )
     return found
+
+
+def _about_agents(config: Config, summary: dict[str, Any]) -> Iterator[str]:
+    if config.turns == 1:
+        return
+    yield "Runs with turns are unmeasured: their times follow the model's rules, which no published run has checked."
+    if summary["timed_out_share"] >= NOTABLE_TIMED_OUT_SHARE:
+        yield (
+            f"{summary['timed_out_share']:.0%} of the rollouts time out, and are trained on as far as they got. "
+            "What that costs in reward is not modelled. Raise rollout_timeout_s to let them finish."
+        )
+    if summary["evicted_share"] >= NOTABLE_EVICTED_SHARE:
+        yield (
+            f"In {summary['evicted_share']:.0%} of the waits, the rollout loses its KV cache and is prefilled again. "
+            "Lower max_concurrent or sandboxes, or give the samplers more memory."
+        )
 
 
 def _about_the_profile(borrowed_terms: list[str]) -> list[str]:
@@ -184,7 +203,7 @@ def _about_model(config: Config) -> Iterator[str]:
     if config.custom_model and config.model != "custom":
         yield f"custom_model is not used, since model is {config.model}. Set model=custom to use it."
     model = config.model_shape
-    longest_tokens = round(config.prompt_tokens + config.horizon + (config.turns - 1) * config.tool_tokens)
+    longest_tokens = config.input_tokens + config.horizon
     if 0 < model.max_context_tokens < longest_tokens:
         yield (
             f"Sequences reach {longest_tokens:,} tokens, but {model.label} is made for a context of "

@@ -14,7 +14,7 @@ ADOPTABLE = ("off_policy", "mean_response_tokens")
 NEAR = 2.0  # A size within this factor of the run's leaves the same things as the bottleneck.
 SIZES: tuple[Callable[[Config], float], ...] = (
     lambda config: config.batch_size * config.group_size * config.oversampling,
-    lambda config: config.prompt_tokens + config.mean_response_tokens,
+    lambda config: config.input_tokens + config.mean_response_tokens,
     lambda config: config.turns,
 )
 

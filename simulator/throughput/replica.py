@@ -66,8 +66,8 @@ def kv_bytes_per_token(config: Config, tp: int) -> float:
     """On each GPU that holds a part of the token, with its share of the sequence's recurrent state."""
     model, shards = config.model_shape, tp // attention_ranks(config, tp)
     # The floor keeps one long rollout among short ones from being charged for thousands of states.
-    least_tokens = (config.prompt_tokens + config.horizon) / SAMPLER.useful_sequences
-    tokens_per_state = max(config.prompt_tokens + config.mean_response_tokens / 2, least_tokens)
+    least_tokens = (config.input_tokens + config.horizon) / SAMPLER.useful_sequences
+    tokens_per_state = max(config.input_tokens + config.mean_response_tokens / 2, least_tokens)
     cache_bytes = model.kv_values_per_token(shards) * kv_value_bytes(config)
     return cache_bytes + model.state_bytes_per_sequence(shards) / tokens_per_state
 
@@ -108,7 +108,7 @@ def _splits_heads(config: Config, tp: int) -> bool:
 
 def _has_room(config: Config, tp: int) -> bool:
     rank_tokens = kv_capacity_tokens(config, tp) / attention_ranks(config, tp)
-    return rank_tokens >= config.prompt_tokens + config.horizon
+    return rank_tokens >= config.input_tokens + config.horizon
 
 
 def _replica_sizes(most: int) -> list[int]:
@@ -122,7 +122,7 @@ def _runnable_sizes(config: Config, most: int) -> list[int]:
 
 def _fewest_useful(config: Config, sampler_gpus: int) -> int:
     """The smallest replica with a useful cache. Failing that, the smallest with half the best cache."""
-    useful_tokens = SAMPLER.useful_sequences * (config.prompt_tokens + config.mean_response_tokens)
+    useful_tokens = SAMPLER.useful_sequences * (config.input_tokens + config.mean_response_tokens)
     sizes = [tp for tp in _replica_sizes(sampler_gpus) if _splits_heads(config, tp) and _has_room(config, tp)]
     if not sizes:
         return sampler_gpus
@@ -136,7 +136,7 @@ def _fewest_useful(config: Config, sampler_gpus: int) -> int:
 
 def _out_of_memory(config: Config, tp: int, sampler_gpus: int) -> InputError:
     gpu, format_ = config.gpu_figures, config.sampler_precision
-    sequence_tokens = config.prompt_tokens + config.horizon
+    sequence_tokens = config.input_tokens + config.horizon
     needed_bytes = weight_bytes_per_gpu(config, tp) + sequence_tokens * kv_bytes_per_token(config, tp)
     cause = (
         f"The model doesn't fit: on a replica of {tp} x {gpu.label}, {config.model_shape.label} in "
@@ -146,7 +146,7 @@ def _out_of_memory(config: Config, tp: int, sampler_gpus: int) -> InputError:
     )
     needed_tp = next((size for size in _replica_sizes(MAX_GPUS // 4) if _has_room(config, size)), None)
     if needed_tp is None:
-        way_out = "More GPUs would not help: raise kv_memory_fraction, or lower horizon or prompt_tokens."
+        way_out = "More GPUs would not help: raise kv_memory_fraction, or lower horizon, prompt_tokens or tool_tokens."
         return InputError(f"{cause} {way_out}", knob="kv_memory_fraction")
 
     fix = {"sampler_tp": needed_tp} if config.sampler_tp else {}

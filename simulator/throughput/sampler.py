@@ -87,7 +87,7 @@ class Sampler(Roofline):
         config, constants = self.config, self.constants
         # The iteration waits for the data-parallel rank with the most sequences, which matters in a batch's tail.
         busiest = np.ceil(sequences / self.attention_ranks)
-        context_tokens = config.prompt_tokens + config.mean_response_tokens / 2
+        context_tokens = config.mean_context_tokens
         uneven_s = (busiest * self.attention_ranks - sequences) * context_tokens * self.decode_s_per_pair()
 
         state_s = self.model.state_traffic_bytes_per_token(self.tp) / self.bytes_per_s

@@ -18,7 +18,7 @@ from .engine.inputs import Costs, Workload
 from .layout import Layout, plan_layout
 from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, Recording, draw_timeline, record
 from .usage import Usage, blend_usage, increase, read_usage
-from .window import BUDGET_TURNS, Window, cached_rollouts, extend, lag_steps, plan_window, stage_weights
+from .window import BUDGET_TURNS, Window, extend, lag_steps, plan_window, stage_weights
 from .workload import draw_workload, merge_waits
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
@@ -229,7 +229,7 @@ def _after_ramp(steps: int, lag: float, interval: int) -> slice:
 
 def _trace_stride(config: Config, rules: engine.Rules) -> int:
     """Odd, so that the traced rollouts are not all the same member of their groups."""
-    cached = min(rules.replicas * cached_rollouts(config, rules.kv_capacity_tokens), rules.sandboxes)
+    cached = min(rules.replicas * rules.kv_capacity_tokens / config.mean_context_tokens, rules.sandboxes)
     return int(min(most_decoding(rules), cached) / TRACED_LANES) | 1
 
 

@@ -96,15 +96,10 @@ def _step_rollouts(config: Config) -> float:
 def _open_rollouts(config: Config, layout: Layout) -> float:
     if config.staleness_rule == "admit":
         return (config.off_policy + 1) * _step_rollouts(config)
-    cached = cached_rollouts(config, layout.kv_capacity_tokens)
+    cached = layout.kv_capacity_tokens / config.mean_context_tokens
     if config.turns == 1:
         return layout.replicas * min(config.max_concurrent, cached)
     return min(layout.replicas * config.max_concurrent, config.sandboxes or math.inf)
-
-
-def cached_rollouts(config: Config, capacity_tokens: int) -> float:
-    """About how many fit, if they are half done."""
-    return 2 * capacity_tokens / (config.prompt_tokens + config.input_tokens + config.mean_response_tokens)
 
 
 def _share(window: Window, groups: float) -> Window:

@@ -162,8 +162,10 @@ def sampler_levels(
     yield "fixed_work", float(bf16.decode_s[batch] / uncorrected.decode_s[batch])
     yield "correction", float(bf16.decode_s[batch] / costs.decode_s[batch])
 
-    lengths, prompt = _lengths(config, timing), config.prompt_tokens
-    context_tokens = prompt + (lengths**2 / 2).mean() / lengths.mean()  # That of the mean token.
+    lengths, prompt = _lengths(config, timing), config.input_tokens
+    context_tokens = (config.prompt_tokens + prompt) / 2 + (
+        lengths**2 / 2
+    ).mean() / lengths.mean()  # That of the mean token.
 
     def iteration_s(each: Costs) -> float:
         prefill_s = prompt * (each.prefill_s_per_token + each.prefill_s_per_pair * prompt / 2)
@@ -187,7 +189,7 @@ def trainer_levels(config: Config, timing: Timing, bf16: Costs, costs: Costs) ->
         yield "backward", 1 / (1 - saved * forward_share(trainer.job, trainer.shardings).item())
     yield "fixed_work", bf16.train_s_per_token / costs.train_s_per_token
 
-    tokens = config.prompt_tokens + _lengths(config, timing)
+    tokens = config.input_tokens + _lengths(config, timing)
 
     def step_s(each: Costs) -> float:
         rollout_s = (tokens * (each.train_s_per_token + each.train_s_per_pair * tokens / 2)).mean()

@@ -64,3 +64,8 @@ class AgentKnobs(WorkloadKnobs):
     def input_tokens(self) -> int:
         """All of a whole rollout that the policy doesn't generate: its prompt and its tools' output."""
         return self.prompt_tokens + (self.turns - 1) * self.tool_tokens
+
+    @property
+    def mean_context_tokens(self) -> float:
+        """That of a rollout of mean length, halfway through."""
+        return (self.prompt_tokens + self.input_tokens + self.mean_response_tokens) / 2
