@@ -1,5 +1,6 @@
 """Loading a model from the Hugging Face Hub or a folder, and refusing early what cannot work."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
+    PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
@@ -21,8 +26,9 @@ from transformers.utils.hub import cached_file
 
 from .anatomy import dissect
 from .errors import CalibrationError
-from .placement import Place
-from .quantized import sign_in_config, sign_in_weights
+from .fp8_release import Fp8Release, fp8_release, write_bf16_copy
+from .placement import Place, weight_bytes
+from .quantized import sign_in_weights, stated_quantization
 
 MODEL_FILE = re.compile(r"\.(safetensors|bin)$|^(tokenizer|chat_template)")
 # Buffers that older versions of transformers saved, and that a model computes for itself.
@@ -41,8 +47,20 @@ def find_revision(name: str) -> str | None:
 
 def load_skeleton(name: str, revision: str | None = None) -> PreTrainedModel:
     """The model on the meta device, from its configuration alone."""
+    config = _load_config(name, revision)
+    builder, release = _builder(name, config), find_fp8_release(name, revision)
+    with _reading("configuration", name), torch.device("meta"):
+        skeleton: PreTrainedModel = builder.from_config(config, trust_remote_code=False)
+    dissect(skeleton)
+    if not release:
+        _check_weights(name, _folder(name, revision), skeleton)
+    return skeleton
+
+
+def find_fp8_release(name: str, revision: str | None) -> Fp8Release | None:
+    """None for a model that states no quantization. Any kind but FP8 is refused."""
+    settings = stated_quantization(_load_config(name, revision).to_dict())
     with _reading("configuration", name):
-        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
         modelopt = cached_file(
             name,
             "hf_quant_config.json",
@@ -50,19 +68,38 @@ def load_skeleton(name: str, revision: str | None = None) -> PreTrainedModel:
             _raise_exceptions_for_missing_entries=False,
             _raise_exceptions_for_connection_errors=False,
         )
-    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or is_encoder:
+        if modelopt:
+            settings = json.loads(Path(modelopt).read_bytes())
+        release = fp8_release(settings) if isinstance(settings, dict) else None
+    if (settings or modelopt) and not release:
         raise CalibrationError(
-            f"{name} is a {config.model_type} model, not a causal language model. Choose a decoder-only one."
+            f"{name} is quantized already, and not to plain FP8. Choose its BF16 or FP8 checkpoint."
         )
-    _refuse_quantized(
-        name, "it has ModelOpt's hf_quant_config.json" if modelopt else sign_in_config(config.to_dict())
+    return release
+
+
+def scratch_bytes(name: str, revision: str | None, skeleton: PreTrainedModel) -> int:
+    """The disk that loading takes, apart from offloaded layers."""
+    return weight_bytes(skeleton) if find_fp8_release(name, revision) else 0
+
+
+def _load_config(name: str, revision: str | None) -> PreTrainedConfig:
+    with _reading("configuration", name):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    return config
+
+
+def _builder(name: str, config: PreTrainedConfig) -> Any:
+    """A model that also takes images is built whole. On text alone, only its language model runs."""
+    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if not (config.is_encoder_decoder or is_encoder):
+        if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+            return AutoModelForCausalLM
+        if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return AutoModelForImageTextToText
+    raise CalibrationError(
+        f"{name} is a {config.model_type} model, not a causal language model. Choose a decoder-only one."
     )
-    with _reading("configuration", name), torch.device("meta"):
-        skeleton: PreTrainedModel = AutoModelForCausalLM.from_config(config, trust_remote_code=False)  # type: ignore[no-untyped-call]
-    dissect(skeleton)
-    _check_weights(name, revision, skeleton)
-    return skeleton
 
 
 def fingerprint(name: str, revision: str | None, skeleton: PreTrainedModel) -> object:
@@ -85,20 +122,24 @@ def load_tokenizer(name: str, revision: str | None = None) -> PreTrainedTokenize
 
 
 def load_model(
-    name: str, places: dict[str, Place], offload_folder: Path, revision: str | None = None
+    name: str, places: dict[str, Place], scratch: Path, revision: str | None = None
 ) -> PreTrainedModel:
+    builder, copy = _builder(name, _load_config(name, revision)), None
+    if release := find_fp8_release(name, revision):
+        copy = scratch / "bf16"
+        _expand(name, revision, release, copy)
     with _reading("weights", name), _no_progress_bars():
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            name,
+        loaded: Any = builder.from_pretrained(
+            copy or name,
             revision=revision,
             dtype=torch.bfloat16,
             trust_remote_code=False,
             output_loading_info=True,
             device_map=places,
-            offload_folder=offload_folder,
+            offload_folder=scratch,
         )
     model: PreTrainedModel = loaded[0]
-    _check_weights(name, revision, model)  # A Hub model's may have only just arrived.
+    _check_weights(name, copy or _folder(name, revision), model)  # A Hub model's may have only just arrived.
     if missing := sorted(loaded[1]["missing_keys"]):
         raise CalibrationError(
             f"The checkpoint of {name} lacks {len(missing)} of the model's tensors, such as {missing[0]}, "
@@ -111,6 +152,14 @@ def load_model(
             "merged, or upgrade transformers."
         )
     return model.requires_grad_(False)
+
+
+def _expand(name: str, revision: str | None, release: Fp8Release, target: Path) -> None:
+    with _reading("weights", name):
+        if not Path(name).is_dir():
+            snapshot_download(name, revision=revision, allow_patterns=["*.safetensors", "*.json"])
+        write_bf16_copy(_folder(name, revision), release, target)
+    _check_weights(name, target, load_skeleton(name, revision))
 
 
 def _within_layers(names: Iterable[str], model: PreTrainedModel) -> list[str]:
@@ -126,13 +175,9 @@ def _folder(name: str, revision: str | None) -> Path:
     return Path(str(cached_file(name, "config.json", revision=revision))).parent
 
 
-def _check_weights(name: str, revision: str | None, model: PreTrainedModel) -> None:
+def _check_weights(name: str, folder: Path, model: PreTrainedModel) -> None:
     with _reading("weights", name):
-        sign = sign_in_weights(_folder(name, revision), model)
-    _refuse_quantized(name, sign)
-
-
-def _refuse_quantized(name: str, sign: str | None) -> None:
+        sign = sign_in_weights(folder, model)
     if sign:
         raise CalibrationError(f"{name} is quantized already: {sign}. Choose its BF16 checkpoint.")
 
@@ -148,7 +193,7 @@ def _reading(part: str, name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_out_of_memory(error):
+        if is_out_of_memory(error) or isinstance(error, CalibrationError):
             raise
         if "trust_remote_code" in str(error):
             raise CalibrationError(

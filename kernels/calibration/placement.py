@@ -1,6 +1,7 @@
 """Where a model's layers live: on GPUs, in main memory or on disk. accelerate moves them as they are needed."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -44,12 +45,15 @@ def available_bytes(max_memory_gb: float | None = None) -> dict[Place, int]:
 
 
 def plan_places(
-    name: str, skeleton: PreTrainedModel, batches: Sequence[Batch], available: dict[Place, int], folder: Path
+    name: str, skeleton: PreTrainedModel, batches: Sequence[Batch], available: dict[Place, int], folder: Path, copy_bytes: int = 0
 ) -> dict[str, Place]:
-    """accelerate's device map. Layers fill the devices in order, and all else stays on the first."""
+    """accelerate's device map. Layers fill the devices in order, and all else stays on the first.
+
+    `copy_bytes` of the disk go to the BF16 copy of an FP8 checkpoint.
+    """
     anatomy, main = dissect(skeleton), next(iter(available))
-    sizes = [_bytes(layer.module) for layer in anatomy.layers]
-    working, outside = working_bytes(skeleton, batches), _bytes(skeleton) - sum(sizes)
+    sizes = [weight_bytes(layer.module) for layer in anatomy.layers]
+    working, outside = working_bytes(skeleton, batches), weight_bytes(skeleton) - sum(sizes)
     if outside + working > available[main]:
         raise CalibrationError(
             f"{name} is too large: even with every layer offloaded, it needs about "
@@ -59,14 +63,20 @@ def plan_places(
         )
     room = {place: size - working * (place != "cpu" or main == "cpu") for place, size in available.items()}
     room[main] -= outside
-    room["disk"] = free_disk = shutil.disk_usage(folder).free
+    free_disk = shutil.disk_usage(folder).free
+    if copy_bytes > free_disk:
+        raise CalibrationError(
+            f"{name} is read through a BF16 copy of {copy_bytes / 1e9:,.0f} GB, and {free_disk / 1e9:,.0f} GB is "
+            f"free in {folder}. Set HALFBYTE_CACHE to a larger disk, or choose its BF16 checkpoint."
+        )
+    room["disk"] = free_disk - copy_bytes
 
     places = dict.fromkeys(_beside(skeleton, anatomy.path), main)
     for index, size in enumerate(sizes):
         place = next((place for place in room if room[place] >= size), None)
         if place is None:
             raise CalibrationError(
-                f"{name} is too large: its {_bytes(skeleton) / 1e9:,.0f} GB of weights fit neither in memory "
+                f"{name} is too large: its {weight_bytes(skeleton) / 1e9:,.0f} GB of weights fit neither in memory "
                 f"nor, with the rest offloaded, in the {free_disk / 1e9:,.0f} GB that is free in {folder}. "
                 "Set HALFBYTE_CACHE to a larger disk, or choose a smaller model of the same family."
             )
@@ -75,12 +85,22 @@ def plan_places(
     return places if len(set(places.values())) > 1 else {"": main}
 
 
+def bytes_by_place(skeleton: PreTrainedModel, places: dict[str, Place]) -> Counter[Place]:
+    """The weights that each device holds, the first one first."""
+    anatomy, main = dissect(skeleton), next(iter(places.values()))
+    sizes = Counter({main: weight_bytes(skeleton)})
+    for index, layer in enumerate(anatomy.layers):
+        sizes[main] -= (size := weight_bytes(layer.module))
+        sizes[places.get(f"{anatomy.path}.{index}", main)] += size
+    return sizes
+
+
 def working_bytes(model: PreTrainedModel, batches: Sequence[Batch]) -> int:
     vocabulary, hidden = embedding_shape(model)
     values = WORKING_HIDDEN_STATES * max(batch.positions for batch in batches) * hidden
     values += WORKING_LOGITS * max(sum(batch.tokens) for batch in batches) * vocabulary
     values += vocabulary * hidden  # The head in FP16.
-    largest = max(_bytes(layer.module) for layer in dissect(model).layers)
+    largest = max(weight_bytes(layer.module) for layer in dissect(model).layers)
     return WORKING_BYTES + WORKING_LAYERS * largest + BF16_BYTES * values
 
 
@@ -131,5 +151,5 @@ def _beside(model: nn.Module, path: str) -> Iterator[str]:
         model, prefix = model.get_submodule(step), f"{prefix}{step}."
 
 
-def _bytes(module: nn.Module) -> int:
+def weight_bytes(module: nn.Module) -> int:
     return BF16_BYTES * sum(parameter.numel() for parameter in module.parameters())

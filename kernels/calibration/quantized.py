@@ -20,19 +20,20 @@ SCALE = re.compile(r"weight_scale|scale_weight|scale_inv|scales?$|zero_point|qze
 TOWER = re.compile(r"vision|visual|audio")  # These have learned scales, and aren't measured.
 
 
-def sign_in_config(config: dict[str, Any]) -> str | None:
+def stated_quantization(config: dict[str, Any]) -> Any:
+    """The settings that a configuration, or one nested in it, gives for its quantization."""
     for key, value in config.items():
         if key in CONFIG_KEYS and value:
-            return f"its configuration has a {key}"
-        if isinstance(value, dict) and (sign := sign_in_config(value)):
-            return sign
+            return value
+        if isinstance(value, dict) and (settings := stated_quantization(value)):
+            return settings
     return None
 
 
 def sign_in_weights(folder: Path, model: nn.Module) -> str | None:
     """From the headers of the weight files that are in `folder`. `model` may be on the meta device."""
     own = {name.rpartition(".")[2] for name in model.state_dict()}
-    for name, dtype in (tensor for file in _weight_files(folder) for tensor in _stored_types(file)):
+    for name, dtype in (tensor for file in weight_files(folder) for tensor in _stored_types(file)):
         if dtype not in UNQUANTIZED_TYPES and WEIGHT.search(name):
             return f"{name} is stored as {dtype}"
         last = name.rpartition(".")[2]
@@ -41,7 +42,7 @@ def sign_in_weights(folder: Path, model: nn.Module) -> str | None:
     return None
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     for name in WEIGHT_FILES:
         if (folder / name).is_file():
             return [folder / name]
