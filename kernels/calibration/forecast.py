@@ -28,11 +28,17 @@ PASSES_PER_GRADIENT = 4
 
 def describe_needs(skeleton: PreTrainedModel, stages: Stages, places: dict[str, Place]) -> str:
     sizes, main = bytes_by_place(skeleton, places), next(iter(places.values()))
-    offloaded_s = sum(size / FETCH_BYTES_PER_S[place] for place, size in sizes.items() if isinstance(place, str) and place != main)
+    offloaded_s = sum(
+        size / FETCH_BYTES_PER_S[place]
+        for place, size in sizes.items()
+        if isinstance(place, str) and place != main
+    )
     minutes = first_round_s(skeleton, stages, torch.device(main), offloaded_s) / 60
     sizes[main] += working_bytes(skeleton, stages.largest_batches)
     where: dict[Place, str] = {"cpu": "of main memory", "disk": "on disk"}
-    memory = ", ".join(f"{size / 1e9:,.1f} GB {where.get(place, f'on GPU {place}')}" for place, size in sizes.items())
+    memory = ", ".join(
+        f"{size / 1e9:,.1f} GB {where.get(place, f'on GPU {place}')}" for place, size in sizes.items()
+    )
     what = "the first round" if stages.request.precision else "measuring"
     return f"Expect up to {memory}, and roughly {max(1, round(minutes)):,} min for {what}"
 
@@ -53,7 +59,9 @@ def first_round_s(skeleton: PreTrainedModel, stages: Stages, device: torch.devic
     def forward_s(tokens: int, *, rounds: bool) -> float:
         """A matrix that would get less than one row is run that much less often."""
         return sum(
-            count * min(1, tokens * share) * _multiply_s(device, outputs, inputs, max(1, round(tokens * share)), rounds and is_expert)
+            count
+            * min(1, tokens * share)
+            * _multiply_s(device, outputs, inputs, max(1, round(tokens * share)), rounds and is_expert)
             for (outputs, inputs, is_expert, share), count in matrices.items()
         )
 
@@ -78,7 +86,9 @@ def first_round_s(skeleton: PreTrainedModel, stages: Stages, device: torch.devic
     roundings = len({run.precision.effect_on_weights for run in passes} - {None})
 
     def scoring_s(batch: Batch) -> float:
-        walks_s = rounded * forward_s(batch.positions, rounds=True) + plain * forward_s(batch.positions, rounds=False)
+        walks_s = rounded * forward_s(batch.positions, rounds=True) + plain * forward_s(
+            batch.positions, rounds=False
+        )
         logits_s = len(passes) * _multiply_s(device, vocabulary, hidden, sum(batch.tokens), False)
         return walks_s + logits_s + roundings * rounding_s + fetch_s
 
@@ -93,7 +103,11 @@ def _multiply_s(device: torch.device, outputs: int, inputs: int, rows: int, roun
     trial_outputs, trial_rows = (min(size, max(1, MAX_TRIAL_VALUES // inputs)) for size in (outputs, rows))
     x, weight = (_operand(device, size, inputs) for size in (trial_rows, trial_outputs))
     multiply_s = _time_s(device, lambda: x @ weight.T) * outputs / trial_outputs
-    return (multiply_s + (_time_s(device, lambda: round_activations(x, TRIAL_RECIPE)) if rounds else 0)) * rows / trial_rows
+    return (
+        (multiply_s + (_time_s(device, lambda: round_activations(x, TRIAL_RECIPE)) if rounds else 0))
+        * rows
+        / trial_rows
+    )
 
 
 @cache

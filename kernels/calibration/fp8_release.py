@@ -57,7 +57,9 @@ def write_bf16_copy(source: Path, release: Fp8Release, target: Path) -> None:
     for number, shard in enumerate(_shards(_expanded(source, release))):
         save_file(shard, target / f"model-{number}.safetensors", {"format": "pt"})
         weight_map |= dict.fromkeys(shard, f"model-{number}.safetensors")
-    (target / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": weight_map}))
+    (target / "model.safetensors.index.json").write_text(
+        json.dumps({"metadata": {}, "weight_map": weight_map})
+    )
     config = json.loads((source / "config.json").read_bytes(), object_hook=_unquantized)
     (target / "config.json").write_text(json.dumps(config))
     if (generation := source / "generation_config.json").is_file():
@@ -66,7 +68,9 @@ def write_bf16_copy(source: Path, release: Fp8Release, target: Path) -> None:
 
 def expand(name: str, codes: Tensor, scale: Tensor, release: Fp8Release) -> Tensor:
     """One matrix, or a stack of experts."""
-    scale = torch.exp2(scale.float() - 127) if scale.dtype == torch.uint8 else scale.float()  # Bytes are E8M0.
+    scale = (
+        torch.exp2(scale.float() - 127) if scale.dtype == torch.uint8 else scale.float()
+    )  # Bytes are E8M0.
     if scale.ndim == 4 and codes.ndim == 2:  # ModelOpt's blocks: (rows, 1, columns, 1).
         scale = scale.squeeze(1, 3)
     if scale.ndim <= 1:  # For the whole, or for each row of a matrix or each matrix of a stack.

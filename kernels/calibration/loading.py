@@ -85,7 +85,9 @@ def scratch_bytes(name: str, revision: str | None, skeleton: PreTrainedModel) ->
 
 def _load_config(name: str, revision: str | None) -> PreTrainedConfig:
     with _reading("configuration", name):
-        config: PreTrainedConfig = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+        config: PreTrainedConfig = AutoConfig.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     return config
 
 

@@ -45,7 +45,12 @@ def available_bytes(max_memory_gb: float | None = None) -> dict[Place, int]:
 
 
 def plan_places(
-    name: str, skeleton: PreTrainedModel, batches: Sequence[Batch], available: dict[Place, int], folder: Path, copy_bytes: int = 0
+    name: str,
+    skeleton: PreTrainedModel,
+    batches: Sequence[Batch],
+    available: dict[Place, int],
+    folder: Path,
+    copy_bytes: int = 0,
 ) -> dict[str, Place]:
     """accelerate's device map. Layers fill the devices in order, and all else stays on the first.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..catalogue.formats import BF16_BYTES
 from ..catalogue.gpus import GIB
-from ..catalogue.models import Matrices
+from ..catalogue.shape import Matrices, at_context
 from ..config import MAX_GPUS, Config
 from ..config.coverage import quantized_share
 from ..errors import InputError, refuse
@@ -65,9 +65,10 @@ def kv_value_bytes(config: Config) -> int:
 def kv_bytes_per_token(config: Config, tp: int) -> float:
     """On each GPU that holds a part of the token, with its share of the sequence's recurrent state."""
     model, shards = config.model_shape, tp // attention_ranks(config, tp)
-    # The floor keeps one long rollout among short ones from being charged for thousands of states.
+    # The floor keeps one long rollout among short ones from being charged for thousands of states or windows.
     least_tokens = (config.input_tokens + config.horizon) / SAMPLER.useful_sequences
     tokens_per_state = max(config.input_tokens + config.mean_response_tokens / 2, least_tokens)
+    model = at_context(model, max(model.typical_context_tokens, least_tokens))
     cache_bytes = model.kv_values_per_token(shards) * kv_value_bytes(config)
     return cache_bytes + model.state_bytes_per_sequence(shards) / tokens_per_state
 

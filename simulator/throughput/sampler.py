@@ -76,7 +76,7 @@ class Sampler(Roofline):
         self.tp, self.constants = tp, constants
         self.attention_ranks, self.expert_ranks = attention_ranks(config, tp), expert_ranks(config, tp)
         # Hybrids may count a mixer or an MLP alone as a layer, which is half of one here.
-        self.layers = (self.model.mixer_layers + self.model.mlp_layers) / 2
+        self.layers = self.model.blocks / 2
         self.residual_share = RESIDUAL_SHARES[config.active_correction]
         self.imbalance = 1 + constants.expert_imbalance * math.log2(self.expert_ranks)
         overheads = {"vllm": constants.vllm_overhead, "sglang": constants.sglang_overhead}

@@ -12,7 +12,7 @@ import numpy as np
 from ...catalogue.formats import BF16_BYTES, FORMATS
 from ...config import Config
 from ...config.coverage import quantized_parameters, quantized_share
-from ..roofline import Roofline, quantizer_passes, search_passes
+from ..roofline import SCAN_SHARE, Roofline, quantizer_passes, search_passes
 from .constants import TRAINER, TrainerConstants
 from .job import Column, Job, Shardings
 from .memory import FP32_BYTES, Memory, micro_batch_capacity
@@ -138,10 +138,11 @@ class Trainer:
         job, shardings, constants, model = self.job, self.shardings, self.constants, self.job.model
         flops = 2 * (model.active_parameters - model.embedding_parameters)
         matmul_s = flops / self.flops_per_s
+        scan_s = model.recurrence_flops_per_token / self.flops_per_s
         input_bytes = constants.traffic_bytes + constants.unfused_bytes * (shardings.is_fsdp | job.is_rl)
         traffic_bytes = input_bytes * job.matmul_inputs + constants.dispatch_bytes * job.routed_values
         traffic_bytes += job.is_rl * constants.logit_bytes * model.vocabulary
-        launch_s = model.layers * constants.layer_host_s + model.moe_layers * constants.expert_host_s
+        launch_s = model.blocks / 2 * constants.layer_host_s + model.moe_layers * constants.expert_host_s
         host_s = job.is_rl * shardings.stage_share * launch_s
         traffic_s = traffic_bytes / self.bytes_per_s
         weights_s = shardings.parameters * BF16_BYTES / self.bytes_per_s
@@ -152,11 +153,12 @@ class Trainer:
         def joined(gpu_s: Column, host_s: Column, link_s: Column) -> Column:
             return np.sqrt(gpu_s**2 + host_s**2 + link_s**2) + blocking_s
 
-        forward_s = self.tokens * (matmul_s + traffic_s + self.format.forward_s_per_token)
+        forward_s = self.tokens * (matmul_s + scan_s + traffic_s + self.format.forward_s_per_token)
         # The inputs' gradients, and those of the weights that are trained, which add up in FP32.
         trained = job.trained_share
         backward_s = self.tokens * (
             (1 + trained) * matmul_s
+            + ATTENTION_BACKWARD * scan_s
             + (2 + shardings.is_selective / 2) * traffic_s
             + self.format.backward_s_per_token
         )
@@ -178,7 +180,7 @@ class Trainer:
         head_bytes = 2 * (model.heads + model.kv_heads) * model.head_dim * BF16_BYTES
         context_s = head_bytes * self._all_to_all_s_per_byte(cp, tp)
         stage_s = (pp - 1) * hidden_bytes / self._link_bytes_per_s(self.shardings.gpus)
-        return model.layers * (tensor_s + context_s) + stage_s
+        return model.blocks / 2 * tensor_s + model.mixer_layers * context_s + stage_s
 
     def _dispatch_s_per_token(self) -> Column:
         """To the experts and back. A token crosses the network once for each domain that it visits."""
@@ -191,7 +193,7 @@ class Trainer:
         return (
             2
             * job.model.moe_layers
-            * job.model.hidden
+            * job.model.routed_hidden
             * BF16_BYTES
             * copies_s
             / (1e9 * self.constants.link_share)

@@ -66,7 +66,9 @@ class Job(NamedTuple):
     def routed_values(self) -> float:
         """What one token sends to its experts, over all layers."""
         return (
-            self.model.moe_layers * self.model.experts.top_k * self.model.hidden if self.model.experts else 0
+            self.model.moe_layers * self.model.experts.top_k * self.model.routed_hidden
+            if self.model.experts
+            else 0
         )
 
     @property

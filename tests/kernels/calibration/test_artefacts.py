@@ -85,8 +85,8 @@ def folder(dense, tmp_path):
 @pytest.mark.parametrize(
     ("file", "keys"),
     [
-        ("hf_quant_config.json", {"quantization": {"quant_algo": "FP8"}}),
-        ("config.json", {"text_config": {"quantization_config": {"quant_method": "fp8"}}}),
+        ("hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}}),
+        ("config.json", {"text_config": {"quantization_config": {"quant_method": "awq"}}}),
         ("config.json", {"quantization": {"bits": 4}}),
     ],
 )

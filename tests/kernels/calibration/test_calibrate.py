@@ -184,7 +184,7 @@ def configure(folder, **changes):
         (lambda folder: (folder / "config.json").unlink(), "Could not load the configuration"),
         (lambda folder: BertConfig().save_pretrained(folder), "not a causal language model"),
         (lambda folder: T5Config().save_pretrained(folder), "not a causal language model"),
-        (lambda folder: configure(folder, quantization_config={"quant_method": "fp8"}), "quantized already"),
+        (lambda folder: configure(folder, quantization_config={"quant_method": "awq"}), "quantized already"),
         (
             lambda folder: configure(folder, model_type="own", auto_map={"AutoConfig": "a.B"}),
             "no remote code",
