@@ -12,7 +12,7 @@ import numpy as np
 from ...catalogue.formats import BF16_BYTES, FORMATS
 from ...config import Config
 from ...config.coverage import quantized_parameters, quantized_share
-from ..roofline import SCAN_SHARE, Roofline, quantizer_passes, search_passes
+from ..roofline import Roofline, quantizer_passes, search_passes
 from .constants import TRAINER, TrainerConstants
 from .job import Column, Job, Shardings
 from .memory import FP32_BYTES, Memory, micro_batch_capacity

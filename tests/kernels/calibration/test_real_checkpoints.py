@@ -22,7 +22,7 @@ def compressed(**weights):
     return {"quant_method": "compressed-tensors", "config_groups": {"group_0": {"weights": weights}}}
 
 
-def store_in_fp8(folder, settings, ending, block, as_stored=lambda scale: scale):
+def store_in_fp8(folder, settings, ending, block, as_stored=lambda scale: scale, tight=False):
     """Rewrites the layers' matrices, with their scales in another shard. Returns the values that they stand for."""
     folder, scales = Path(folder), {}
     tensors = load_file(folder / "model.safetensors")
@@ -32,6 +32,8 @@ def store_in_fp8(folder, settings, ending, block, as_stored=lambda scale: scale)
             continue
         grid = [math.ceil(size / side) for size, side in zip(weight.shape[-2:], block, strict=True)]
         scale = 2.0 ** torch.randint(-9, -5, (*weight.shape[:-2], *grid))
+        if tight:  # As a real quantizer scales a matrix that is one block.
+            scale = weight.abs().amax((-2, -1), keepdim=True) / 448
         rows, columns = (
             torch.arange(size) // side for size, side in zip(weight.shape[-2:], block, strict=True)
         )
@@ -115,18 +117,7 @@ def test_what_would_be_read_wrongly_is_refused(layout, message, tmp_path):
 def test_an_fp8_checkpoint_is_measured_off_its_grid(tmp_path):
     folder, told = save(tiny_model("qwen3_moe"), tmp_path), []
     original = calibrate(folder, "fp8", 128, only="fp8.weights_kl")["terms"]
-    store_in_fp8(folder, blocks(128, 128), "_scale_inv", (128, 128), lambda scale: scale)
-    tensors, scales = (load_file(tmp_path / f"{shard}.safetensors") for shard in "ab")
-    for name in filter(
-        lambda name: f"{name}_scale_inv" in scales, tensors
-    ):  # As a real quantizer scales them.
-        stretch = 448 / tensors[name].float().abs().max()
-        tensors[name] = (tensors[name].float() * stretch).to(torch.float8_e4m3fn)
-        scales[f"{name}_scale_inv"] /= stretch
-    for shard, content in zip("ab", (tensors, scales), strict=True):
-        save_file(
-            {name: tensor.clone() for name, tensor in content.items()}, tmp_path / f"{shard}.safetensors"
-        )
+    store_in_fp8(folder, blocks(128, 128), "_scale_inv", (128, 128), tight=True)
     measured = calibrate(folder, "fp8", 128, only="fp8.weights_kl", warn=told.append)["terms"]
     assert "on the grid of" in told[0]
     assert 0.4 < measured["fp8.weights_kl"] / original["fp8.weights_kl"] < 2.5

@@ -49,7 +49,7 @@ def test_a_presets_own_file_gives_its_published_size_and_its_result(file, preset
         ("glm4_moe_lite", {}),
         ("glm_moe_dsa", {}),
         ("qwen3_5_text", {}),
-        ("kimi_linear", {"layer_types": ["linear_attention", "full_attention"] * 2}),
+        ("kimi_linear", {"pad_token_id": 0, "layer_types": ["linear_attention", "full_attention"] * 2}),
         ("deepseek_v4", {"compress_ratios": [0, 4, 128, 4]}),
         ("mimo_v2_flash", {}),
         ("gemma4_text", {"hidden_size_per_layer_input": 0}),
