@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -157,4 +158,11 @@ def _reporting(as_lines: bool) -> Iterator[Report]:
         yield lambda done, total, label: stderr.print(f"[{done}/{total}] {label}")
     else:
         with progress_bar("Starting", None) as update:
-            yield lambda done, total, label: update(completed=done, total=total, description=label)
+            calls = count()
+
+            def show(done: int, total: int, label: str) -> None:
+                if next(calls) == 0:  # The estimate of memory and time stays on the screen.
+                    stderr.print(label)
+                update(completed=done, total=total, description=label)
+
+            yield show

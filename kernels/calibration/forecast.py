@@ -26,7 +26,9 @@ FETCH_BYTES_PER_S = {"cpu": 10e9, "disk": 1e9}  # Assumed.
 PASSES_PER_GRADIENT = 4
 
 
-def describe_needs(skeleton: PreTrainedModel, stages: Stages, places: dict[str, Place]) -> str:
+def describe_needs(
+    skeleton: PreTrainedModel, stages: Stages, places: dict[str, Place], copy_bytes: int
+) -> str:
     sizes, main = bytes_by_place(skeleton, places), next(iter(places.values()))
     offloaded_s = sum(
         size / FETCH_BYTES_PER_S[place]
@@ -35,9 +37,10 @@ def describe_needs(skeleton: PreTrainedModel, stages: Stages, places: dict[str, 
     )
     minutes = first_round_s(skeleton, stages, torch.device(main), offloaded_s) / 60
     sizes[main] += working_bytes(skeleton, stages.largest_batches)
+    sizes["disk"] += copy_bytes
     where: dict[Place, str] = {"cpu": "of main memory", "disk": "on disk"}
     memory = ", ".join(
-        f"{size / 1e9:,.1f} GB {where.get(place, f'on GPU {place}')}" for place, size in sizes.items()
+        f"{size / 1e9:,.1f} GB {where.get(place, f'on GPU {place}')}" for place, size in (+sizes).items()
     )
     what = "the first round" if stages.request.precision else "measuring"
     return f"Expect up to {memory}, and roughly {max(1, round(minutes)):,} min for {what}"

@@ -12,6 +12,7 @@ from . import loading
 from .anatomy import dissect
 from .checkpoint import cache_folder, open_checkpoint
 from .errors import CalibrationError
+from .forecast import describe_needs
 from .gpu import check_and_measure_gpu, check_driver
 from .harness import Harness
 from .output import Output
@@ -60,6 +61,7 @@ def calibrate(
         max_memory_gb: The most to plan for on each GPU, or in main memory if there is none.
         out: Where to write the profile, whole or not at all. A file is replaced only if nothing in it is lost.
         progress: Called as each stage begins, and at the end, with the stages done, their total and a label.
+            The first label estimates the memory and the time.
         warn: Told of what was left out, cut short or moved.
 
     Raises:
@@ -119,11 +121,15 @@ def _calibrate(
     ]
     with open_checkpoint(identity) as checkpoint:
         stages = Stages(request, dissect(skeleton), prompts, context, checkpoint, progress)
-        batches = stages.largest_batches
-        places = plan_places(name, skeleton, batches, available_bytes(max_memory_gb), cache_folder())
+        available, copy_bytes = (
+            available_bytes(max_memory_gb),
+            loading.scratch_bytes(name, revision, skeleton),
+        )
+        places = plan_places(name, skeleton, stages.largest_batches, available, cache_folder(), copy_bytes)
         if output:
             ranked = [comparison.ranks for comparison in stages.plan]
             output.check({"version": VERSION, "source": source, "terms": stages.terms, "layers": ranked})
+        stages.report(describe_needs(skeleton, stages, places, copy_bytes))
         gpu = None
         if torch.cuda.is_available():
             stages.report(f"Checking the kernels and timing the GPU, {source['device']}")

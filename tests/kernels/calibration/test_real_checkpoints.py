@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,17 @@ def test_the_language_model_beside_a_vision_tower_calibrates(family, tmp_path):
     profile = calibrate(save(with_vision(family), tmp_path), "nvfp4", 64, only="nvfp4.weights_kl")
     assert (profile["source"]["layers"], profile["source"]["hidden"]) == (2, 64)
     assert profile["terms"]["nvfp4.weights_kl"] > 10 * profile["terms"]["floor.kl"] > 0
+
+
+def test_the_estimate_comes_before_any_weight_is_read(dense, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    labels = []
+    monkeypatch.setattr(loading, "load_model", stop)
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(dense, progress=lambda done, total, label: labels.append(label))
+    assert re.fullmatch(r"Expect up to 1\.\d GB .*, and roughly \d+ min for measuring", labels[0])
 
 
 def test_a_30b_moe_is_planned_onto_one_80_gb_gpu_and_layer_by_layer_onto_less(tmp_path):
