@@ -5,6 +5,7 @@ import pytest
 from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.data import TUNED_STABILITY
 from halfbyte.simulator.stability.constants import CONSTANTS
+from halfbyte.simulator.validation.parts import shipped_part_cases
 from halfbyte.simulator.validation.report import stored_evidence, validate
 from halfbyte.simulator.validation.scoring import Outcome, error_figures
 
@@ -33,7 +34,8 @@ def predicted(report):
 
 
 def test_every_case_is_simulated(report):
-    assert (len(report["cases"]), report["refused"], report["warnings"]) == (136, 0, [])
+    assert len(report["cases"]) == len(shipped_cases() + shipped_part_cases())
+    assert (report["refused"], report["warnings"]) == (0, [])
 
 
 @pytest.mark.parametrize("name", LIMITS)
