@@ -7,6 +7,7 @@ from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, closest, quote
+from ..throughput.replica import describe_replica
 from ..throughput.shortage import find_shortage
 from .common.draft import Draft, Exporter
 from .known import EXPORTERS
@@ -87,10 +88,7 @@ def _about_the_cluster(draft: Draft) -> list[str]:
     ]
     if shortage := find_shortage(config, layout.trainer):
         found.insert(0, shortage["reason"])
-    if (heads := config.model_shape.heads) % layout.tp:
-        found.append(
-            f"Engines refuse a sampler_tp of {layout.tp}, which doesn't divide the {heads} attention heads."
-        )
+    found += describe_replica(config, layout.tp)
     if layout.idle_gpus:
         found.append(
             f"Replicas of {layout.tp} GPUs leave {layout.idle_gpus} over. Make sampler_tp divide the GPUs."

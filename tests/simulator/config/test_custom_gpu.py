@@ -3,9 +3,9 @@ import json
 import pytest
 
 from halfbyte.simulator import Config, InputError, make_link, parse_link, simulate
+from halfbyte.simulator.catalogue.gpus import BANDWIDTH_SHARE, COMPUTE_SHARE
 from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.profile import MeasuredGpu, shipped_profile
-from halfbyte.simulator.throughput.constants import TIME
 from tests.simulator.custom_files import CARD, GPU, LENGTHS, QWEN3_MOE
 
 
@@ -53,9 +53,9 @@ def test_bad_figures_are_explained(table, words):
 
 def test_a_card_that_attains_just_the_usual_shares_runs_like_its_preset():
     card = CARD | {
-        "memory_tb_per_s": 3.35 * TIME.bandwidth_share,
-        "bf16_tflops": 989 * TIME.compute_share,
-        "fp8_tflops": 1979 * TIME.compute_share,
+        "memory_tb_per_s": 3.35 * BANDWIDTH_SHARE,
+        "bf16_tflops": 989 * COMPUTE_SHARE,
+        "fp8_tflops": 1979 * COMPUTE_SHARE,
     }
     assert summary(profile_with(**card), gpu="local") == pytest.approx(summary(gpu="h100"))
 

@@ -140,7 +140,7 @@ def test_no_knob_is_lost_in_silence(framework, start):
         ("miles", {"rollout_format": "nvfp4"}, "doesn't support NVFP4 samplers under a trainer in BF16"),
         ("verl", {"gpu": "h100", "rollout_format": "nvfp4"}, "H100 can't run NVFP4"),
         ("verl", {"sampler_gpus": 12}, "don't fill whole nodes"),
-        ("verl", {"sampler_gpus": 24, "sampler_tp": 3}, "doesn't divide the 32 attention heads"),
+        ("verl", {"sampler_gpus": 24, "sampler_tp": 3}, "can't split 32 attention heads"),
         ("verl", {"model": "kimi-k2"}, "The trainer needs"),
     ],
 )
