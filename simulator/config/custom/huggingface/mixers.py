@@ -126,8 +126,15 @@ def _recurrence(keys: Keys, layers: int, hidden: int) -> Recurrence:
     state_format = keys.get("mamba_ssm_dtype") or keys.get("mamba_ssm_cache_dtype")
     value_bytes = 2 if state_format in ("bfloat16", "float16") else 4
     if keys.count("linear_num_value_heads"):
-        sizes = ("num_key_heads", "num_value_heads", "key_head_dim", "value_head_dim", "conv_kernel_dim")
-        return delta_net(layers, *(keys.needed(f"linear_{size}") for size in sizes), value_bytes=value_bytes)
+        return delta_net(
+            layers,
+            key_heads=keys.needed("linear_num_key_heads"),
+            value_heads=keys.needed("linear_num_value_heads"),
+            key_dim=keys.needed("linear_key_head_dim"),
+            value_dim=keys.needed("linear_value_head_dim"),
+            kernel=keys.needed("linear_conv_kernel_dim"),
+            value_bytes=value_bytes,
+        )
     if keys.family == "kimi_linear":
         heads, dim = keys.needed("linear_num_heads"), keys.needed("linear_head_dim")
         kernel = keys.needed("linear_short_conv_kernel_size", "linear_conv_kernel_dim")
