@@ -1,7 +1,7 @@
 """Throughput against stability in low-precision, asynchronous RL.
 
 >>> result = simulate(Config(off_policy=4, rollout_format="nvfp4"))
->>> result["summary"]["collapse_risk"] > 0.5
+>>> result["summary"]["added_risk"] > 0
 True
 """
 

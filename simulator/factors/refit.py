@@ -10,9 +10,8 @@ from ..data.rows import shorten
 from ..profile import Profile
 from ..profile.factors import NO_FACTORS, Factors, Target
 from ..stability.constants import CONSTANTS
-from ..stability.mismatch import estimate_mismatch
+from ..stability.mismatch import estimate_mismatch, find_lag
 from ..throughput.fitted_run import config_of
-from ..throughput.timing import time_run
 from .solving import Estimate, Solver, scaled, trial_config
 
 KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
@@ -48,11 +47,9 @@ def match_mismatch(config: Config, profile: Profile, level: Mapping[str, Estimat
     field = next((field for field in KL_POWERS if field in level and level[field].value > 0), None)
     if field is None:
         return profile.factors
-    timing, constants = time_run(config, profile.factors), CONSTANTS.mismatch
-    logged_kl = level[field].value ** KL_POWERS[field] * (
-        1 if field == "kl" else constants.kl_per_squared_gap
-    )
-    kl = float(estimate_mismatch(config, profile, timing, constants).kl[timing.steady].mean())
+    per_squared_gap = CONSTANTS.mismatch.kl_per_squared_gap
+    logged_kl = level[field].value ** KL_POWERS[field] * (1 if field == "kl" else per_squared_gap)
+    kl = estimate_mismatch(config, profile, find_lag(config, profile.factors)).steady_kl
     return rounded(scaled(profile.factors, ["mismatch"], logged_kl / kl))
 
 

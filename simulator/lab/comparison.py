@@ -9,8 +9,10 @@ import numpy as np
 
 from ..config import Config
 from ..data import DATA, TUNED_STABILITY
-from ..result.prediction import Prediction, predict
+from ..profile import shipped_profile
 from ..stability.constants import CONSTANTS, Constants
+from ..stability.forecast import Forecast
+from ..stability.mismatch import lag_of
 from .results import FINAL_STEPS, by_window
 from .setup import LAB_RATE, lab_config, lab_timing
 
@@ -43,26 +45,25 @@ def compare_study() -> dict[str, Any]:
 
 def simulate_in_lab(config: Config) -> dict[str, Any]:
     """The simulator's curves for a lab run, by the study's windows."""
-    prediction = predict_in_lab(config, at_lab_scale(CONSTANTS, TUNED_STABILITY["lab"]["scale"]))
-    rewards = {name: prediction.stability.series[name] for name in ("reward", "reward_low", "reward_high")}
-    curves = rewards | {"kl": prediction.mismatch.kl, "step": np.arange(1.0, config.steps + 1)}
-    final_reward = float(rewards["reward"][-FINAL_STEPS:].mean())
+    series = forecast_in_lab(config, at_lab_scale(CONSTANTS, TUNED_STABILITY["lab"]["scale"])).series
+    curves = {name: series[name] for name in ("reward", "reward_low", "reward_high", "kl")}
+    curves["step"] = np.arange(1.0, config.steps + 1)
+    final_reward = float(series["reward"][-FINAL_STEPS:].mean())
     return {name: by_window(values).tolist() for name, values in curves.items()} | {
         "final_reward": final_reward
     }
 
 
-def predict_in_lab(config: Config, constants: Constants) -> Prediction:
+def forecast_in_lab(config: Config, constants: Constants) -> Forecast:
     """The configured cluster gives the lags, and the lab's shape the mismatch."""
-    return predict(in_lab_shape(config), None, lab_timing(config), constants)
-
-
-def in_lab_shape(config: Config) -> Config:
     spared = math.ceil(config.bf16_last_fraction * LAYERS) / LAYERS  # The lab rounds up to whole layers.
-    return config.replace(model="custom", custom_model=LAB_MODEL, bf16_last_fraction=spared)
+    shaped = config.replace(
+        model="custom", custom_model=LAB_MODEL, bf16_last_fraction=spared, assume_bf16_holds=False
+    )
+    return Forecast(shaped, shipped_profile(), lag_of(config, lab_timing(config)), constants)
 
 
 def at_lab_scale(constants: Constants, scale: dict[str, float]) -> Constants:
-    """The constants that the whole study set go back to their priors, so that held-out settings stay unseen."""
-    fixed = {"reference_learning_rate": LAB_RATE, "size_exponent": 0.0}
-    return constants.with_values(Constants().values("lab") | fixed | scale)
+    """The lab is one stack, whose capacity the scale holds."""
+    fixed = {"reference_learning_rate": LAB_RATE, "size_exponent": 0.0, "stack_spread": 0.0}
+    return constants.with_values(fixed | scale)._replace(scatter=Constants().scatter)

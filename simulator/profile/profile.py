@@ -15,6 +15,7 @@ from ..data import DATA
 from ..errors import InputError, closest, quote
 from ..parsing.syntaxes import check_size
 from .factors import NO_FACTORS, Factors, FittedRun
+from .outcomes import MAX_KNOWN_RUNS, KnownRun
 
 MAX_PROFILE_VALUES = 100_000
 PROFILE_VERSION = 1
@@ -87,6 +88,7 @@ class Profile(BaseModel):
     gpu: MeasuredGpu | None = None
     fit: Factors | None = None
     run: FittedRun | None = None  # That `fit` came from. A fit without one is of an unknown run.
+    outcomes: Annotated[list[KnownRun], Field(max_length=MAX_KNOWN_RUNS)] | None = None
     # In a fit that copied the shipped terms, their digest, since they change between releases.
     shipped_terms: Text | None = None
     # For plots. No result depends on them, so links leave them out.
@@ -121,6 +123,10 @@ class Profile(BaseModel):
     @property
     def fitted_run(self) -> FittedRun | None:
         return self.run if self.fit else None
+
+    @property
+    def known_runs(self) -> list[KnownRun]:
+        return self.outcomes or []
 
     @property
     def terms_digest(self) -> str:

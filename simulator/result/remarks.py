@@ -1,4 +1,4 @@
-"""What a result says in words: its warnings, its verdict, and where its numbers come from."""
+"""What a result says in words: its warnings, and where its numbers come from."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,6 @@ from ..config import Config
 from ..config.custom.gpu import preset_named
 from ..factors.refit import refitted
 from ..profile import Profile, Terms, shipped_profile
-from ..stability.dynamics import jitter_share
 from ..stability.rounding import SHARED_TERM
 from ..throughput.fitted_run import is_near
 from ..throughput.layout import Layout
@@ -16,16 +15,7 @@ from ..throughput.replica import describe_replica
 from ..throughput.shortage import list_trainer_warnings
 from .ranges import coverage_warnings
 
-CAUSES = {
-    "floor": "the engine floor",
-    "weights": "weight error",
-    "activations": "activation error",
-    "gradient": "gradient error",
-    "staleness": "staleness",
-}
-LOW_RISK = 0.1
 NOTABLE_DROPPED_SHARE = 0.2
-NOTABLE_JITTER_SHARE = 0.2
 NOTABLE_EVICTED_SHARE = 0.2
 NOTABLE_TIMED_OUT_SHARE = 0.01
 FEW_RESPONSES = 200
@@ -94,10 +84,10 @@ def _about_the_run(config: Config, summary: dict[str, Any]) -> list[str]:
             f"{summary['dropped_share']:.0%} of the generated tokens are dropped, and the sampling time leaves them "
             "out. Lower max_concurrent or sampler_gpus, raise off_policy, or use admit."
         )
-    if (jitter := jitter_share(config)) > NOTABLE_JITTER_SHARE:
+    if config.group_size == 1 and not config.critic:
         found.append(
-            f"Noisy updates cost {jitter:.0%} of the reward's rise, going by the lab's tiny model alone. "
-            "Lower learning_rate, or raise batch_size."
+            "With one completion a prompt and no critic, every advantage is zero, so the run learns nothing. "
+            "Raise group_size, or set critic."
         )
     return found
 
@@ -129,30 +119,6 @@ def _about_the_profile(borrowed_terms: list[str]) -> list[str]:
     if shipped:
         found.append(f"This profile lacks {', '.join(shipped)}, so the shipped profile stands in there.")
     return found
-
-
-def rate_outlook(summary: dict[str, Any]) -> str:
-    if summary["collapse_step"] is not None:
-        return "collapses"
-    return "edge" if summary["collapse_risk"] > LOW_RISK else "holds"
-
-
-def state_verdict(config: Config, summary: dict[str, Any], weighted_kl: dict[str, float]) -> str:
-    cause = CAUSES[max(weighted_kl, key=weighted_kl.__getitem__)]
-    risk, speedup = summary["collapse_risk"], summary["speedup"]
-    if speedup is None:
-        speed = "where BF16 would not fit"
-    elif abs(speedup - 1) < 0.005:
-        speed = "at the speed of synchronous BF16"
-    else:
-        speed = f"at {speedup:.3g} times the speed of synchronous BF16"
-
-    outlook = rate_outlook(summary)
-    if outlook == "collapses":
-        return f"Collapses near step {summary['collapse_step']:,}, mostly from {cause}, {speed}."
-    if outlook == "edge":
-        return f"On the edge: {risk:.0%} of runs collapse by step {config.steps:,}, mostly from {cause}, {speed}."
-    return f"Holds through step {config.steps:,}, {speed}."
 
 
 def about_old_fit(profile: Profile) -> list[str]:

@@ -17,7 +17,8 @@ from ..throughput.window import BUDGET_TURNS, describe_window
 from .nearest import nearest_runs
 from .prediction import predict
 from .ranges import estimate_ranges
-from .remarks import about_old_fit, describe_profile, list_warnings, rate_outlook, state_verdict
+from .remarks import about_old_fit, describe_profile, list_warnings
+from .verdict import OUTLOOKS, Cause, Risk, describe_risk, list_causes, state_verdict
 
 # Synchronous steps don't depend on one another, so this much times the baseline to 1 or 2%.
 BASELINE_STEPS = 40
@@ -36,6 +37,8 @@ class Result(TypedDict):
     wont_start: Shortage | None
     verdict: str
     outlook: str
+    risk: Risk
+    causes: list[Cause]
     nearest_runs: list[dict[str, Any]]
     timeline: dict[str, Any]
     profile: dict[str, Any]
@@ -49,32 +52,29 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    config, layout, timing, mismatch, stability, weighted_kl, summary, kl_by_step = predict(config, profile)
+    config, layout, timing, stability, summary = predict(config, profile)
     summary = summary | {
         "speedup": _speedup(config, profile, timing, config.placement),
         "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
     }
-    series = {
-        "step": np.arange(1, config.steps + 1),
-        **timing.series,
-        "kl": mismatch.kl,
-        **{f"mismatch_{cause}": values for cause, values in kl_by_step.items()},
-        **stability.series,
-    }
+    series = {"step": np.arange(1, config.steps + 1), **timing.series, **stability.series}
+    risk = describe_risk(stability)
     shortage = find_shortage(config, layout.trainer)
     lead = [shortage["reason"]] if shortage else []
     return {
         "config": config.model_dump() | layout.knobs,
         "summary": summary,
-        "ranges": estimate_ranges(config, summary, profile),
+        "ranges": estimate_ranges(config, summary, profile) | stability.ranges,
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": lead
         + about_old_fit(profile)
-        + list_warnings(config, layout, summary, mismatch.borrowed_terms)
+        + list_warnings(config, layout, summary, stability.mismatch.borrowed_terms)
         + describe_window(config, layout, timing.window),
         "wont_start": shortage,
-        "verdict": shortage["reason"] if shortage else state_verdict(config, summary, weighted_kl),
-        "outlook": rate_outlook(summary),
+        "verdict": shortage["reason"] if shortage else state_verdict(stability, risk, summary["speedup"]),
+        "outlook": OUTLOOKS[risk["level"]],
+        "risk": risk,
+        "causes": list_causes(stability),
         "nearest_runs": nearest_runs(config.replace(**layout.knobs)),
         "timeline": timing.timeline,
         "profile": describe_profile(config, profile),

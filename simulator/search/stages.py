@@ -106,7 +106,7 @@ def _usual_target(config: Config, profile: Profile) -> float:
     defaults = ("gpus", "sampler_gpus", "sampler_tp", "kv_memory_fraction", "staleness_rule", "sync_interval")
     formats = ("rollout_format", "train_format", "kv_format")
     reference = config.replace(**dict.fromkeys((*defaults, *formats)), placement="colocated", off_policy=0)
-    reward = predict(reference, profile, budget_turns=0).stability.series["reward"]
+    reward = predict(reference, profile, budget_turns=0).stability.reward
     return math.floor(100 * float(reward[: (config.steps + 1) // 2].max())) / 100
 
 

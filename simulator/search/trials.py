@@ -115,7 +115,7 @@ def _turns_besides_the_engine(config: Config) -> float:
 
 
 def read_figures(prediction: Prediction, target_reward: float | None) -> Figures:
-    summary, reward = prediction.summary, prediction.stability.series["reward"]
+    summary, reward = prediction.summary, prediction.stability.reward
     peak_reward, time_s = float(reward.max()), None
     if target_reward is not None and peak_reward >= target_reward:
         first = int(np.argmax(reward >= target_reward))

@@ -1,105 +1,117 @@
 """How far the sampled policy lies from the trained one, by cause, as KL per token."""
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Config
 from ..profile import Profile, Terms, shipped_profile
-from ..throughput.timing import Timing
-from .constants import MISMATCH, MismatchConstants
+from ..profile.factors import Factors
+from ..throughput.timing import Timing, time_run
+from .constants import CONSTANTS, Constants, MismatchConstants
 from .rounding import Rounding
+
+Numbers = Any  # A float, or an array of them by step, by case or by draw of the constants.
+
+
+class Lag(NamedTuple):
+    """In steps, as reached and not as allowed."""
+
+    by_step: NDArray[np.float64]
+    steady: float
 
 
 class Mismatch(NamedTuple):
-    """A side's error counts only as far as the other side doesn't share it."""
+    """Before any drift. A side's error counts only as far as the other side doesn't share it."""
 
+    lag: Lag
+    level: float  # What a fit to a log multiplies each KL here by.
     engine_kl: float
     routing_kl: float
-    sampler_weights_kl: float
-    trainer_weights_kl: float
-    sampler_activations_kl: float  # With the KV cache's.
-    trainer_activations_kl: float
-    stale_kl: NDArray[np.float64]  # By step.
-    allowed_stale_kl: NDArray[np.float64]  # If the samplers ran as far ahead as they may.
-    kl: NDArray[np.float64]  # The sum, as a framework would log it.
+    weights_kl: float
+    activations_kl: float  # With the KV cache's.
+    weights_log_sd: float  # How well the profile knows those two.
+    activations_log_sd: float
+    stale_kl: float  # In the steady state, like the next.
+    steady_kl: float  # The sum, as a framework would log it.
+    kl: NDArray[np.float64]  # By step.
     sampler_kl: float  # Between the sampler and the unquantized model: what it costs in sample quality.
     gradient_error: float
-    gradient_variance: float
     borrowed_terms: list[str]
 
 
+def lag_of(config: Config, timing: Timing) -> Lag:
+    lag = timing.series["mean_staleness"]
+    if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
+        earlier = np.maximum(timing.series["mean_rollout_age"] - lag, 0)
+        lag = lag + CONSTANTS.mismatch.stale_cache_share * earlier
+    return Lag(lag, float(lag[timing.steady].mean()))
+
+
+def no_lag(config: Config) -> Lag:
+    return Lag(np.zeros(config.steps), 0.0)
+
+
+@lru_cache(maxsize=64)
+def find_lag(config: Config, factors: Factors) -> Lag:
+    """For a caller that needs no times. A synchronous run then needs no engine."""
+    return lag_of(config, time_run(config, factors)) if config.off_policy else no_lag(config)
+
+
 def estimate_mismatch(
-    config: Config, profile: Profile, timing: Timing, constants: MismatchConstants = MISMATCH
+    config: Config, profile: Profile, lag: Lag, constants: Constants = CONSTANTS
 ) -> Mismatch:
-    causes, level = Causes(config, constants), profile.factors.mismatch
-    noise_kl = constants.noise_kl * fragility(config, constants)
-    rounding = Rounding(config, Terms(profile), noise_kl, constants.shared_experts_share)
-    engine_kl, routing_kl = (level * kl for kl in causes.floor_kl())
-    sampler_weights_kl, trainer_weights_kl = (level * kl for kl in rounding.weights_kl())
-    sampler_activations_kl, trainer_activations_kl = (level * kl for kl in rounding.activations_kl())
-    rounding_kl = sampler_weights_kl + trainer_weights_kl + sampler_activations_kl + trainer_activations_kl
-    staleness, age = timing.series["mean_staleness"], timing.series["mean_rollout_age"]
-    unused_lag = max(0, config.off_policy - timing.summary["max_staleness"])
-    stale, allowed = (level * causes.stale_kl(staleness + more, age + more) for more in (0, unused_lag))
+    known, level = constants.mismatch, profile.factors.mismatch
+    # A small model has less redundancy, so the same error moves it further.
+    smallness = max(1.0, known.large_parameters / config.model_shape.parameters)
+    noise_kl = known.noise_kl * smallness**known.size_exponent
+    rounding = Rounding(config, Terms(profile), noise_kl, known.shared_experts_share)
+    engine_kl, routing_kl = (level * kl for kl in _floor_kl(config, known))
+    weights_kl, activations_kl = level * sum(rounding.weights_kl()), level * sum(rounding.activations_kl())
+    fresh_kl = engine_kl + routing_kl + weights_kl + activations_kl
+    stride = relative_rate(config, constants) * math.sqrt(config.minibatches)
+    steady_stale_kl = level * float(stale_kl(lag.steady, stride, constants))
     return Mismatch(
+        lag=lag,
+        level=level,
         engine_kl=engine_kl,
         routing_kl=routing_kl,
-        sampler_weights_kl=sampler_weights_kl,
-        trainer_weights_kl=trainer_weights_kl,
-        sampler_activations_kl=sampler_activations_kl,
-        trainer_activations_kl=trainer_activations_kl,
-        stale_kl=stale,
-        allowed_stale_kl=allowed,
-        kl=engine_kl + routing_kl + rounding_kl + stale,
+        weights_kl=weights_kl,
+        activations_kl=activations_kl,
+        weights_log_sd=rounding.log_sd(Rounding.weights_kl),
+        activations_log_sd=rounding.log_sd(Rounding.activations_kl),
+        stale_kl=steady_stale_kl,
+        steady_kl=fresh_kl + steady_stale_kl,
+        kl=fresh_kl + level * stale_kl(lag.by_step, stride, constants),
         sampler_kl=rounding.sampler_kl(),
         gradient_error=rounding.gradient("error"),
-        gradient_variance=rounding.gradient("variance"),
         borrowed_terms=rounding.terms.borrowed,
     )
 
 
-def fragility(config: Config, constants: MismatchConstants) -> float:
-    """A small model has less redundancy, so the same error moves it further."""
-    smallness = max(1.0, constants.large_parameters / config.model_shape.parameters)
-    return math.pow(smallness, constants.size_exponent)
+def relative_rate(config: Config, constants: Constants) -> float:
+    rate = config.learning_rate / constants.mismatch.reference_learning_rate
+    return rate * constants.drift.lora_rate if config.lora_rank else rate
 
 
-def relative_rate(config: Config, constants: MismatchConstants) -> float:
-    return config.learning_rate / constants.reference_learning_rate
+def stale_kl(lag_steps: Numbers, stride: Numbers, constants: Constants) -> Numbers:
+    """`stride` is how far a step would move the weights unclipped, in updates at the reference rate."""
+    distance = lag_steps * stride / np.hypot(1, stride / constants.drift.stride_limit)
+    kl = constants.mismatch.stale_kl * distance**constants.mismatch.stale_exponent
+    return kl / (1 + kl / constants.mismatch.stale_ceiling_kl)
 
 
-def soft_minimum(value: float, limit: float) -> float:
-    return value / math.hypot(1, value / limit)
+def _floor_kl(config: Config, constants: MismatchConstants) -> tuple[float, float]:
+    """Two engines differ even in 16 bits, and in an MoE that flips routes. Each side has half of it.
 
-
-class Causes:
-    def __init__(self, config: Config, constants: MismatchConstants) -> None:
-        self.config, self.constants = config, constants
-        self.flips_routes = config.model_shape.experts is not None and not config.routing_replay
-
-    def floor_kl(self) -> tuple[float, float]:
-        """Two engines differ even in 16 bits, and in an MoE that flips routes. Each side has half of it.
-
-        A calibration's floor compares two attention paths of transformers, and says nothing of a user's
-        engines. So only a fit to their log moves this.
-        """
-        engine_kl, routing_kl = self.constants.engine_kl, self.constants.routing_kl
-        fp16_share = Terms(shipped_profile()).ratio("fp16.floor_kl", "floor.kl")
-        formats = (self.config.rollout_format, self.config.train_format)
-        share = sum(fp16_share if name == "fp16" else 1.0 for name in formats) / 2
-        return share * engine_kl, share * routing_kl if self.flips_routes else 0.0
-
-    def stale_kl(self, staleness: NDArray[np.float64], age: NDArray[np.float64]) -> NDArray[np.float64]:
-        config, constants = self.config, self.constants
-        if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
-            staleness = staleness + constants.stale_cache_share * np.maximum(age - staleness, 0)
-        steps = staleness + (config.minibatches - 1) / 2 / config.minibatches
-        updates = config.minibatches * relative_rate(config, constants)
-        distance = steps * soft_minimum(updates, constants.step_updates_limit)
-        kl = constants.stale_kl * distance**constants.stale_exponent
-        if self.flips_routes:
-            kl *= 1 + constants.routing_kl / constants.engine_kl
-        return kl / (1 + kl / constants.stale_ceiling_kl)
+    A calibration's floor compares two attention paths of transformers, and says nothing of a user's
+    engines. So only a fit to their log moves this.
+    """
+    fp16_share = Terms(shipped_profile()).ratio("fp16.floor_kl", "floor.kl")
+    formats = (config.rollout_format, config.train_format)
+    share = sum(fp16_share if name == "fp16" else 1.0 for name in formats) / 2
+    flips_routes = config.model_shape.experts is not None and not config.routing_replay
+    return share * constants.engine_kl, share * constants.routing_kl * flips_routes

@@ -1,123 +1,107 @@
-"""Tuning the stability constants: mismatch to the gaps, then drift to the collapses, then reward to the scores."""
+"""Tuning the stability constants: mismatch to the gaps, then drift to the outcomes, then reward to the scores."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..catalogue.cases import Case
-from ..config import Config
 from ..data.rows import shorten
 from ..profile import shipped_profile
-from ..result.prediction import predict
-from ..stability.constants import Constants, DriftConstants, MismatchConstants, RewardConstants
-from ..stability.drift import reward_curve
-from ..stability.dynamics import Dynamics, typical_run
+from ..stability.constants import Constants, MismatchConstants, RewardConstants
+from ..stability.forecast import Forecast
 from ..stability.mismatch import Mismatch, estimate_mismatch
-from ..stability.weighting import weigh_mismatch
-from ..throughput.timing import Timing
-from ..validation.scoring import gap_ratios, stability_figures
+from ..stability.reward import reward_curve
+from ..validation.collapse import reliability, stability_figures
+from ..validation.published import Run, read_run, risks_given_others
+from ..validation.scoring import Outcome, gap_ratios
 from .held_out import assess
-from .lab_effects import measure_effects
 from .lab_scale import tune_lab
+from .posterior import Evidence, fit_posterior
 from .solver import Vector, solve
-from .survival import excess_gain, survival_errors
 
 # How far published runs scatter around any model, in logarithms.
-GAP_SIGMA = 0.05
+GAP_SIGMA = 0.1
 SCORE_SIGMA = 0.02
+# A run with no stated outcome that kept half of its study's best score has not collapsed, by our definition.
+# Its length is unknown, so it counts for less.
+SCORE_ONLY_WEIGHT = 0.3
 STORED_FIELDS = ("logprob_gap", "kl", "stability_margin", "collapse_risk", "collapse_step", "final_reward")
-
-# Runs that hold are rarely published, and alone the cases would have the defaults collapse near step 500.
-# So tuning takes it as given that BF16 with truncated weights has these margins, by lag. This is our assumption.
-ASSUMED_MARGINS = {1: 0.45, 4: 0.15}
-ASSUMPTION_SIGMA = 0.02
-
-
-class Run(NamedTuple):
-    case: Case
-    config: Config
-    timing: Timing
 
 
 def retune(cases: Sequence[Case]) -> dict[str, Any]:
     """The content of data/tuned_stability.json."""
-    published, assumed = [case for case in cases if not case.is_timed], assumed_cases()
-    runs = {
-        case.id: Run(case, config := Config(**case.config), predict(config).timing)
-        for case in (*published, *assumed)
-    }
-    priors = _rounded(measure_effects(Constants()))
+    published = [case for case in cases if not case.is_timed]
+    runs = {case.id: read_run(case, shipped_profile()) for case in published}
+    shipped = _rounded(tune_stability(list(runs.values()), Constants()))
 
     def tune(kept: Sequence[Case]) -> Constants:
-        return tune_stability([runs[case.id] for case in (*kept, *assumed)], priors)
+        # The optimum doesn't depend on the start, which only saves time.
+        return tune_stability([runs[case.id] for case in kept], shipped)
 
     def predict_case(case: Case, constants: Constants) -> dict[str, Any]:
-        summary = predict(runs[case.id].config, None, runs[case.id].timing, constants).summary
-        return {name: summary[name] for name in STORED_FIELDS}
+        run = runs[case.id]
+        summary = Forecast(run.config, run.profile, run.lag, constants).summary
+        knowing = risks_given_others(run, runs.values(), constants)
+        return {name: summary[name] for name in STORED_FIELDS} | knowing
 
-    shipped = _rounded(tune(published))
     record = assess(published, shipped, tune, predict_case, stability_figures, {"gap": gap_ratios})
-    return {"constants": shipped.values("tuned", "lab"), "lab": tune_lab(shipped)} | record
+    held_out = [
+        Outcome(case, row["by_study"]) for case, row in zip(published, record["predictions"], strict=True)
+    ]
+    return {
+        "constants": shipped.values(),
+        "scatter": shipped.scatter.tolist(),
+        "lab": tune_lab(shipped),
+        "reliability": reliability(held_out),
+    } | record
 
 
 def _rounded(constants: Constants) -> Constants:
     """As the file will hold them, so that its predictions are those of the shipped model."""
-    return constants.with_values(
-        {name: shorten(value) for name, value in constants.values("tuned", "lab").items()}
-    )
-
-
-def assumed_cases() -> list[Case]:
-    return [
-        Case(id=f"assumed-lag-{lag}", config={"off_policy": lag}, measured={"stability_margin": margin})
-        for lag, margin in ASSUMED_MARGINS.items()
-    ]
+    values = {name: shorten(value) for name, value in constants.values().items()}
+    return constants.with_values(values)._replace(scatter=constants.scatter.round(3) + 0.0)
 
 
 def tune_stability(runs: Sequence[Run], start: Constants) -> Constants:
-    constants = start._replace(mismatch=_tune_mismatch(runs, start.mismatch))
-    constants = constants._replace(drift=_tune_drift(runs, constants))
+    constants = start._replace(mismatch=_tune_mismatch(runs, start))
+    constants = fit_posterior(_list_evidence(runs, constants), constants)
     return constants._replace(reward=_tune_reward(runs, constants))
 
 
-def _tune_mismatch(runs: Sequence[Run], start: MismatchConstants) -> MismatchConstants:
+def _tune_mismatch(runs: Sequence[Run], start: Constants) -> MismatchConstants:
     logged = [run for run in runs if run.case.has("logprob_gap") or run.case.has("kl")]
+    sizes = Counter(run.case.study for run in logged)
 
     def error(run: Run, constants: MismatchConstants) -> float:
-        kl = _mismatch(run, constants).kl[run.timing.steady].mean()
+        # With the drift constants at their priors, so that no fold takes anything from its start.
+        kl = _mismatch(run, Constants(constants)).steady_kl
         gap = run.case.value("logprob_gap")
         measured_kl = constants.kl_per_squared_gap * gap**2 if gap else run.case.value("kl")
-        return math.log(kl / measured_kl) / 2 / GAP_SIGMA
+        return math.log(kl / measured_kl) / 2 / GAP_SIGMA / sizes[run.case.study] ** 0.25
 
-    return solve(start, lambda constants: np.array([error(run, constants) for run in logged]))
+    return solve(start.mismatch, lambda constants: np.array([error(run, constants) for run in logged]))
 
 
-def _tune_drift(runs: Sequence[Run], constants: Constants) -> DriftConstants:
-    known = [run for run in runs if run.case.has("collapsed") or run.case.has("score")]
-    published = [(run, _mismatch(run, constants.mismatch)) for run in known]
-    assumed = [(run, _mismatch(run, constants.mismatch)) for run in runs if run.case.has("stability_margin")]
-
-    def residuals(drift: DriftConstants) -> Vector:
-        trial = constants._replace(drift=drift)
-        errors = survival_errors([(run.case, _typical(run, mismatch, trial)) for run, mismatch in published])
-        for run, mismatch in assumed:
-            excess = excess_gain(_typical(run, mismatch, trial), run.config.steps)
-            shortfall = excess - math.log(1 - run.case.value("stability_margin"))
-            errors.append(max(0.0, shortfall) / ASSUMPTION_SIGMA)
-        return np.array(errors)
-
-    return solve(constants.drift, residuals)
+def _list_evidence(runs: Sequence[Run], constants: Constants) -> list[Evidence]:
+    by_score = sorted((run.case for run in runs), key=lambda case: case.value("score"))
+    best_scores = {case.study: case.value("score") for case in by_score}
+    return [
+        Evidence(case.study, run.observe(constants), 1.0 if case.has("collapsed") else SCORE_ONLY_WEIGHT)
+        for run in runs
+        if (case := run.case).has("collapsed") or case.value("score") > best_scores[case.study] / 2
+    ]
 
 
 def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
-    """Within a study, rewards should differ as scores do."""
+    """Within a study, the rewards of the runs that held should differ as their scores do."""
     studies: dict[str, list[tuple[Run, Mismatch]]] = {}
     for run in runs:
-        if run.case.has("score"):
-            studies.setdefault(run.case.study, []).append((run, _mismatch(run, constants.mismatch)))
+        if run.case.has("score") and not run.case.value("collapsed"):
+            studies.setdefault(run.case.study, []).append((run, _mismatch(run, constants)))
 
     def lead(a: float, b: float) -> float:
         return math.asinh(2 * (a - b) / (a + b) / SCORE_SIGMA)  # So that order counts for more than size.
@@ -125,8 +109,13 @@ def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
     def residuals(reward: RewardConstants) -> Vector:
         trial, errors = constants._replace(reward=reward), []
         for study in studies.values():
-            rewards = [float(reward_curve(_typical(*each, trial))[-1]) for each in study]
-            points = zip(rewards, (run.case.value("score") for run, _ in study), strict=True)
+            points = [
+                (
+                    reward_curve(run.config, mismatch, np.zeros(run.config.steps), trial)[-1],
+                    run.case.value("score"),
+                )
+                for run, mismatch in study
+            ]
             # A study of n runs has n (n - 1) / 2 pairs, but only n runs' worth of evidence.
             errors += [
                 (lead(a[0], b[0]) - lead(a[1], b[1])) / math.sqrt(len(study))
@@ -137,12 +126,5 @@ def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
     return solve(constants.reward, residuals)
 
 
-def _mismatch(run: Run, constants: MismatchConstants) -> Mismatch:
-    return estimate_mismatch(run.config, shipped_profile(), run.timing, constants)
-
-
-def _typical(run: Run, mismatch: Mismatch, constants: Constants) -> Dynamics:
-    weighted_kl = weigh_mismatch(run.config, mismatch, constants.drift)
-    return typical_run(
-        run.config, mismatch, weighted_kl, run.timing.series["mean_response_tokens"], constants
-    )
+def _mismatch(run: Run, constants: Constants) -> Mismatch:
+    return estimate_mismatch(run.config, run.profile, run.lag, constants)

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from ..catalogue.cases import Case, parse_cases, shipped_cases
-from ..config import Config
 from ..config.files import read_bytes
 from ..data import TUNED_STABILITY, TUNED_TIME, tuned_part
 from ..errors import InputError, closest, quote
-from ..profile import Profile
+from ..factors.refit import refitted
+from ..profile import Profile, shipped_profile
 from ..result.simulation import simulate
 from ..search.parallel import in_parallel
+from .collapse import reliability, stability_figures
+from .ledger import check_claims, shipped_ledger
 from .parts import PARTS, predict_part, score_parts, shipped_part_cases
-from .scoring import Figure, Outcome, error_figures
+from .published import case_config, read_run, risks_given_others
+from .scoring import Figure, Outcome, time_figures
 
 NOT_IN_SUMMARY = ("collapsed", "score")
 
@@ -33,13 +36,14 @@ def validate(
         try:
             if case.part:
                 return Outcome(case, predict_part(case, profile))
-            return Outcome(case, simulate(Config(**case.config), profile)["summary"])
+            return Outcome(case, simulate(case_config(case), profile)["summary"])
         except InputError as error:
             return Outcome(case, None, str(error))
         finally:
             progress()
 
     outcomes = list(in_parallel(run, cases or shipped_cases() + shipped_part_cases()))
+    outcomes = _with_known_runs(outcomes, refitted(profile or shipped_profile()))
     report = {
         "cases": [
             case.model_dump() | {"predicted": predicted, "refusal": refusal}
@@ -47,13 +51,35 @@ def validate(
         ],
         "figures": error_figures([outcome for outcome in outcomes if not outcome.case.part]),
         "parts": score_parts(outcomes),
+        "reliability": reliability(outcomes),
         "refused": sum(outcome.predicted is None for outcome in outcomes),
         "warnings": _list_warnings(outcomes),
     }
     if not cases and profile is None:
         report["cross_validated"] = {scheme: _stored_figures(scheme) for scheme in ("by_study", "by_setup")}
         report["parts_held_out"] = _stored_parts()
+        report["reliability_held_out"] = TUNED_STABILITY["reliability"]
+    if not cases:
+        report["ledger"] = check_claims(profile) if profile else shipped_ledger()
     return report
+
+
+def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
+    return time_figures(outcomes) | stability_figures(outcomes)
+
+
+def _with_known_runs(outcomes: list[Outcome], profile: Profile) -> list[Outcome]:
+    runs = {
+        index: read_run(case, profile)
+        for index, (case, predicted, _) in enumerate(outcomes)
+        if predicted and case.study and case.has("collapsed")
+    }
+    return [
+        each._replace(predicted=each.predicted | risks_given_others(runs[index], runs.values()))
+        if each.predicted and index in runs
+        else each
+        for index, each in enumerate(outcomes)
+    ]
 
 
 def stored_evidence() -> dict[str, Any]:
@@ -64,6 +90,8 @@ def stored_evidence() -> dict[str, Any]:
         "cases": [case.model_dump() | predictions for case, predictions in rows],
         "figures": {scheme: _stored_figures(scheme) for scheme in TUNED_TIME["figures"]},
         "parts": _stored_parts(),
+        "reliability": TUNED_STABILITY["reliability"],
+        "ledger": shipped_ledger(),
         "range_factors": TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"],
     }
 

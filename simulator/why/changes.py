@@ -11,7 +11,7 @@ from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, Value
 from ..profile import Profile
 from ..result.prediction import Prediction, predict
-from ..result.remarks import LOW_RISK
+from ..result.verdict import LOW_RISK
 from ..search.goal import TIMING_NOISE
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.shortage import find_shortage

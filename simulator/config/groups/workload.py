@@ -40,7 +40,7 @@ class WorkloadKnobs(Knobs):
     batch_size: int = workload(
         "Batch size",
         "Prompts per trainer step: more fill the samplers better and quieten the gradient.",
-        bounds=(1, 8192),
+        bounds=(1, 65_536),
         stops=doublings(4, 512),
         unit="prompts",
     ).field(32)
@@ -112,6 +112,6 @@ class WorkloadKnobs(Knobs):
     ).field(400)
     seed: int = workload(
         "Seed",
-        "Seeds the lengths, the waits and the drift ensemble.",
+        "Seeds the lengths and the waits.",
         bounds=(0, 2**32 - 1),
     ).field(0)

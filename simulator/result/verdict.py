@@ -1,0 +1,108 @@
+"""The risk in words: how high it is, what causes it, and what it rests on."""
+
+from typing import Any, TypedDict
+
+from ..config import Config
+from ..profile import Profile, shipped_profile
+from ..stability.forecast import Forecast
+from ..stability.knowledge import assumes_bf16_holds
+
+LOW_RISK = 0.15
+OUTLOOKS = {"low": "holds", "uncertain": "edge", "high": "collapses"}
+CAUSES = {
+    "floor": "the engine floor",
+    "weights": "weight error",
+    "activations": "activation error",
+    "staleness": "staleness",
+    "step_size": "the step size",
+    "gradient": "gradient error",
+}
+
+
+class Risk(TypedDict):
+    level: str  # A key of OUTLOOKS.
+    percent: str
+    tipped: bool  # Whether the median run's drift has run away, even if its reward has yet to halve.
+    given: str  # The next two, as a sentence.
+    assumes_bf16_holds: bool
+    known_runs: list[dict[str, Any]]
+
+
+class Cause(TypedDict):
+    name: str
+    label: str
+    kl: float  # Its part of the summary's `kl`.
+    share: float  # Of `mismatch`, which weighs each cause by its fitted harm.
+    basis: str  # Of its size: measured, fitted or assumed.
+
+
+def describe_risk(forecast: Forecast) -> Risk:
+    config, profile, summary = forecast.config, forecast.profile, forecast.summary
+    tipped = summary["tipping_step"] is not None
+    is_low = forecast.risk <= LOW_RISK and not tipped
+    return {
+        "level": "high" if summary["collapse_step"] else "low" if is_low else "uncertain",
+        "percent": _spell_percent(forecast.risk),
+        "tipped": tipped,
+        "given": _state_basis(config, profile),
+        "assumes_bf16_holds": assumes_bf16_holds(config, profile),
+        "known_runs": [run.model_dump() for run in profile.known_runs],
+    }
+
+
+def list_causes(forecast: Forecast) -> list[Cause]:
+    mismatch, total = forecast.mismatch, forecast.summary["mismatch"]
+    stands_in = any(term not in shipped_profile().terms for term in mismatch.borrowed_terms)
+    rounding = "assumed" if stands_in else "measured"
+    sizes = {
+        "floor": (mismatch.engine_kl + mismatch.routing_kl, "fitted"),
+        "weights": (mismatch.weights_kl, rounding),
+        "activations": (mismatch.activations_kl, rounding),
+        "staleness": (mismatch.stale_kl, "fitted"),
+        "step_size": (0.0, "fitted"),
+        "gradient": (0.0, rounding),
+    }
+    return [
+        Cause(name=name, label=CAUSES[name], kl=kl, share=forecast.weighted_kl[name] / total, basis=basis)
+        for name, (kl, basis) in sizes.items()
+    ]
+
+
+def state_verdict(forecast: Forecast, risk: Risk, speedup: float | None) -> str:
+    summary, weighted_kl = forecast.summary, forecast.weighted_kl
+    if speedup is None:
+        speed = "where BF16 would not fit"
+    elif abs(speedup - 1) < 0.005:
+        speed = "at the speed of synchronous BF16"
+    else:
+        speed = f"at {speedup:.3g} times the speed of synchronous BF16"
+    chance = (
+        f"{risk['level'].capitalize()} risk of collapse, {risk['percent']} by step {forecast.config.steps:,}"
+    )
+    if risk["level"] != "low":
+        chance += f", mostly from {CAUSES[max(weighted_kl, key=weighted_kl.__getitem__)]}"
+    fate = ""
+    if summary["collapse_step"]:
+        fate = f" The median run collapses near step {summary['collapse_step']:,}."
+    elif risk["tipped"]:
+        fate = f" The median run has tipped by step {summary['tipping_step']:,}, and would collapse later."
+    return f"{chance}, {speed}.{fate} {risk['given']}"
+
+
+def _spell_percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+
+
+def _state_basis(config: Config, profile: Profile) -> str:
+    facts = [
+        f"collapsed at step {run.steps:,}" if run.collapsed else f"held for {run.steps:,} steps"
+        for run in profile.known_runs
+    ]
+    if len(facts) > 2:
+        collapses = sum(run.collapsed for run in profile.known_runs)
+        clauses = [f"goes by {len(facts)} runs of yours, of which {collapses or 'none'} collapsed"]
+    else:
+        clauses = [f"goes by your run that {', and one that '.join(facts)}"] if facts else []
+    if assumes_bf16_holds(config, profile):
+        clauses.append("assumes that plain synchronous BF16 holds on your stack")
+    return f"This {', and '.join(clauses)}." if clauses else "This assumes nothing about your stack."
