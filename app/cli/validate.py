@@ -106,4 +106,4 @@ def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:
 def _spell(entry: dict[str, Any]) -> str:
     if entry["value"] is None:
         return "a miss"
-    return format(entry["value"], ".1%" if entry["kind"] == "error" else ".2f")
+    return format(entry["value"], {"error": ".1%", "score": ".3f"}.get(entry["kind"], ".2f"))
