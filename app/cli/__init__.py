@@ -2,7 +2,20 @@
 
 import typer
 
-from . import calibrate, export, fit, lab, layers, search, selfcheck, serve, simulate, validate, why
+from . import (
+    calibrate,
+    export,
+    fit,
+    importing,
+    lab,
+    layers,
+    search,
+    selfcheck,
+    serve,
+    simulate,
+    validate,
+    why,
+)
 
 app = typer.Typer(
     help="Throughput against stability in low-precision, asynchronous RL.",
@@ -15,6 +28,7 @@ app = typer.Typer(
 COMMANDS = (
     serve.serve,
     simulate.simulate,
+    importing.import_,
     why.why,
     search.search,
     export.export,
@@ -29,7 +43,7 @@ COMMANDS = (
 for command in COMMANDS:
     # A command with a context takes extra arguments, which lets one `--set` have several pairs.
     settings = {"allow_extra_args": "context" in command.__annotations__}
-    app.command(context_settings=settings, short_help=command.__doc__)(command)
+    app.command(command.__name__.rstrip("_"), context_settings=settings, short_help=command.__doc__)(command)
 
 
 def main() -> None:

@@ -1,18 +1,28 @@
-"""A command's configuration and profile, from a file or a link, `--set` and `--profile`."""
+"""A command's configuration and profile, from a file, a launch file or a link, `--set` and `--profile`."""
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 from halfbyte.simulator import Config, InputError, Profile, load_profile, parse_link
-from halfbyte.simulator.config.files import parse_config, read_knobs, read_named_files
+from halfbyte.simulator.config.files import (
+    MAX_FILE_BYTES,
+    knobs_from_bytes,
+    parse_config,
+    read_named_files,
+    read_start,
+)
 from halfbyte.simulator.config.links import is_link
-from halfbyte.simulator.errors import quote
+from halfbyte.simulator.errors import quote, spell
+from halfbyte.simulator.frameworks import TABLES, Imported, import_launch
+from halfbyte.simulator.frameworks.foreign_keys import meanings, translate_keys
+from halfbyte.simulator.frameworks.sources import find_on_disk, head_of, is_launch_file, model_on_disk
 from halfbyte.simulator.throughput.fitted_run import change_run
 
 from .hub import hub_model, is_hub_name
-from .report import stderr
+from .report import print_warnings, stderr
 
 
 def gather_inputs(
@@ -26,7 +36,7 @@ def gather_inputs(
     knobs: dict[str, Any] | None = None
     linked_profile = None
     # os.path, because Path.exists raises on a name as long as a link.
-    if source is not None and not os.path.exists(source):  # noqa: PTH110
+    if source is not None and not os.path.exists(source) and not _is_pasted(source):  # noqa: PTH110
         if re.match(r"(?!v=)[\w.-]+=", source):  # The second pair of `--set a=1 b=2` arrives as the argument.
             settings, source = [*settings, source], None
         elif is_link(source):
@@ -34,10 +44,16 @@ def gather_inputs(
             knobs, linked_profile, source = link.config.explicit, link.profile, None
             if link.notice:
                 stderr.print(link.notice, style="yellow")
-    if source is not None:
-        knobs = read_knobs(Path(source))
-
     changes = _read_settings(settings)
+    if source is not None:
+        content, name = _read_source(source)
+        if is_launch_file(text := head_of(content, name), name):
+            imported = _import(text, name, changes)
+            knobs, changes = _usable_knobs(imported), {k: v for k, v in changes.items() if k == "profile"}
+        else:
+            knobs = knobs_from_bytes(content, Path(name))
+
+    changes = translate_keys(changes)
     profile = load_profile(profile_file) if profile_file else None
     if knobs is None and profile and profile.fitted_run:
         changes.pop("profile", None)
@@ -48,10 +64,53 @@ def gather_inputs(
     return config.with_local_gpu(profile), profile
 
 
+def import_source(source: str, settings: list[str]) -> Imported:
+    content, name = _read_source(source)
+    return _import(head_of(content, name), name, _read_settings(settings))
+
+
+def _is_pasted(source: str) -> bool:
+    return " " in source and is_launch_file(source) and not os.path.exists(source)  # noqa: PTH110
+
+
+def _read_source(source: str) -> tuple[bytes, str]:
+    if source == "-":
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "standard input"
+    return (
+        (source.encode(errors="replace"), "the command")
+        if _is_pasted(source)
+        else (read_start(Path(source)), source)
+    )
+
+
+def _import(text: str, name: str, changes: dict[str, Any]) -> Imported:
+    knobs = {knob: value for knob, value in changes.items() if knob != "profile"}
+    return import_launch(text, name, find_on_disk, knobs, model_on_disk)
+
+
+def _usable_knobs(imported: Imported) -> dict[str, Any]:
+    """A figure for another model would be no use, but one with stand-ins for the rest is a start."""
+    missing = {each["knob"]: each for each in imported["assumed"] if each["knob"] in imported["missing"]}
+    if "model" in missing:
+        raise InputError(f"{missing['model']['reason']} Add --set model=NAME or PATH.", knob="model")
+    stand_ins = [
+        f"{knob}={spell(each['value'])} is a guess: give yours with --set. {each['reason']}"
+        for knob, each in missing.items()
+    ]
+    hidden = [f"Line {each['line']} may hold more settings: {each['text']}" for each in imported["unknown"]]
+    print_warnings([*stand_ins, *imported["warnings"], *hidden], stderr)
+    return imported["config"]
+
+
 def _read_settings(settings: list[str]) -> dict[str, Any]:
-    """A field such as `custom_gpu.name` stays apart, so that it changes the file's table and keeps the rest."""
+    """A field such as `custom_gpu.name` stays apart, so that it changes the file's table and keeps the rest.
+
+    So does a framework's own key.
+    """
     pairs = dict(map(_parse_setting, settings))
-    fields = {name: value for name, value in pairs.items() if "." in name}
+    fields = {
+        name: value for name, value in pairs.items() if "." in name or meanings(name, list(TABLES.values()))
+    }
     knobs = read_named_files({name: value for name, value in pairs.items() if name not in fields}, Path())
     if is_hub_name(knobs.get("model")):
         knobs |= {"model": "custom", "custom_model": hub_model(knobs["model"])}

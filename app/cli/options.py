@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from halfbyte.simulator import InputError
+from halfbyte.simulator.frameworks.foreign_keys import explained
 
 from .report import stderr
 
@@ -28,7 +29,7 @@ ProgressLines = Annotated[
 Source = Annotated[
     str | None,
     typer.Argument(
-        metavar="[FILE or LINK]", help="A JSON, YAML or TOML file, or a quoted link from any host."
+        metavar="[FILE or LINK]", help="A launch file, a file of knobs, or a quoted link from any host."
     ),
 ]
 Settings = Annotated[
@@ -40,7 +41,8 @@ Settings = Annotated[
 def refusals(as_json: bool) -> Iterator[None]:
     try:
         yield
-    except InputError as error:
+    except InputError as refusal:
+        error = explained(refusal)
         stderr.print(f"Error: {error}", style="red")
         if as_json:
             print_json(error.as_json())

@@ -83,9 +83,13 @@ def lengths_from_bytes(content: bytes, name: str) -> ResponseLengths:
 
 
 def read_knobs(path: Path) -> dict[str, Any]:
+    return knobs_from_bytes(read_bytes(path), path)
+
+
+def knobs_from_bytes(content: bytes, path: Path) -> dict[str, Any]:
     """The ending names the syntax. Under any other ending, the first syntax that gives a table does."""
     syntaxes = SYNTAXES.get(path.suffix.lower(), list(PARSERS))
-    table = parse_table(decode(read_bytes(path), str(path)), str(path), syntaxes, WRITE_KNOBS)
+    table = parse_table(decode(within_limit(content, path), str(path)), str(path), syntaxes, WRITE_KNOBS)
     if isinstance(table.get("config"), dict):  # A saved result.
         described = table.get("profile")
         table = {
@@ -140,12 +144,20 @@ def files_read() -> Iterator[list[Path]]:
 
 
 def read_bytes(path: Path) -> bytes:
+    return within_limit(read_start(path), path)
+
+
+def read_start(path: Path) -> bytes:
+    """All of a file within the limit, and one byte more of any other."""
     _read.get([]).append(path)
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            return file.read(MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"Can't read {path}: {getattr(error, 'strerror', error)}. Check the path.") from None
+
+
+def within_limit(content: bytes, path: Path) -> bytes:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large to be ours. Check the path.")
     return content

@@ -52,17 +52,17 @@ def make_link(config: Config, profile: Profile | None = None, origin: str = DEFA
     knobs = config.explicit
     if config.gpu == "local" and profile and profile.gpu:
         knobs.pop("custom_gpu", None)  # The profile has the GPU.
-    query = {"v": str(LINK_VERSION), **dict(_entries(knobs)), "rev": str(MODEL_REVISION)}
+    query = {"v": str(LINK_VERSION), **dict(link_entries(knobs)), "rev": str(MODEL_REVISION)}
     if profile is not None:
         query["profile"] = pack_profile(profile)
     return f"{origin}/?{urlencode(query, safe=',')}"
 
 
-def _entries(knobs: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def link_entries(knobs: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """A table gets one entry for each field, as in `custom_gpu.memory_gib=96`, so that it stays editable."""
     for name, value in knobs.items():
         if isinstance(value, dict):
-            yield from _entries(value, f"{name}.")
+            yield from link_entries(value, f"{name}.")
         else:
             yield prefix + name, ",".join(map(spell, value)) if isinstance(value, list) else spell(value)
 

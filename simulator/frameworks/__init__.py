@@ -1,10 +1,19 @@
-"""RL frameworks, one folder each: reading their logs, and exporting a configuration as their arguments."""
+"""RL frameworks, one folder each: reading their logs, and importing and exporting their launch arguments.
+
+For search and Why, `runs_unchanged(config)` says whether `config.framework` starts a setting as it is, on whole
+nodes, and `nearest_runnable(config)` gives the nearest that it does. Neither checks the trainer's memory.
+`any_framework_runs(config)` says whether any has keys for a setting's formats and their corrections.
+
+For a fit, `knobs_from_log(head)` gives the knobs that the start of a log prints, or None.
+"""
 
 from functools import partial
 
 from ..logs import detection, logged_run, transport
+from .adjusting import any_framework_runs, nearest_runnable, runs_unchanged
 from .export import Export, export
-from .known import DIALECTS, EXPORTERS
+from .importing import Imported, import_launch, knobs_from_log
+from .known import DIALECTS, TABLES
 
 read_log = partial(detection.read_log, DIALECTS)
 read_log_file = partial(detection.read_log_file, DIALECTS)
@@ -13,12 +22,18 @@ pack_reading = partial(transport.pack_reading, DIALECTS.names)
 unpack_readings = partial(transport.unpack_readings, DIALECTS.names)
 
 __all__ = [
-    "EXPORTERS",
+    "TABLES",
     "Export",
+    "Imported",
+    "any_framework_runs",
     "export",
+    "import_launch",
+    "knobs_from_log",
+    "nearest_runnable",
     "observe",
     "pack_reading",
     "read_log",
     "read_log_file",
+    "runs_unchanged",
     "unpack_readings",
 ]

@@ -9,7 +9,7 @@ FRAMEWORKS = {
     "miles": miles.FRAMEWORK,
 }
 
-EXPORTERS = {name: framework.exporter for name, framework in FRAMEWORKS.items() if framework.exporter}
+TABLES = {name: framework.table for name, framework in FRAMEWORKS.items() if framework.table}
 DIALECTS = Dialects(
     [each.logs for each in FRAMEWORKS.values()], unread={"StatsLogger": "AReaL's console log"}
 )

@@ -13,6 +13,7 @@ from ..errors import InputError, closest, quote, spell
 from .spelling import Measure, is_slip, read_boolean, read_choice, read_number, squash, tidy
 
 MAX_NAME_CHARACTERS = 80
+MAX_SLIP_CHARACTERS = 6
 LEFT_OUT = ("auto", "default", "none", "null")
 TYPE_NAMES: dict[object, str] = {
     bool: "boolean",
@@ -178,7 +179,8 @@ class Knobs(BaseModel):
         if name := typed if typed in known else _squashed(cls).get(squash(typed)):
             return name
         guess = closest(tidy(typed).replace("-", "_"), known)
-        way_out = f"Did you mean {guess}?" if guess else f"Remove it. The knobs are {', '.join(known)}."
+        is_slip = guess and len(typed) <= len(guess) + MAX_SLIP_CHARACTERS  # Not ppo_mini_batch_size.
+        way_out = f"Did you mean {guess}?" if is_slip else f"Remove it. The knobs are {', '.join(known)}."
         where = f" in {cls.owner}" if cls.owner else ""
         raise InputError(f"There is no knob {quote(typed)}{where}. {way_out}", knob=cls.owner or typed)
 

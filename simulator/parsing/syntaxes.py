@@ -60,6 +60,19 @@ def parse_json(text: str) -> Any:
         raise ValueError(f"{problem} on line {line}") from None
 
 
+def parse_texts(text: str) -> Any:
+    """JSON that carries whole files, and so has a few long strings. Raises ValueError."""
+    _limit(
+        len(re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text)),
+        MAX_STRING_CHARACTERS,
+        "characters outside its strings",
+    )
+    try:
+        return rapidjson.loads(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
 def _limit(count: int, most: float, what: str) -> None:
     if count > most:
         raise ValueError(f"it has over {most:,} {what}, which is the limit")
@@ -121,14 +134,23 @@ Loader.add_implicit_resolver(
 
 def parse_yaml(text: str) -> Any:
     _limit(len(text), MAX_HANDWRITTEN_CHARACTERS, "characters")
-    # YAML forbids tabs, so one stands for the indent of the file's other lines.
-    indent = min(map(len, re.findall(r"^ +(?=[^\s#])", text, re.MULTILINE)), default=2)
-    text = text.replace("\t", " " * min(indent, 8))
-    _measure_yaml(text)
+    _measure_yaml(text := _without_tabs(text))
     documents = [item for item in yaml.load_all(text, Loader) if item is not None]
     if len(documents) > 1:
         raise ValueError(f"it has {len(documents)} documents, where one is needed")
     return check_size(documents[0]) if documents else None
+
+
+def compose_yaml(text: str) -> yaml.Node | None:
+    """As nodes, which know their lines."""
+    _measure_yaml(text := _without_tabs(text))
+    return next(yaml.compose_all(text, Loader), None)
+
+
+def _without_tabs(text: str) -> str:
+    """YAML forbids them, so one stands for the indent of the file's other lines."""
+    indent = min(map(len, re.findall(r"^ +(?=[^\s#])", text, re.MULTILINE)), default=2)
+    return text.replace("\t", " " * min(indent, 8))
 
 
 def _measure_yaml(text: str) -> None:

@@ -17,12 +17,13 @@ from halfbyte.simulator import Config, InputError, Profile, make_link, simulate
 from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.data import MODEL_REVISION
 from halfbyte.simulator.errors import BusyError
+from halfbyte.simulator.frameworks.foreign_keys import explained
 
 from ..capacity import Capacity
 from ..guard import Guard
 from ..openapi import complete_document, config_body
 from ..requests import compute_json, config_from, read_object
-from . import calibration, evidence, export, fit, lab, reading, search, timeline, why
+from . import calibration, evidence, fit, lab, launch, reading, search, timeline, why
 
 STATIC = Path(__file__).parents[3] / "static"
 REVALIDATE = {"Cache-Control": "no-cache"}
@@ -60,7 +61,7 @@ def create_app(
     app.exception_handler(HTTPException)(_declined)
     app.exception_handler(ClientDisconnect)(_abandoned)
     complete_document(app)
-    for routes in (reading, why, timeline, search, export, fit, evidence, calibration, lab):
+    for routes in (reading, why, timeline, search, launch, fit, evidence, calibration, lab):
         app.include_router(routes.router)
 
     @app.get("/", include_in_schema=False)
@@ -98,7 +99,7 @@ def create_app(
 def _refusal(error: InputError, **more: Any) -> Response:
     headers = {"Retry-After": "2"} if isinstance(error, BusyError) else None
     # ASCII escapes, since the name of an unknown knob can hold half a surrogate pair.
-    return Response(json.dumps(error.as_json() | more), error.status, headers, "application/json")
+    return Response(json.dumps(explained(error).as_json() | more), error.status, headers, "application/json")
 
 
 async def _refused(_: Request, error: InputError) -> Response:

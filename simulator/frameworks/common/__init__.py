@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from ...logs.dialect import Dialect
-from .draft import Exporter
+from .table import Table
 
 
 class Framework(NamedTuple):
     logs: type[Dialect]
-    exporter: Exporter | None = None
+    table: Table | None = None

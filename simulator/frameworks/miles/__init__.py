@@ -1,8 +1,7 @@
 """Miles, whose flags and logs are slime's."""
 
 from ..common import Framework
-from ..common.draft import Exporter
-from .export import fill
+from .keys import TABLE
 from .logs import MilesLogs
 
-FRAMEWORK = Framework(MilesLogs, Exporter("Miles", "radixark/miles", "31f1ca961a94", fill))
+FRAMEWORK = Framework(MilesLogs, TABLE)

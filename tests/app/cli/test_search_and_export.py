@@ -86,10 +86,12 @@ def test_bad_input_exits_with_2(words, message):
 def test_export_prints_a_script_and_keeps_its_caveats_out_of_it():
     exported = export(Config(off_policy=4, rollout_format="hif4"), "miles", "a b")
     words = ["export", "miles", "--set", "off_policy=4", "rollout_format=hif4", "--model-path", "a b"]
-    assert json.loads(run(*words, "--json").stdout) == exported
+    assert json.loads(run(*words, "--json").stdout) == json.loads(json.dumps(exported))
     outcome = run(*words)
     assert outcome.stdout == exported["command"] + "\n"
-    assert "Not expressed: rollout_format" in outcome.stderr
+    assert outcome.stderr.startswith(
+        "This is not the setting that you asked for: Miles gets rollout_format=bf16"
+    )
 
 
 def test_the_routes_answer_as_python_does(answer):

@@ -1,0 +1,78 @@
+"""Exports of seeded configurations, imported again: `python -m benchmarks.round_trip [COUNT]`."""
+
+import random
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from halfbyte.simulator import Config, InputError
+from halfbyte.simulator.config import KNOBS
+from halfbyte.simulator.config.conflicts import check_conflicts
+from halfbyte.simulator.frameworks import TABLES, export, import_launch
+from halfbyte.simulator.frameworks.adjusting import adjust
+from halfbyte.simulator.throughput.layout import plan_layout
+
+MOVED_SHARE = 0.25
+FORMATS = ("bf16", "fp8", "mxfp8", "nvfp4", "nvfp4_w4a16", "int4_w4a16")
+# Short runs, since an export simulates two.
+SIZES = {"steps": (4, 6), "batch_size": (6, 16, 30, 32), "group_size": (1, 4, 5, 8), "turns": (1, 3)}
+
+
+def seeded_configs(count: int, seed: int = 0) -> Iterator[Config]:
+    """Valid ones, each with about a quarter of its knobs moved."""
+    draw = random.Random(seed)
+    while count:
+        knobs = {
+            name: draw.choice(knob.values)
+            for name, knob in KNOBS.items()
+            if not knob.build and knob.values and draw.random() < MOVED_SHARE
+        }
+        if draw.random() < 0.5:
+            knobs |= dict.fromkeys(("rollout_format", "train_format"), draw.choice(FORMATS))
+        knobs |= {name: draw.choice(values) for name, values in SIZES.items()}
+        try:
+            config = Config(**knobs, bf16_layers=draw.choice(("", "", "1,11")))
+            check_conflicts(config)
+            plan_layout(config)
+        except InputError:
+            continue
+        count -= 1
+        yield config
+
+
+def faults(config: Config, framework: str) -> list[str]:
+    exported = export(config, framework)
+    imported = import_launch(exported["command"], "run.sh")["config"]
+    asked, run = exported["as_asked"]["config"], exported["as_exported"]["config"]
+    returned = Config(**imported).model_dump()
+    listed = {*exported["unsupported"], *(each["knob"] for each in exported["differences"])}
+    supported = {
+        *imported,
+        *(knob for knob in KNOBS if knob not in listed and knob in config.model_fields_set),
+    }
+    unsaid = exported["as_exported"].get("inactive_knobs", {})
+    return [
+        *(
+            f"{knob} doesn't come back"
+            for knob in supported
+            if returned[knob] != run[knob] and knob not in unsaid
+        ),
+        *(f"{knob} differs in silence" for knob in KNOBS if asked[knob] != run[knob] and knob not in listed),
+        *(f"it breaks a rule: {change.reason}" for change, _ in adjust(Config(**run))),
+    ]
+
+
+def main(count: int = 500) -> None:
+    for framework in TABLES:
+        start_s, found = time.process_time(), Counter[str]()
+        for config in seeded_configs(count):
+            try:
+                found.update(faults(config, framework) or ["passed"])
+            except InputError as error:
+                found[f"refused: {error}"] += 1
+        print(f"{framework}: {dict(found)}, in {time.process_time() - start_s:.0f} s of CPU", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

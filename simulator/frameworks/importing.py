@@ -1,0 +1,229 @@
+"""From a launch file to knobs, with what was read, assumed and ignored."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypedDict
+
+from ..catalogue.gpus import GPUS
+from ..catalogue.model_names import preset_for
+from ..config import Config
+from ..config.custom.model import CustomModel
+from ..config.links import make_link
+from ..errors import InputError, quote, spell
+from .common.reading import Key, Reading, Unknown
+from .common.table import Table
+from .foreign_keys import apply_keys
+from .known import TABLES
+from .launch.printed import is_printed
+from .launch.settings import Settings
+from .shell import slurm
+from .shell.commands import FindFile
+from .shell.text import Place, is_known, known_end, shown
+from .sources import read_settings
+
+# A line on which a script gives what its arguments can't say. An export writes one.
+ANNOTATION = re.compile(r"^# halfbyte: (.{1,20000})", re.MULTILINE)
+NEVER_STATED = {
+    "gpu": "No argument names the GPU.",
+    "mean_response_tokens": "The file has only the cap, and time follows the mean. Your log has it.",
+}
+
+LoadModel = Callable[[str], CustomModel | None]
+
+
+class Imported(TypedDict):
+    """Plain JSON values throughout."""
+
+    framework: str
+    config: dict[str, Any]  # The knobs that the file and its framework's defaults decide.
+    missing: list[str]  # The knobs to give next. They lead `assumed`.
+    checkpoint: str | None  # As written.
+    read: list[dict[str, Any]]  # knob, value, key, file, line
+    assumed: list[dict[str, Any]]  # knob, value, reason
+    unknown: list[dict[str, Any]]  # text, file, line: what may hold more settings.
+    ignored: list[dict[str, Any]]  # key, file, line. Never a value, which may be a secret.
+    warnings: list[str]
+    link: str
+
+
+def import_launch(
+    text: str,
+    name: str = "the file",
+    find: FindFile = lambda *_: None,
+    changes: Mapping[str, Any] | None = None,
+    load_model: LoadModel = lambda _: None,
+) -> Imported:
+    """Only `find` and `load_model` reach other files. `changes` go on top: knobs, or the framework's own keys."""
+    try:
+        framework, settings, script = read_settings(text, name, find)
+        table = TABLES[framework]
+        knobs = Config.arrange(apply_keys(dict(changes or {}), table, settings))
+        annotated = _annotated(script)
+        given = annotated | {knob: knobs[knob] for knob in ("model", "custom_model") if knob in knobs}
+        keys = start_reading(table, settings, given)
+        checkpoint, missing = _read_model(table, keys, load_model)
+        stated, undecided = read_rows(table, keys)
+    except RecursionError:
+        raise InputError(
+            f"Can't import {name}. It is nested too deeply. Give the launch command alone."
+        ) from None
+
+    if "gpu" not in given and (gpu := _slurm_gpu(keys)):
+        stated["gpu"] = gpu
+    config = Config(**Config.arrange({"framework": framework} | stated | keys.given) | knobs)
+    missing = NEVER_STATED | missing | undecided
+    known = config.model_fields_set | ({"mean_response_tokens"} if config.response_lengths else set())
+    missing = {knob: reason for knob, reason in missing.items() if knob not in known}
+    read, assumed = _account(
+        table, keys, config, [k for k in ("model", *stated) if k in known - {*knobs, *annotated}]
+    )
+    used = {key for sources in keys.sources.values() for key in sources}
+    return {
+        "framework": framework,
+        "config": config.model_dump(mode="json", exclude_unset=True),
+        "missing": list(missing),
+        "checkpoint": checkpoint,
+        "read": read
+        + [
+            _at(Place(name, _line_of(script)), knob=k, value=v, key="# halfbyte:")
+            for k, v in _plain(config, annotated.keys() - knobs.keys())
+        ],
+        "assumed": [
+            *(
+                {"knob": k, "value": None if k == "model" else getattr(config, k), "reason": why}
+                for k, why in missing.items()
+            ),
+            *assumed,
+        ],
+        "unknown": [
+            _at(place, text=shown(text[:200]))
+            for text, place in dict.fromkeys(settings.unknown + settings.unread_parents)
+        ],
+        "ignored": [
+            _at(entry.place, key=shown(key[:200]))
+            for key, entry in settings.entries.items()
+            if key not in used
+        ],
+        "warnings": settings.warnings + _warnings(table, settings, config, stated),
+        "link": make_link(config),
+    }
+
+
+def knobs_from_log(head: str, name: str = "the log") -> dict[str, Any] | None:
+    """The knobs that the start of a log prints, or None. They lack `model` if it is not one that we know."""
+    with suppress(InputError):
+        return import_launch(head, name)["config"] if is_printed(head) else None
+    return None
+
+
+def start_reading(table: Table, settings: Settings, given: dict[str, Any]) -> Reading:
+    defaults = {key.name: key.default for row in table.rows for key in row.keys if key.default is not None}
+    return Reading(settings, {row.knob: row.read for row in table.rows}, defaults, given)
+
+
+def read_rows(table: Table, keys: Reading) -> tuple[dict[str, Any], dict[str, str]]:
+    """The knobs that the keys decide, and for those that they hide, why."""
+    stated, undecided = {}, {}
+    for row in table.rows:
+        try:
+            if (value := keys.knob(row.knob)) is not None:
+                stated[row.knob] = value
+        except Unknown as unknown:
+            undecided[row.knob] = str(unknown)
+    return stated, undecided
+
+
+def _annotated(script: str) -> dict[str, Any]:
+    if not (found := ANNOTATION.search(script)):
+        return {}
+    try:
+        pairs = dict(word.split("=", 1) for word in shlex.split(found[1]))
+    except ValueError:
+        return {}  # A comment of another kind.
+    config = Config(**pairs)
+    return {name: getattr(config, name) for name in Config.model_fields if name in config.model_fields_set}
+
+
+def _line_of(script: str) -> int:
+    return script.count("\n", 0, found.start()) + 1 if (found := ANNOTATION.search(script)) else 1
+
+
+def _plain(config: Config, names: set[str]) -> list[tuple[str, Any]]:
+    return list(config.model_dump(mode="json", include=names).items())
+
+
+def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str | None, dict[str, str]]:
+    """Adds it to the given knobs. A name that we don't know is never taken for one that we do."""
+    written = keys.raw(table.checkpoint) or (
+        None if keys.settings.unread_parents else table.checkpoint.default
+    )
+    path = None if written is None else str(written)[:1000]
+    checkpoint = path and shown(path)
+    if keys.given.keys() & {"model", "custom_model"}:
+        return checkpoint, {}
+    if preset := path and preset_for(known_end(path)):
+        keys.given["model"] = preset
+        return checkpoint, {}
+    with suppress(InputError, Unknown):
+        custom = load_model(path) if path and is_known(path) else None
+        if not custom and (shape := table.shape(keys)):
+            label = (checkpoint or "").rstrip("/").rpartition("/")[2][:80]
+            custom = CustomModel.read(
+                CustomModel.read(shape).model_dump(exclude_unset=True) | {"name": label}
+            )
+        if custom:
+            keys.given |= {"model": "custom", "custom_model": custom}
+            return checkpoint, {}
+    cause = f"{quote(checkpoint)} is not a model that halfbyte knows." if path else "The file names no model."
+    return checkpoint, {"model": f"{cause} Give a preset, or the path of its config.json."}
+
+
+def _slurm_gpu(keys: Reading) -> str | None:
+    requested = keys.settings.environment.get(slurm.GPU_TYPE)
+    words = re.split(r"[^a-z0-9]+", str(requested.value).lower()) if requested else []
+    named = [word for word in words if word in GPUS]
+    if len(named) != 1:
+        return None
+    keys.sources["gpu"] = {slurm.GPU_TYPE: Key(slurm.GPU_TYPE, str)}
+    return named[0]
+
+
+def _account(
+    table: Table, keys: Reading, config: Config, knobs: list[str]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    entries = keys.settings.environment | keys.settings.entries
+    read, assumed = [], []
+    for knob in knobs:
+        value, sources = getattr(config, knob), keys.sources.get(knob, {})
+        if found := [name for name in sources if name in entries]:
+            read += [_at(entries[name].place, knob=knob, value=value, key=name) for name in found]
+        else:
+            defaults = [
+                f"{name}={spell(key.default)}"
+                for name, key in sources.items()
+                if key.default not in (None, (), "")
+            ]
+            reason = f"{table.label}'s default" + (f": {', '.join(defaults[-2:])}." if defaults else ".")
+            assumed.append({"knob": knob, "value": value, "reason": reason})
+    if "prompt_tokens" not in config.model_fields_set:
+        reason = "It is a mean, and a file has at most a cap."
+        assumed.append({"knob": "prompt_tokens", "value": config.prompt_tokens, "reason": reason})
+    return read, assumed
+
+
+def _warnings(table: Table, settings: Settings, config: Config, stated: dict[str, Any]) -> list[str]:
+    found = [
+        f"{shown(path[:200])} was not found, so {table.label}'s defaults stand in for it. Give it beside the file."
+        for path, _ in settings.unread_parents
+    ]
+    if stated.get("turns", 1) == config.turns > 1:
+        found.append(
+            f"turns={config.turns} is the file's cap. Set turns, turn_wait_s and tool_tokens to your means."
+        )
+    return found
+
+
+def _at(place: Place, **fields: Any) -> dict[str, Any]:
+    return fields | {"file": place.file, "line": place.line}
