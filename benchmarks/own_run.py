@@ -1,40 +1,40 @@
-"""Fitted to one published run, how well the model predicts its siblings: `python -m benchmarks.own_run`.
+"""Fitted to one published run, how well the model predicts the others of its study: `python -m benchmarks.own_run`.
 
-Siblings share a study, a model and a GPU. Each takes its turn as the one that is fitted to, through the
-same CSV that a user would write. The general model was itself fitted to these runs, so the unfitted error
-flatters it.
+Up to three runs of a study take their turn as the one that is fitted to, through the same CSV that a user would
+write. The general model was itself fitted to these runs, so the unfitted error flatters it.
 """
 
-import statistics
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import permutations
+from statistics import median
 from typing import NamedTuple
 
 from halfbyte.simulator import Config, Profile
 from halfbyte.simulator.catalogue.cases import Case, shipped_cases
-from halfbyte.simulator.factors.solving import trial_steps
+from halfbyte.simulator.factors.reach import factors_for
 from halfbyte.simulator.frameworks import observe, read_log
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.profile.factors import NO_FACTORS
+from halfbyte.simulator.throughput.fitted_run import model_and_gpu
+from halfbyte.simulator.throughput.timing import time_run
 
-HEADLINES = (
-    "step_time_s",
-    "tokens_per_s",
-    "generation_s",
-)  # A pair is judged on the first that both measure.
+TURNS_PER_STUDY = 3
+ROLLOUTS = 8192  # In each simulated run, or as many as its lag needs to settle.
+FITS = ("as it carries", "applied whole", "unfitted")
 
 
 class Pair(NamedTuple):
-    fitted_to: Case
-    predicted: Case
-    unfitted_error: float
-    fitted_error: float
+    study: str
+    is_alike: bool  # The same model on the same GPU.
+    errors: tuple[float, ...]  # Under each of `FITS`.
 
 
 def config_of(case: Case) -> Config:
     config = Config(**case.config)
-    return config.replace(steps=trial_steps(config))
+    return config.replace(
+        steps=max(4 * config.off_policy + 2, ROLLOUTS // (config.batch_size * config.group_size))
+    )
 
 
 def fitted_profile(case: Case) -> Profile:
@@ -43,30 +43,35 @@ def fitted_profile(case: Case) -> Profile:
 
 
 def pairs() -> Iterator[Pair]:
-    families = defaultdict(list)
+    studies = defaultdict(list)
     for case in shipped_cases():
-        if any(map(case.has, HEADLINES)):
-            families[case.study, case.config.get("model"), case.config.get("gpu")].append(case)
-    for family in (family for family in families.values() if len(family) > 1):
-        profiles = {case.id: fitted_profile(case) for case in family}
-        unfitted = {case.id: predict(config_of(case)).summary for case in family}
-        for known, other in permutations(family, 2):
-            field = next(field for field in HEADLINES if known.has(field) and other.has(field))
-            summaries = unfitted[other.id], predict(config_of(other), profiles[known.id]).summary
-            yield Pair(known, other, *(abs(summary[field] / other.value(field) - 1) for summary in summaries))
+        if case.has("step_time_s") and not case.ratios_only:
+            studies[case.study].append(case)
+    for study, cases in studies.items():
+        for known in cases[:: math.ceil(len(cases) / TURNS_PER_STUDY)] if len(cases) > 1 else []:
+            profile = fitted_profile(known)
+            for other in (case for case in cases if case is not known):
+                config = config_of(other)
+                fits = factors_for(config, profile), profile.factors, NO_FACTORS
+                times_s = [time_run(config, factors).summary["step_time_s"] for factors in fits]
+                errors = tuple(abs(time_s / other.value("step_time_s") - 1) for time_s in times_s)
+                yield Pair(study, model_and_gpu(config) == model_and_gpu(config_of(known)), errors)
+
+
+def _describe(chosen: list[Pair], fit: int) -> str:
+    studies = {pair.study for pair in chosen}
+    middle = median(median(pair.errors[fit] for pair in chosen if pair.study == study) for study in studies)
+    return f"{middle:.1%} {FITS[fit]} (worst {max(pair.errors[fit] for pair in chosen):.0%})"
 
 
 def figures() -> Iterator[tuple[str, str, str]]:
     every = list(pairs())
-    stated = [pair for pair in every if not pair.predicted.ratios_only]
-    for label, chosen in (("all studies", every), ("studies that state every knob that matters", stated)):
-        for name, middle in (("median", statistics.median), ("mean", statistics.mean)):
-            unfitted, fitted = (middle(errors) for errors in list(zip(*chosen, strict=True))[2:])
-            yield (
-                f"Fitted to one run, {name} error on its siblings: {label}, {len(chosen)} pairs",
-                f"{fitted:.1%}, against {unfitted:.1%} unfitted",
-                "10%, and below unfitted",
-            )
+    for label, chosen in (("all", every), ("same model and GPU", [pair for pair in every if pair.is_alike])):
+        yield (
+            f"Fitted to one run, error on its siblings: {label}, {len(chosen)} pairs",
+            ", ".join(_describe(chosen, fit) for fit in range(len(FITS))),
+            "12%",
+        )
 
 
 if __name__ == "__main__":

@@ -26,12 +26,14 @@ def number_table(labels: str, *numbers: str) -> Table:
 
 def print_result(result: Result, link: str) -> None:
     stdout.print(result["verdict"], style="bold")
-    table = Table(Column(), Column(justify="right"), box=None, show_header=False)
+    table = Table(Column(), Column(justify="right"), Column(), box=None, show_header=False)
     for name, value in result["summary"].items():
-        table.add_row(name, figure(value))
+        ends = result["ranges"].get(name)
+        table.add_row(name, figure(value), f"80%: {figure(ends[0])} to {figure(ends[1])}" if ends else "")
     stdout.print()
     stdout.print(table)
     stdout.print()
+    stdout.print(*result["unknowns"])
     profile = result["profile"]
     stdout.print(
         f"Profile: {printable(profile['model'])}, on {printable(profile['device'])}.", *profile["notes"]

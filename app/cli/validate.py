@@ -64,6 +64,12 @@ def _print_report(report: dict[str, Any]) -> None:
     print_warnings(report["warnings"])
 
     _print_parts(report["parts"], report.get("parts_held_out"))
+    if coverage := report.get("range_coverage"):
+        stdout.print(
+            f"The 80% range holds {coverage['with_framework']:.0%} of held-out step times, "
+            f"{coverage['knobs_only']:.0%} with their framework left out too, "
+            f"and {coverage['pairs']:.0%} of ratios within a study."
+        )
     held_out = report.get("cross_validated", {})
     headers = ("count", "tuned" if held_out else "value", *map(SCHEMES.get, held_out))
     figures = number_table("", *map(str, headers))

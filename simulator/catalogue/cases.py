@@ -10,7 +10,9 @@ from ..errors import InputError, closest, quote
 from ..parsing.syntaxes import cause, parse_json
 from ..parsing.text import decode
 
-SHIPPED_FILES = ("throughput.json", "stability.json")
+SHIPPED_FILES = ("runs.json", "throughput.json", "stability.json")
+# Knobs that a case may state under `extra`, beside other settings of its stack.
+STACK_SETTINGS = ("engine", "cuda_graphs", "offload")
 MAX_CASES, MAX_CASE_KEYS = 5000, 200
 EXAMPLE = '[{"id": "mine", "config": {"off_policy": 4}, "measured": {"step_time_s": 95}}]'
 TIME_FIELDS = ("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "generation_s", "train_s", "sync_s")
@@ -103,4 +105,5 @@ def _parse_case(data: Any, name: str, way_out: str) -> Case:
             f"{name} measures collapsed as {quote(case.measured['collapsed'])}. "
             "Give true or false, and the step as collapse_step."
         )
-    return case
+    stated = {name: case.extra[name] for name in STACK_SETTINGS if name in case.extra}
+    return case.model_copy(update={"config": stated | case.config})

@@ -25,6 +25,7 @@ SYNONYMS = {
     "colocate": "colocated",
     "collocated": "colocated",
     "tis": "truncated",
+    "slime": "miles",
     "mis": "masked",
 }
 DECORATION = re.compile(r"^nvidia|sxm\d?$")  # What a GPU's full name adds to a preset's.

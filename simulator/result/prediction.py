@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ..catalogue.gpus import GIB
 from ..config import Config
 from ..config.conflicts import check_conflicts
+from ..factors.reach import factors_for
 from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..stability.constants import CONSTANTS, Constants
@@ -39,7 +40,7 @@ def predict(
     profile = refitted(profile or shipped_profile())
     check_conflicts(config)
     layout = plan_layout(config)
-    timing = timing or time_run(config, profile.factors, budget_turns)
+    timing = timing or time_run(config, factors_for(config, profile), budget_turns)
     stability = Forecast(config, profile, lag_of(config, timing), constants)
     summary = {**timing.summary, "trainer_memory_gib": layout.trainer.peak_bytes / GIB, **stability.summary}
     return Prediction(config, layout, timing, stability, summary)

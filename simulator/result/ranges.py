@@ -1,8 +1,9 @@
 """How far a result can be trusted: its 80% ranges, and where it lies outside the published runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
-from typing import Any
+
+import numpy as np
 
 from ..catalogue.cases import shipped_cases
 from ..catalogue.formats import FORMATS
@@ -11,6 +12,17 @@ from ..data import TUNED_STABILITY, TUNED_TIME
 from ..profile import Profile
 from ..throughput.fitted_run import is_near
 from .nearest import shipped_configs
+from .prediction import Prediction
+from .time_errors import (
+    SOURCES,
+    Exposure,
+    Vector,
+    draw_errors,
+    draw_lengths,
+    find_exposure,
+    find_spreads,
+    is_length_unknown,
+)
 
 REACH = 2.0  # A size within this factor of a published one counts as covered.
 SIZES: dict[str, Callable[[Config], float]] = {
@@ -28,17 +40,67 @@ UPPER_SIZES: dict[str, Callable[[Config], float]] = {
     "steps of lag": lambda config: config.off_policy,
     "steps": lambda config: config.steps,
 }
+RANGE_QUANTILES = (0.1, 0.9)
+UNTIMED_SIZES = ("as the learning rate", "steps")  # These don't bear on a step's time.
 
 
-def estimate_ranges(config: Config, summary: dict[str, Any], profile: Profile) -> dict[str, list[float]]:
-    """In cross-validation, 80% of the published runs fell within these factors of their prediction."""
-    factors, run = TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"], profile.fitted_run
-    # A log pins down the stack, which leaves the error of going from one of its runs to another.
-    knows_stack = run and {"sampling", "training"}.isdisjoint(run.undetermined) and is_near(config, run)
-    time = min(factors["time"], factors["time_on_one_stack"]) if knows_stack else factors["time"]
-    by_field = dict.fromkeys(("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu"), time)
-    by_field |= {"logprob_gap": factors["gap"], "kl": factors["gap"] ** 2}
-    return {name: [summary[name] / factor, summary[name] * factor] for name, factor in by_field.items()}
+def estimate_ranges(run: Prediction, profile: Profile) -> dict[str, list[float]]:
+    """About 80% of the published runs fell within such a range, when the fit left their study out."""
+    summary = run.summary
+    # A range has no other setting to differ from, and so doesn't jitter as a slider moves.
+    exposure = find_exposure(run.config, run.timing)._replace(settings=(0,) * len(SOURCES))
+    times, lengths = _draw_factors(run.config, profile, exposure)
+    slower, faster = (np.quantile(draws, RANGE_QUANTILES) for draws in (times, lengths / times))
+    pauses_s = summary["duration_s"] - run.timing.series["step_time_s"].sum()
+    duration_s = pauses_s + (summary["duration_s"] - pauses_s) * slower
+    gap = TUNED_STABILITY["range_factors"]["gap"] ** np.array([-1, 1])
+    factors = {
+        "step_time_s": slower,
+        "tokens_per_s": faster,
+        "tokens_per_s_per_gpu": faster,
+        "duration_s": duration_s / summary["duration_s"],
+        "gpu_hours": duration_s / summary["duration_s"],
+        "logprob_gap": gap,
+        "kl": gap**2,
+    }
+    return {name: (summary[name] * ends).tolist() for name, ends in factors.items()}
+
+
+def draw_step_times(run: Prediction, profile: Profile) -> Vector:
+    """What the real `step_time_s` may be. Draws of two runs pair up: in their ratio, shared error cancels."""
+    times, _ = _draw_factors(run.config, profile, find_exposure(run.config, run.timing))
+    return np.asarray(run.summary["step_time_s"] * times)
+
+
+def _draw_factors(config: Config, profile: Profile, exposure: Exposure) -> tuple[Vector, Vector]:
+    """On the step time, and on the mean length."""
+    is_covered = not (_untimed(config) or _unseen_sizes(config, UNTIMED_SIZES))
+    errors = draw_errors(exposure, find_spreads(config, profile, is_covered=is_covered))
+    lengths = is_length_unknown(config, profile) * draw_lengths()
+    return np.exp(errors + exposure.shares[:2].sum() * lengths), np.exp(lengths)
+
+
+def list_unknowns(config: Config, profile: Profile) -> list[str]:
+    """What widens the ranges of times, the largest first."""
+    found = []
+    if is_length_unknown(config, profile):
+        found.append(
+            "The largest unknown is the mean length, which is left out and taken as half the horizon. "
+            "That can be ten times too long for a base model: set mean_response_tokens."
+        )
+    if profile.fitted_run and is_near(config, profile.fitted_run):
+        return found
+    if config.turns > 1:
+        found.append("No timed run has several turns, so their cost is unmeasured, and the range is wider.")
+    if config.framework == "generic":
+        found.append("Stacks differ for reasons that no knob holds. Set framework, or fit a log of your own.")
+    elif config.framework not in TUNED_TIME["constants"]:
+        found.append(
+            f"Too few published runs time {config.framework} to measure its overhead. Fit a log of your own."
+        )
+    else:
+        found.append("Versions and clusters differ for reasons that no knob holds. Fit a log of your own.")
+    return found
 
 
 def coverage_warnings(config: Config) -> list[str]:
@@ -52,12 +114,17 @@ def coverage_warnings(config: Config) -> list[str]:
 
 
 def _untimed(config: Config) -> list[str]:
-    timed = [each for case, each in zip(shipped_cases(), shipped_configs(), strict=True) if case.is_timed]
-    labels = [] if config.gpu in {each.gpu for each in timed} else [config.gpu_figures.label]
-    seen = {name for each in timed for name in (each.rollout_format, each.train_format)}
+    seen = _timed_gpus_and_formats()
+    labels = [] if config.gpu in seen else [config.gpu_figures.label]
     formats = dict.fromkeys((config.rollout_format, config.train_format))
     labels += [FORMATS[name].label for name in formats if name not in seen]
     return [f"none was timed with {' or '.join(labels)}"] if labels else []
+
+
+@cache
+def _timed_gpus_and_formats() -> set[str]:
+    timed = [each for case, each in zip(shipped_cases(), shipped_configs(), strict=True) if case.is_timed]
+    return {name for each in timed for name in (each.gpu, each.rollout_format, each.train_format)}
 
 
 def _unseen_choices(config: Config) -> list[str]:
@@ -68,9 +135,11 @@ def _unseen_choices(config: Config) -> list[str]:
     ]
 
 
-def _unseen_sizes(config: Config) -> list[str]:
+def _unseen_sizes(config: Config, ignored: Collection[str] = ()) -> list[str]:
     found = []
     for unit, size_of in (SIZES | UPPER_SIZES).items():
+        if unit in ignored:
+            continue
         least, most = _extent(unit)
         if size_of(config) > REACH * most:
             found.append(f"they have at most {most:,.5g} {unit}".replace("1 turns", "1 turn"))

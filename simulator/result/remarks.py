@@ -6,7 +6,7 @@ from typing import Any
 from ..catalogue.formats import FORMATS
 from ..config import Config
 from ..config.custom.gpu import preset_named
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile, Terms, shipped_profile
 from ..stability.rounding import SHARED_TERM
 from ..throughput.fitted_run import is_near
@@ -143,7 +143,7 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
     if source.tokens < shipped_profile().source.tokens:
         notes.append(f"With only {source.tokens} tokens, its terms are weighed against the shipped ones.")
     if profile.fitted_run:
-        fit = refitted(profile).factors
+        fit = factors_for(config, profile)
         notes.append(
             f"Fitted to a log: sampling takes {fit.sampling:.2f} times the usual, training {fit.training:.2f} and "
             f"weight syncs {fit.push:.2f}; a step takes {fit.overhead_s:+.1f} s more, and mismatch is "
@@ -151,7 +151,8 @@ def describe_profile(config: Config, profile: Profile) -> dict[str, Any]:
         )
         if not is_near(config, profile.fitted_run):
             notes.append(
-                "This is another model, cluster or workload than the log's, so the fit narrows no range."
+                "This is another model, cluster or workload than the log's, so the fit narrows no range. "
+                "On another model, GPU or layout, only part of it applies."
             )
     notes += about_old_fit(profile)
     if model.has_shared_experts and not (measured and SHARED_TERM in profile.terms):

@@ -8,7 +8,7 @@ from ..config import KNOBS, STABILITY_KNOBS, Config
 from ..config.relevance import Inactive, inactive_knobs
 from ..data import MODEL_REVISION
 from ..errors import InputError
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile, shipped_profile
 from ..throughput.shortage import Shortage, find_shortage
 from ..throughput.timing import Timing, time_run
@@ -16,7 +16,7 @@ from ..throughput.trainer.choice import LAYOUT_KNOBS
 from ..throughput.window import BUDGET_TURNS, describe_window
 from .nearest import nearest_runs
 from .prediction import predict
-from .ranges import estimate_ranges
+from .ranges import estimate_ranges, list_unknowns
 from .remarks import about_old_fit, describe_profile, list_warnings
 from .verdict import OUTLOOKS, Cause, Risk, describe_risk, list_causes, state_verdict
 
@@ -32,6 +32,7 @@ class Result(TypedDict):
     config: dict[str, Any]
     summary: dict[str, Any]
     ranges: dict[str, list[float]]
+    unknowns: list[str]
     series: dict[str, list[float]]
     warnings: list[str]
     wont_start: Shortage | None
@@ -46,16 +47,18 @@ class Result(TypedDict):
     model_revision: int
 
 
-def simulate(config: Config, profile: Profile | None = None) -> Result:
+def simulate(config: Config, profile: Profile | None = None, *, budget_turns: float = BUDGET_TURNS) -> Result:
     """Simulate one configuration, with the shipped profile unless another is given.
 
+    A run of more rollout turns than `budget_turns` is timed through a window.
     Raises InputError, a ValueError, if the knobs conflict or the run is past the size limit.
     """
     profile = profile or shipped_profile()
-    config, layout, timing, stability, summary = predict(config, profile)
+    run = predict(config, profile, budget_turns=budget_turns)
+    config, layout, timing, stability, summary = run
     summary = summary | {
-        "speedup": _speedup(config, profile, timing, config.placement),
-        "speedup_over_colocated": _speedup(config, profile, timing, "colocated"),
+        "speedup": _speedup(config, profile, timing, config.placement, budget_turns),
+        "speedup_over_colocated": _speedup(config, profile, timing, "colocated", budget_turns),
     }
     series = {"step": np.arange(1, config.steps + 1), **timing.series, **stability.series}
     risk = describe_risk(stability)
@@ -64,7 +67,8 @@ def simulate(config: Config, profile: Profile | None = None) -> Result:
     return {
         "config": config.model_dump() | layout.knobs,
         "summary": summary,
-        "ranges": estimate_ranges(config, summary, profile) | stability.ranges,
+        "ranges": estimate_ranges(run, profile) | stability.ranges,
+        "unknowns": list_unknowns(config, profile),
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": lead
         + about_old_fit(profile)
@@ -97,16 +101,17 @@ def _synchronous_bf16(config: Config, placement: str) -> Config:
     return Config(**config.model_dump(include=kept) | changes)
 
 
-def _speedup(config: Config, profile: Profile, timing: Timing, placement: str) -> float | None:
+def _speedup(
+    config: Config, profile: Profile, timing: Timing, placement: str, budget_turns: float
+) -> float | None:
     baseline = _synchronous_bf16(config, placement)
-    budget_turns = BUDGET_TURNS
     if not _is_timed_alike(config, baseline):
-        budget_turns = BASELINE_TURNS
+        budget_turns = min(budget_turns, BASELINE_TURNS)
         baseline = baseline.replace(
             steps=min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
         )
     try:
-        usual = time_run(baseline, refitted(profile).factors, budget_turns)
+        usual = time_run(baseline, factors_for(baseline, profile), budget_turns)
     except InputError:  # BF16 doesn't fit where a smaller format does.
         return None
     return timing.summary["tokens_per_s"] / usual.summary["tokens_per_s"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..config import Config
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile, shipped_profile
 from ..throughput.costs import estimate_costs
 from ..throughput.engine import MAX_SPANS
@@ -29,7 +29,7 @@ def detailed_timeline(config: Config, profile: Profile | None = None) -> dict[st
     # The sample only estimates the number of spans, so leave room.
     excess = sample.stride * max(rollouts / MOST_ROLLOUTS, 1.25 * sample.spans_traced / MAX_SPANS)
     stride = min(sample.stride, math.ceil(excess) | 1)
-    costs = estimate_costs(run.config, run.layout, refitted(profile).factors)
+    costs = estimate_costs(run.config, run.layout, factors_for(run.config, profile))
     return time_with_costs(run.config, run.layout, costs, stride).timeline
 
 

@@ -1,18 +1,8 @@
-"""The constants of the cost model."""
+"""What we assume of a replica's memory, and of a group's lengths."""
 
 from dataclasses import dataclass
 
-from ..catalogue.constants import constant, tuned
-from ..data import TUNED_TIME
-
-
-@dataclass(frozen=True)
-class TimeConstants:
-    eager_layer_s: float = tuned(
-        5e-4, 2, "Host time to launch a layer's kernels without CUDA graphs, and again for its routed experts"
-    )
-    switch_s: float = tuned(5, 3, "Fixed time per step to hand colocated GPUs from one side to the other")
-    switch_s_per_parameter: float = tuned(2e-11, 3, "More of it for offloading and reloading each parameter")
+from ..catalogue.constants import constant
 
 
 @dataclass(frozen=True)
@@ -34,4 +24,3 @@ class SamplerConstants:
 
 
 SAMPLER = SamplerConstants()
-TIME = TimeConstants(**TUNED_TIME["constants"])

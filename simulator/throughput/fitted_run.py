@@ -66,10 +66,12 @@ def is_near(config: Config, run: FittedRun) -> bool:
     )
 
 
-def _setup(config: Config) -> tuple[object, ...]:
+def model_and_gpu(config: Config) -> tuple[object, ...]:
     return (
         config.custom_model if config.model == "custom" else config.model,
         config.custom_gpu if config.gpu in ("custom", "local") else config.gpu,
-        config.gpus,
-        config.sampler_gpus if config.placement == "split" else None,
     )
+
+
+def _setup(config: Config) -> tuple[object, ...]:
+    return *model_and_gpu(config), config.gpus, config.sampler_gpus if config.placement == "split" else None

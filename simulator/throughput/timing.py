@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..catalogue.frameworks import FRAMEWORKS
 from ..config import STABILITY_KNOBS, Config
 from ..errors import refuse
 from ..profile.factors import NO_FACTORS, Factors
@@ -23,6 +24,7 @@ from .workload import draw_workload, merge_waits
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
+WAITS = {"deadline": engine.DEADLINE, "batch": engine.OWN_BATCH, "none": engine.NOBODY}
 SAMPLER_COSTS = ("decode_s", "decode_s_per_pair", "prefill_s_per_token", "prefill_s_per_pair")
 
 EVENTS_PER_TURN = 3
@@ -205,6 +207,7 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
         staleness_rule=RULES[config.staleness_rule],
         sync_interval=config.sync_interval,
         sync_mode=SYNC_MODES[config.sync_mode],
+        waits_for=WAITS[FRAMEWORKS[config.framework].waits_for],
     )
 
 

@@ -18,11 +18,14 @@ Group = TypeVar("Group", bound="DataclassInstance")
 Vector = NDArray[np.float64]
 
 
-def solve(start: Group, residuals: Callable[[Group], Vector]) -> Group:
-    """`residuals` are in standard deviations. Past two they count less and less: the sources contradict each other."""
+def solve(start: Group, residuals: Callable[[Group], Vector], doubt_share: float | None = None) -> Group:
+    """`residuals` are in standard deviations. Past two they count less and less: the sources contradict each other.
+
+    With `doubt_share`, `start` stands in for the priors, with that share of their doubt.
+    """
     free = [item for item in fields(start) if item.name in tuned_names(start)]
-    priors = as_vector(type(start)())
-    doubts = np.array([math.log(item.metadata["doubt"]) for item in free])
+    priors = as_vector(start if doubt_share else type(start)())
+    doubts = (doubt_share or 1) * np.array([math.log(item.metadata["doubt"]) for item in free])
 
     def constants_at(deviations: Vector) -> Group:
         return with_values(start, priors * np.exp(deviations * doubts))

@@ -1,103 +1,197 @@
-"""Tuning the time constants.
+"""Tuning what an RL stack adds to whole runs, with the three parts frozen.
 
-Each is a cost, so while the same side stays the bottleneck, times are linear in them. Tuning therefore
-linearises the engine, solves on that, and repeats: a few dozen engine runs a case, not thousands.
+While the same side stays the bottleneck, times are nearly linear in these constants. So tuning linearises the
+engine, solves on that, and repeats; and a fold solves on the last linearisation, with no engine run.
 """
 
+import math
+from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..catalogue.cases import TIME_FIELDS, Case
-from ..catalogue.constants import tuned_names
+from ..catalogue.frameworks import FRAMEWORKS
 from ..config import Config
-from ..data.rows import shorten
-from ..throughput.constants import TimeConstants
+from ..result.time_errors import find_exposure
 from ..throughput.costs import estimate_costs
 from ..throughput.layout import plan_layout
+from ..throughput.stack import StackConstants, stack_constants
 from ..throughput.timing import Timing, time_with_costs
-from ..validation.scoring import absolute_ratios, study_ratios, time_figures
-from .held_out import assess
+from ..validation.scoring import Outcome, time_figures
+from ..validation.steps import CASE_TURNS, score_steps
+from .held_out import SCHEMES
 from .solver import Vector, as_vector, solve, with_values
+from .spreads import Miss, length_deciles, tune_reach, tune_spreads
 
-# How far runs scatter, in logarithms: between software releases, and on one stack.
-ABSOLUTE_SIGMA = 0.15
-RATIO_SIGMA = 0.1
-SECANT_SHARE = 0.25  # Wide enough to step over the engine's own jitter.
-WINDOW_ROLLOUTS = 16_384
+# How far each figure scatters within a study, in logarithms, and as much again between studies.
+SCATTER = {"step_time_s": 0.15, "generation_s": 0.25, "train_s": 0.25, "sync_s": 0.6}
+SECANT_SHARE = 0.3  # Wide enough to step over the engine's own jitter.
+TUNING_ROLLOUTS = 3000  # A linearisation needs only so many, and steps enough for the lag to settle.
+ROUNDS = 2
+LEAST_STUDIES = 3  # For a framework to have constants of its own.
+FRAMEWORK_DOUBT = 1 / 3  # How far those may lie from the shared ones, as a share of the priors' doubt.
+
+Stacks = dict[str, StackConstants]  # By framework.
 
 
-class Observation(NamedTuple):
+class Row(NamedTuple):
+    """One measured figure, and the engine's at `values` of the constants, with its slopes."""
+
     case: Case
     field: str
+    measured_s: float
+    values: Vector
     seconds: float
+    slopes: Vector
 
 
 def retune(cases: Sequence[Case]) -> dict[str, Any]:
     """The content of data/tuned_time.json."""
     timed = [case for case in cases if case.is_timed]
-    found = tune_time(timed, TimeConstants(), rounds=4)
-    values = {name: shorten(getattr(found, name)) for name in tuned_names(found)}
-    shipped = TimeConstants(**values)
     # The optimum doesn't depend on the start, which only saves rounds of the engine.
-    tune = partial(tune_time, start=shipped, rounds=2)
-    ranges = {"time": lambda found: absolute_ratios(found, "step_time_s"), "time_on_one_stack": study_ratios}
-    return {"constants": values} | assess(timed, shipped, tune, _predict, time_figures, ranges)
+    stacks, rows = tune_stacks(timed, {name: stack_constants(name) for name in FRAMEWORKS}, ROUNDS)
+
+    def tune(kept: Sequence[Case]) -> Stacks:
+        ids = {case.id for case in kept}
+        return solve_stacks([row for row in rows if row.case.id in ids], stacks["generic"])
+
+    folds = {"fitted": [stacks] * len(timed)}
+    for scheme, group_of in SCHEMES.items():
+        found = {
+            group: tune([case for case in timed if group_of(case) != group])
+            for group in set(map(group_of, timed))
+        }
+        folds[scheme] = [found[group_of(case)] for case in timed]
+    checks = {
+        scheme: [_check(case, stack_of(case, fold)) for case, fold in zip(timed, each, strict=True)]
+        for scheme, each in folds.items()
+    }
+    outcomes = {scheme: [outcome for outcome, _ in each] for scheme, each in checks.items()}
+    known = [miss for _, miss in checks["by_study"]]
+    # A stack that isn't named may be one that no case ran on.
+    others = {
+        name: tune([case for case in timed if _framework(case) != name])["generic"]
+        for name in stacks
+        if name != "generic"
+    }
+    unknown = [
+        _check(case, others.get(_framework(case), fold["generic"]))[1]
+        for case, fold in zip(timed, folds["by_study"], strict=True)
+    ]
+    return {
+        "constants": {name: asdict(stack) for name, stack in stacks.items()},
+        **tune_spreads(known, unknown, [name for name in stacks if name != "generic"]),
+        "length_deciles": length_deciles(known),
+        "reach": tune_reach(known),
+        "held_out": score_steps(outcomes["by_study"]),
+        "figures": {scheme: time_figures(each) for scheme, each in outcomes.items()},
+        "predictions": [
+            {"id": case.id} | {scheme: each[index].predicted for scheme, each in outcomes.items()}
+            for index, case in enumerate(timed)
+        ],
+    }
 
 
-def _predict(case: Case, constants: TimeConstants) -> dict[str, Any]:
-    summary = time_under(Config(**case.config), constants).summary
-    return {name: summary[name] for name in TIME_FIELDS if case.has(name)}
+def _check(case: Case, stack: StackConstants) -> tuple[Outcome, Miss]:
+    config = Config(**case.config)
+    timing = time_under(config, stack)
+    predicted = {name: timing.summary[name] for name in filter(case.has, TIME_FIELDS)}
+    errors = {
+        name: math.log(value / timing.summary[name])
+        for name, value in _measured_s(case, timing.summary).items()
+    }
+    return Outcome(case, predicted), Miss(case, config, find_exposure(config, timing), errors)
 
 
-def tune_time(cases: Sequence[Case], start: TimeConstants, rounds: int) -> TimeConstants:
-    observations = [each for case in cases for each in _observations(case)]
-    for _ in range(rounds if observations else 0):
-        start = _improve(observations, start)
-    return start
-
-
-def time_under(config: Config, constants: TimeConstants) -> Timing:
+def time_under(config: Config, stack: StackConstants) -> Timing:
     layout = plan_layout(config)
-    return time_with_costs(config, layout, estimate_costs(config, layout, constants=constants))
+    return time_with_costs(
+        config, layout, estimate_costs(config, layout, stack=stack), budget_turns=CASE_TURNS
+    )
 
 
-def _observations(case: Case) -> list[Observation]:
-    fields = filter(case.has, ("step_time_s", "generation_s", "train_s", "sync_s"))
-    found = [Observation(case, field, case.value(field)) for field in fields]
-    if case.has("tokens_per_s") and not case.has("step_time_s"):
-        config = Config(**case.config)
-        tokens = config.batch_size * config.group_size * config.mean_response_tokens
-        found.append(Observation(case, "step_time_s", tokens / case.value("tokens_per_s")))
+def _measured_s(case: Case, summary: dict[str, float]) -> dict[str, float]:
+    found = {field: case.value(field) for field in filter(case.has, SCATTER)}
+    if case.has("tokens_per_s"):
+        found.setdefault(
+            "step_time_s", summary["step_time_s"] * summary["tokens_per_s"] / case.value("tokens_per_s")
+        )
     return found
 
 
-def _improve(observations: list[Observation], around: TimeConstants) -> TimeConstants:
-    def seconds(constants: TimeConstants) -> Vector:
-        return np.array([_window(Config(**each.case.config), constants)[each.field] for each in observations])
+def tune_stacks(cases: Sequence[Case], start: Stacks, rounds: int) -> tuple[Stacks, list[Row]]:
+    for _ in range(rounds):
+        rows = [row for case in cases for row in _linearise(case, stack_of(case, start))]
+        start = solve_stacks(rows, start["generic"])
+    return start, rows
 
-    values, base_s = as_vector(around), seconds(around)
-    nudges = np.diag(SECANT_SHARE * values)
-    slopes = np.array([(seconds(with_values(around, values + row)) - base_s) / row.sum() for row in nudges])
 
-    measured_s = np.array([each.seconds for each in observations])
-    keys = [(each.case.study, each.field) for each in observations]
-    firsts = np.array([keys.index(key) for key in keys])
-    relative = np.array([each.case.ratios_only for each in observations])
+def stack_of(case: Case, stacks: Stacks) -> StackConstants:
+    return stacks.get(_framework(case), stacks["generic"])
 
-    def residuals(constants: TimeConstants) -> Vector:
-        predicted_s = np.maximum(base_s + (as_vector(constants) - values) @ slopes, base_s / 10)
+
+def _framework(case: Case) -> str:
+    return str(case.config.get("framework", "generic"))
+
+
+def _linearise(case: Case, around: StackConstants) -> list[Row]:
+    config, values = Config(**case.config), as_vector(around)
+    steps = max(4 * config.off_policy + 2, TUNING_ROLLOUTS // (config.batch_size * config.group_size))
+    config = config.replace(steps=config.sync_interval * math.ceil(steps / config.sync_interval))
+    layout = plan_layout(config)
+    timed: dict[bytes, dict[str, float]] = {}
+
+    def summary(values: Vector) -> dict[str, float]:
+        stack = with_values(around, values)
+        # Many constants don't bear on a given case.
+        key = np.hstack(estimate_costs(config, layout, stack=stack)).tobytes()
+        if key not in timed:
+            timed[key] = time_under(config, stack).summary
+        return timed[key]
+
+    base, nudged = summary(values), [summary(values + row) for row in np.diag(SECANT_SHARE * values)]
+    return [
+        Row(
+            case,
+            field,
+            seconds,
+            values,
+            base[field],
+            np.array([each[field] - base[field] for each in nudged]) / (SECANT_SHARE * values),
+        )
+        for field, seconds in _measured_s(case, base).items()
+    ]
+
+
+def solve_stacks(rows: Sequence[Row], start: StackConstants) -> Stacks:
+    """The constants that all runs share, and then each framework's, held near those."""
+    shared = _solve(rows, start)
+    studies = {(_framework(row.case), row.case.study) for row in rows if not row.case.ratios_only}
+    counts = Counter(framework for framework, _ in studies)
+    return {
+        name: _solve([row for row in rows if _framework(row.case) == name], shared, FRAMEWORK_DOUBT)
+        for name in sorted(counts)
+        if counts[name] >= LEAST_STUDIES
+    } | {"generic": shared}
+
+
+def _solve(rows: Sequence[Row], start: StackConstants, doubt_share: float | None = None) -> StackConstants:
+    cases, fields, *numbers = zip(*rows, strict=True)
+    measured_s, values, seconds, slopes = map(np.array, numbers)
+    keys = [f"{case.study} {field}" for case, field in zip(cases, fields, strict=True)]
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    # Whitening keeps a study's shared error from counting once a row. Where only ratios count, all of it goes.
+    shared = (
+        np.where([case.ratios_only for case in cases], 1, 1 - 1 / np.sqrt(1 + sizes[groups])) / sizes[groups]
+    )
+    scatter = np.array([SCATTER[field] for field in fields])
+
+    def residuals(stack: StackConstants) -> Vector:
+        predicted_s = np.maximum(seconds + ((as_vector(stack) - values) * slopes).sum(axis=1), seconds / 10)
         errors = np.log(predicted_s / measured_s)
-        errors[relative] = (errors - errors[firsts])[relative]
-        return np.asarray(errors / np.where(relative, RATIO_SIGMA, ABSOLUTE_SIGMA))
+        return np.asarray((errors - shared * np.bincount(groups, errors)[groups]) / scatter)
 
-    return solve(around, residuals)
-
-
-@lru_cache(maxsize=4096)  # Every fold starts from the same point.
-def _window(config: Config, constants: TimeConstants) -> dict[str, float]:
-    """Long enough for the lag to settle and the stragglers to average out."""
-    steps = max(4 * config.off_policy + 4, WINDOW_ROLLOUTS // (config.batch_size * config.group_size))
-    return time_under(config.replace(steps=min(steps, config.steps)), constants).summary
+    return solve(start, residuals, doubt_share)

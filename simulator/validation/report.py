@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..catalogue.cases import Case, parse_cases, shipped_cases
+from ..catalogue.cases import Case, parse_cases, part_cases, shipped_cases
 from ..config.files import read_bytes
 from ..data import TUNED_STABILITY, TUNED_TIME, tuned_part
 from ..errors import InputError, closest, quote
@@ -12,11 +12,13 @@ from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
 from ..result.simulation import simulate
 from ..search.parallel import in_parallel
+from ..throughput.window import BUDGET_TURNS
 from .collapse import reliability, stability_figures
 from .ledger import check_claims, shipped_ledger
 from .parts import PARTS, predict_part, score_parts, shipped_part_cases
 from .published import case_config, read_run, risks_given_others
 from .scoring import Figure, Outcome, time_figures
+from .steps import CASE_TURNS, score_steps
 
 NOT_IN_SUMMARY = ("collapsed", "score")
 
@@ -36,7 +38,8 @@ def validate(
         try:
             if case.part:
                 return Outcome(case, predict_part(case, profile))
-            return Outcome(case, simulate(case_config(case), profile)["summary"])
+            budget_turns = CASE_TURNS if case.is_timed and not cases else BUDGET_TURNS
+            return Outcome(case, simulate(case_config(case), profile, budget_turns=budget_turns)["summary"])
         except InputError as error:
             return Outcome(case, None, str(error))
         finally:
@@ -50,7 +53,7 @@ def validate(
             for case, predicted, refusal in outcomes
         ],
         "figures": error_figures([outcome for outcome in outcomes if not outcome.case.part]),
-        "parts": score_parts(outcomes),
+        "parts": score_parts(outcomes) | score_steps(outcomes),
         "reliability": reliability(outcomes),
         "refused": sum(outcome.predicted is None for outcome in outcomes),
         "warnings": _list_warnings(outcomes),
@@ -58,6 +61,7 @@ def validate(
     if not cases and profile is None:
         report["cross_validated"] = {scheme: _stored_figures(scheme) for scheme in ("by_study", "by_setup")}
         report["parts_held_out"] = _stored_parts()
+        report["range_coverage"] = TUNED_TIME["coverage"]
         report["reliability_held_out"] = TUNED_STABILITY["reliability"]
     if not cases:
         report["ledger"] = check_claims(profile) if profile else shipped_ledger()
@@ -92,12 +96,18 @@ def stored_evidence() -> dict[str, Any]:
         "parts": _stored_parts(),
         "reliability": TUNED_STABILITY["reliability"],
         "ledger": shipped_ledger(),
+        "part_cases": [
+            case.model_dump() | predictions
+            for name in PARTS
+            for case, predictions in zip(part_cases(name), tuned_part(name)["predictions"], strict=True)
+        ],
+        "range_coverage": TUNED_TIME["coverage"],
         "range_factors": TUNED_TIME["range_factors"] | TUNED_STABILITY["range_factors"],
     }
 
 
 def _stored_parts() -> dict[str, Any]:
-    return {name: tuned_part(name)["held_out"] for name in PARTS}
+    return {name: tuned_part(name)["held_out"] for name in PARTS} | dict(TUNED_TIME["held_out"])
 
 
 def _stored_figures(scheme: str) -> dict[str, Figure]:

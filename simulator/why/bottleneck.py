@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from ..errors import InputError
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile
 from ..result.prediction import Prediction
 from ..throughput.costs import estimate_costs
@@ -48,7 +48,7 @@ def find_bottleneck(run: Prediction, profile: Profile) -> Bottleneck:
 
 def _halve_each(run: Prediction, profile: Profile) -> dict[str, float]:
     config, layout = run.config, run.layout
-    costs = estimate_costs(config, layout, refitted(profile).factors)
+    costs = estimate_costs(config, layout, factors_for(config, profile))
     variants = {work: (config, with_work(costs, work, costs, 0.5)) for work in WORK}
     if not costs.overhead_s:
         del variants["overhead"]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Changes, InputError
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile
 from ..result.prediction import Prediction
 from ..throughput.engine.state import DROPPED, TRAINED
@@ -34,7 +34,7 @@ def describe_dropping(run: Prediction, profile: Profile) -> Dropping:
     what_if: Changes = {"staleness_rule": "drop"} if run.config.staleness_rule == "admit" else {}
     config = run.config.replace(**what_if)
     try:
-        timing = time_run(config, refitted(profile).factors) if what_if else run.timing
+        timing = time_run(config, factors_for(config, profile)) if what_if else run.timing
     except InputError:
         sentence = (
             "Admit drops nothing. Drop would start so many more rollouts that it is too large to simulate."

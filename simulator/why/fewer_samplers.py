@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from ..errors import Changes, InputError
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile
 from ..result.prediction import Prediction
 from ..throughput.timing import time_run
@@ -24,7 +24,7 @@ def halve_samplers(run: Prediction, profile: Profile) -> FewerSamplers | None:
     kept = config.sampler_gpus // 2
     what_if: Changes = {"gpus": run.layout.trainer_gpus + kept, "sampler_gpus": kept}
     try:
-        smaller = time_run(config.replace(**what_if), refitted(profile).factors)
+        smaller = time_run(config.replace(**what_if), factors_for(config, profile))
     except InputError:
         return None
     ratio = smaller.summary["tokens_per_s"] / run.summary["tokens_per_s"]

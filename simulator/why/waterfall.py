@@ -18,7 +18,7 @@ from ..catalogue.models import Matrices
 from ..config import Config
 from ..config.coverage import quantized_share
 from ..errors import Changes, InputError
-from ..factors.refit import refitted
+from ..factors.reach import factors_for
 from ..profile import Profile
 from ..profile.factors import Factors
 from ..result.prediction import Prediction
@@ -76,7 +76,7 @@ def build_waterfall(run: Prediction, profile: Profile) -> Waterfall:
     format_ = FORMATS[config.rollout_format if decodes else config.train_format]
     peak, reason = peak_speedup(config.gpu_figures, format_, decodes)
     try:
-        levels = [("peak", peak), *_levels(config, refitted(profile).factors)]
+        levels = [("peak", peak), *_levels(config, factors_for(config, profile))]
     except InputError as error:
         sentence = f"{format_.label} can't be compared with BF16 here. {error}"
         return Waterfall(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from ...catalogue.frameworks import FRAMEWORKS
 from .declaration import RunKnob, When, doublings
 from .trainer import TrainerKnobs
 
@@ -12,6 +13,11 @@ asynchrony = partial(RunKnob, "Asynchrony", search=True, why=True)
 
 def least_off_policy(knobs: dict[str, Any]) -> int:
     return 0 if knobs["placement"] == "colocated" else max(1, int(knobs["sync_interval"]) - 1)
+
+
+def usual_sync_mode(knobs: dict[str, Any]) -> str:
+    framework = FRAMEWORKS[knobs["framework"]]
+    return framework.lagging_sync_mode if knobs["off_policy"] > 1 else framework.sync_mode
 
 
 def that_settle(config: Any, lags: Sequence[int]) -> list[int]:
@@ -62,4 +68,5 @@ class AsynchronyKnobs(TrainerKnobs):
                 {"off_policy": 1},
             )
         ],
-    ).field("in_flight")
+        follows="the framework's; in flight under generic",
+    ).field(usual_sync_mode)

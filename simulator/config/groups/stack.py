@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...catalogue.frameworks import FRAMEWORKS
 from .agents import AgentKnobs
 from .declaration import RunKnob
 
@@ -11,18 +12,12 @@ stack = partial(RunKnob, "Stack")
 class StackKnobs(AgentKnobs):
     framework: str = stack(
         "Framework",
-        "Selects that framework's schedule, usual engine and measured overhead.",
-        choices={
-            "generic": "Generic",
-            "verl": "verl",
-            "nemo-rl": "NeMo RL",
-            "miles": "Miles",
-            "areal": "AReaL",
-        },
+        "Selects that framework's schedule, usual engine and measured overhead; slime is Miles.",
+        choices={name: framework.label for name, framework in FRAMEWORKS.items()},
     ).field("generic")
     engine: str = stack(
         "Engine",
         "The samplers' inference engine.",
         choices={"vllm": "vLLM", "sglang": "SGLang", "trtllm": "TensorRT-LLM"},
         follows="the framework's usual one",
-    ).field(lambda knobs: "sglang" if knobs["framework"] in ("miles", "areal") else "vllm")
+    ).field(lambda knobs: FRAMEWORKS[knobs["framework"]].engine)

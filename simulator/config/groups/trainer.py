@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...catalogue.frameworks import FRAMEWORKS
 from .declaration import RunKnob, When
 from .sampler import SamplerKnobs
 
@@ -50,7 +51,9 @@ class TrainerKnobs(SamplerKnobs):
     recompute_logprobs: bool = trainer(
         "Old-policy pass", "The trainer scores the batch once more before it updates."
     ).field(True)
-    reference_model: bool = trainer("Reference pass", "A frozen model scores the batch too.").field(False)
+    reference_model: bool = trainer(
+        "Reference pass", "A frozen model scores the batch too.", follows="off, but on under NeMo RL"
+    ).field(lambda knobs: FRAMEWORKS[knobs["framework"]].reference_model)
     critic: bool = trainer("Critic", "A value model of the same size is trained as well.").field(False)
     lora_rank: int = trainer(
         "LoRA rank",

@@ -3,7 +3,20 @@
 from ...jit import compiled
 from . import heap
 from .batch import context_tokens
-from .state import ADMIT, DROP, DROPPED, FILTERED, OUT_OF_SLOTS, QUEUE, UNLIMITED, Group, Rollout, State
+from .state import (
+    ADMIT,
+    DROP,
+    DROPPED,
+    FILTERED,
+    NOBODY,
+    OUT_OF_SLOTS,
+    OWN_BATCH,
+    QUEUE,
+    UNLIMITED,
+    Group,
+    Rollout,
+    State,
+)
 from .trace import note_length, trace_fate
 
 
@@ -18,8 +31,13 @@ def open_gate(state: State) -> None:
     rules, run = state.rules, state.runs[0]
     run.start_limit = UNLIMITED
     if rules.staleness_rule == ADMIT:
-        kept = (run.version + rules.off_policy + 1) * rules.batch_groups
-        run.start_limit = (kept * rules.oversampling_permille + 999) // 1000 * rules.group_size
+        run.start_limit = groups_to_start(state, run.version + rules.off_policy + 1) * rules.group_size
+
+
+@compiled
+def groups_to_start(state: State, steps: int) -> int:
+    """For the batches of so many steps, with those that will be filtered out."""
+    return (steps * state.rules.batch_groups * state.rules.oversampling_permille + 999) // 1000
 
 
 @compiled
@@ -116,7 +134,14 @@ def drop_expired(state: State) -> None:
 def must_wait_for_stragglers(state: State) -> bool:
     """Under `admit`: would a step now leave more unfinished groups than the steps before their deadline hold?"""
     rules, run = state.rules, state.runs[0]
-    if rules.staleness_rule != ADMIT:
+    if rules.staleness_rule != ADMIT or rules.waits_for == NOBODY:
+        return False
+    if rules.waits_for == OWN_BATCH:
+        for number in range(
+            groups_to_start(state, run.step + 1) - 1, groups_to_start(state, run.step) - 1, -1
+        ):
+            if group_at(state, number).unfinished:
+                return True
         return False
     oldest = run.step - rules.off_policy
     # Nobody knows that a group will be filtered out until it has finished.

@@ -19,6 +19,7 @@ UNLIMITED = 2**60
 
 ADMIT, DROP, QUEUE = range(3)
 DRAIN, IN_FLIGHT, RECOMPUTE = range(3)
+DEADLINE, OWN_BATCH, NOBODY = range(3)  # Which stragglers the trainer waits for under `admit`.
 RUNNING, FINISHED, OUT_OF_SLOTS, OUT_OF_EVENTS, STALLED = range(5)
 # Who owns an event. Replica r is FIRST_REPLICA + r, and at equal times the lower number goes first.
 TRAINER, TOOLS, FIRST_REPLICA = range(3)
@@ -79,6 +80,7 @@ class Rules(NamedTuple):
     staleness_rule: int
     sync_interval: int
     sync_mode: int
+    waits_for: int = DEADLINE
 
 
 class Watch(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...config import Config
 from .constants import TRAINER
-from .costs import FormatCosts, Trainer
+from .costs import FormatCosts, Trainer, forward_passes
 from .job import BACKENDS, RECOMPUTES, Column, Job, Sharding, Shardings, describe_job, usable_gpus
 from .memory import Memory, count_memory
 
@@ -36,6 +36,11 @@ class TrainerLayout(NamedTuple):
     @property
     def shardings(self) -> Shardings:
         return Shardings.of(self.job, self.sharding)
+
+    @property
+    def passes(self) -> float:
+        """Through the model for each token of a step, with a backward pass as one."""
+        return forward_passes(self.job, self.shardings).item() + self.job.models
 
     def peak_parts(self) -> dict[str, float]:
         memory = count_memory(self.job, self.shardings)

@@ -1,6 +1,7 @@
 """A saved fit holds its run: commands start from it, and ranges narrow only near it."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -11,22 +12,23 @@ from halfbyte.app.cli import app
 from halfbyte.app.cli.inputs import gather_inputs
 from halfbyte.app.server.routes import create_app
 from halfbyte.simulator import Config, InputError, load_profile, make_link, parse_link, simulate
-from halfbyte.simulator.data import MODEL_REVISION, TUNED_TIME
+from halfbyte.simulator.data import MODEL_REVISION
+from halfbyte.simulator.factors.reach import factors_for
 from halfbyte.simulator.factors.refit import refitted
 from halfbyte.simulator.why import explain
 from tests.simulator.logs.made_up import SAMPLES
 
 VERL = SAMPLES / "verl_console.log"
 SAVED = Path(__file__).parents[2] / "simulator" / "saved"
-NARROW, WIDE = (TUNED_TIME["range_factors"][name] for name in ("time_on_one_stack", "time"))
 
 
 def answer(*arguments):
     return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"]).stdout)
 
 
-def range_factor(result):
-    return result["ranges"]["step_time_s"][1] / result["summary"]["step_time_s"]
+def is_narrow(result):
+    low, high = result["ranges"]["step_time_s"]
+    return high / low < 1.75
 
 
 @pytest.fixture(scope="module")
@@ -107,19 +109,27 @@ def test_a_log_of_mismatch_alone_keeps_the_run_and_its_times(report, tmp_path, o
 
 
 @pytest.mark.parametrize(
-    ("settings", "factor"),
+    ("settings", "narrow"),
     [
-        ([], NARROW),
-        (["off_policy=2", "rollout_format=fp8"], NARROW),
-        (["model=qwen3-8b"], WIDE),
-        (["gpu=h200"], WIDE),
-        (["gpus=64"], WIDE),
-        (["placement=colocated"], WIDE),
-        (["batch_size=128"], WIDE),
+        ([], True),
+        (["off_policy=2", "rollout_format=fp8"], True),
+        (["model=qwen3-8b"], False),
+        (["gpu=h200"], False),
+        (["gpus=64"], False),
+        (["placement=colocated"], False),
+        (["batch_size=128"], False),
     ],
 )
-def test_the_range_narrows_only_near_the_run(saved, settings, factor):
-    assert range_factor(simulate(*gather_inputs(None, settings, saved))) == pytest.approx(factor)
+def test_the_range_narrows_only_near_the_run(saved, settings, narrow):
+    assert is_narrow(simulate(*gather_inputs(None, settings, saved))) == narrow
+
+
+def test_a_fit_carries_whole_to_another_lag_and_in_part_to_another_model(saved):
+    config, profile = gather_inputs(None, [], saved)
+    assert factors_for(config.replace(off_policy=2, gpus=32), profile) == profile.factors
+    carried = factors_for(config.replace(model="qwen3-8b"), profile)
+    assert 0 <= math.log(carried.training) / math.log(profile.factors.training) < 1
+    assert carried.mismatch == profile.factors.mismatch
 
 
 def test_a_run_with_a_model_gpu_and_lengths_of_its_own_comes_back_whole(tmp_path):
@@ -127,7 +137,7 @@ def test_a_run_with_a_model_gpu_and_lengths_of_its_own_comes_back_whole(tmp_path
     report = answer("fit", VERL, "--config", own["link"], "--set", "steps=12", "--out", tmp_path / "own.json")
     result = answer("simulate", "--profile", report["out"])
     assert result["summary"].items() >= report["predicted"].items()
-    assert range_factor(result) == pytest.approx(NARROW)
+    assert is_narrow(result)
 
 
 def test_a_fit_of_five_factors_opens_whole_and_narrows_nothing():
@@ -136,7 +146,7 @@ def test_a_fit_of_five_factors_opens_whole_and_narrows_nothing():
     result = simulate(config, profile)
     assert result["profile"]["custom"]["fit"] == json.loads(path.read_text())["fit"]
     assert (config.explicit, profile.is_calibrated) == ({"steps": 40}, False)
-    assert range_factor(result) == pytest.approx(WIDE)
+    assert not is_narrow(result)
 
 
 def test_a_fit_of_five_factors_changes_mismatch_but_no_time_and_says_how_to_fit_again():
@@ -179,7 +189,7 @@ def test_a_link_with_five_factors_opens_whole_and_narrows_nothing():
         update={"details": None, "relative_errors": None}
     )
     result = simulate(link.config, link.profile)
-    assert (link.config.off_policy, range_factor(result)) == (0, pytest.approx(WIDE))
+    assert (link.config.off_policy, is_narrow(result)) == (0, False)
 
 
 def test_a_damaged_run_is_refused_and_names_no_file_to_read(saved, tmp_path):

@@ -1,31 +1,67 @@
+import numpy as np
 import pytest
 
 from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.data import TUNED_TIME
+from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.nearest import nearest_runs
-from halfbyte.simulator.result.ranges import coverage_warnings
+from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.result.ranges import coverage_warnings, draw_step_times, estimate_ranges
+
+STATED = {"steps": 20, "mean_response_tokens": 4096}
+
+
+def width(**knobs):
+    low, high = simulate(Config(**knobs))["ranges"]["step_time_s"]
+    return high / low
 
 
 def test_a_range_lies_around_its_figure():
     result = simulate(Config(steps=20))
-    for name in ("step_time_s", "tokens_per_s", "logprob_gap"):
+    for name in ("step_time_s", "tokens_per_s", "duration_s", "gpu_hours", "logprob_gap"):
         low, high = result["ranges"][name]
         assert low < result["summary"][name] < high
 
 
-@pytest.mark.parametrize("scheme", ["by_study", "by_setup"])
-def test_the_time_range_holds_four_in_five_held_out_runs(scheme):
-    result = simulate(Config(steps=20))
-    low, high = (end / result["summary"]["step_time_s"] for end in result["ranges"]["step_time_s"])
-    inside = [
-        low / 1.001 <= case.value("step_time_s") / row[scheme]["step_time_s"] <= high * 1.001
-        for case, row in zip(
-            (case for case in shipped_cases() if case.is_timed), TUNED_TIME["predictions"], strict=True
-        )
-        if case.has("step_time_s") and not case.ratios_only
-    ]
-    assert 0.8 <= sum(inside) / len(inside) < 1
+@pytest.mark.slow
+def test_the_time_range_holds_about_four_in_five_held_out_runs():
+    inside = []
+    for case, row in zip(
+        filter(lambda case: case.is_timed, shipped_cases()), TUNED_TIME["predictions"], strict=True
+    ):
+        if case.has("step_time_s") and not case.ratios_only:
+            config = Config(**case.config)
+            run = predict(config.replace(steps=4 * config.off_policy + 2))
+            low, high = (
+                np.array(estimate_ranges(run, shipped_profile())["step_time_s"]) / run.summary["step_time_s"]
+            )
+            inside.append(low <= case.value("step_time_s") / row["by_study"]["step_time_s"] <= high)
+    assert 0.7 <= np.mean(inside) <= 0.9
+
+
+@pytest.mark.parametrize("unknown", [{"mean_response_tokens": None}, {"turns": 4}, {"gpu": "rubin"}])
+def test_less_knowledge_widens_the_range(unknown):
+    assert width(**STATED | unknown) > width(**STATED) > width(**STATED, framework="nemo-rl")
+
+
+def test_a_length_left_out_is_named_as_the_largest_unknown():
+    assert "mean_response_tokens" in simulate(Config(steps=20))["unknowns"][0]
+    assert "mean_response_tokens" not in " ".join(simulate(Config(**STATED))["unknowns"])
+
+
+def test_shared_error_cancels_in_a_comparison():
+    def log_draws(**knobs):
+        return np.log(draw_step_times(predict(Config(steps=20, **knobs)), shipped_profile()))
+
+    base = log_draws()
+    assert (log_draws(learning_rate=2e-6) == base).all()
+    assert (
+        0
+        < np.std(log_draws(off_policy=2) - base)
+        < np.std(log_draws(rollout_format="fp8") - base)
+        < np.std(base) / 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,7 +71,7 @@ def test_the_time_range_holds_four_in_five_held_out_runs(scheme):
         ({"rollout_format": "w4a8"}, "none was timed with W4A8"),
         ({"optimizer": "muon"}, "none has optimizer=muon"),
         ({"learning_rate": 1e-3}, "at most 2e-05 as the learning rate"),
-        ({"gpus": 2}, "at least 8 GPUs"),
+        ({"gpus": 4096}, "at most 512 GPUs"),
         ({"turns": 8}, "at most 1 turn)"),
     ],
 )

@@ -11,7 +11,15 @@ from fractions import Fraction
 
 import simpy
 
-from halfbyte.simulator.throughput.engine.state import ADMIT, DRAIN, DROP, QUEUE, RECOMPUTE
+from halfbyte.simulator.throughput.engine.state import (
+    ADMIT,
+    DEADLINE,
+    DRAIN,
+    DROP,
+    OWN_BATCH,
+    QUEUE,
+    RECOMPUTE,
+)
 
 
 @dataclass(eq=False)
@@ -278,7 +286,13 @@ class Cluster:
         batch, rest = self.ready[: rules.batch_groups], self.ready[rules.batch_groups :]
         if len(batch) < rules.batch_groups:
             return None
-        if rules.staleness_rule == ADMIT:
+        if rules.staleness_rule == ADMIT and rules.waits_for == OWN_BATCH:
+            if any(
+                group.number < (step + 1) * rules.batch_groups * self.oversampling
+                for group in self.unfinished
+            ):
+                return None
+        elif rules.staleness_rule == ADMIT and rules.waits_for == DEADLINE:
             # Lay all other groups into the following steps, most urgent first, and see if each is in time.
             others = sorted(group.version for group in rest + self.unfinished if group.kept)
             late = any(

@@ -32,6 +32,8 @@ VARIANTS = {
     "plain": {},
     "turns": {"turns": 3, "turn_wait_s": 0.4},
     "rare pushes": {"sync_interval": 3, "oversampling": 1.5, "length_growth": 2},
+    "own batch": {"framework": "nemo-rl", "oversampling": 1.5},
+    "no waiting": {"framework": "areal"},
     "packing": {"rollout_format": "nvfp4", "quantize_on": "sampler"},
     "tight cache": {"turns": 2, "turn_wait_s": 0.2, "rollout_format": "mxfp8"},
     "shared prompts": {"prefix_caching": True, "reward_s": 0.2},

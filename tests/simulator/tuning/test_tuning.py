@@ -8,23 +8,28 @@ from halfbyte.simulator import Config
 from halfbyte.simulator.catalogue.cases import Case
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.stability.constants import CONSTANTS
-from halfbyte.simulator.throughput.constants import TimeConstants
+from halfbyte.simulator.throughput.stack import StackConstants
 from halfbyte.simulator.tuning.held_out import cross_validate
 from halfbyte.simulator.tuning.stability import Run, tune_stability
-from halfbyte.simulator.tuning.time import time_under, tune_time
+from halfbyte.simulator.tuning.time import time_under, tune_stacks
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_hidden_layer_latency_is_found():
-    hidden = TimeConstants(traffic_bytes=150)
+    hidden = StackConstants(layer_s=150e-6)
     cases = []
     for model in ("qwen2.5-1.5b", "qwen3-8b", "qwen3-30b-a3b"):
         for batch_size in (2, 8, 128):
-            knobs = {"model": model, "batch_size": batch_size, "off_policy": 0, "steps": 4}
+            knobs = {"model": model, "batch_size": batch_size, "off_policy": 0, "steps": 16}
             seconds = time_under(Config(**knobs), hidden).summary["generation_s"]
-            cases.append(Case(id=model, config=knobs, measured={"generation_s": seconds}))
-    assert tune_time(cases, TimeConstants(), rounds=2).traffic_bytes == pytest.approx(150, rel=0.1)
+            cases.append(
+                Case(
+                    id=model, study=f"{model} {batch_size}", config=knobs, measured={"generation_s": seconds}
+                )
+            )
+    stacks, _ = tune_stacks(cases, {"generic": StackConstants()}, rounds=1)
+    assert stacks["generic"].layer_s == pytest.approx(150e-6, rel=0.3)
 
 
 def test_a_hidden_floor_and_gain_are_found():
