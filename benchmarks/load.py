@@ -127,7 +127,7 @@ def heavy_mixes() -> dict[str, list[Request]]:
     fit = json.dumps({"logs": [reading] * MAX_FILES}).encode()
     return {
         "runs that drop most rollouts": [("simulate", fresh(**DROPPING))] * 4,
-        "runs at the size limit": [("simulate", fresh(**MOST_TURNS)), ("simulate", fresh(**MOST_STEPS))] * 2,
+        "the largest runs": [("simulate", fresh(**MOST_TURNS)), ("simulate", fresh(**MOST_STEPS))] * 2,
         "why, changes, timeline and trace": [
             (route, fresh(**MOST_TURNS)) for route in ("why", "why/changes", "timeline", "trace")
         ],

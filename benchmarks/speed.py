@@ -75,6 +75,9 @@ def figures() -> Iterator[tuple[str, str, str]]:
     yield "Default run, warm CPU time", f"{default_ms:.0f} ms", "50 or less"
     yield "Ten times the steps", f"{simulate_ms(4000, repeats=5) / default_ms:.1f} times", "12 or less"
 
+    frontier = Config(model="deepseek-v3", gpus=16_384, batch_size=2048, group_size=16, steps=1000, turns=100)
+    yield "16,384 GPUs, 100 turns", f"{cpu_ms(lambda: simulate(frontier)) / 1000:.1f} s", "10 s or less"
+
     with serving() as (process, url), sync_playwright() as playwright:
         page = launch(playwright).new_page(viewport={"width": 1440, "height": 900})
         times_ms = repaints_ms(page, url)

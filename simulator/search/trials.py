@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..profile import Profile
 from ..result.prediction import Prediction, predict
 from ..throughput.layout import plan_layout
-from ..throughput.window import BUDGET_TURNS, MOST_TURNS, plan_window
+from ..throughput.window import BUDGET_TURNS, plan_window
 from .goal import Figures, Goal, Rank
 from .parallel import in_parallel
 from .space import Point
@@ -95,7 +95,7 @@ def measure(config: Config, profile: Profile, target_reward: float | None, *, in
     except InputError as error:
         # The size limit takes that much work to find.
         too_large = error.knob == "staleness_rule"
-        return Measurement(None, in_full, MOST_TURNS if too_large else _turns_besides_the_engine(config))
+        return Measurement(None, in_full, BUDGET_TURNS if too_large else _turns_besides_the_engine(config))
     kept_share = max(1 - prediction.summary["dropped_share"], 1e-3)
     turns = prediction.timing.window.work_turns(config) / kept_share + _turns_besides_the_engine(config)
     return Measurement(read_figures(prediction, target_reward), in_full or is_in_full(prediction), turns)

@@ -72,7 +72,9 @@ def time_with_costs(
     budget_turns: float = BUDGET_TURNS,
 ) -> Timing:
     """The timeline shows one rollout in `trace_stride`. Left out, it shows a few dozen at a time."""
-    smallest, waste = plan_window(config, layout, waste=1e12), 1.0
+    smallest = plan_window(config, layout, waste=1e12)
+    # A first guess: samplers that run more batches at once than the rule can use lose the rest.
+    waste = max(1.0, 2 * lag_steps(config, layout) / (config.off_policy + 1) - 2)
     while True:
         window = plan_window(config, layout, budget_turns, waste)
         is_last = window.work_turns(config) <= 2 * smallest.work_turns(config)
@@ -97,9 +99,10 @@ def _time_window(
     config: Config, layout: Layout, costs: Costs, window: Window, events: float, trace_stride: int | None
 ) -> Timing:
     rules, costs, workload = _scale_to_window(config, layout, costs, window)
-    steady, all_steady = steady_steps(config), steady_steps(config)
+    lag = lag_steps(config, layout)
+    steady = all_steady = steady_steps(config)
     if window.steps < config.steps:
-        steady = _after_ramp(window.steps, lag_steps(config, layout), config.sync_interval)
+        steady = _after_ramp(window.steps, lag, config.sync_interval)
     step_events = events / window.steps / window.stages
     watch = engine.Watch(
         trace_from_step=steady.start,
@@ -109,7 +112,7 @@ def _time_window(
         tally_from_step=steady.start,
         tally_to_step=steady.stop,
         bin_tokens=_bin_tokens(config, workload),
-        spare_events=SPARE_EVENTS + (config.off_policy + 1) * step_events,
+        spare_events=SPARE_EVENTS + min(2 * lag + 1, window.steps / 4) * step_events,
         events_per_step=step_events,
     )
     medians, weights = stage_weights(workload.median_tokens, window.stages)

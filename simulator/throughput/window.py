@@ -11,7 +11,7 @@ from .layout import Layout
 
 # Work is in rollout turns, of which the engine plays out several million a second.
 BUDGET_TURNS = 2_000_000
-MOST_TURNS = 4_000_000  # Past these, the batch is cut down even where that loses some of its stragglers.
+SURE_TURNS = 1_000_000  # Under any budget, these are spent before a batch loses stragglers that matter.
 TURNS_PER_REPLICA = 2  # What it costs in each step to stop and start one.
 MOST_OPEN_ROLLOUTS = 2**18
 
@@ -19,8 +19,9 @@ MOST_OPEN_ROLLOUTS = 2**18
 SETTLING_LAGS = 4
 AVERAGED_GROUPS = 768
 MIN_AVERAGED_STEPS = 4
-MIN_TURNS = 8
+MIN_TURNS = 24  # With fewer, evictions and timeouts are too coarse.
 MIN_GROUPS, MIN_ROLLOUTS = 32, 512  # In a share of the batch, so that it still has stragglers.
+MIN_FREE_ROLLOUTS = 32  # Where rollouts start freely, no step waits for a straggler.
 LEAST_LAG_TO_SHARE = 2  # Below it, a step waits for the longest rollout of the whole batch.
 STAGES = 4
 
@@ -50,7 +51,7 @@ def plan_window(
 
     `waste` is the factor by which dropped and preempted rollouts add to the work.
     """
-    lag = lag_steps(config, layout)
+    lag, most_turns = lag_steps(config, layout), max(budget_turns, SURE_TURNS)
 
     def excess(window: Window, limit_turns: float) -> float:
         return waste * window.work_turns(config) / max(1, limit_turns)
@@ -62,7 +63,7 @@ def plan_window(
 
     def shortened(window: Window) -> Window:
         step = with_steps(window, 1)
-        averaged = min(AVERAGED_GROUPS / window.batch_size, 1 / excess(step, MOST_TURNS))
+        averaged = min(AVERAGED_GROUPS / window.batch_size, 1 / excess(step, most_turns))
         needed = (SETTLING_LAGS * (lag + 1) if lag else 0) + max(MIN_AVERAGED_STEPS, averaged)
         short = with_steps(window, max(needed, 1 / excess(step, budget_turns)))
         return min(with_steps(window, config.steps), short, key=lambda each: each.work_turns(config))
@@ -71,12 +72,12 @@ def plan_window(
     if (ratio := excess(window, budget_turns)) > 1.1 and config.turns > MIN_TURNS:
         window = window._replace(turns=max(MIN_TURNS, int(config.turns / ratio)))
 
-    groups = window.batch_size / excess(window, MOST_TURNS)
+    groups = window.batch_size / excess(window, most_turns)
     if lag >= LEAST_LAG_TO_SHARE:
         fewest = max(MIN_GROUPS, MIN_ROLLOUTS / config.group_size)
         groups = min(groups, max(fewest, window.batch_size / excess(window, budget_turns / 2)))
-    rollouts_per_group = config.group_size * config.oversampling
-    groups = max(groups, MIN_ROLLOUTS / rollouts_per_group)
+    least_rollouts = MIN_ROLLOUTS if config.staleness_rule == "admit" else MIN_FREE_ROLLOUTS
+    groups = max(groups, least_rollouts / (config.group_size * config.oversampling))
     groups = min(groups, config.batch_size * MOST_OPEN_ROLLOUTS / _open_rollouts(config, layout))
     return window if 2 * groups > config.batch_size else shortened(_share(window, max(1, groups)))
 

@@ -68,6 +68,8 @@ def test_every_value_of_every_knob_changes_the_result(knob):
         values = knob["choices"]
     elif knob["type"] == "boolean":
         values = [False, True]
+    elif now is None:
+        values = [None, knob["stops"][0]]
     else:
         half = now // 2 if knob["type"] == "integer" else now / 2
         values = [now, half if half >= max(knob["minimum"], 1e-9) else now + 1]
@@ -110,10 +112,6 @@ def test_a_bad_value_is_explained(knobs, words):
         ({"minibatches": 64}, "only 32 prompts"),
         ({"model": "deepseek-v3", "gpus": 8}, "doesn't fit"),
         ({"model": "qwen3-235b-a22b", "sampler_tp": 1}, "doesn't fit"),
-        (
-            {"gpus": 4096, "staleness_rule": "drop", "max_concurrent": 8192, "model": "qwen3-32b"},
-            "size limit",
-        ),
     ],
 )
 def test_a_conflict_is_refused_with_a_fix_that_works(knobs, words):
@@ -123,10 +121,12 @@ def test_a_conflict_is_refused_with_a_fix_that_works(knobs, words):
     assert simulate(config.replace(**caught.value.fix))["summary"]["tokens_per_s"] > 0
 
 
+@pytest.mark.slow
 def test_samplers_that_flood_the_trainer_are_stopped_early():
+    config = Config(staleness_rule="queue", gpus=512, sampler_gpus=511, horizon=16, prompt_tokens=1)
     with pytest.raises(InputError, match="much more than is trained") as caught:
-        simulate(Config(staleness_rule="queue", gpus=512, sampler_gpus=511, horizon=16, prompt_tokens=1))
-    assert caught.value.fix["staleness_rule"] == "admit"
+        simulate(config)
+    assert simulate(config.replace(**caught.value.fix))["summary"]["tokens_per_s"] > 0
 
 
 @pytest.mark.parametrize(

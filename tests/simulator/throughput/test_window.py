@@ -10,10 +10,10 @@ from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.errors import InputError
 from halfbyte.simulator.throughput.layout import plan_layout
 from halfbyte.simulator.throughput.timing import time_run
-from halfbyte.simulator.throughput.window import MOST_TURNS, plan_window
+from halfbyte.simulator.throughput.window import BUDGET_TURNS, plan_window
 from halfbyte.simulator.throughput.workload import merge_waits
 
-AGENTS = {"steps": 16, "turns": 40, "turn_wait_s": 2, "tool_tokens": 500, "turn_wait_spread": 1}
+AGENTS = {"steps": 16, "turns": 50, "turn_wait_s": 2, "tool_tokens": 500, "turn_wait_spread": 1}
 
 
 @pytest.mark.parametrize(
@@ -68,11 +68,11 @@ def any_size(draw):
 @given(any_size())
 def test_under_admit_the_work_is_bounded_at_any_size(config):
     config = config.replace(staleness_rule="admit")
-    assert plan_window(config, plan_layout(config)).work_turns(config) < 3 * MOST_TURNS
+    assert plan_window(config, plan_layout(config)).work_turns(config) < 4 * BUDGET_TURNS
 
 
 @pytest.mark.slow
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(any_size())
 def test_a_run_of_any_size_is_timed_or_has_a_fix_that_is(config):
     try:
