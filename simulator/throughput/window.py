@@ -64,7 +64,9 @@ def plan_window(
     def shortened(window: Window) -> Window:
         step = with_steps(window, 1)
         averaged = min(AVERAGED_GROUPS / window.batch_size, 1 / excess(step, most_turns))
-        needed = (SETTLING_LAGS * (lag + 1) if lag else 0) + max(MIN_AVERAGED_STEPS, averaged)
+        # Synchronous steps need no settling, so they go without it where it is dear.
+        settling = SETTLING_LAGS * (lag + 1) if lag else min(SETTLING_LAGS, int(averaged))
+        needed = settling + max(MIN_AVERAGED_STEPS, averaged)
         short = with_steps(window, max(needed, 1 / excess(step, budget_turns)))
         return min(with_steps(window, config.steps), short, key=lambda each: each.work_turns(config))
 

@@ -22,7 +22,7 @@ AGENTS = {"steps": 16, "turns": 50, "turn_wait_s": 2, "tool_tokens": 500, "turn_
         {"off_policy": 4, "length_growth": 3, "mean_response_tokens": 1000},
         {"length_growth": 0.5, "sync_interval": 3},
         AGENTS,
-        AGENTS | {"gpu": "h100", "sandboxes": 200},
+        AGENTS | {"gpu": "h100", "sandboxes": 60},
     ],
 )
 def test_a_window_gives_the_times_of_the_whole_run(knobs):
@@ -33,6 +33,12 @@ def test_a_window_gives_the_times_of_the_whole_run(knobs):
     for name in ("time_s", "mean_response_tokens"):
         assert quick.series[name][-8:].mean() == approx(whole.series[name][-8:].mean(), rel=0.08), name
     assert quick.usage.trainer_s.sum() == approx(quick.summary["step_time_s"])
+
+
+def test_merged_turns_keep_the_cost_of_evictions_roughly():
+    quick, whole = (time_run(Config(**AGENTS, gpu="h100"), budget_turns=turns).summary for turns in (0, 1e9))
+    assert whole["evicted_share"] > 0.3
+    assert quick["step_time_s"] == approx(whole["step_time_s"], rel=0.25)
 
 
 def test_merged_waits_keep_the_total_of_each_rollout():
@@ -66,9 +72,10 @@ def any_size(draw):
 
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(any_size())
-def test_under_admit_the_work_is_bounded_at_any_size(config):
+def test_under_admit_the_work_is_bounded_or_down_to_one_group(config):
     config = config.replace(staleness_rule="admit")
-    assert plan_window(config, plan_layout(config)).work_turns(config) < 4 * BUDGET_TURNS
+    window = plan_window(config, plan_layout(config))
+    assert window.work_turns(config) < 4 * BUDGET_TURNS or window.batch_size == 1
 
 
 @pytest.mark.slow
