@@ -1,11 +1,15 @@
 """What the commands print for people."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.table import Column, Table
 
 from halfbyte.simulator import Result
+from halfbyte.simulator.errors import Value, spell
+from halfbyte.simulator.result.words import FIELDS, field_of, spell_number
+
+RARE = ("dropped_share", "timed_out_share", "evicted_share")  # Shown only above zero.
 
 # No markup, since names and messages can hold users' text. No wrapping, so that links survive copying.
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -24,14 +28,27 @@ def number_table(labels: str, *numbers: str) -> Table:
     )
 
 
+def figure_table(figures: Mapping[str, float | None], ranges: Mapping[str, Sequence[float]]) -> Table:
+    """A summary's figures, or some of them, in words. One that doesn't apply is left out."""
+    table = Table("", Column(justify="right", no_wrap=True), Column("80% range", no_wrap=True), box=None)
+    for name in dict.fromkeys((*FIELDS, *figures)):
+        if (value := figures.get(name)) is not None and (value or name not in RARE):
+            field = field_of(name)
+            table.add_row(
+                field.label, field.spell(value), field.spell_range(ranges[name]) if name in ranges else ""
+            )
+    return table
+
+
+def spell_knobs(knobs: Mapping[str, Value]) -> str:
+    """As `--set` takes them."""
+    return " ".join(f"{name}={spell(value)}" for name, value in knobs.items())
+
+
 def print_result(result: Result, link: str) -> None:
     stdout.print(result["verdict"], style="bold")
-    table = Table(Column(), Column(justify="right"), Column(), box=None, show_header=False)
-    for name, value in result["summary"].items():
-        ends = result["ranges"].get(name)
-        table.add_row(name, figure(value), f"80%: {figure(ends[0])} to {figure(ends[1])}" if ends else "")
     stdout.print()
-    stdout.print(table)
+    stdout.print(figure_table(result["summary"], result["ranges"]))
     stdout.print()
     stdout.print(*result["unknowns"])
     profile = result["profile"]
@@ -43,9 +60,7 @@ def print_result(result: Result, link: str) -> None:
 
 
 def figure(value: float | None) -> str:
-    if value is None:
-        return "none"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "none" if value is None else spell_number(value)
 
 
 def printable(text: str) -> str:

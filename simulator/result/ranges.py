@@ -11,6 +11,7 @@ from ..config import Config
 from ..data import TUNED_STABILITY, TUNED_TIME
 from ..profile import Profile
 from ..throughput.fitted_run import is_near
+from ..throughput.timing import Timing
 from .nearest import shipped_configs
 from .prediction import Prediction
 from .time_errors import (
@@ -70,6 +71,12 @@ def draw_step_times(run: Prediction, profile: Profile) -> Vector:
     """What the real `step_time_s` may be. Draws of two runs pair up: in their ratio, shared error cancels."""
     times, _ = _draw_factors(run.config, profile, find_exposure(run.config, run.timing))
     return np.asarray(run.summary["step_time_s"] * times)
+
+
+def draw_throughputs(config: Config, timing: Timing, profile: Profile) -> Vector:
+    """The same for `tokens_per_s`."""
+    times, lengths = _draw_factors(config, profile, find_exposure(config, timing))
+    return np.asarray(timing.summary["tokens_per_s"] * lengths / times)
 
 
 def _draw_factors(config: Config, profile: Profile, exposure: Exposure) -> tuple[Vector, Vector]:

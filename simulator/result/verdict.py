@@ -6,6 +6,8 @@ from ..config import Config
 from ..profile import Profile, shipped_profile
 from ..stability.forecast import Forecast
 from ..stability.knowledge import assumes_bf16_holds
+from .baseline import Headline
+from .words import spell_risk
 
 LOW_RISK = 0.15
 OUTLOOKS = {"low": "holds", "uncertain": "edge", "high": "collapses"}
@@ -42,7 +44,7 @@ def describe_risk(forecast: Forecast) -> Risk:
     is_low = forecast.risk <= LOW_RISK and not tipped
     return {
         "level": "high" if summary["collapse_step"] else "low" if is_low else "uncertain",
-        "percent": _spell_percent(forecast.risk),
+        "percent": spell_risk(forecast.risk),
         "tipped": tipped,
         "given": _state_basis(config, profile),
         "assumes_bf16_holds": assumes_bf16_holds(config, profile),
@@ -68,14 +70,8 @@ def list_causes(forecast: Forecast) -> list[Cause]:
     ]
 
 
-def state_verdict(forecast: Forecast, risk: Risk, speedup: float | None) -> str:
+def state_verdict(forecast: Forecast, risk: Risk, gain: Headline | None) -> str:
     summary, weighted_kl = forecast.summary, forecast.weighted_kl
-    if speedup is None:
-        speed = "where BF16 would not fit"
-    elif abs(speedup - 1) < 0.005:
-        speed = "at the speed of synchronous BF16"
-    else:
-        speed = f"at {speedup:.3g} times the speed of synchronous BF16"
     chance = (
         f"{risk['level'].capitalize()} risk of collapse, {risk['percent']} by step {forecast.config.steps:,}"
     )
@@ -86,11 +82,17 @@ def state_verdict(forecast: Forecast, risk: Risk, speedup: float | None) -> str:
         fate = f" The median run collapses near step {summary['collapse_step']:,}."
     elif risk["tipped"]:
         fate = f" The median run has tipped by step {summary['tipping_step']:,}, and would collapse later."
-    return f"{chance}, {speed}.{fate} {risk['given']}"
+    return f"{chance}, {_state_speed(gain)}.{fate} {risk['given']}"
 
 
-def _spell_percent(share: float) -> str:
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+def _state_speed(gain: Headline | None) -> str:
+    if gain is None:
+        return "where BF16 would not fit"
+    if gain["call"] == "the same speed":
+        return f"at the speed of {gain['over']}"
+    low, high = gain["ratio_range"]
+    doubt = ", too close to call" * (gain["call"] == "too close to call")
+    return f"at {gain['ratio']:.2f} times the speed of {gain['over']} ({low:.2f} to {high:.2f}{doubt})"
 
 
 def _state_basis(config: Config, profile: Profile) -> str:

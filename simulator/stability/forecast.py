@@ -50,13 +50,18 @@ class Forecast:
         return self.ensemble.risk(exposure, self.config.steps)
 
     @cached_property
+    def chances(self) -> NDArray[np.float64]:
+        """By run, like `collapses`: the risk if its constants and stack were known."""
+        return self.ensemble.chances(self.exposure, self.config.steps)
+
+    @cached_property
     def reward(self) -> NDArray[np.float64]:
         """Of the median run, by step."""
         return reward_curve(self.config, self.mismatch, self._median_level, self.constants)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        kl, mismatch, excess = self.mismatch.steady_kl, sum(self.weighted_kl.values()), self._excess(0.5)
+        kl, mismatch, excess = self.mismatch.steady_kl, sum(self.weighted_kl.values()), self.excess(0.5)
         tipped, collapsed = self._share_past(TIPPING_DRIFT), self._share_past(COLLAPSE_DRIFT)
         return {
             "logprob_gap": math.sqrt(kl / self.constants.mismatch.kl_per_squared_gap),
@@ -100,11 +105,10 @@ class Forecast:
     def ranges(self) -> dict[str, list[float]]:
         """Each holds 80%: of the runs, or for the risk, of the stacks and constants that remain possible."""
         low, high = BAND["_low"], BAND["_high"]
-        chances = self.ensemble.chances(self.exposure, self.config.steps)
-        least, most = np.quantile(chances, [low, high]).tolist()
+        least, most = np.quantile(self.chances, [low, high]).tolist()
         return {
             "collapse_risk": [min(least, self.risk), max(most, self.risk)],
-            "stability_margin": [1 - self._excess(high), 1 - self._excess(low)],
+            "stability_margin": [1 - self.excess(high), 1 - self.excess(low)],
             "final_reward": [float(self.series[name][-1]) for name in ("reward_low", "reward_high")],
         }
 
@@ -113,9 +117,9 @@ class Forecast:
         return grow(self._log_load_at(0.5), self._times)
 
     def _log_load_at(self, share: float) -> float:
-        return float(self._log_loads[int(share * RUNS)])
+        return float(self._log_loads[min(int(share * RUNS), RUNS - 1)])
 
-    def _excess(self, share: float) -> float:
+    def excess(self, share: float) -> float:
         """The load at this percentile, over the one that collapses a run just at its end."""
         return math.exp(self._log_load_at(share) - self._critical)
 
