@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
-from rich.table import Column, Table
 
 from halfbyte.simulator.errors import spell
 from halfbyte.simulator.frameworks import TABLES, Imported
@@ -53,14 +52,14 @@ def _print_import(imported: Imported, source: str) -> None:
         stdout.print()
     print_warnings(map(printable, imported["warnings"]))
     _section(
-        "Unknown, and may hold more settings", ((each["text"], where(each)) for each in imported["unknown"])
+        "Unknown, and may hold more settings", ((where(each), each["text"]) for each in imported["unknown"])
     )
-    _section("Read", ((_setting(each), each["key"], where(each)) for each in imported["read"]))
+    _section("Read", ((_setting(each), where(each), each["key"]) for each in imported["read"]))
     _section("Assumed", ((_setting(each), each["reason"]) for each in imported["assumed"][count:]))
     ignored = imported["ignored"]
-    _section("Ignored", ((each["key"], where(each)) for each in ignored[:MAX_LISTED_IGNORED]))
+    _section("Ignored", ((where(each), each["key"]) for each in ignored[:MAX_LISTED_IGNORED]))
     if len(ignored) > MAX_LISTED_IGNORED:
-        stdout.print(f" and {len(ignored) - MAX_LISTED_IGNORED:,} more, which --json lists.")
+        stdout.print(f"  and {len(ignored) - MAX_LISTED_IGNORED:,} more, which --json lists.")
 
 
 def _setting(item: dict[str, Any]) -> str:
@@ -68,9 +67,9 @@ def _setting(item: dict[str, Any]) -> str:
 
 
 def _section(title: str, rows: Iterable[tuple[str, ...]]) -> None:
-    if listed := list(rows):
-        table = Table(*(Column(overflow="fold") for _ in listed[0]), box=None, show_header=False)
-        for row in listed:
-            table.add_row(*map(printable, row))
+    """Not a rich table, which would fold the long keys."""
+    if listed := [[*map(printable, row)] for row in rows]:
+        widths = [max(map(len, column)) for column in zip(*listed, strict=True)]
         stdout.print(f"\n{title}", style="bold")
-        stdout.print(table)
+        for row in listed:
+            stdout.print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())

@@ -97,7 +97,7 @@ def _usable_knobs(imported: Imported) -> dict[str, Any]:
         f"{knob}={spell(each['value'])} is a guess: give yours with --set. {each['reason']}"
         for knob, each in missing.items()
     ]
-    hidden = [f"Line {each['line']} may hold more settings: {each['text']}" for each in imported["unknown"]]
+    hidden = [f"Unknown, on line {each['line']}: {each['text']}" for each in imported["unknown"]]
     print_warnings([*stand_ins, *imported["warnings"], *hidden], stderr)
     return imported["config"]
 

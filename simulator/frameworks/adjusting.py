@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from ..catalogue.formats import FORMATS
 from ..config import KNOBS, Config
+from ..config.groups.declaration import Fix
 from ..config.relevance import inactive_knobs
 from ..errors import InputError, spell
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.replica import expert_ranks, sampling_gpus
 from .common import shared
-from .common.table import File, Fix, Rule, Table, Values
+from .common.table import File, Rule, Table, Values
 from .importing import read_rows, start_reading
 from .known import TABLES
 from .launch.settings import Settings

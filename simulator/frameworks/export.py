@@ -7,6 +7,7 @@ from ..catalogue.model_names import preset_for
 from ..catalogue.models import HUB_NAMES
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
+from ..config.groups.declaration import Fix
 from ..config.relevance import inactive_knobs
 from ..errors import InputError, closest, quote, spell
 from ..profile import Profile
@@ -16,7 +17,7 @@ from ..throughput.layout import plan_layout
 from ..throughput.shortage import find_shortage
 from .adjusting import adjust, described, read_back, write
 from .common import shared
-from .common.table import Fix, Table
+from .common.table import Table
 from .importing import import_launch
 from .known import TABLES
 from .script import Launch, spell_out

@@ -11,7 +11,7 @@ from ..catalogue.model_names import preset_for
 from ..config import Config
 from ..config.custom.model import CustomModel
 from ..config.links import make_link
-from ..errors import InputError, quote, spell
+from ..errors import InputError, quote
 from .common.reading import Key, Reading, Unknown
 from .common.table import Table
 from .foreign_keys import apply_keys
@@ -176,6 +176,8 @@ def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str
         if custom:
             keys.given |= {"model": "custom", "custom_model": custom}
             return checkpoint, {}
+    if path and not is_known(path):
+        keys.report_hidden(table.checkpoint)
     cause = f"{quote(checkpoint)} is not a model that halfbyte knows." if path else "The file names no model."
     return checkpoint, {"model": f"{cause} Give a preset, or the path of its config.json."}
 
@@ -200,13 +202,7 @@ def _account(
         if found := [name for name in sources if name in entries]:
             read += [_at(entries[name].place, knob=knob, value=value, key=name) for name in found]
         else:
-            defaults = [
-                f"{name}={spell(key.default)}"
-                for name, key in sources.items()
-                if key.default not in (None, (), "")
-            ]
-            reason = f"{table.label}'s default" + (f": {', '.join(defaults[-2:])}." if defaults else ".")
-            assumed.append({"knob": knob, "value": value, "reason": reason})
+            assumed.append({"knob": knob, "value": value, "reason": f"{table.label}'s default."})
     if "prompt_tokens" not in config.model_fields_set:
         reason = "It is a mean, and a file has at most a cap."
         assumed.append({"knob": "prompt_tokens", "value": config.prompt_tokens, "reason": reason})

@@ -80,7 +80,7 @@ def _is_script(text: str, name: str) -> bool:
 def _tidy(text: str) -> str:
     """Without what a paste adds: a code fence, a prompt, no-break spaces."""
     text = re.sub(r"\r\n?", "\n", MARKS.sub("", text)).translate({0xA0: " ", 0xFEFF: None})
-    return re.sub(r"(?m)^```\w* *$|\A\s*?\$ ", "", text)
+    return re.sub(r"(?m)^```\w* *$|^\$ ", "", text)
 
 
 def _exported_command(text: str) -> str | None:

@@ -7,7 +7,7 @@ from ...catalogue.models import Model
 from ...config import KNOBS, Config
 from ...errors import InputError, quote
 from ..launch.settings import Settings, scalar
-from ..shell.text import is_known, shown
+from ..shell.text import Word, is_known, shown
 
 MAX_NUMBER = 10**15
 
@@ -44,6 +44,7 @@ class Reading:
         value = self.raw(key)
         if isinstance(value, str) and not is_known(value):
             if not (job := self.settings.environment.get(key.slurm)):
+                self.report_hidden(key)
                 raise Unknown(
                     f"{key.name} is {shown(value[:200])}, which only running the script would tell."
                 )
@@ -64,6 +65,11 @@ class Reading:
         if key.kind is bool:
             return True
         return (value[0] if key.kind is str else scalar(value[0])) if value else None
+
+    def report_hidden(self, key: Key) -> None:
+        name = self._name(key) or key.name
+        if entry := self.settings.entries.get(name) or self.settings.environment.get(name):
+            self.settings.unknown.append(Word(f"{name}={self.raw(key)}", entry.place))
 
     def states(self, key: Key) -> bool:
         return self.raw(key) is not None

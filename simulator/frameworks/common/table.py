@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...config import Config
+from ...config.groups.declaration import Fix
 from ...errors import Value, quote
 from .reading import Key, Reading, Unknown
 
@@ -20,7 +21,6 @@ class File(NamedTuple):
 
 
 Values = Mapping[Key, Value | list[str] | File]
-Fix = Mapping[str, Value | None]  # None leaves a knob out.
 
 
 class Row(NamedTuple):

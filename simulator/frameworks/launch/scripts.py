@@ -20,9 +20,9 @@ def read_script(settings: Settings, source: Word, find: FindFile, is_launch: Cal
     for doubts_environment in (False, True):  # Some launch only on the node whose $RANK is 0.
         shell = Shell(settings.budget, find, is_launch, doubts_environment=doubts_environment)
         shell.start(source, [])
-        if shell.calls or is_launch(" ".join(word.text for word in shell.strays)):
+        if shell.calls:
             break
-    else:
+    if not (shell.calls or is_launch(" ".join(word.text for word in shell.strays))):
         raise InputError(
             "It starts no run of verl, NeMo RL, Miles or slime that can be seen without running it. "
             "Give the launch command itself, or the run's log."
@@ -69,7 +69,9 @@ def read_command(settings: Settings, words: list[Word], find: FindFile) -> None:
         if name in CONFIG_FLAGS and values:
             read_parent(settings, Word(folder + values[0].text, values[0].place), find)
         elif name not in FOLDER_FLAGS:
-            settings.put(name, tuple(value.text for value in values), flag.place)
+            texts = tuple(value.text for value in values)
+            # With `=` it has a value, so even a switch is unknown if that is.
+            settings.put(name, texts[0] if "=" in flag.text and not is_known(texts[0]) else texts, flag.place)
     for text, place in overrides:
         key, _, value = text.partition("=")
         put_override(settings, key, Word(value or hide("an empty value"), place))
@@ -96,7 +98,7 @@ def _sort(settings: Settings, words: list[Word]) -> tuple[dict[str, list[Word]],
             overrides.append(Word(text, word.place))
             values = []
         else:
-            if not is_known(text) and len(values) != 1:
+            if not is_known(text) and (len(values) != 1 or " " in shown(text)):
                 settings.unknown.append(Word(shown(text), word.place))
             if len(values) == 1 or without_unset(text):
                 values.append(word)

@@ -60,7 +60,7 @@ def put_override(settings: Settings, key: str, value: Word) -> None:
 
 
 def _compose(settings: Settings, source: Word) -> yaml.Node | None:
-    text = re.sub(r"(?m)^[ \t]*+#.*+", "", source.text).translate(ESCAPED)
+    text = re.sub(r"(?m)^[ \t]*+#.*+", "", source.text)
     if len(text) > MAX_YAML_CHARACTERS:
         raise InputError(f"It has over {MAX_YAML_CHARACTERS >> 10} KiB of YAML, which is the limit. Trim it.")
     settings.budget.spend(20 + len(text) / 3)
@@ -68,11 +68,6 @@ def _compose(settings: Settings, source: Word) -> yaml.Node | None:
         return compose_yaml(text)
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"{source.place.file} is not valid YAML: {cause(error)}. Mend that line.") from None
-
-
-# YAML refuses the control characters that mark what a script's here-document hides.
-ESCAPED = {code: 0xF0000 + code for code in range(6)}
-UNESCAPED = {private: code for code, private in ESCAPED.items()}
 
 
 def _inherit(
@@ -108,7 +103,7 @@ def _flatten(settings: Settings, node: yaml.Node, name: str, start: Place) -> No
 def _plain(node: yaml.Node) -> Any:
     if not isinstance(node, yaml.ScalarNode):
         return [item.value for item in node.value if isinstance(item, yaml.ScalarNode)]
-    text = node.value.translate(UNESCAPED)
+    text = node.value
     if node.style:
         return text
     return {"yes": True, "on": True, "no": False, "off": False, "": None}.get(text.lower(), scalar(text))

@@ -6,12 +6,12 @@ from typing import Any
 
 from ...catalogue.formats import FORMATS
 from ...config import Config
+from ...config.groups.declaration import Fix
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import EIGHT_BITS, by_backend, is_megatron, is_split, on_nodes
 from ..common.table import (
     File,
-    Fix,
     Row,
     Rule,
     Table,
@@ -32,7 +32,7 @@ BATCH = Key("--rollout-batch-size", int)
 GROUP = Key("--n-samples-per-prompt", int, 1)
 UPDATES = Key("--num-steps-per-rollout", int)
 MINIBATCH = Key("--global-batch-size", int)
-HORIZON = Key("--rollout-max-response-len", int)
+HORIZON = Key("--rollout-max-response-len", int, others=("--rollout-max-context-len",))
 PROMPT_CAP = Key("--rollout-max-prompt-len", int)
 STEPS = Key("--num-rollout", int)
 SEED = Key("--seed", int)

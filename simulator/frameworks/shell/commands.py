@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import slurm
 from .expansion import Variables
-from .statements import Jump, Statements, Status
+from .statements import Jump, Redirects, Statements, Status
 from .syntax import Script
 from .text import Budget, Place, Word, hide, is_known, known_end, shown
 
@@ -80,7 +80,14 @@ class Shell(Statements):
                 [value[0] for value in self.variables.values() if value and not self.calls]
             )
 
-    def command(self, words: list[Word], given: Word | None, target: str | None) -> Status:
+    def test(self, words: list[Word]) -> Status:
+        match words:
+            case [("-f" | "-e" | "-r", _), (path, place)] if path.endswith((".sh", ".env")):
+                return True if self.find(path, place.file) else None  # It is about to be sourced.
+        return super().test(words)
+
+    def command(self, words: list[Word], redirects: Redirects) -> Status:
+        given, target, _ = redirects
         (name, place), arguments = words[0], words[1:]
         texts = [word.text for word in arguments]
         match name:
@@ -94,7 +101,7 @@ class Shell(Statements):
                 return [self.count(text, place) for text in texts or ["0"]][-1]
             case "break" | "continue" | "return":
                 raise Jump(name, texts == ["0"] if texts and is_known(texts[0]) else None)
-            case "exit" if self.calls:  # An earlier one is a check of the arguments, which we don't have.
+            case "exit" if self.calls or self.doubtful_branches:  # Or it is for want of arguments.
                 raise Jump(name)
             case "shift":
                 self.variables["@"] = self.variables["@"][self.number(texts[0], place) if texts else 1 :]
@@ -168,5 +175,8 @@ class Shell(Statements):
             if re.search(r"\s", word.text) and (
                 self._is_launch(word.text) or re.search(r"\$|\.sh\b", word.text)
             ):
+                calls, strays, errors = len(self.calls), len(self.strays), len(self.errors)
                 with self.subshell():
                     self.read(word)
+                if len(self.calls) == calls:  # It was other text.
+                    del self.strays[strays:], self.errors[errors:]

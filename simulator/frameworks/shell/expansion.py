@@ -127,11 +127,13 @@ class Expander:
     def _value(self, token: str, inner: str, place: Place) -> list[Word]:
         if token in ("$((", "$["):
             number = self.number(inner.removesuffix(")") if token == "$((" else inner, place)
-            return [Word(hide(f"$(({inner})") if number is None else str(number), place)]
+            return [Word(hide(f"{token}{inner}{CLOSERS[token]}") if number is None else str(number), place)]
         if token not in ("$(", "`"):
             return self._parameter(inner if token == "${" else token[1:], place)
         if inner.lstrip().startswith("#"):  # The way to put a comment among continued lines.
             return []
+        if inner.lstrip().startswith("expr "):
+            return self._value("$[", inner.lstrip().removeprefix("expr "), place)
         if text := len(inner) < 2**15 and QUOTED_TEXT.fullmatch(inner):
             return [Word(text[3] if text[1] else self.document(text[3], place), place)]
         return [Word(hide(f"$({inner})"), place)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -20,6 +21,15 @@ COUNTING = re.compile(r"\s*+(\w++)\s*+(?:([-+*/]?)=(?!=)(.*)|([-+])\4\s*)", re.D
 Status = bool | None  # Whether a command succeeds. None is unknown.
 
 
+class Redirects(NamedTuple):
+    given: Word | None = None  # The text on a command's standard input.
+    target: str | None = None  # The file that takes its output.
+    arguments: Sequence[Word] = ()  # Those written after a redirection.
+
+
+PLAIN = Redirects()
+
+
 class Jump(Exception):
     """`break`, `continue`, `return` or `exit`."""
 
@@ -32,19 +42,19 @@ class Statements(Expander):
         """`doubts_environment` makes a test of an unset variable unknown, and not a test of an empty one."""
         super().__init__(budget)
         self.doubts_environment = doubts_environment
+        self.doubtful_branches = 0  # That are being followed.
         self.functions: dict[str, tuple[Script, Node]] = {}
         self.shadowed: list[dict[str, list[Word] | None]] = [{}]  # By `local`, for each call under way.
 
-    def command(self, words: list[Word], given: Word | None, target: str | None) -> Status:
-        """`given` is the text on its standard input, and `target` the file that takes its output."""
+    def command(self, words: list[Word], redirects: Redirects) -> Status:
         raise NotImplementedError
 
-    def run(self, script: Script, node: Node, given: Word | None = None, target: str | None = None) -> Status:
+    def run(self, script: Script, node: Node, redirects: Redirects = PLAIN) -> Status:
         self.budget.spend(3)
         parts = [child for child in node.named_children if child.type != "comment"]
         match node.type:
             case "command":
-                return self._simple(script, parts, given, target)
+                return self._simple(script, parts, redirects)
             case "variable_assignment":
                 self.assign(script.text(node), script.place(node))
                 return True
@@ -64,7 +74,7 @@ class Statements(Expander):
             case "negated_command":
                 return negate(self._all(script, parts))
             case "list" if len(parts) == 2:
-                last = partial(self.run, script, parts[1], given, target)
+                last = partial(self.run, script, parts[1], redirects)
                 return self._list(
                     self.run(script, parts[0]), any(c.type == "&&" for c in node.children), last
                 )
@@ -91,19 +101,20 @@ class Statements(Expander):
                 status = self.run(script, node)
         return status
 
-    def _simple(self, script: Script, parts: list[Node], given: Word | None, target: str | None) -> Status:
+    def _simple(self, script: Script, parts: list[Node], redirects: Redirects) -> Status:
         before = [part for part in parts if part.type == "variable_assignment"]
-        rest = [part for part in parts if part not in before]
+        rest = [part for part in parts if part.type != "variable_assignment"]
         words = self.words(script.text(rest[0], rest[-1]), script.place(rest[0])) if rest else []
+        words += redirects.arguments
         if not (before and words):
             self._all(script, before)
-            return self.command(words, given, target) if words else True
+            return self.command(words, redirects) if words else True
         with self.scope() as shadowed:
             for part in before:
                 name = script.text(part).partition("=")[0]
                 shadowed.setdefault(name, self.variables.get(name))
                 self.run(script, part)
-            return self.command(words, given, target)
+            return self.command(words, redirects)
 
     def assign(self, spelling: str, place: Place) -> None:
         if not (found := ASSIGNMENT.fullmatch(spelling)):
@@ -187,14 +198,16 @@ class Statements(Expander):
         for branch in (then, otherwise):
             self.budget.spend(len(before) / 10)
             self.variables = dict(before)
+            self.doubtful_branches += 1
             try:
                 branch()
                 outcomes.append(self.variables)
             except Jump as jump:
                 jumps.append(jump)
+            self.doubtful_branches -= 1
         if not outcomes:
             raise jumps[0]
-        self.variables = _merge(outcomes[0], outcomes[-1])
+        self.variables = _merge(outcomes[0], outcomes[-1], self.budget)
         return None
 
     def _loop(self, script: Script, node: Node, body: Node) -> Status:
@@ -231,17 +244,18 @@ class Statements(Expander):
             steps = field("update")
 
     def _redirected(self, script: Script, parts: list[Node]) -> Status:
-        given = target = None
-        redirects = [inner for part in parts[1:] for inner in (part, *part.named_children)]
-        for node in redirects:
-            if node.type == "file_redirect" and script.text(node.children[0]) == ">":
-                target = self.string(script.text(node.children[-1]), script.place(node))
+        given, target, arguments = None, None, []
+        for node in (inner for part in parts[1:] for inner in (part, *part.named_children)):
+            if paths := node.children_by_field_name("destination"):
+                path, *after = self.words(script.text(paths[0], paths[-1]), script.place(node)) or [None]
+                target = path.text if path and node.children[0].type == ">" else target
+                arguments += filter(None, after)
             elif node.type == "heredoc_start":
                 is_quoted = script.text(node)[0] in "'\"\\"
             elif node.type == "heredoc_body":
                 text, place = script.text(node), script.place(node)
                 given = Word(text if is_quoted else self.document(text, place), place)
-        return self.run(script, parts[0], given, target)
+        return self.run(script, parts[0], Redirects(given, target, arguments))
 
     @contextmanager
     def scope(self) -> Iterator[dict[str, list[Word] | None]]:
@@ -263,26 +277,35 @@ class Statements(Expander):
         self.variables = before
 
 
-def _merge(one: Variables, other: Variables) -> Variables:
-    """What two branches agree on. Arguments that only one of them adds keep their keys."""
+def _merge(one: Variables, other: Variables, budget: Budget) -> Variables:
     merged = one | other
     for name in merged:
-        if (first := one.get(name, [])) is (second := other.get(name, [])):
-            continue
-        texts = [[part for word in words for part in word.text.split()] for words in (first, second)]
-        if texts[0] == texts[1]:
-            continue
-        shared = len(list(takewhile(bool, map(str.__eq__, *texts))))
-        place, doubt = (first or second)[-1].place, hide(f"${name}, which depends on a condition")
-        ends = {parts[-1].rpartition("/")[2] for parts in texts if parts}
-        if shared == 0 and len(ends) == 1 and all(len(parts) == 1 for parts in texts):
-            parts = [f"{doubt}/{ends.pop()}"]  # One model, in either of two folders.
-        else:
-            doubted = (_doubt(part, doubt) for parts in texts for part in parts[shared:])
-            parts = [*texts[0][:shared], *dict.fromkeys(doubted)]
-        is_array = max(len(first), len(second)) > 1
-        merged[name] = [Word(text, place) for text in (parts if is_array else [" ".join(parts)])]
+        if (first := one.get(name, [])) is not (second := other.get(name, [])):
+            budget.spend(characters=20 * sum(1 + len(word.text) for word in first + second))
+            merged[name] = _agreed(first, second, hide(f"${name}, which depends on a condition"))
     return merged
+
+
+def _agreed(first: list[Word], second: list[Word], doubt: str) -> list[Word]:
+    """What two branches agree on. Arguments that only one of them adds keep their keys."""
+    one, other = (
+        [Word(part, place) for text, place in words for part in text.split()] for words in (first, second)
+    )
+    shared = len(list(takewhile(bool, (a.text == b.text for a, b in zip(one, other, strict=False)))))
+    if shared == len(one) == len(other):
+        return first or second
+    if (
+        len(one) == len(other) == 1
+        and (end := one[0].text.rpartition("/")[2]) == other[0].text.rpartition("/")[2]
+    ):
+        return [Word(f"{doubt}/{end}", one[0].place)]  # One model, in either of two folders.
+    doubted = {_doubt(text, doubt): place for text, place in one[shared:] + other[shared:]}
+    words = [*one[:shared], *map(Word._make, doubted.items())]
+    return (
+        words
+        if max(len(first), len(second)) > 1
+        else [Word(" ".join(word.text for word in words), words[0].place)]
+    )
 
 
 def _doubt(argument: str, doubt: str) -> str:

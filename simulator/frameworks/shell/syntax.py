@@ -48,7 +48,7 @@ class Script:
 
 
 def _parse(source: bytes) -> Node:
-    plain = DANGLING.sub(b" ", source).translate(bytes.maketrans(b"\0\1\2\3\4\5", b"______")) + b"\n"
+    plain = DANGLING.sub(b" ", source) + b"\n"
     for _ in range(3):  # Innermost first.
         plain = EXPANSION.sub(lambda found: b"$".ljust(len(found[0]), b"v"), plain)
     deadline_s = time.thread_time() + MAX_PARSE_S

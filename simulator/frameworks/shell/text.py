@@ -11,9 +11,12 @@ CHARACTERS_PER_STEP = 50
 
 # Such a part keeps its spelling between two marks. A command's output could be anything, while a variable
 # that nothing set is empty, unless the user's environment has it.
-HIDDEN, UNSET, SPACE = "\0", "\1", "\2"
-MARKS = re.compile("[\0\1\2]")
-UNSET_PART = re.compile("\1[^\1]*\1")
+HIDDEN, UNSET = "\U000f0000", "\U000f0001"
+MARKS = re.compile(f"[{HIDDEN}{UNSET}]")
+UNSET_PART = re.compile(f"{UNSET}[^{UNSET}]*{UNSET}")
+# Between the marks, each character that means something to a shell or to YAML has a stand-in for private use.
+INERT = {code: ord(HIDDEN) + code for code in b" $()'\"`\\;&|<>#{}[]=:,*?/"}
+READABLE = {inert: code for code, inert in INERT.items()} | dict.fromkeys(map(ord, HIDDEN + UNSET))
 
 
 class Place(NamedTuple):
@@ -44,12 +47,7 @@ class Budget:
 
 def hide(spelling: str, mark: str = HIDDEN) -> str:
     """One word, which no later reading of it splits, unquotes or expands."""
-    brief = " ".join(shown(spelling[:80]).split())
-    return mark + re.sub(r"""['"`\\;&|<>#{}=]""", "", brief).translate(INERT) + mark
-
-
-INERT = str.maketrans(" $()", SPACE + "\3\4\5")
-READABLE = str.maketrans(SPACE + "\3\4\5", " $()", HIDDEN + UNSET)
+    return mark + " ".join(shown(spelling[:80]).split()).translate(INERT) + mark
 
 
 def shown(text: str) -> str:
