@@ -1,4 +1,4 @@
-"""The importer's time and memory on files made to hurt it, and on damaged ones: `python -m benchmarks.hostile_files`."""
+"""The importer's time and memory on files made to hurt it, and on damaged ones."""
 
 import random
 import resource
@@ -99,7 +99,7 @@ def mutants(count: int) -> Iterator[tuple[str, str]]:
         yield name, text
 
 
-def main() -> None:
+def figures() -> Iterator[tuple[str, str, str]]:
     hostile = ((name, make(size)) for name, make in HOSTILE.items() for size in SIZES)
     for kind, files in (("hostile", hostile), ("damaged", mutants(MUTANTS))):
         outcomes, times = Counter[str](), []
@@ -111,10 +111,9 @@ def main() -> None:
                 outcomes["read"] += 1
             except InputError:
                 outcomes["refused"] += 1
-            times.append((round(time.process_time() - start_s, 2), name, len(text)))
+            times.append((round(time.process_time() - start_s, 2), name))
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"{kind}: {dict(outcomes)}; slowest, in s of CPU: {sorted(times)[-3:]}; peak {peak_mb:.0f} MB")
-
-
-if __name__ == "__main__":
-    main()
+        measured = (
+            f"{dict(outcomes)}; at most {max(times)[0]} s of CPU, for {max(times)[1]}, and {peak_mb:.0f} MB"
+        )
+        yield f"Importing {kind} files", measured, "2 s and 500 MB"

@@ -1,18 +1,18 @@
-"""Exports of seeded configurations, imported again: `python -m benchmarks.round_trip [COUNT]`."""
+"""Exports of seeded configurations, imported again."""
 
 import random
-import sys
-import time
 from collections import Counter
 from collections.abc import Iterator
 
 from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.config import KNOBS
 from halfbyte.simulator.config.conflicts import check_conflicts
+from halfbyte.simulator.config.relevance import inactive_knobs
 from halfbyte.simulator.frameworks import TABLES, export, import_launch
 from halfbyte.simulator.frameworks.adjusting import adjust
 from halfbyte.simulator.throughput.layout import plan_layout
 
+COUNT = 500
 MOVED_SHARE = 0.25
 FORMATS = ("bf16", "fp8", "mxfp8", "nvfp4", "nvfp4_w4a16", "int4_w4a16")
 # Short runs, since an export simulates two.
@@ -51,7 +51,7 @@ def faults(config: Config, framework: str) -> list[str]:
         *imported,
         *(knob for knob in KNOBS if knob not in listed and knob in config.model_fields_set),
     }
-    unsaid = exported["as_exported"].get("inactive_knobs", {})
+    unsaid = inactive_knobs(Config(**run))
     return [
         *(
             f"{knob} doesn't come back"
@@ -63,16 +63,12 @@ def faults(config: Config, framework: str) -> list[str]:
     ]
 
 
-def main(count: int = 500) -> None:
+def figures() -> Iterator[tuple[str, str, str]]:
     for framework in TABLES:
-        start_s, found = time.process_time(), Counter[str]()
-        for config in seeded_configs(count):
+        found = Counter[str]()
+        for config in seeded_configs(COUNT):
             try:
                 found.update(faults(config, framework) or ["passed"])
             except InputError as error:
                 found[f"refused: {error}"] += 1
-        print(f"{framework}: {dict(found)}, in {time.process_time() - start_s:.0f} s of CPU", flush=True)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+        yield f"Round trips through {framework}", str(dict(found)), f"{COUNT} passed"

@@ -19,7 +19,7 @@ from .launch.yaml_files import read_yaml
 from .shell.commands import FindFile
 from .shell.text import MARKS, Place, Word, is_known, known_end
 
-HEAD_BYTES = 2**22  # Of a log, in which its settings must lie. No script or YAML may be as long.
+MAX_HEAD_BYTES = 2**22  # Of a log, in which its settings must lie. No script or YAML may be as long.
 PARENT_FOLDERS = 4  # A script's paths often start from its repository's root.
 SCRIPT_ENDINGS = (".sh", ".bash", ".slurm", ".sbatch", ".sub")
 SIGNATURE = re.compile("|".join(table.signature.pattern for table in TABLES.values()))
@@ -31,8 +31,8 @@ NOT_SETTINGS = re.compile(r"^[ \t]*+(#|//).*+", re.MULTILINE)
 
 
 def head_of(content: bytes, name: str) -> str:
-    if len(content) > HEAD_BYTES:
-        content = content[: content.rfind(b"\n", 0, HEAD_BYTES) // 2 * 2]
+    if len(content) > MAX_HEAD_BYTES:
+        content = content[: content.rfind(b"\n", 0, MAX_HEAD_BYTES) // 2 * 2]
     return decode(content, name)
 
 

@@ -5,7 +5,7 @@ from fastapi.responses import Response
 
 from halfbyte.simulator import InputError
 from halfbyte.simulator.frameworks import export, import_launch
-from halfbyte.simulator.frameworks.sources import HEAD_BYTES, find_among, head_of
+from halfbyte.simulator.frameworks.sources import MAX_HEAD_BYTES, find_among, head_of
 from halfbyte.simulator.parsing.syntaxes import parse_texts
 
 from ..openapi import config_body, json_body
@@ -31,7 +31,7 @@ LAUNCH_FILE = {
 @router.post("/import", openapi_extra=json_body(LAUNCH_FILE))
 async def import_file(request: Request) -> Response:
     """A script, a command, YAML or the start of a log, as knobs. It reads none of the server's files."""
-    return await compute_json(request, _import, await read_body(request, HEAD_BYTES))
+    return await compute_json(request, _import, await read_body(request, MAX_HEAD_BYTES))
 
 
 def _import(content: bytes) -> object:
