@@ -55,7 +55,7 @@ class Export(TypedDict):
     environment: dict[str, str]
     files: dict[str, str]  # That the arguments name, with their content.
     unsupported: list[str]
-    warnings: list[str]
+    warnings: list[str]  # The verdict leads them, if a knob differs.
     reasons: dict[str, str]  # For each unsupported knob.
     program: list[str]
     command: str  # All of it, quoted for a POSIX shell.
@@ -87,8 +87,10 @@ def export(
     ]
     reasons.pop("framework", None)
     reasons |= _not_expressed(table, config, exported, inactive, reasons)
+    verdict = _verdict(table, differences, as_asked, as_exported)
+    differs = any(each["knob"] != "framework" for each in differences)
     return {
-        "verdict": _verdict(table, differences, as_asked, as_exported),
+        "verdict": verdict,
         "differences": differences,
         "as_asked": as_asked,
         "as_exported": as_exported,
@@ -96,7 +98,7 @@ def export(
         "environment": launch.environment,
         "files": launch.files,
         "unsupported": list(reasons),
-        "warnings": _warnings(table, exported, path),
+        "warnings": [verdict] * differs + _warnings(table, exported, path),
         "reasons": reasons,
         "program": launch.program,
         "command": launch.command,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -31,9 +32,12 @@ NOT_SETTINGS = re.compile(r"^[ \t]*+(#|//).*+", re.MULTILINE)
 
 
 def head_of(content: bytes, name: str) -> str:
-    if len(content) > MAX_HEAD_BYTES:
-        content = content[: content.rfind(b"\n", 0, MAX_HEAD_BYTES) // 2 * 2]
-    return decode(content, name)
+    if name.endswith(".gz"):
+        try:
+            content = zlib.decompressobj(wbits=31).decompress(content, MAX_HEAD_BYTES)
+        except zlib.error:
+            raise InputError(f"{name} is not a gzip file, or is damaged. Give it unpacked.") from None
+    return decode(content[:MAX_HEAD_BYTES], name)
 
 
 def is_launch_file(text: str, name: str = "") -> bool:

@@ -244,12 +244,13 @@ class Statements(Expander):
             steps = field("update")
 
     def _redirected(self, script: Script, parts: list[Node]) -> Status:
-        given, target, arguments = None, None, []
+        given = target = None
+        arguments: list[Word] = []
         for node in (inner for part in parts[1:] for inner in (part, *part.named_children)):
             if paths := node.children_by_field_name("destination"):
-                path, *after = self.words(script.text(paths[0], paths[-1]), script.place(node)) or [None]
-                target = path.text if path and node.children[0].type == ">" else target
-                arguments += filter(None, after)
+                words = self.words(script.text(paths[0], paths[-1]), script.place(node))
+                target = words[0].text if words and node.children[0].type == ">" else target
+                arguments += words[1:]
             elif node.type == "heredoc_start":
                 is_quoted = script.text(node)[0] in "'\"\\"
             elif node.type == "heredoc_body":
