@@ -25,7 +25,7 @@ def factors_for(config: Config, profile: Profile) -> Factors:
     profile = refitted(profile)
     if not profile.fitted_run:
         return profile.factors
-    logged, carried = config_of(profile.fitted_run), {}
+    logged, carried = config_of(profile.fitted_run).with_local_gpu(profile), {}
     for name in LAYOUTS:
         if apart := distance(config, logged, name):
             value, share = getattr(profile.factors, name), TUNED_TIME["reach"][apart]

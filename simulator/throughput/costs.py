@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..config import Config
+from ..config.coverage import quantized_share
 from ..profile.factors import NO_FACTORS, Factors
 from .engine.inputs import Costs
 from .layout import Layout
@@ -12,7 +13,7 @@ from .roofline import quantizer_passes
 from .sampler import Sampler
 from .stack import StackConstants, stack_constants
 from .sync import Sync
-from .trainer.costs import cost_format, quantized_inputs
+from .trainer.costs import cost_format
 
 
 def estimate_costs(
@@ -33,7 +34,7 @@ def estimate_costs(
     job = layout.trainer.job
     phases = job.scoring_passes + job.has_critic + job.models * job.updates
     fixed_s += phases * model.parameters / job.gpus * stack.phase_s_per_parameter
-    token_s += _unfused_s_per_token(config, layout, stack)
+    token_s += _expert_s_per_token(config, layout, stack)
 
     sync = Sync(config, layout.tp, layout.trainer.sharding.trainer_backend)
     overhead_s = config.batch_size * config.group_size * config.oversampling * stack.rollout_s
@@ -55,10 +56,12 @@ def estimate_costs(
     )
 
 
-def _unfused_s_per_token(config: Config, layout: Layout, stack: StackConstants) -> float:
+def _expert_s_per_token(config: Config, layout: Layout, stack: StackConstants) -> float:
     """Trainer work that no benchmark has: real routing, and RL's own NVFP4 recipe. Each pass has them."""
-    forward_s = config.model_shape.moe_layers * stack.routing_s
-    if config.trainer_precision.activations == "nvfp4":
-        values = quantized_inputs(config) * quantizer_passes(config, config.trainer_precision)
-        forward_s += values * stack.outer_scale_bytes / (config.gpu_figures.memory_tb_per_s * 1e12)
-    return forward_s * layout.trainer.passes / layout.trainer.working_gpus
+    model, format_, layer_s = config.model_shape, config.trainer_precision, stack.routing_s
+    if format_.activations == "nvfp4":
+        share = sum(
+            quantized_share(config, format_, each) for each in model.matrices if each.kind == "routed"
+        )
+        layer_s += share * quantizer_passes(config, format_) * stack.expert_nvfp4_s
+    return model.moe_layers * layer_s * layout.trainer.passes / layout.trainer.working_gpus

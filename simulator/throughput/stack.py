@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..catalogue.constants import tuned
+from ..catalogue.constants import constant, tuned
 from ..data import TUNED_TIME
 
 
@@ -28,10 +28,11 @@ class StackConstants:
         3,
         "Time around each scoring pass and update, per parameter of a GPU's shard: clipping, casts, frees",
     )
-    outer_scale_bytes: float = tuned(
-        30,
-        3,
-        "Traffic to quantize a trainer's NVFP4 input, whose outer scale keeps the quantizer from being fused",
+    expert_nvfp4_s: float = constant(
+        0.48e-6,
+        "published",
+        "Trainer time per token, pass and MoE layer to quantize to NVFP4, expert by expert. NeMo RL's update falls "
+        "from 3,196 to 2,681 tokens/s/GPU, over 3 passes of 42 layers",
     )
     sync: float = tuned(1, 1.4, "A weight sync's time within a run, over a benchmark's")
     rollout_s: float = tuned(1e-3, 3, "The driver's time per rollout, to collect, score and dispatch it")

@@ -7,12 +7,12 @@ engine, solves on that, and repeats; and a fold solves on the last linearisation
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..catalogue.cases import TIME_FIELDS, Case
+from ..catalogue.constants import tuned_names
 from ..catalogue.frameworks import FRAMEWORKS
 from ..config import Config
 from ..result.time_errors import find_exposure
@@ -82,7 +82,10 @@ def retune(cases: Sequence[Case]) -> dict[str, Any]:
         for case, fold in zip(timed, folds["by_study"], strict=True)
     ]
     return {
-        "constants": {name: asdict(stack) for name, stack in stacks.items()},
+        "constants": {
+            framework: {name: getattr(stack, name) for name in tuned_names(stack)}
+            for framework, stack in stacks.items()
+        },
         **tune_spreads(known, unknown, [name for name in stacks if name != "generic"]),
         "length_deciles": length_deciles(known),
         "reach": tune_reach(known),

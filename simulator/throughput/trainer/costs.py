@@ -44,7 +44,7 @@ def cost_format(config: Config, constants: TrainerConstants = TRAINER) -> Format
         for each in gpu.model.matrices
     )
     value_s = constants.quantize_bytes / gpu.bytes_per_s
-    inputs_s = quantized_inputs(config) * quantizer_passes(config, format_) * value_s
+    inputs_s = _quantized_inputs(config) * quantizer_passes(config, format_) * value_s
     # Each update quantizes the weights afresh, and once more for a backward pass that doesn't use BF16's.
     weight_passes = (1 + (config.backward != "bf16")) * search_passes(config, format_.weights)
     return FormatCosts(
@@ -55,7 +55,7 @@ def cost_format(config: Config, constants: TrainerConstants = TRAINER) -> Format
     )
 
 
-def quantized_inputs(config: Config) -> float:
+def _quantized_inputs(config: Config) -> float:
     """Values per token that enter a matmul in the trainer's format."""
     return sum(
         each.inputs_per_token * quantized_share(config, config.trainer_precision, each)

@@ -69,10 +69,9 @@ def test_shared_error_cancels_in_a_comparison():
     [
         ({"gpu": "rubin"}, "none was timed with Rubin"),
         ({"rollout_format": "w4a8"}, "none was timed with W4A8"),
-        ({"optimizer": "muon"}, "none has optimizer=muon"),
-        ({"learning_rate": 1e-3}, "at most 2e-05 as the learning rate"),
+        ({"learning_rate": 1e-3}, "at most 0.0001 as the learning rate"),
         ({"gpus": 4096}, "at most 512 GPUs"),
-        ({"turns": 8}, "at most 1 turn)"),
+        ({"turns": 256}, " turns)"),
     ],
 )
 def test_what_no_published_run_covers_is_named(knobs, words):
