@@ -39,7 +39,9 @@ def nearest_runs(config: Config) -> list[dict[str, Any]]:
         for index in np.argsort(distances[:, kind], kind="stable").tolist():
             if cases[index].is_timed == timed:
                 by_study.setdefault(cases[index].study, cases[index])
-        found += list(by_study.values())[:RUNS_OF_EACH_KIND]
+            if len(by_study) == RUNS_OF_EACH_KIND:
+                break
+        found += by_study.values()
     return [
         case.model_dump(exclude={"note"})
         | {

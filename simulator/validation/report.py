@@ -38,7 +38,7 @@ def validate(
         try:
             if case.part:
                 return Outcome(case, predict_part(case, profile))
-            budget_turns = CASE_TURNS if case.is_timed and not cases else BUDGET_TURNS
+            budget_turns = BUDGET_TURNS if cases else CASE_TURNS
             return Outcome(case, simulate(case_config(case), profile, budget_turns=budget_turns)["summary"])
         except InputError as error:
             return Outcome(case, None, str(error))
