@@ -65,7 +65,7 @@ const page = {
 const updatePanel = buildPanel(byId("knobs"), schema.knobs, page.change);
 const markScenario = buildScenarios(byId("scenarios"), schema, (knobs) => commit({ knobs, tour: null }));
 const tabs = buildTabs(page);
-const tour = buildTour(schema.scenarios, (changes) => addressOf(schema, { ...state, ...changes }), commit);
+const tour = buildTour(schema, (changes) => addressOf(schema, { ...state, ...changes }), commit);
 const request = simulator({ onResult, onRefusal, onLost: showLost, onBusy: showBusy });
 
 /** A knob that follows others stays set even at its default, or it would move again. */

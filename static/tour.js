@@ -2,63 +2,13 @@
 
 import { sameKnobs } from "./address.js";
 import { byId, element, pageLink } from "./dom.js";
-import { figure, percent } from "./format.js";
-
-const speed = ({ summary }) => `${figure(summary.speedup)} times the synchronous speed`;
-const margin = ({ summary }) => `a stability margin of ${percent(summary.stability_margin)}`;
-
-function fate({ summary, config }) {
-  const share = `${percent(summary.collapse_risk)} of runs collapse by step ${config.steps}`;
-  return summary.collapse_step === null
-    ? share
-    : `${share}, and the median run at step ${Math.round(summary.collapse_step)}`;
-}
-
-const STEPS = [
-  {
-    title: "Synchronous",
-    scenario: "Synchronous BF16",
-    story:
-      "Samplers and trainer take turns, and each step waits for its longest rollout. Blank space in the timeline is idle GPUs.",
-    figures: ({ summary }) =>
-      `The samplers are ${percent(summary.sampler_utilization)} busy and the trainer ${percent(summary.trainer_utilization)}.`,
-  },
-  {
-    title: "Asynchronous",
-    scenario: "Asynchronous BF16",
-    story:
-      "Now the samplers may run ahead, so the gaps close. Their tokens come from older weights, and that staleness adds to the mismatch.",
-    figures: (result) => `That gives ${speed(result)}, at ${margin(result)}.`,
-  },
-  {
-    title: "Low precision",
-    scenario: "MXFP8",
-    story:
-      "With eight bits on both sides, decoding reads fewer bytes. Rounding adds to the mismatch, which must stay under the dashed line.",
-    figures: (result) => `That gives ${speed(result)}, at ${margin(result)}.`,
-  },
-  {
-    title: "Collapse",
-    scenario: "Naive NVFP4",
-    story:
-      "Four-bit samplers under a BF16 trainer get the same weight error with every push. Such a bias feeds drift, and runaway drift takes the reward with it.",
-    figures: (result) => `At ${margin(result)}, ${fate(result)}.`,
-  },
-  {
-    title: "Recovery",
-    scenario: "NVFP4 recipe",
-    story:
-      "Round the trainer's weights the same way, and that error cancels. A dequantized backward, Four Over Six and BF16 last layers trim the rest.",
-    figures: (result) => `At ${speed(result)}, ${fate(result)}.`,
-  },
-];
 
 /**
- * @param {{name: string, config: object}[]} scenarios
+ * @param {{scenarios: {name: string, config: object}[], tour: {title: string, scenario: string, story: string}[]}} schema
  * @param {(changes: object) => string} addressWith The present link, with some of its state changed.
  * @param {(changes: object) => void} commit
  */
-export function buildTour(scenarios, addressWith, commit) {
+export function buildTour({ scenarios, tour: STEPS }, addressWith, commit) {
   const knobsOf = (step) => step && scenarios.find(({ name }) => name === step.scenario).config;
   const stepAt = (tour) => STEPS[Number(tour) - 1];
   const goTo = (number) => ({ tour: String(number), view: null, knobs: knobsOf(stepAt(number)) });
@@ -94,7 +44,7 @@ export function buildTour(scenarios, addressWith, commit) {
     const isOnStep = sameKnobs(knobs, knobsOf(step));
     title.textContent = `${number} of ${STEPS.length}: ${step.title}`;
     story.textContent = step.story;
-    figures.textContent = !isOnStep ? "The knobs have moved since." : result ? step.figures(result) : "";
+    figures.textContent = !isOnStep ? "The knobs have moved since." : result ? result.verdict : "";
     again.point("Restore this step", !isOnStep && goTo(number));
     back.point("Previous", number > 1 && goTo(number - 1));
     if (number < STEPS.length) next.point(`Next: ${STEPS[number].title.toLowerCase()}`, goTo(number + 1));

@@ -16,7 +16,13 @@ from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
 from .report import print_warnings, stderr, stdout
 
-MaxRisk = Annotated[str, typer.Option(metavar="R", help="The highest collapse risk allowed, from 0 to 1.")]
+MaxRisk = Annotated[
+    str | None,
+    typer.Option(
+        metavar="R",
+        help="The highest collapse risk allowed, from 0 to 1. By default, 5 points over synchronous BF16's.",
+    ),
+]
 Fix = Annotated[
     list[str] | None, typer.Option("--fix", metavar="KNOB", help="Keep a knob as it is. Takes several.")
 ]
@@ -43,7 +49,7 @@ def search(
     context: typer.Context,
     source: Source = None,
     settings: Settings = None,
-    max_risk: MaxRisk = "0.1",
+    max_risk: MaxRisk = None,
     fix: Fix = None,
     only: Only = None,
     objective: Objective = None,

@@ -80,6 +80,34 @@ def _print_report(report: dict[str, Any]) -> None:
     if figures.row_count or not report["parts"]:
         stdout.print()
         stdout.print(figures if figures.row_count else NO_FIGURES)
+    _print_reliability(report)
+    _print_ledger(report.get("ledger", []))
+
+
+def _print_reliability(report: dict[str, Any]) -> None:
+    held_out = report.get("reliability_held_out")
+    table = number_table(
+        f"Risk given{', study left out' if held_out else ''}", "runs", "mean risk", "collapsed"
+    )
+    for row in held_out or report["reliability"]:
+        low, high = row["risks"]
+        table.add_row(
+            f"{low:.0%} to {high:.0%}", str(row["count"]), f"{row['predicted']:.0%}", f"{row['observed']:.0%}"
+        )
+    if table.row_count:
+        stdout.print()
+        stdout.print(table)
+
+
+def _print_ledger(ledger: list[dict[str, Any]]) -> None:
+    numbers = (Column(name, justify="right") for name in ("published", "ours"))
+    table = Table("The sources' claims", "ratio", *numbers, Column("", no_wrap=True), box=None)
+    for entry in ledger:
+        published = "over 1" if entry["published"] is None else figure(entry["published"])
+        table.add_row(entry["claim"], entry["measure"], published, figure(entry["ours"]), entry["status"])
+    if ledger:
+        stdout.print()
+        stdout.print(table)
 
 
 def _print_parts(parts: dict[str, Any], held_out: dict[str, Any] | None) -> None:
@@ -100,8 +128,10 @@ def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:
     measured, summary = case["measured"][name], case["predicted"]
     if name == "collapsed":
         said = "yes" if measured else "no"
-        called = "none" if summary is None else "no" if summary["collapse_step"] is None else "yes"
-        return said, called, "" if said == called else "miss"
+        if summary is None:
+            return said, "none", "miss"
+        risk = summary["collapse_risk"]
+        return said, f"{risk:.0%}", "" if (risk >= 0.5) == bool(measured) else "miss"
     predicted = (summary or {}).get("final_reward" if name == "score" else name)
     if predicted is None or name == "score" or not measured:
         return figure(measured), figure(predicted), "miss" if predicted is None else ""

@@ -1,4 +1,4 @@
-"""The page's one-click scenarios. They are only sets of knobs: nothing in the model knows them."""
+"""The page's one-click scenarios, and its tour of them. They are only sets of knobs: nothing in the model knows them."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,12 @@ class Scenario(NamedTuple):
     name: str
     story: str
     config: Changes
+
+
+class TourStep(NamedTuple):
+    title: str
+    scenario: str
+    story: str
 
 
 NVFP4_RECIPE: Changes = {
@@ -23,13 +29,11 @@ SCENARIOS = [
     Scenario(
         "Synchronous BF16", "Each side waits for the other, and for the longest rollout.", {"off_policy": 0}
     ),
-    Scenario(
-        "Asynchronous BF16", "Sampling overlaps training, for a little of the margin.", {"off_policy": 2}
-    ),
+    Scenario("Asynchronous BF16", "Sampling overlaps training, for almost no added risk.", {"off_policy": 2}),
     Scenario(
         "Too stale",
-        "More samplers run far ahead of the trainer, and staleness uses up the margin.",
-        {"off_policy": 16, "sampler_gpus": 8},
+        "More samplers run far ahead of the trainer, and nothing corrects for their stale tokens.",
+        {"off_policy": 48, "sampler_gpus": 12, "importance_correction": "none"},
     ),
     Scenario(
         "MXFP8",
@@ -38,8 +42,18 @@ SCENARIOS = [
     ),
     Scenario(
         "Naive NVFP4",
-        "Four-bit samplers under a BF16 trainer: every weight sync restores the same weight error.",
+        "Four-bit samplers under a BF16 trainer: their weight error doesn't cancel, and the risk grows.",
         {"off_policy": 2, "rollout_format": "nvfp4"},
+    ),
+    Scenario(
+        "Uncorrected NVFP4",
+        "The same in every linear layer, and without importance weights: most runs collapse.",
+        {
+            "off_policy": 2,
+            "rollout_format": "nvfp4",
+            "quantized_layers": "all_linear",
+            "importance_correction": "none",
+        },
     ),
     Scenario(
         "NVFP4 recipe",
@@ -48,7 +62,7 @@ SCENARIOS = [
     ),
     Scenario(
         "Long multi-turn",
-        "Rollouts wait on tools and span dozens of steps; replay, masking and a low rate keep them usable.",
+        "Rollouts wait on tools and span dozens of steps; replay, masking and a low rate offset the turns' risk.",
         {
             "gpus": 64,
             "sampler_gpus": 32,
@@ -62,5 +76,38 @@ SCENARIOS = [
             "importance_correction": "masked",
             "learning_rate": 5e-7,
         },
+    ),
+]
+
+TOUR = [
+    TourStep(
+        "Synchronous",
+        "Synchronous BF16",
+        "Samplers and trainer take turns, and each step waits for its longest rollout. Blank space in the "
+        "timeline is idle GPUs.",
+    ),
+    TourStep(
+        "Asynchronous",
+        "Asynchronous BF16",
+        "The samplers may run ahead, so the gaps close. Their tokens come from older weights, but so short a lag "
+        "adds little to the mismatch.",
+    ),
+    TourStep(
+        "Low precision",
+        "MXFP8",
+        "With eight bits on both sides, decoding reads fewer bytes. Equal weights round equally, so only the "
+        "activations' error is added.",
+    ),
+    TourStep(
+        "Collapse",
+        "Uncorrected NVFP4",
+        "Four-bit samplers under a BF16 trainer get the same weight error with every push, and nothing corrects "
+        "for it. Drift runs away, KL climbs with it, and reward follows.",
+    ),
+    TourStep(
+        "Recovery",
+        "NVFP4 recipe",
+        "Quantize only the experts, round the trainer's weights the same way, and truncate the importance "
+        "weights. Those three do most of the work, and the recipe's other choices trim the rest.",
     ),
 ]

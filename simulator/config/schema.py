@@ -10,7 +10,7 @@ from ..parsing.knobs import knob_of, type_name
 from .config import CUSTOM_TABLES, Config
 from .custom.gpu import CustomGpu
 from .links import LINK_VERSION
-from .scenarios import SCENARIOS
+from .scenarios import SCENARIOS, TOUR
 
 
 def describe_schema() -> dict[str, Any]:
@@ -18,6 +18,7 @@ def describe_schema() -> dict[str, Any]:
     return {
         "knobs": [_describe(name, field, defaults[name]) for name, field in Config.model_fields.items()],
         "scenarios": [scenario._asdict() for scenario in SCENARIOS],
+        "tour": [step._asdict() for step in TOUR],
         "gpu_presets": {name: CustomGpu.from_preset(gpu).model_dump() for name, gpu in GPUS.items()},
         "link_version": LINK_VERSION,
         "model_revision": MODEL_REVISION,

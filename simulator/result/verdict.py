@@ -10,6 +10,7 @@ from .baseline import Headline
 from .words import spell_risk
 
 LOW_RISK = 0.15
+ADDED_RISK_LIMIT = 0.05  # What search, Why and the map allow by default, over synchronous BF16's risk.
 OUTLOOKS = {"low": "holds", "uncertain": "edge", "high": "collapses"}
 CAUSES = {
     "floor": "the engine floor",

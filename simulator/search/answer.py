@@ -89,7 +89,7 @@ def _frontier_through(pick: Trial, goal: Goal, verified: list[Trial]) -> list[Tr
     """A point that outruns the pick within the limit has lost to it: by its luck, its margin or a needless change."""
     speed, risk = goal.speed(pick.figures), pick.figures.collapse_risk
     safer = [t for t in verified if t.figures.collapse_risk < risk and goal.speed(t.figures) < speed]
-    limit = max(risk, goal.max_risk)
+    limit = max(risk, goal.limit)
     faster = [t for t in verified if t.figures.collapse_risk > limit and goal.speed(t.figures) > speed]
     below = find_frontier(goal, safer, MOST_ON_FRONTIER // 3)
     return [*below, pick, *find_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
@@ -107,15 +107,15 @@ def _success(goal: Goal, winner: Confirmation, start: Figures | None) -> str:
     else:
         speed = f"reaches a reward of {goal.target_reward:g} in {spell_duration(figures.time_to_reward_s)}"
     return (
-        f"The best point within a collapse risk of {spell_risk(goal.max_risk)} {speed}{gain}. Its risk is "
+        f"The best point within a collapse risk of {spell_risk(goal.limit)} {speed}{gain}. Its risk is "
         f"{spell_risk(figures.collapse_risk)}, and {spell_risk(winner.figures.collapse_risk)} with {seeds} fresh seeds."
     )
 
 
 def _failure(goal: Goal, nearest: Trial, confirmed: Confirmation | None) -> str:
     figures = confirmed.figures if confirmed else nearest.figures
-    seeds, limit = " with fresh seeds" if confirmed else "", spell_risk(goal.max_risk)
-    if figures.collapse_risk > goal.max_risk:
+    seeds, limit = " with fresh seeds" if confirmed else "", spell_risk(goal.limit)
+    if figures.collapse_risk > goal.limit:
         return (
             f"No point was found within a collapse risk of {limit}. The nearest has a risk of "
             f"{spell_risk(figures.collapse_risk)}{seeds}, and a margin of {figures.stability_margin:.0%}. "

@@ -44,7 +44,7 @@ def _contenders(trials: Trials) -> list[Trial]:
     beyond = [
         trial
         for trial in rough
-        if goal.max_risk < trial.figures.collapse_risk < 1.25 * goal.max_risk + 0.03
+        if goal.limit < trial.figures.collapse_risk < 1.25 * goal.limit + 0.03
         and goal.speed(trial.figures) > (1 + WINDOW_ERROR / 3) * goal.speed(leader.figures)
     ]
     return [*within[:1], *beyond[:1], *within[1:2], *beyond[1:2]][:2]

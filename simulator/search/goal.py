@@ -43,13 +43,13 @@ Chosen = TypeVar("Chosen", bound=Contender)
 
 
 class Goal(Knobs):
-    max_risk: float = Knob(
+    max_risk: float | None = Knob(
         "Search",
         "Risk limit",
-        "The highest collapse risk that the best point may have.",
+        "The highest collapse risk that the best point may have. Left out, it is a little over synchronous BF16's.",
         bounds=(0, 1),
         is_share=True,
-    ).field(0.1)
+    ).field(None)
     objective: str = Knob(
         "Search",
         "Objective",
@@ -64,6 +64,11 @@ class Goal(Knobs):
         is_share=True,
     ).field(None)
 
+    @property
+    def limit(self) -> float:
+        """A search fills in `max_risk` before it starts."""
+        return 1.0 if self.max_risk is None else self.max_risk
+
     def speed(self, figures: Figures) -> float:
         """The objective, turned so that more is better. It is 0 for a run that misses the target."""
         if self.objective == "throughput":
@@ -72,11 +77,11 @@ class Goal(Knobs):
 
     def rank(self, figures: Figures, changes: int) -> Rank:
         risk, margin, speed = figures.collapse_risk, figures.stability_margin, self.speed(figures)
-        if risk > self.max_risk:
+        if risk > self.limit:
             return Rank(False, False, -risk, margin, changes)
         if not speed:
             return Rank(False, True, figures.peak_reward, margin, changes)
-        price = PRICE_OF_A_CHANGE * changes + PRICE_OF_THE_WHOLE_LIMIT * risk / (self.max_risk or 1)
+        price = PRICE_OF_A_CHANGE * changes + PRICE_OF_THE_WHOLE_LIMIT * risk / (self.limit or 1)
         return Rank(True, True, math.log(speed) - price + TIMING_NOISE * margin, margin, changes)
 
     def choose(self, contenders: Sequence[Chosen]) -> Chosen:

@@ -10,13 +10,14 @@ from ..errors import Changes, InputError, closest, quote, spell
 from ..parsing.knobs import Knob
 from ..profile import Profile, shipped_profile
 from ..result.prediction import predict
+from ..result.verdict import ADDED_RISK_LIMIT
 from ..throughput.layout import plan_layout
 from .parallel import in_parallel
 from .trials import is_in_full
 
 # A cell with no more rollout turns than these is run in full, and a larger one for a window of about as many.
 CELL_TURNS = 110_000
-FIGURES = ("tokens_per_s", "step_time_s", "stability_margin", "collapse_risk", "final_reward")
+FIGURES = ("tokens_per_s", "step_time_s", "stability_margin", "collapse_risk", "added_risk", "final_reward")
 PRECISION = "precision"
 DEFAULT_AXES = ("off_policy", PRECISION)
 MOST_TICKS = 12
@@ -68,6 +69,7 @@ def _cell(config: Config, profile: Profile) -> dict[str, Any]:
     except InputError as error:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
+        "at_risk": prediction.summary["added_risk"] > ADDED_RISK_LIMIT,
         "in_full": is_in_full(prediction),
         "trainer_fits": prediction.layout.trainer.fits,
     }

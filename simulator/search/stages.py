@@ -8,8 +8,12 @@ from typing import NotRequired, TypedDict
 from ..config import MAX_GPUS, Config
 from ..config.conflicts import check_conflicts
 from ..errors import InputError, quote, refuse
+from ..factors.refit import refitted
 from ..profile import Profile, Terms, shipped_profile
 from ..result.prediction import predict
+from ..result.verdict import ADDED_RISK_LIMIT
+from ..stability.forecast import Forecast
+from ..stability.mismatch import no_lag
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import describe_shortage
 from ..throughput.trainer.choice import plan_trainer
@@ -71,6 +75,9 @@ def stream_search(
     home = config.replace(**space.home)
     for quantizer in filter(None, (home.sampler_precision.weights, home.trainer_precision.weights)):
         Terms(profile).value(f"{quantizer}.weights_kl")  # Refuses to set out from an unmeasured format.
+    if goal.max_risk is None:
+        usual_risk = Forecast(config, refitted(profile), no_lag(config)).baseline_risk
+        goal = goal.model_copy(update={"max_risk": min(1.0, usual_risk + ADDED_RISK_LIMIT)})
     if goal.objective == "time_to_reward" and goal.target_reward is None:
         goal = goal.model_copy(update={"target_reward": _usual_target(config, profile)})
     record = Trials(goal, profile)

@@ -45,7 +45,7 @@ class Trials:
         self.tried: set[Point] = set()
         self.turns = 0.0
         # The margins between which the risk crosses the limit. At 0, half of the runs collapse by definition.
-        self._too_little = 0.0 if goal.max_risk < 0.5 else -1.0 if goal.max_risk < 1 else -math.inf
+        self._too_little = 0.0 if goal.limit < 0.5 else -1.0 if goal.limit < 1 else -math.inf
         self._enough = 1.0
 
     @property

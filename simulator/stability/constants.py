@@ -16,8 +16,8 @@ class MismatchConstants:
     routing_kl: float = tuned(1e-3, 3, "KL added in an MoE where they don't")
     noise_kl: float = tuned(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
     large_parameters: float = constant(30e9, "assumed", "Size from which a model counts as large")
-    size_exponent: float = tuned(
-        0.4, 2, "Growth of sensitivity below that size; the prior is from SmolLM2-135M and Granite-1B"
+    size_exponent: float = constant(
+        0.4, "assumed", "Growth of sensitivity below that size, as between SmolLM2-135M and Granite-1B"
     )
     kl_per_squared_gap: float = constant(
         2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0"

@@ -12,7 +12,7 @@ from .load import Exposure, describe_exposure
 from .mismatch import Lag, estimate_mismatch, find_lag, no_lag
 
 # The assumption is about a setting and not one run of it, so it counts as this many runs that all held.
-ASSUMED_RUNS = 20
+ASSUMED_RUNS = 10
 DEFAULTS = Config().model_dump()
 OPTIMIZATION = ("optimizer", "learning_rate")
 SYNCHRONOUS_BF16: dict[str, Any] = {

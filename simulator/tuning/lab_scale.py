@@ -22,7 +22,7 @@ from ..stability.reward import reward_curve
 
 # Where each search starts. The model's KL is that before drift builds up, so it is tuned to the first windows.
 LEVELS = {"engine_kl": 1e-5, "noise_kl": 5e-3, "stale_kl": 1e-4, "stale_ceiling_kl": 0.05}
-DYNAMICS = {"response": 0.003, "staleness_harm": 1.0, "step_kl": 1e-4, "sampler_damage": 7.0}
+DYNAMICS = {"response": 0.003, "staleness_harm": 1.0, "sampler_damage": 7.0, "clipping_damage": 5.0}
 DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05}
 FIRST_CAPACITIES = (0.01, 0.1)  # Collapse is a cliff, so one search can end on the wrong side of it.
 EARLY_WINDOWS = 3

@@ -73,7 +73,9 @@ def tune_stability(runs: Sequence[Run], start: Constants) -> Constants:
 
 
 def _tune_mismatch(runs: Sequence[Run], start: Constants) -> MismatchConstants:
-    logged = [run for run in runs if run.case.has("logprob_gap") or run.case.has("kl")]
+    # A cache format that has no knob says nothing of the one that stands in for it.
+    exact = [run for run in runs if "true_kv_format" not in run.case.extra]
+    logged = [run for run in exact if run.case.has("logprob_gap") or run.case.has("kl")]
     sizes = Counter(run.case.study for run in logged)
 
     def error(run: Run, constants: MismatchConstants) -> float:
@@ -81,6 +83,7 @@ def _tune_mismatch(runs: Sequence[Run], start: Constants) -> MismatchConstants:
         kl = _mismatch(run, Constants(constants)).steady_kl
         gap = run.case.value("logprob_gap")
         measured_kl = constants.kl_per_squared_gap * gap**2 if gap else run.case.value("kl")
+        # A study's rows share a stack, and often one reading, so they count as the root of their number.
         return math.log(kl / measured_kl) / 2 / GAP_SIGMA / sizes[run.case.study] ** 0.25
 
     return solve(start.mismatch, lambda constants: np.array([error(run, constants) for run in logged]))

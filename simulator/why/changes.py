@@ -11,7 +11,7 @@ from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, Value
 from ..profile import Profile
 from ..result.prediction import Prediction, predict
-from ..result.verdict import LOW_RISK
+from ..result.verdict import ADDED_RISK_LIMIT
 from ..search.goal import TIMING_NOISE
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.shortage import find_shortage
@@ -41,7 +41,7 @@ class Suggestion(TypedDict):
     summary: dict[str, float]  # `FIGURES`, as the result will give them.
     throughput_ratio: float
     margin_gain: float
-    at_risk: bool  # Whether `collapse_risk` is above `LOW_RISK`.
+    at_risk: bool  # Whether `added_risk` is above `ADDED_RISK_LIMIT`.
 
 
 class Ranking(TypedDict):
@@ -104,7 +104,7 @@ def _affordable(config: Config, changes: list[Changes]) -> list[Changes]:
 
 
 def _is_at_risk(run: Prediction) -> bool:
-    return bool(run.summary["collapse_risk"] > LOW_RISK)
+    return bool(run.summary["added_risk"] > ADDED_RISK_LIMIT)
 
 
 def _finalists(run: Prediction, screened: list[Suggestion]) -> list[Changes]:

@@ -6,7 +6,6 @@ import { faded } from "../plot.js";
 
 const AXES_PX = 190; // What the labels and the colour bar take of the width.
 const NUMBERED_CELL_PX = 56;
-const NOTABLE_RISK = 0.1;
 const HOVER_CHARACTERS = 48;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -47,7 +46,7 @@ export function drawing(grid, present, cursor, widthPx) {
     marks("present setting", present ? [present] : [], { marker: dot, zorder: 1 }, aside(-1)),
     { name: "critical mismatch", ...boundary(grid), ...line({ color: colour("risk"), width: 3 }), showlegend: true },
     marks("most runs collapse", runs.filter(collapses), warning("triangle-up"), aside(1)),
-    marks("risk over 10%", runs.filter((cell) => !collapses(cell) && cell.collapse_risk > NOTABLE_RISK), warning("triangle-up-open"), aside(1)),
+    marks("adds risk", runs.filter((cell) => !collapses(cell) && cell.at_risk), warning("triangle-up-open"), aside(1)),
     marks("trainer out of memory", runs.filter((cell) => !fits(cell)), { marker: { symbol: "square-open", size: 16, color: colour("muted") } }),
     marks("refused", cells.filter((cell) => cell.refusal), { marker: { symbol: "x-thin-open", size: 9, color: colour("muted") } }),
     { ...outline(cursor), ...line({ color: colour("text"), width: 2 }), showlegend: false },

@@ -9,7 +9,6 @@ const OBJECTIVES = { throughput: "Throughput", time_to_reward: "Time to a reward
 /** @param {import("../main.js").Page} page @param {() => void} startOrCancel */
 export async function searchForm(page, startOrCancel) {
   const { knobs, goal } = await patiently(() => call("search"));
-  const usualRisk = `${100 * goal.max_risk}%`;
   const keep = (name) => (event) => {
     page.setOption(`search.${name}`, event.target.value.trim());
     update();
@@ -17,7 +16,7 @@ export async function searchForm(page, startOrCancel) {
   const choices = Object.entries(OBJECTIVES).map(([value, label]) => element("option", { value }, label));
   const objective = element("select", { onchange: keep("objective") }, ...choices);
   const field = (name, placeholder) => element("input", { class: "share", inputmode: "decimal", placeholder, onchange: keep(name) });
-  const [risk, target] = [field("risk", usualRisk), field("target", "auto")];
+  const [risk, target] = [field("risk", "auto"), field("target", "auto")];
   const targetLabel = element("label", {}, "Target reward", target);
   const button = element("button", { class: "primary" }, "Search");
   const bar = element("progress", { "aria-label": "Search progress", hidden: "" });
@@ -52,7 +51,7 @@ export async function searchForm(page, startOrCancel) {
     const option = (name) => page.option(`search.${name}`);
     objective.value = Object.hasOwn(OBJECTIVES, option("objective")) ? option("objective") : goal.objective;
     targetLabel.hidden = objective.value === "throughput";
-    if (document.activeElement !== risk) risk.value = option("risk") ?? usualRisk;
+    if (document.activeElement !== risk) risk.value = option("risk") ?? "";
     if (document.activeElement !== target) target.value = option("target") ?? "";
     const values = { ...page.result?.config, ...page.state.knobs };
     for (const { knob, box, value } of locks) {

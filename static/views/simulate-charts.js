@@ -9,6 +9,7 @@ export const CAUSES = [
   { key: "mismatch_weights", label: "weights", colour: "push" },
   { key: "mismatch_activations", label: "activations", colour: "sampling" },
   { key: "mismatch_gradient", label: "gradient", colour: "training" },
+  { key: "mismatch_step_size", label: "step size", colour: "risk" },
   { key: "mismatch_staleness", label: "staleness", colour: "warning" },
 ];
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .declaration import RunKnob
+from .declaration import RunKnob, When
 from .stabilizers import StabilizerKnobs
 
 algorithm = partial(RunKnob, "Algorithm", affects_timing=False)
@@ -11,7 +11,8 @@ algorithm = partial(RunKnob, "Algorithm", affects_timing=False)
 class AlgorithmKnobs(StabilizerKnobs):
     loss: str = algorithm(
         "Loss",
-        "Clipped is PPO, GRPO and DAPO; soft is a smooth gate, as in SAPO; unclipped is REINFORCE and RLOO.",
+        "Clipped is PPO, GRPO and DAPO; soft is a smooth gate, as in SAPO; unclipped is REINFORCE and RLOO. "
+        "Few published runs compare them, so each one's effect on the risk is wide.",
         choices={
             "clipped": "Clipped",
             "gspo": "GSPO",
@@ -22,21 +23,28 @@ class AlgorithmKnobs(StabilizerKnobs):
     ).field("clipped")
     ratio_level: str = algorithm(
         "Ratio level",
-        "Where the importance correction acts.",
+        "Where the importance correction acts; the published runs can't tell which is safer, so its effect is wide.",
         choices={"token": "Token", "sequence": "Sequence"},
+        inactive=[
+            When(
+                lambda config: config.importance_correction == "none",
+                "There is no importance correction.",
+                {"importance_correction": "truncated"},
+            )
+        ],
     ).field("token")
     kl_coef: float = algorithm(
         "KL penalty",
-        "The penalty toward the reference model.",
+        "The penalty toward the reference model. We take it to help a little; the published runs don't show how much.",
         bounds=(0, 10),
         stops=(0, 1e-4, 1e-3, 0.01, 0.1),
     ).field(0.0)
     start: str = algorithm(
         "Start from",
-        "The kind of checkpoint that RL starts from.",
+        "The kind of checkpoint that RL starts from. Base ones collapsed least in the published runs, but the effect is wide.",
         choices={"unknown": "Unknown", "base": "Base", "instruct": "Instruct", "distilled": "Distilled"},
     ).field("unknown")
     assume_bf16_holds: bool = algorithm(
         "Assume BF16 holds",
-        "With no run of yours to go by, plain synchronous BF16 is taken to hold on your stack.",
+        "Plain synchronous BF16 at the default rate is taken to hold on your stack, unless a run of yours has collapsed.",
     ).field(True)

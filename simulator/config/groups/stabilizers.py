@@ -83,7 +83,7 @@ class StabilizerKnobs(PrecisionKnobs):
     adaptive_noise: bool = stabilizer(
         "Adaptive noise",
         "Decaying noise on the sampler's norms, to steer entropy; our reading, with an effect that rests "
-        "on the lab's study.",
+        "on two published studies.",
         inactive=[NO_SAMPLER_ERROR],
         affects_timing=False,
     ).field(False)
@@ -100,12 +100,12 @@ class StabilizerKnobs(PrecisionKnobs):
     ).field("truncated")
     optimizer: str = optimization(
         "Optimizer",
-        "How much of the rounding error reaches the weights: in the lab, more under SGD and less under Muon.",
+        "The published runs can't tell SGD or Muon from Adam, so these widen the risk more than they move it.",
         choices={"adam": "Adam", "sgd": "SGD", "muon": "Muon"},
     ).field("adam")
     learning_rate: float = optimization(
         "Learning rate",
-        "Step size on Adam's scale: higher learns faster, but ages rollouts, jitters and drifts more.",
+        "Step size on Adam's scale: higher learns faster, but ages rollouts and drifts more.",
         bounds=(1e-9, 1),
         stops=(1e-7, 2e-7, 3e-7, 5e-7, 7e-7, 1e-6, 1.5e-6, 2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 5e-5),
     ).field(1e-6)

@@ -57,7 +57,8 @@ class TrainerKnobs(SamplerKnobs):
     critic: bool = trainer("Critic", "A value model of the same size is trained as well.").field(False)
     lora_rank: int = trainer(
         "LoRA rank",
-        "Adapters need few gradients and little optimizer state; 0 trains all weights.",
+        "Adapters need few gradients and little optimizer state; 0 trains all weights. "
+        "We take them to bear ten times the learning rate, which few published runs test.",
         bounds=(0, 1024),
         stops=(0, 4, 8, 16, 32, 64, 128, 256),
     ).field(0)
