@@ -16,7 +16,7 @@ from halfbyte.kernels.lab import Settings
 from halfbyte.kernels.lab.objective import advantages
 from halfbyte.kernels.lab.sampler import Rollouts, Sampler
 from halfbyte.kernels.lab.supervised import starting_weights
-from halfbyte.kernels.lab.task import draw_prompts, rewards
+from halfbyte.kernels.lab.task import DIGITS, draw_prompts, rewards
 from halfbyte.kernels.lab.training import Trainer
 
 BATCHES = 8
@@ -28,7 +28,7 @@ def sample(seed: int) -> Rollouts:
     sampler = Sampler(PLAIN, generator)
     weights = sampler.receive(Trainer(PLAIN, starting_weights(), "cpu").policy, 0.0)
     prompts = draw_prompts(PLAIN.batch_size, generator)
-    return sampler.sample(prompts, [weights] * prompts.shape[1])
+    return sampler.sample(prompts, [weights] * DIGITS)
 
 
 def gradient(settings: Settings, rollouts: Rollouts) -> Tensor:

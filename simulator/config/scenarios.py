@@ -1,4 +1,4 @@
-"""The page's one-click scenarios, and its tour of them. They are only sets of knobs: nothing in the model knows them."""
+"""The page's one-click scenarios and tour. They are only sets of knobs: nothing in the model knows them."""
 
 from typing import NamedTuple
 

@@ -86,8 +86,7 @@ def test_undo_and_back_take_back_a_whole_gesture_at_a_time(open_page):
 def test_the_tour_goes_by_keyboard_from_synchronous_to_collapse_and_recovery(open_page):
     page = open_page("?v=1&tour=1")
     tour = page.get_by_role("region", name="Tour")
-    idle = expect_result_of(page, off_policy=0)["summary"]
-    expect(tour).to_contain_text(f"the trainer {percent(idle['trainer_utilization'])}")
+    expect(tour).to_contain_text(expect_result_of(page, off_policy=0)["verdict"])
     tour.get_by_role("link", name="Next").focus()
     steps = {"Asynchronous": "holds", "Low precision": "holds", "Collapse": "collapses", "Recovery": "holds"}
     for title, outlook in steps.items():
@@ -97,8 +96,7 @@ def test_the_tour_goes_by_keyboard_from_synchronous_to_collapse_and_recovery(ope
         assert page.url.endswith(link)
         result = expect_result_of(page, **parse_link(link).config.explicit)
         assert result["outlook"] == outlook
-        figure = "collapse_risk" if title == "Recovery" else "stability_margin"
-        expect(tour.locator("b")).to_contain_text(percent(result["summary"][figure]))
+        expect(tour.locator("b")).to_have_text(result["verdict"])
 
     enter(page, "off_policy", 5)
     expect(tour).to_contain_text("The knobs have moved")

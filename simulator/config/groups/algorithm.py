@@ -41,10 +41,10 @@ class AlgorithmKnobs(StabilizerKnobs):
     ).field(0.0)
     start: str = algorithm(
         "Start from",
-        "The kind of checkpoint that RL starts from. Base ones collapsed least in the published runs, but the effect is wide.",
+        "The kind of checkpoint that RL starts from. Published base runs collapsed least, but the effect is wide.",
         choices={"unknown": "Unknown", "base": "Base", "instruct": "Instruct", "distilled": "Distilled"},
     ).field("unknown")
     assume_bf16_holds: bool = algorithm(
         "Assume BF16 holds",
-        "Plain synchronous BF16 at the default rate is taken to hold on your stack, unless a run of yours has collapsed.",
+        "Plain synchronous BF16 at the default rate is taken to hold on your stack, unless a run of yours collapsed.",
     ).field(True)
