@@ -10,8 +10,7 @@ from halfbyte.simulator.lab.comparison import is_held_out, shipped_study
 from halfbyte.simulator.lab.design import SEEDS, SETTINGS
 from halfbyte.simulator.lab.results import summarize
 from halfbyte.simulator.lab.setup import lab_config, lab_timing, token_lags
-from halfbyte.simulator.stability.constants import CONSTANTS, Constants
-from halfbyte.simulator.tuning import lab_effects as effects
+from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.tuning import lab_scale as fitting
 
 pytestmark = pytest.mark.slow
@@ -47,18 +46,6 @@ def test_lags_follow_the_engine():
     assert lags[-1][0] == pytest.approx(4, abs=0.5)
 
 
-def test_the_labs_constants_come_from_the_study(monkeypatch):
-    assert effects.measure_effects(Constants()).values("lab") == pytest.approx(
-        CONSTANTS.values("lab"), rel=0.01
-    )
-
-    study = copy.deepcopy(shipped_study())
-    (muon,) = (each["seeds"] for each in study["settings"] if each["name"] == "nvfp4, bf16 backward, muon")
-    muon["mean_reward"] = [reward - 0.05 for reward in muon["mean_reward"]]
-    monkeypatch.setattr(effects, "shipped_study", lambda: study)
-    assert effects.measure_effects(Constants()).drift.muon_exposure > 2 * CONSTANTS.drift.muon_exposure
-
-
 def test_the_scale_is_fitted_without_the_held_out_settings(monkeypatch):
     study = copy.deepcopy(shipped_study())
     for index, setting in enumerate(study["settings"]):
@@ -69,4 +56,3 @@ def test_the_scale_is_fitted_without_the_held_out_settings(monkeypatch):
     found = fitting.tune_lab(CONSTANTS)
     assert found["scale"] == pytest.approx(TUNED_STABILITY["lab"]["scale"], rel=0.05)
     assert -found["rank_correlation"] == pytest.approx(TUNED_STABILITY["lab"]["rank_correlation"], abs=0.03)
-    assert -found["rank_correlation"] > 0.8

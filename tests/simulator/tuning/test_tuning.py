@@ -1,17 +1,29 @@
 """Tuning finds constants that were hidden in made-up cases, and a fold sees nothing of what it predicts."""
 
-from dataclasses import replace
-
+import numpy as np
 import pytest
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.catalogue.cases import Case
+<<<<<<< HEAD
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.throughput.stack import StackConstants
 from halfbyte.simulator.tuning.held_out import cross_validate
 from halfbyte.simulator.tuning.stability import Run, tune_stability
 from halfbyte.simulator.tuning.time import time_under, tune_stacks
+=======
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.stability.constants import DRIFT_NAMES, Constants
+from halfbyte.simulator.stability.forecast import Forecast
+from halfbyte.simulator.stability.load import log_load
+from halfbyte.simulator.stability.mismatch import no_lag
+from halfbyte.simulator.throughput.constants import TimeConstants
+from halfbyte.simulator.tuning.held_out import cross_validate
+from halfbyte.simulator.tuning.stability import tune_stability
+from halfbyte.simulator.tuning.time import time_under, tune_time
+from halfbyte.simulator.validation.published import read_run
+>>>>>>> 48905ff (Test the risk by its properties)
 
 pytestmark = pytest.mark.slow
 
@@ -32,26 +44,33 @@ def test_a_hidden_layer_latency_is_found():
     assert stacks["generic"].layer_s == pytest.approx(150e-6, rel=0.3)
 
 
-def test_a_hidden_floor_and_gain_are_found():
-    hidden = CONSTANTS._replace(
-        mismatch=replace(CONSTANTS.mismatch, engine_kl=0.002), drift=replace(CONSTANTS.drift, gain=3.0)
-    )
-    runs = []
-    for model in ("qwen3-8b", "qwen3-30b-a3b"):
-        for rate in (1e-7, 1e-6, 2e-6):
-            knobs = {"model": model, "learning_rate": rate, "batch_size": 4, "off_policy": 0}
-            made = predict(Config(**knobs), constants=hidden)
-            step = made.summary["collapse_step"]
-            measured = {"kl": made.summary["kl"], "collapsed": step is not None, "collapse_step": step}
-            runs.append(Run(Case(id=model, config=knobs, measured=measured), made.config, made.timing))
+def test_a_hidden_floor_and_a_hidden_factor_are_found():
+    hidden = Constants().with_values({"engine_kl": 0.002, "none_factor": 8.0, "capacity_kl": 0.005})
+    rng, runs = np.random.default_rng(0), []
+    for study in range(60):
+        stack = rng.normal(0, hidden.drift.stack_spread)
+        for correction in ("none", "truncated") * 2:
+            knobs = {"model": "qwen3-8b", "off_policy": 0, "importance_correction": correction}
+            made = Forecast(Config(**knobs), shipped_profile(), no_lag(Config()), hidden)
+            load = log_load(made.exposure, hidden) + stack + rng.normal(0, hidden.drift.run_spread)
+            collapsed = bool(load > made.ensemble.critical(made.exposure, 400))
+            measured = {"kl": made.mismatch.steady_kl, "collapsed": collapsed}
+            runs.append(
+                read_run(Case(id="run", study=study, config=knobs, measured=measured), shipped_profile())
+            )
 
-    found = tune_stability(runs, CONSTANTS)
+    found = tune_stability(runs, Constants())
+    doubts = dict(zip(DRIFT_NAMES, np.exp(np.linalg.norm(found.scatter, axis=1)), strict=True))
     assert found.mismatch.engine_kl == pytest.approx(0.002, rel=0.03)
-    for run in runs:
-        step = predict(run.config, timing=run.timing, constants=found).summary["collapse_step"]
-        assert step == (
-            run.case.measured["collapse_step"] and pytest.approx(run.case.value("collapse_step"), rel=0.25)
-        )
+    assert (
+        found.drift.none_factor / doubts["none_factor"] ** 2
+        < 8
+        < found.drift.none_factor * doubts["none_factor"] ** 2
+    )
+    assert doubts["none_factor"] < 1.6
+    assert (found.drift.gspo_factor, doubts["gspo_factor"]) == pytest.approx(
+        (1, 2), rel=0.03
+    )  # No run used it.
 
 
 def test_a_case_is_predicted_by_a_fit_without_its_group():

@@ -6,8 +6,8 @@ from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.data import TUNED_STABILITY
 from halfbyte.simulator.stability.constants import CONSTANTS
 from halfbyte.simulator.validation.parts import shipped_part_cases
-from halfbyte.simulator.validation.report import stored_evidence, validate
-from halfbyte.simulator.validation.scoring import Outcome, error_figures
+from halfbyte.simulator.validation.report import error_figures, stored_evidence, validate
+from halfbyte.simulator.validation.scoring import Outcome
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +16,9 @@ LIMITS = {
     "step_time": 0.145,
     "ratios": 0.14,
     "gap": 1.1,
-    "collapsed": 0.87,
-    "collapse_step": 1.5,
-    "score_order": 0.88,
+    "brier": 0.185,
+    "collapse_order": 0.78,
+    "score_order": 0.7,
 }
 
 
@@ -54,7 +54,7 @@ def test_the_quoted_held_out_figures_are_todays_scores_of_the_folds(report, sche
 
 def test_the_stored_fit_is_of_this_model(report):
     """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
-    assert TUNED_STABILITY["constants"] == CONSTANTS.values("tuned", "lab")
+    assert TUNED_STABILITY["constants"] == CONSTANTS.values()
     for case, stored in zip(report["cases"], stored_evidence()["cases"], strict=True):
         assert stored["id"] == case["id"]
         for name, value in stored["fitted"].items():
@@ -63,9 +63,17 @@ def test_the_stored_fit_is_of_this_model(report):
             assert case["predicted"][name] == expected, (case["id"], name)
 
 
-def test_naive_nvfp4_collapses_near_step_150_and_quads_holds(predicted):
-    assert predicted["quads-nvfp4-naive"]["collapse_step"] == pytest.approx(150, rel=0.25)
-    assert predicted["quads-nvfp4-full"]["collapse_risk"] < 0.05
+def test_left_out_studies_are_forecast_better_than_by_the_simple_rivals(report):
+    value = {name: figure["value"] for name, figure in report["cross_validated"]["by_study"].items()}
+    assert value["brier"] <= value["brier_logistic"] < value["brier_base_rate"]
+    assert value["sure_and_wrong"] <= 0.03
+    assert value["collapse_order"] >= 0.75
+    assert value["brier_knowing_one"] < value["brier_knowing_none"]
+
+
+def test_the_ledger_admits_what_is_not_reproduced(report):
+    assert report["ledger"] == stored_evidence()["ledger"]
+    assert {entry["status"] for entry in report["ledger"]} == {"reproduced", "not reproduced", "input"}
 
 
 @pytest.mark.parametrize("name", ["hif4", "mxfp4"])

@@ -1,7 +1,8 @@
 import pytest
 
 from halfbyte.simulator.catalogue.cases import Case
-from halfbyte.simulator.validation.scoring import Outcome, error_figures
+from halfbyte.simulator.validation.report import error_figures
+from halfbyte.simulator.validation.scoring import Outcome
 
 
 def outcome(measured, predicted, study="one", **more):
@@ -41,8 +42,7 @@ def test_kl_counts_by_its_root_and_only_without_a_gap():
 
 def test_always_saying_that_it_holds_scores_a_half():
     runs = [
-        outcome({"collapsed": collapsed}, {"collapse_step": None})
-        for collapsed in (True, False, False, False)
+        outcome({"collapsed": collapsed}, {"collapse_risk": 0.1}) for collapsed in (True, False, False, False)
     ]
     assert figure("collapsed", *runs) == (0.5, 4)
 
