@@ -62,7 +62,7 @@ SCENARIOS = [
     ),
     Scenario(
         "Long multi-turn",
-        "Rollouts wait on tools and span dozens of steps; replay, masking and a low rate offset the turns' risk.",
+        "Rollouts wait on tools and span dozens of steps; even with replay, masking and a low rate, that adds risk.",
         {
             "gpus": 64,
             "sampler_gpus": 32,

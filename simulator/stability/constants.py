@@ -34,6 +34,9 @@ class MismatchConstants:
     stale_cache_share: float = constant(
         0.25, "assumed", "Share of a rollout's earlier lag that stays in a KV cache that is not rebuilt"
     )
+    oldest_share: float = constant(
+        1 / 3, "assumed", "Weight of the oldest token's lag in the harm of staleness, against the mean's"
+    )
     stale_ceiling_kl: float = constant(0.03, "assumed", "Level at which stale KL saturates")
     reference_learning_rate: float = constant(
         1e-6, "assumed", "The learning rate at which the rates are stated"
@@ -64,7 +67,7 @@ class DriftConstants:
     rate_exponent: float = tuned(0.2, 2, "Growth of the load with the learning rate")
     batch_exponent: float = tuned(0.2, 2, "Its fall with the rollouts in an update")
     length_exponent: float = tuned(0.1, 2, "Its growth with the mean length")
-    turns_exponent: float = tuned(1, 2, "Its growth with the turns")
+    turns_exponent: float = tuned(1.5, 2, "The logarithm of the factor on it that many turns approach")
     penalty_exponent: float = tuned(0.1, 2, "Its fall with 1 + kl_coef / 0.001")
 
     none_factor: float = tuned(2, 2, "Factor without an importance correction")

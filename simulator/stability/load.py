@@ -31,6 +31,7 @@ class Exposure(NamedTuple):
     gradient_error: Numbers
     level: Numbers
     lag_steps: Numbers
+    tail: Numbers  # By what share the oldest token's lag exceeds that mean.
     learning_rate: Numbers
     lora: Numbers  # 0 or 1.
     updates: Numbers  # In a step.
@@ -45,6 +46,7 @@ def describe_exposure(config: Config, mismatch: Mismatch) -> Exposure:
     chosen = {config.importance_correction, config.loss, config.start, config.optimizer}
     if config.importance_correction != "none":
         chosen.add(config.ratio_level)
+    lag = mismatch.lag
     tokens = min(config.mean_response_tokens * (1 + config.length_growth) / 2, config.horizon)
     return Exposure(
         engine_kl=mismatch.engine_kl,
@@ -55,7 +57,8 @@ def describe_exposure(config: Config, mismatch: Mismatch) -> Exposure:
         activations_log_sd=mismatch.activations_log_sd,
         gradient_error=mismatch.gradient_error,
         level=mismatch.level,
-        lag_steps=mismatch.lag.steady,
+        lag_steps=lag.steady,
+        tail=max(lag.oldest / lag.steady - 1, 0) if lag.steady else 0.0,
         learning_rate=config.learning_rate,
         lora=float(config.lora_rank > 0),
         updates=config.minibatches,
@@ -70,7 +73,9 @@ def describe_exposure(config: Config, mismatch: Mismatch) -> Exposure:
 def weigh_causes(exposure: Exposure, constants: Constants) -> dict[str, Numbers]:
     """Each cause's KL, times the drift that a unit of it makes."""
     drift, stride = constants.drift, _rate(exposure, constants) * np.sqrt(exposure.updates)
-    stale = exposure.level * stale_kl(exposure.lag_steps, stride, constants)
+    # The oldest tokens have the largest importance weights, so a wide spread of lags harms more than its mean.
+    lag_steps = exposure.lag_steps * (1 + constants.mismatch.oldest_share * exposure.tail)
+    stale = exposure.level * stale_kl(lag_steps, stride, constants)
     causes = {
         "floor": exposure.engine_kl + drift.routing_harm * exposure.routing_kl,
         "weights": drift.weights_harm * exposure.weights_kl,
@@ -92,7 +97,7 @@ def log_load(exposure: Exposure, constants: Constants) -> Numbers:
         + drift.rate_exponent * np.log(_rate(exposure, constants))
         - drift.batch_exponent * np.log(exposure.batch)
         + drift.length_exponent * np.log(exposure.length)
-        + drift.turns_exponent * np.log(exposure.turns)
+        + drift.turns_exponent * (1 - 1 / exposure.turns)
         - drift.penalty_exponent * np.log(exposure.penalty)
         + np.einsum("c...,...c->...", factors, exposure.chosen)
     )

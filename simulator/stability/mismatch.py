@@ -22,6 +22,7 @@ class Lag(NamedTuple):
 
     by_step: NDArray[np.float64]
     steady: float
+    oldest: float  # Of any token, within `off_policy`.
 
 
 class Mismatch(NamedTuple):
@@ -48,11 +49,11 @@ def lag_of(config: Config, timing: Timing) -> Lag:
     if config.sync_mode == "in_flight":  # New weights attend to keys and values from older ones.
         earlier = np.maximum(timing.series["mean_rollout_age"] - lag, 0)
         lag = lag + CONSTANTS.mismatch.stale_cache_share * earlier
-    return Lag(lag, float(lag[timing.steady].mean()))
+    return Lag(lag, float(lag[timing.steady].mean()), min(timing.summary["max_staleness"], config.off_policy))
 
 
 def no_lag(config: Config) -> Lag:
-    return Lag(np.zeros(config.steps), 0.0)
+    return Lag(np.zeros(config.steps), 0.0, 0.0)
 
 
 @lru_cache(maxsize=64)

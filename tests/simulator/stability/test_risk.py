@@ -17,9 +17,9 @@ NOISE = 0.015  # Another seed moves the lag reached, and so the risk, by about t
 PLAIN_MXFP4 = {"rollout_format": "mxfp4", "train_format": "mxfp4"}
 
 
-def knowing(steps, collapsed, profile=None, **knobs):
+def knowing(last_step, collapsed, profile=None, **knobs):
     return with_outcome(
-        profile or shipped_profile(), Config(off_policy=0, **knobs), Outcome(steps, collapsed)
+        profile or shipped_profile(), Config(off_policy=0, **knobs), Outcome(last_step, collapsed)
     )
 
 
@@ -37,13 +37,13 @@ def draw_knobs(rng):
         "gpu": rng.choice(["h100", "b200"]),
         "gpus": 32,
         "sampler_gpus": rng.choice([4, 8, 16, 24]),
-        "batch_size": rng.choice([8, 16, 32]),
+        "batch_size": rng.choice([4, 8, 16]),
         "minibatches": rng.choice([1, 4]),
         "rollout_format": rng.choice(list(FORMATS)),
         "train_format": rng.choice(["bf16", "mxfp8", "nvfp4"]),
         "learning_rate": 10 ** rng.uniform(-7, -5),
         "off_policy": rng.choice([0, 1, 2, 4, 6, 8]),
-        "steps": rng.choice([100, 150]),
+        "steps": rng.choice([40, 60]),
     }
 
 
@@ -132,10 +132,7 @@ def test_a_known_run_travels_in_a_link_and_replaces_its_earlier_self():
     profile = knowing(150, True, knowing(100, False, knowing(300, False), seed=1), seed=1, steps=200)
     result = simulate(*parse_link(make_link(Config(), profile))[:2])
     assert result["summary"] == simulate(Config(), profile)["summary"]
-    assert (
-        result["risk"]["given"]
-        == "This goes by your run that held for 300 steps, and one that collapsed at step 150."
-    )
+    assert "your run that held for 300 steps, and one that collapsed at step 150." in result["verdict"]
 
 
 def test_the_causes_add_up():

@@ -158,7 +158,7 @@ def test_the_scenarios_and_the_tour_say_what_the_model_shows():
     assert results["Naive NVFP4"]["outlook"] == "edge" and added["Naive NVFP4"] > 2 * added["NVFP4 recipe"]
     assert "weight error" in results["Uncorrected NVFP4"]["verdict"]
     assert results["Too stale"]["outlook"] == "collapses" and "staleness" in results["Too stale"]["verdict"]
-    assert added["Long multi-turn"] < 0.05
+    assert added["Long multi-turn"] > 0.05
     assert results["Synchronous BF16"]["summary"]["speedup"] == 1
     assert results["Long multi-turn"]["summary"]["mean_rollout_age"] > 24
 

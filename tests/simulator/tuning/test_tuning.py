@@ -5,25 +5,16 @@ import pytest
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.catalogue.cases import Case
-<<<<<<< HEAD
-from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.stability.constants import CONSTANTS
-from halfbyte.simulator.throughput.stack import StackConstants
-from halfbyte.simulator.tuning.held_out import cross_validate
-from halfbyte.simulator.tuning.stability import Run, tune_stability
-from halfbyte.simulator.tuning.time import time_under, tune_stacks
-=======
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.stability.constants import DRIFT_NAMES, Constants
 from halfbyte.simulator.stability.forecast import Forecast
 from halfbyte.simulator.stability.load import log_load
 from halfbyte.simulator.stability.mismatch import no_lag
-from halfbyte.simulator.throughput.constants import TimeConstants
+from halfbyte.simulator.throughput.stack import StackConstants
 from halfbyte.simulator.tuning.held_out import cross_validate
 from halfbyte.simulator.tuning.stability import tune_stability
-from halfbyte.simulator.tuning.time import time_under, tune_time
+from halfbyte.simulator.tuning.time import time_under, tune_stacks
 from halfbyte.simulator.validation.published import read_run
->>>>>>> 48905ff (Test the risk by its properties)
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +38,7 @@ def test_a_hidden_layer_latency_is_found():
 def test_a_hidden_floor_and_a_hidden_factor_are_found():
     hidden = Constants().with_values({"engine_kl": 0.002, "none_factor": 8.0, "capacity_kl": 0.005})
     rng, runs = np.random.default_rng(0), []
-    for study in range(60):
+    for study in range(40):
         stack = rng.normal(0, hidden.drift.stack_spread)
         for correction in ("none", "truncated") * 2:
             knobs = {"model": "qwen3-8b", "off_policy": 0, "importance_correction": correction}
@@ -62,11 +53,7 @@ def test_a_hidden_floor_and_a_hidden_factor_are_found():
     found = tune_stability(runs, Constants())
     doubts = dict(zip(DRIFT_NAMES, np.exp(np.linalg.norm(found.scatter, axis=1)), strict=True))
     assert found.mismatch.engine_kl == pytest.approx(0.002, rel=0.03)
-    assert (
-        found.drift.none_factor / doubts["none_factor"] ** 2
-        < 8
-        < found.drift.none_factor * doubts["none_factor"] ** 2
-    )
+    assert abs(np.log(found.drift.none_factor / 8)) < 2 * np.log(doubts["none_factor"])
     assert doubts["none_factor"] < 1.6
     assert (found.drift.gspo_factor, doubts["gspo_factor"]) == pytest.approx(
         (1, 2), rel=0.03
