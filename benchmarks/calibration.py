@@ -36,7 +36,7 @@ RECIPE_PARTS = (
     "nvfp4.backward_bf16.error",
 )
 UNUSED_SEED = 1_000_003
-COMPLETION_TOKENS = 48
+COMPLETION_TOKENS = 32
 
 
 def show_recipe() -> None:

@@ -128,7 +128,8 @@ def _tally_layer(
         return
     flipped = flips(scored(choices), scored(others))
     # A router that chooses by other means than `topk` ignores the replay.
-    tally["replay_failed"] |= comparison.replay and bool(flipped.any())
+    was_ignored = not routings[comparison.passes[1]].top_k_indices or bool(flipped.any())
+    tally["replay_failed"] |= comparison.replay and was_ignored
     if term := comparison.flips_term:
         record(term, flipped)
         share = rollouts.sum_by_sequence(flipped) / len(harness.anatomy.sparse_layers)

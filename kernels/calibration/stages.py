@@ -146,8 +146,7 @@ class Stages:
         start, batches = time.monotonic(), self.batches(round_) if plan else []
         for index, batch in enumerate(batches):
             which = f", batch {index + 1} of {len(batches)}" * (len(batches) > 1) + _in_round(round_)
-            self.report(f"Sampling {sum(batch.tokens)} tokens{which}")
-            rollouts = self._rollouts(harness, round_, index)
+            rollouts = self._rollouts(harness, round_, index, f"Sampling {sum(batch.tokens)} tokens{which}")
             self.done += 1
             self._tallies.append(self._score(harness, rollouts, plan, f"{round_}-{index}", which))
         if backwards:
@@ -158,10 +157,14 @@ class Stages:
         """A round's stages: for each batch, sampling, the layers and the logits; and the gradients."""
         return scores * len(self.batches(round_)) * (self.layers + 2) + bool(backwards) + len(backwards)
 
-    def _rollouts(self, harness: Harness, round_: int, index: int) -> Rollouts:
-        name, batch = f"rollouts-{round_}-{index}", self.batches(round_)[index]
-        seed = hash((self.request.seed, round_, index)) % 2**32
-        return Rollouts(**self.checkpoint.remember(name, lambda: vars(harness.sample(batch, seed=seed))))
+    def _rollouts(self, harness: Harness, round_: int, index: int, label: str | None = None) -> Rollouts:
+        def sample() -> dict[str, Any]:
+            if label:
+                self.report(label)
+            seed = hash((self.request.seed, round_, index)) % 2**32
+            return vars(harness.sample(self.batches(round_)[index], seed=seed))
+
+        return Rollouts(**self.checkpoint.remember(f"rollouts-{round_}-{index}", sample))
 
     def _short_samples(self, harness: Harness, first_round: int = 0) -> Iterator[Sample]:
         for round_ in count(first_round):

@@ -49,10 +49,10 @@ def test_a_run_goes_on_where_it_stopped_and_ends_with_the_same_profile(mixture, 
 
 def test_a_damaged_checkpoint_is_measured_again(dense, cache):
     unbroken, _ = finish(dense)
-    interrupt(dense, "Taking gradients")
+    interrupt(dense, "Following")
     next(cache.rglob("leak.pt")).write_bytes(b"cut")
     resumed, labels = finish(dense)
-    assert labels[-3:-1] == ["Changing later tokens", "Taking gradients under int4_w4a16"]
+    assert labels[-3:-1] == ["Changing later tokens", "Following the mismatch out to position 256"]
     assert resumed == unbroken and not any("Scoring" in label for label in labels)
 
 
