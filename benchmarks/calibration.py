@@ -64,29 +64,34 @@ def show_agreement() -> None:
         print(f"{pair[0].source.model}: two runs agree on {sum(agreeing)} of {len(agreeing)} terms")
 
 
-def show_held_out_layers(model: str) -> None:
+def plan_held_out(model: str) -> list[Comparison]:
     shares = next(each.layers for each in read_members() if each.source.model == model and each.layers)[
         "nvfp4"
     ]
     best, layers = best_layers(shares, USUAL_BUDGET), range(len(shares))
+    print(f"{model}: layers {best}")
 
     def sparing(spared: list[int] | range, term: str, base: str) -> Comparison:
         return Comparison(term, base, replace(whole("nvfp4"), layers=frozenset(layers) - set(spared)))
 
-    plan = [
+    return [
         Comparison(FLOOR, None, BF16),
         sparing([], "none", FLOOR),
         sparing(layers[-len(best) :], "last", "none"),
         sparing(best, "recommended", "last"),
     ]
+
+
+def show_held_out_layers(model: str) -> None:
     tokenizer = loading.load_tokenizer(model)
     prompts = [encode_prompt(tokenizer, prompt, SYSTEM_MESSAGE) for prompt in PROMPTS]
     with TemporaryDirectory() as folder:
         harness = Harness(loading.load_model(model, {"": "cpu"}, Path(folder)))
         rollouts = harness.sample(Batch(prompts, [COMPLETION_TOKENS] * len(prompts)), UNUSED_SEED)
+        plan = plan_held_out(model)
         tally = score_batch(harness, rollouts, plan, Checkpoint(Path(folder)), "walk", lambda layer: None)
     mismatch = Mismatch(plan, [tally])
-    print(model, best, {term: round(kl.value, 4) for term, kl in mismatch.estimates().items()})
+    print({term: round(kl.value, 4) for term, kl in mismatch.estimates().items()})
     print("Recommended over last: {:.2f} ({:.2f} to {:.2f})".format(*mismatch.ratios["recommended"]))
     print(f"{time.process_time():.0f} s of CPU")
 
