@@ -23,7 +23,7 @@ REMAKE = "Use the file as `halfbyte calibrate` wrote it, or make it again."
 # The shipped terms that were copied into fits which have no `shipped_terms`.
 FIRST_SHIPPED_TERMS = "d36841facae00589"
 # Known terms that none of the shipped profile's models can give.
-UNSHIPPED_TERMS = ("nvfp4.bf16_shared.sampler_only_kl", "position.rounding_growth", "position.kv_growth")
+UNSHIPPED_TERMS = ("nvfp4.bf16_shared.sampler_only_kl",)
 Z_95 = 1.96
 MAX_RELATIVE_ERROR = 10.0
 ONE_TOKEN_ERROR = (

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Config
-from ..profile import Terms, shipped_profile
+from ..profile import Terms
 
 MEASURED_LAST_PERCENTS = (15, 30, 60)
 MEASURED_POSITION = 80  # About where a calibration's tokens lie.
@@ -93,8 +93,6 @@ class Rounding:
         return math.log2(max(position / MEASURED_POSITION, 1.0))
 
     def _at_length(self, term: str) -> float:
-        if term not in self.terms.profile.terms and term not in shipped_profile().terms:
-            return 1.0
         return math.pow(self.terms.value(term), self._doublings)
 
     def _scaled_kl(self, term: str, noise: str) -> float:
