@@ -22,6 +22,7 @@ BF16_BYTES = 2
 # Beside the weights that it keeps, a device needs room for these.
 WORKING_LAYERS = 3  # One that is visiting, its rounded copy, and the quantizers' temporaries.
 WORKING_HIDDEN_STATES = 100  # One for each pass, and those inside a layer.
+RANKED_FORMATS = 6  # At most. Each has a pass for every layer.
 WORKING_LOGITS = 5
 WORKING_BYTES = 10**9
 # Main memory that feeds a GPU also stages the tensors that are being loaded.
@@ -102,10 +103,15 @@ def bytes_by_place(skeleton: PreTrainedModel, places: dict[str, Place]) -> Count
 
 def working_bytes(model: PreTrainedModel, batches: Sequence[Batch]) -> int:
     vocabulary, hidden = embedding_shape(model)
-    values = WORKING_HIDDEN_STATES * max(batch.positions for batch in batches) * hidden
+    layers = dissect(model).layers
+    values = (
+        (WORKING_HIDDEN_STATES + RANKED_FORMATS * len(layers))
+        * max(batch.positions for batch in batches)
+        * hidden
+    )
     values += WORKING_LOGITS * max(sum(batch.tokens) for batch in batches) * vocabulary
     values += vocabulary * hidden  # The head in FP16.
-    largest = max(weight_bytes(layer.module) for layer in dissect(model).layers)
+    largest = max(weight_bytes(layer.module) for layer in layers)
     return WORKING_BYTES + WORKING_LAYERS * largest + BF16_BYTES * values
 
 

@@ -26,9 +26,8 @@ FIRST_SHIPPED_TERMS = "d36841facae00589"
 UNSHIPPED_TERMS = ("nvfp4.bf16_shared.sampler_only_kl",)
 Z_95 = 1.96
 MAX_RELATIVE_ERROR = 10.0
-ONE_TOKEN_ERROR = (
-    4.0  # The terms of a 2,048-token run of Granite had relative errors of about this over √2048.
-)
+# The terms of a 2,048-token run of Granite had relative errors of about this over √2048.
+ONE_TOKEN_ERROR = 4.0
 
 Text = Annotated[str, Field(max_length=200)]
 Count = Annotated[int, Field(ge=0, lt=2**40)]

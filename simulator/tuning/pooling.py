@@ -86,6 +86,8 @@ def _spreads(by_model: dict[str, list[Belief]]) -> dict[str, float]:
     spreads = {}
     for term, ratios in by_model.items():
         usual = median([variance for other, variance in own.items() if _kind(other) == _kind(term)] or [0.0])
+        if term.startswith("position.") and len(ratios) == 1:  # Another model may not grow at all.
+            usual = math.log(ratios[0].value) ** 2
         spreads[term] = (
             math.sqrt((usual + own.get(term, 0.0) * (len(ratios) - 1)) / len(ratios)) if ratios else 0.0
         )
