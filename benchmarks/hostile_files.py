@@ -52,6 +52,8 @@ HOSTILE: dict[str, Callable[[int], str]] = {
     "prefixes.sh": repeated("a=1 "),
     "lists.sh": repeated("a&&"),
     "pipes.sh": repeated("a|"),
+    "pipeline.sh": lambda _: RUN + "a|" * 1000,
+    "conditions.sh": repeated("a||", end=""),
     "substitutions.sh": repeated("$("),
     "quotes.sh": repeated('${a:-"'),
     "documents.sh": repeated("cat <<E "),

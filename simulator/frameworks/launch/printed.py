@@ -17,7 +17,7 @@ COMMAND = re.compile(
 )
 ARGUMENTS = re.compile(r"--- arguments ---")
 ARGUMENT = re.compile(r"\s*+(\w++) \.{3,}+ (.*)")
-TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[{}\[\](),:]|[^\s{}\[\](),:'"]++""")
+TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[{}\[\](),:]|[^\s{}\[\](),:'"]++""")
 CONTINUED = re.compile(r"""\s*+(?:['"{\[(]|(?:[-\d.e]++|None|True|False)[,\]])""")
 MAX_LINE_CHARACTERS = 2**16
 

@@ -11,6 +11,7 @@ from .text import Budget, Place
 
 MAX_SCRIPT_BYTES = 2**17  # Without the lines that hold only a comment.
 MAX_PARSE_S = 0.6  # Of this thread's CPU. Recovering from many errors can take quadratic time.
+MAX_PIPES = 1000  # The parser's memory grows with the square of an unfinished pipeline's length.
 CHUNK_BYTES = 256
 
 BASH = Language(tree_sitter_bash.language())
@@ -31,6 +32,8 @@ class Script:
                 f"It has over {MAX_SCRIPT_BYTES >> 10} KiB of commands, which is the limit. "
                 "Give the launch command alone."
             )
+        if text.replace("||", "").count("|") > MAX_PIPES:
+            raise InputError(f"It has over {MAX_PIPES:,} pipes, which is the limit. Give the command alone.")
         budget.spend(20 + len(self.source) / 4)
         self.root = _parse(self.source)
 
