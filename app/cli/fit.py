@@ -12,6 +12,7 @@ from halfbyte.simulator import InputError, Profile, make_link
 from halfbyte.simulator.config.files import files_read, profile_from_bytes
 from halfbyte.simulator.frameworks import observe, read_log_file
 from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logs.detection import files_of
 from halfbyte.simulator.logs.logged_run import Run
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.writing import Output
@@ -27,7 +28,11 @@ QUIET_BYTES = 2**25  # Read in about a second.
 
 def fit(
     logs: Annotated[
-        list[str], typer.Argument(metavar="LOG...", help="One run's logs or metric exports, plain or gzip.")
+        list[str],
+        typer.Argument(
+            metavar="LOG...",
+            help="One run's logs, metric exports or event folders.",
+        ),
     ],
     source: Annotated[
         str | None, typer.Option("--config", metavar="FILE or LINK", help="The knobs that describe the run.")
@@ -45,8 +50,8 @@ def fit(
     """Fit the model to the log of a real run."""
     # The later pairs of `--set a=1 b=2` arrive among the logs.
     pairs = [log for log in logs if settings and _is_setting(log)]
-    paths = [log for log in logs if log not in pairs]
     with refusals(as_json):
+        paths = [str(file) for log in logs if log not in pairs for file in files_of(Path(log))]
         with files_read() as inputs:
             # What an earlier log filled in, this one fills in anew.
             config, profile = gather_inputs(

@@ -9,7 +9,7 @@ For a fit, `knobs_from_log(head)` gives the knobs that the start of a log prints
 
 from functools import partial
 
-from ..logs import detection, logged_run, transport
+from ..logs import detection, following, logged_run, transport
 from .adjusting import any_framework_runs, nearest_runnable, runs_unchanged
 from .export import Export, export
 from .importing import Imported, import_launch, knobs_from_log
@@ -17,6 +17,8 @@ from .known import DIALECTS, TABLES
 
 read_log = partial(detection.read_log, DIALECTS)
 read_log_file = partial(detection.read_log_file, DIALECTS)
+follow_path = partial(following.follow_path, DIALECTS)
+follow_stream = partial(following.follow_stream, DIALECTS)
 observe = partial(logged_run.observe, DIALECTS)
 pack_reading = partial(transport.pack_reading, DIALECTS.names)
 unpack_readings = partial(transport.unpack_readings, DIALECTS.names)
@@ -27,6 +29,8 @@ __all__ = [
     "Imported",
     "any_framework_runs",
     "export",
+    "follow_path",
+    "follow_stream",
     "import_launch",
     "knobs_from_log",
     "nearest_runnable",

@@ -1,12 +1,14 @@
 """Tell a file's kind from its content, and read it."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, quote
 from .dialect import Dialects
-from .header import UnknownMetricError, find_layout
+from .events import FILE_PATTERN, Events, is_events
+from .header import Layout, UnknownMetricError, find_layout
 from .json_lines import JsonLines
 from .metrics_json import is_metrics_json, read_metrics_json
 from .reading import Collector, Reading
@@ -21,28 +23,58 @@ def read_log(
     chunks: Iterable[bytes],
     run: str | None = None,
     on_unpacked: Callable[[int], None] = lambda size_bytes: None,
+    *,
+    latest_attempt: bool = False,
 ) -> Reading:
     """`run` chooses among several in one export. `on_unpacked` hears the size so far, and may refuse it.
 
     A file that merely holds nothing of use gives a reading with a `problem`, since others may come with it.
     """
-    text, collector = Text(name, iter(chunks), on_unpacked), Collector(name, dialects.names)
+    text = Text(name, iter(chunks), on_unpacked)
+    if is_events(text.start):
+        events = Events(Collector(name, dialects.names, latest_attempt))
+        for chunk in text.content():
+            events.feed(chunk)
+        events.finish()
+        return conclude(dialects, events.collector)
+
     blocks = iter(text)
     head = next(blocks, "")
     if len(head) < BLOCK_CHARACTERS // 2:
         head += next(blocks, "")
     try:
-        _read(dialects, head, chain([head], blocks), collector, run)
+        collector = _read_text(dialects, name, head, chain([head], blocks), run, latest_attempt)
     except UnknownMetricError as error:
         return Reading(name, problem=str(error))
-
-    reading = collector.finish()
-    reading.lines = text.lines
+    collector.reading.lines = text.lines
     if text.ends_early:
-        reading.notes.append("The gzip stream is cut off; what came before was read.")
-    if not reading.metrics:
-        reading.problem = _explain_emptiness(dialects, reading, head)
+        collector.reading.notes.append("The gzip stream is cut off; what came before was read.")
+    return conclude(dialects, collector, is_empty=not head.strip() and text.lines <= head.count("\n") + 1)
+
+
+def conclude(dialects: Dialects, collector: Collector, is_empty: bool = False) -> Reading:
+    reading = collector.finish()
+    if is_empty:
+        reading.problem = f"{reading.name} is empty. Check that it is the right file."
+    elif not reading.metrics:
+        reading.problem = _explain_emptiness(dialects, reading)
     return reading
+
+
+def files_of(path: Path) -> list[Path]:
+    """A folder stands for the event files below it, oldest first: their names begin with the time."""
+    if not os.path.isdir(path):  # noqa: PTH112
+        return [path]
+    files = sorted((each for each in path.rglob(FILE_PATTERN) if each.is_file()), key=lambda each: each.name)
+    if not files:
+        raise InputError(
+            f"{path} is a folder with no TensorBoard event file. Give the logs in it, as in {path / '*'}."
+        )
+    return files
+
+
+def unreadable(path: str | Path, error: OSError) -> InputError:
+    return InputError(f"Can't read {path}: {error.strerror}. Check the path.")
 
 
 def read_log_file(
@@ -57,58 +89,72 @@ def read_log_file(
                 while chunk := file.read(BLOCK_CHARACTERS):
                     on_bytes(len(chunk))
                     yield chunk
-        except IsADirectoryError:
-            raise InputError(f"{path} is a folder. Give the files in it, as in {Path(path, '*')}.") from None
         except OSError as error:
-            raise InputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+            raise unreadable(path, error) from None
 
     return read_log(dialects, str(path), chunks(), run)
 
 
-def _read(
-    dialects: Dialects, head: str, blocks: Iterable[str], collector: Collector, run: str | None
-) -> None:
-    name = collector.reading.name
+class Lines:
+    """Shows each block to every console's reader, since a file doesn't say whose it is."""
+
+    def __init__(self, dialects: Dialects, collector: Collector, run: str | None) -> None:
+        self.dialects, self.collector = dialects, collector
+        self.readers = [*(console(collector) for console in dialects.consoles), JsonLines(collector, run)]
+
+    def feed(self, block: str) -> None:
+        for reader in self.readers:
+            reader.feed(block, self.collector.reading.lines + 1)
+        self.collector.reading.lines += block.count("\n")
+
+    def finish(self) -> None:
+        for reader in self.readers:
+            reader.finish()
+
+
+def is_line_log(dialects: Dialects, head: str, name: str) -> bool:
+    return not is_metrics_json(head) and _find_table(dialects, head, name, None) is None
+
+
+def _read_text(
+    dialects: Dialects, name: str, head: str, blocks: Iterable[str], run: str | None, latest_attempt: bool
+) -> Collector:
+    collector = Collector(name, dialects.names)
     if is_metrics_json(head):
         read_metrics_json(blocks, collector)
-    elif not _has_console_records(dialects, head, name) and (
-        layout := find_layout(head, dialects.names, name, run)
-    ):
+    elif layout := _find_table(dialects, head, name, run):
         Table(layout, collector, run).read(blocks)
     else:
-        _read_lines(dialects, blocks, collector, run)
+        collector.latest_attempt = latest_attempt  # Only here is the file's order that of time.
+        _read_lines(Lines(dialects, collector, run), blocks)
+    return collector
 
 
-def _read_lines(dialects: Dialects, blocks: Iterable[str], collector: Collector, run: str | None) -> None:
-    readers = [*(console(collector) for console in dialects.consoles), JsonLines(collector, run)]
-    first_line = 1
+def _read_lines(lines: Lines, blocks: Iterable[str]) -> None:
     for block in blocks:
-        for reader in readers:
-            reader.feed(block, first_line)
-        first_line += block.count("\n")
-    for reader in readers:
-        reader.finish()
+        lines.feed(block)
+    lines.finish()
 
 
-def _has_console_records(dialects: Dialects, head: str, name: str) -> bool:
+def _find_table(dialects: Dialects, head: str, name: str, run: str | None) -> Layout | None:
+    trial = Collector(name, dialects.names)
     try:
-        _read_lines(dialects, [head[: BLOCK_CHARACTERS // 8]], trial := Collector(name, dialects.names), None)
+        _read_lines(Lines(dialects, trial, None), [head[: BLOCK_CHARACTERS // 8]])
     except SeveralRunsError:
-        return True
-    return trial.count > 0
+        return None
+    return None if trial.count else find_layout(head, dialects.names, name, run)
 
 
-def _explain_emptiness(dialects: Dialects, reading: Reading, head: str) -> str:
-    if reading.lines == 0 or (not head.strip() and reading.lines <= head.count("\n") + 1):
-        return f"{reading.name} is empty. Check that it is the right file."
+def _explain_emptiness(dialects: Dialects, reading: Reading) -> str:
     if reading.skipped:
         first = reading.skipped[0]
         return (
             f"{reading.name} has no step that can be read. Line {first.lines[0]} was skipped: {first.reason}. "
             "Save or export it again."
         )
-    if word := next((word for word in dialects.unread if word in head), None):
-        return f"{reading.name} is {dialects.unread[word]}, which can't be read. {dialects.kinds_read}"
+    if reading.unknown_timers:
+        timers = ", ".join(map(quote, list(reading.unknown_timers)[:5]))
+        return f"{reading.name} has only timers that halfbyte doesn't know: {timers}. {dialects.kinds_read}"
     if look_alike := min(reading.signs & dialects.names.look_alikes.keys(), default=None):
         return (
             f"{reading.name} has only {look_alike}, which {dialects.names.look_alikes[look_alike]}. "

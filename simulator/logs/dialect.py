@@ -1,6 +1,6 @@
 """What a framework's metrics mean. Each framework subclasses `Dialect`, which itself reads the summary's names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import ClassVar
 
@@ -16,7 +16,12 @@ PLAIN_FIELDS = (
     *("step_time_s", "generation_s", "waiting_s", "train_s", "sync_s", "tokens_per_s", "tokens_per_s_per_gpu"),
     *("sampler_utilization", "trainer_utilization", "dropped_share", "truncated_share"),
     *("mean_staleness", "max_staleness", "mean_rollout_age", "logprob_gap", "kl", "prompt_tokens"),
+    *("reward_s", "checkpoint_s", "eval_s", "entropy", "effective_sample_share", "clipped_share"),
 )  # fmt: skip
+SUMS_OF_TIMERS = ("step_time_s", "train_s")
+PAUSES = ("checkpoint_s", "eval_s")
+# Some frameworks time a pause at every step. One this much shorter than the longest was not taken.
+IDLE_SHARE, IDLE_S = 0.02, 0.1
 MAY_BE_NEGATIVE = ("reward", "kl")  # The plain estimate of KL is a mean of signed terms.
 
 Values = NDArray[np.float64]
@@ -31,8 +36,10 @@ class Dialect:
         | {
             "mean_response_tokens": one_of("mean_response_tokens", "response_length"),
             "reward": one_of("reward", "final_reward"),
+            "gradient_norm": one_of("gradient_norm", "grad_norm"),
         },
     )
+    knob: str | None = None  # Its value of `framework`.
     files = "CSV with columns such as step_time_s"  # For the message that lists what can be read.
     console: ClassVar[type[LineReader] | None] = None
     staleness_divisor, staleness_offset = 1, 0  # From the logged staleness to ours.
@@ -48,14 +55,20 @@ class Dialect:
         self.notes: list[str] = []
         self.sources: dict[str, Source] = {}
         for field, source in self.names.sources.items():
-            present, addends = (tuple(name for name in part if name in metrics) for part in source)
-            if present:
-                self.sources[field] = Source(present, addends)
-        staleness = self.names.sources.get("mean_staleness", ())
+            present, addends = (tuple(name for name in part if name in metrics) for part in source[:2])
+            if present and (source.less is None or source.less in metrics):
+                self.sources[field] = Source(present, addends, source.less)
+        self.passes = {
+            knob: is_timed
+            for knob, timers in self.names.passes.items()
+            if (is_timed := not metrics.keys().isdisjoint(timers))
+            or (has_whole_steps and "train_s" in self.sources)
+        }
+        staleness = self.names.sources.get("mean_staleness", one_of())
         self.is_asynchronous = self.names.async_prefix in signs or any(
-            (metrics[name].values > 0).any() for part in staleness for name in part if name in metrics
+            (metrics[name].values > 0).any() for name in staleness.metrics if name in metrics
         )
-        self.counts_syncs = False
+        self.is_synchronous = self.counts_syncs = False
         self.settle()
         passes = self.names.sources["train_s"].addends if "train_s" in self.sources else ()
         if passes and not self.sources["train_s"].addends:
@@ -66,12 +79,12 @@ class Dialect:
         return metrics
 
     def settle(self) -> None:
-        """Adjust `sources`, `is_asynchronous`, `counts_syncs` and `notes` to the mode that the log shows."""
+        """Adjust `sources`, `passes`, the flags and `notes` to the mode that the log shows."""
 
     def describe(self, field: str) -> str:
         parts = " + ".join((self.sources[field].names[0], *self.sources[field].addends))
         if field != "mean_staleness":
-            return parts
+            return " - ".join(filter(None, [parts, self.sources[field].less]))
         if self.staleness_divisor != 1:
             parts = f"({parts}) / {self.staleness_divisor}"
         return f"{parts} + {self.staleness_offset}" if self.staleness_offset else parts
@@ -92,7 +105,13 @@ class Dialect:
         for name in source.names[1:]:
             values = np.where(np.isnan(values), _at(self.metrics[name], steps), values)
         for name in source.addends:
-            values += _at(self.metrics[name], steps, self.missing_timer_s if field == "train_s" else np.nan)
+            values += _at(
+                self.metrics[name], steps, self.missing_timer_s if field in SUMS_OF_TIMERS else np.nan
+            )
+        if source.less:
+            values -= _at(self.metrics[source.less], steps)
+        if field in PAUSES:
+            values[values < max(IDLE_S, IDLE_SHARE * np.nanmax(values, initial=0))] = np.nan
         if field not in MAY_BE_NEGATIVE:
             values[values < 0] = np.nan
         return (
@@ -101,17 +120,15 @@ class Dialect:
 
 
 class Dialects:
-    """All that can be read. `unread` names, by a word in it, each kind of log that is known and can't be."""
+    """All that can be read."""
 
-    def __init__(self, frameworks: Sequence[type[Dialect]], unread: Mapping[str, str]) -> None:
-        dialects: list[type[Dialect]] = [*frameworks, Dialect]
-        self.by_framework = {dialect.names.framework: dialect for dialect in dialects}
-        self.names = Vocabulary([dialect.names for dialect in dialects])
+    def __init__(self, frameworks: Sequence[type[Dialect]]) -> None:
+        self.all: list[type[Dialect]] = [*frameworks, Dialect]
+        self.names = Vocabulary([dialect.names for dialect in self.all])
         self.consoles = [dialect.console for dialect in frameworks if dialect.console]
-        self.unread = unread
         self.kinds_read = (
-            f"halfbyte reads {', '.join(dialect.files for dialect in frameworks)}, CSV from TensorBoard or "
-            f"Weights & Biases, the rows of run.scan_history() as CSV or JSONL, and {Dialect.files}."
+            f"halfbyte reads {', '.join(dialect.files for dialect in frameworks)}, TensorBoard's event files, CSV from "
+            f"TensorBoard or Weights & Biases, the rows of run.scan_history() as CSV or JSONL, and {Dialect.files}."
         )
 
 

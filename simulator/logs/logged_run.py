@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError, quote
-from .dialect import PLAIN, Dialect, Dialects, Values
+from .dialect import PAUSES, Dialect, Dialects, Values
 from .json_lines import JsonLines
 from .metrics import UPDATES_DONE
 from .reading import Reading, Series, last_wins
 
 MAX_STEPS_KEPT = 20_000  # The latest. Medians are over all.
 MIN_COVERAGE = 0.8  # With fewer of its steps, a log is called a sample.
-TRAINER_TIMES = ("step_time_s", "generation_s", "waiting_s", "train_s")
+TRAINER_TIMES = ("step_time_s", "generation_s", "waiting_s", "train_s", "reward_s")
+OVERFLOWED_ENTRIES = 3  # In a row. Mixed precision skips a step or two in any run.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,12 @@ class Run:
     ignored: dict[str, str]  # Look-alikes, and why each is not what it seems.
     notes: list[str]
     files: list[dict[str, Any]]
+    unknown_timers: dict[str, float]  # Their mean seconds for each step.
+    passes: dict[str, bool]  # By knob, those that the timers show to be on or off.
+    overflowed: list[str]  # The fields that were numbers, and end as NaN.
+    total_steps: int | None
     is_asynchronous: bool  # Shown to be. A log may show neither this nor the opposite.
+    is_synchronous: bool
     counts_syncs: bool  # One logged step is all the trainer steps between two weight syncs.
 
     def per_trainer_step(self, sync_interval: int) -> "Run":
@@ -53,8 +59,8 @@ class Run:
 
 def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
     """Raises InputError if the files hold nothing of use, or more than one run."""
-    framework, metrics = merge(dialects, readings)
-    dialect = dialects.by_framework[framework]
+    dialect, metrics = merge(dialects, readings)
+    overflowed = [field for field in ("gradient_norm", "kl") if _ends_as_nan(dialect, field, metrics)]
     signs = {sign for reading in readings for sign in reading.signs}
     kinds = {reading.kind for reading in readings if reading.metrics}
     whole = {JsonLines.kind, *(console.kind for console in dialects.consoles if console.has_whole_steps)}
@@ -74,7 +80,7 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
     notes = meaning.notes + [
         f"{meaning.describe(field)} has no value at any step that has a step time."
         for field in meaning.sources
-        if field not in medians
+        if field not in medians and field not in PAUSES
     ]
     if len(steps) < MIN_COVERAGE * (span := int(steps[-1]) - int(steps[0]) + 1):
         notes.append(
@@ -83,20 +89,40 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
         )
     if len(steps) > MAX_STEPS_KEPT:
         notes.append(f"The fit and the curves use the last {MAX_STEPS_KEPT:,} steps.")
+    unknown_timers = {
+        timer: total_s / max(count, len(steps))
+        for reading in readings
+        for timer, (total_s, count) in reading.unknown_timers.items()
+    }
+    ignored = {name: reason for name, reason in dialects.names.look_alikes.items() if name in signs} | {
+        timer: f"is a timer that halfbyte doesn't know, of {time_s:,.3g} s a step"
+        for timer, time_s in unknown_timers.items()
+    }
     return Run(
-        framework=framework,
+        framework=dialect.names.framework,
         dialect=dialect,
         step_count=len(steps),
         medians=medians,
         steps=steps[-MAX_STEPS_KEPT:].copy(),
         series=series,
         found=found,
-        ignored={name: reason for name, reason in dialects.names.look_alikes.items() if name in signs},
+        ignored=ignored,
         notes=notes,
         files=[_describe_file(reading) for reading in readings],
+        unknown_timers=unknown_timers,
+        passes=meaning.passes,
+        overflowed=overflowed,
+        total_steps=next((each.total_steps for each in reversed(readings) if each.total_steps), None),
         is_asynchronous=meaning.is_asynchronous,
+        is_synchronous=meaning.is_synchronous,
         counts_syncs=meaning.counts_syncs,
     )
+
+
+def _ends_as_nan(dialect: type[Dialect], field: str, metrics: dict[str, Series]) -> bool:
+    names = dialect.names.sources[field].names if field in dialect.names.sources else ()
+    logged = next((metrics[name].values for name in names if name in metrics), None)
+    return logged is not None and bool(np.isnan(logged[-OVERFLOWED_ENTRIES:]).all())
 
 
 def _describe_file(reading: Reading) -> dict[str, Any]:
@@ -112,7 +138,7 @@ def _describe_file(reading: Reading) -> dict[str, Any]:
     }
 
 
-def merge(dialects: Dialects, readings: Sequence[Reading]) -> tuple[str, dict[str, Series]]:
+def merge(dialects: Dialects, readings: Sequence[Reading]) -> tuple[type[Dialect], dict[str, Series]]:
     """The framework, and its metrics. Of two files that share a step, the one that starts later wins."""
     usable = [reading for reading in readings if reading.metrics]
     if not usable:
@@ -120,18 +146,19 @@ def merge(dialects: Dialects, readings: Sequence[Reading]) -> tuple[str, dict[st
         raise InputError(problems[0] if problems else "There is no log to fit to. Give one or more files.")
     for pair in combinations(usable, 2):
         _check_same_run(*pair)
-    framework = _choose_framework(dialects, usable)
+    dialect = _choose_dialect(dialects, usable)
 
     metrics = {}
-    for name in {name for reading in usable for name in reading.metrics}:
-        if dialects.names.framework_of[name] not in (framework, None):
-            continue
+    for name in {name for reading in usable for name in reading.metrics} & {
+        *dialect.names.metrics,
+        UPDATES_DONE,
+    }:
         parts = [reading.metrics[name] for reading in usable if name in reading.metrics]
         parts.sort(key=lambda part: (part.steps[0], part.steps[-1]))
         metrics[name] = (
             parts[0] if len(parts) == 1 else last_wins(*map(np.concatenate, zip(*parts, strict=True)))
         )
-    return framework, metrics
+    return dialect, metrics
 
 
 def _check_same_run(one: Reading, other: Reading) -> None:
@@ -159,15 +186,23 @@ def _begin_apart(one: Series, other: Series) -> bool:
     return bool(agree.mean() < 0.5)
 
 
-def _choose_framework(dialects: Dialects, readings: Sequence[Reading]) -> str:
-    names, logged = dialects.names, {name for reading in readings for name in reading.metrics}
-    timed = sorted({str(names.framework_of[name]) for name in logged & names.step_times})
+def _choose_dialect(dialects: Dialects, readings: Sequence[Reading]) -> type[Dialect]:
+    """By the step time, or else by the most names that no other uses."""
+    logged = {name for reading in readings for name in reading.metrics}
+    timed = [each for each in dialects.all if logged.intersection(each.names.sources["step_time_s"].names)]
     if len(timed) > 1:
         files = " and ".join(
-            reading.name for reading in readings if reading.metrics.keys() & names.step_times
+            each.name for each in readings if each.metrics.keys() & dialects.names.step_times
         )
+        kinds = ", ".join(sorted(each.names.framework for each in timed))
         raise InputError(
-            f"There are step times of more than one kind ({', '.join(timed)}) in {files}. Fit one run at a time."
+            f"There are step times of more than one kind ({kinds}) in {files}. Fit one run at a time."
         )
-    counts = Counter(names.framework_of[name] for name in logged)
-    return timed[0] if timed else max(dialects.by_framework, key=lambda name: (counts[name], name != PLAIN))
+    users = Counter(name for each in dialects.all for name in each.names.metrics)
+
+    def evidence(dialect: type[Dialect]) -> tuple[int, bool, int, bool]:
+        known = logged & dialect.names.metrics
+        own = sum(users[name] == 1 for name in known)
+        return own, own > 0 and dialect is not Dialect, len(known), dialect is Dialect
+
+    return timed[0] if timed else max(dialects.all, key=evidence)

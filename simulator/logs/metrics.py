@@ -21,10 +21,15 @@ MAX_KEY_CHARACTERS = 200
 
 
 class Source(NamedTuple):
-    """A field is the first of `names` that a step has, plus those of `addends` that the log has."""
+    """A field is the first of `names` that a step has, plus those of `addends` that the log has, `less` one."""
 
     names: tuple[str, ...]
     addends: tuple[str, ...] = ()
+    less: str | None = None
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (*self.names, *self.addends, *filter(None, [self.less]))
 
 
 def one_of(*names: str) -> Source:
@@ -37,6 +42,12 @@ class Names:
 
     framework: str
     sources: Mapping[str, Source]  # By the summary's field.
+    passes: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # By knob, the timers that show it on.
+    timers: str | None = None  # A pattern for every timer, so that one that we don't know is noticed.
+    # A pattern for the timers that lie inside another, or are small work that counts as overhead.
+    minor_timers: str | None = None
     look_alikes: Mapping[str, str] = field(default_factory=dict)  # Why each is not what it seems.
     endings: Mapping[str, str] = field(default_factory=dict)  # The metric of any key that ends so.
     async_prefix: str | None = None  # Any key that begins so shows that the run is fully asynchronous.
@@ -44,18 +55,22 @@ class Names:
     update_key: str | None = None
     by_update: tuple[str, ...] = ()  # Metrics that `update_key` numbers.
 
+    @property
+    def metrics(self) -> set[str]:
+        return {name for source in self.sources.values() for name in source.metrics}.union(
+            *self.passes.values()
+        )
+
 
 class Vocabulary:
     """The names of all frameworks, since a file doesn't say whose it is."""
 
     def __init__(self, everyones: Sequence[Names]) -> None:
-        self.framework_of: dict[str, str | None] = {
-            name: names.framework
-            for names in everyones
-            for source in names.sources.values()
-            for name in (*source.names, *source.addends)
-        }
-        self.framework_of[UPDATES_DONE] = None
+        self.metrics = {UPDATES_DONE}.union(*(names.metrics for names in everyones))
+        self.timers = re.compile("|".join(names.timers for names in everyones if names.timers))
+        self.minor_timers = re.compile(
+            "|".join(names.minor_timers for names in everyones if names.minor_timers)
+        )
         self.step_times = {name for names in everyones for name in names.sources["step_time_s"].names}
         self.look_alikes = {name: why for names in everyones for name, why in names.look_alikes.items()}
         self.endings = {ending: name for names in everyones for ending, name in names.endings.items()}
@@ -68,16 +83,17 @@ class Vocabulary:
         self._remembered = lru_cache(4096)(self._look_up)  # A long log asks tens of millions of times.
 
     def recognise(self, key: str) -> str | None:
-        """The metric or the sign that a logged key stands for."""
+        """The metric, the sign or the unknown timer that a logged key stands for."""
         return self._remembered(key) if len(key) <= MAX_KEY_CHARACTERS else None
 
     def _look_up(self, key: str) -> str | None:
         key = key.strip().lower()
-        for name in (key, re.sub(r"[\s()-]+", "_", key).strip("_")):
-            if name in self.framework_of or name in self.signs:
+        for name in (key, re.sub(r"[\s()-]+", "_", key).strip("_").replace("_/", "/")):
+            if name in self.metrics or name in self.signs:
                 return name
         by_ending = [name for ending, name in self.endings.items() if key.endswith(ending)]
-        return next(iter(by_ending or filter(key.startswith, self.async_prefixes)), None)
+        is_timer = self.timers.fullmatch(key) and not self.minor_timers.fullmatch(key) and key.isprintable()
+        return next(iter(by_ending or filter(key.startswith, self.async_prefixes)), key if is_timer else None)
 
     def recognise_file_name(self, file_name: str) -> str | None:
         """The metric in a name such as `run-7-tag-timing_s_step (1).csv`. Any sign may stand for a slash."""
@@ -87,11 +103,11 @@ class Vocabulary:
         # A bare name must be the whole tag: `kl` also ends `actor_ppo_kl`.
         matches = [
             name
-            for name in (*self.framework_of, *self.look_alikes)
+            for name in (*sorted(self.metrics), *self.look_alikes)
             if tag == _words(name) or ("/" in name and tag.endswith(_words(name)))
         ]
         by_ending = [name for ending, name in self.endings.items() if tag.endswith(_words(ending))]
-        return max(by_ending or matches, key=len, default=None)
+        return max(matches or by_ending, key=len, default=None)
 
 
 def _words(text: str) -> str:

@@ -17,9 +17,10 @@ from .truncation import CutLines
 
 MAX_STEP = 2**31 - 1
 LARGEST_VALUE = 1e15  # Anything larger is a fault, and sums of such could overflow.
-MAX_VALUES = 2**24  # At 12 bytes each. A million steps of any framework fit.
+MAX_VALUES = 3 * 2**23  # At 12 bytes each. A million steps of any framework fit.
 FIRST_COMPACTION_VALUES = 2**20
 LINES_NAMED = 10
+MAX_UNKNOWN_TIMERS = 100
 
 CUT_OFF = "cut off"
 NO_NUMBER = "no number where one belongs"
@@ -47,6 +48,8 @@ class Reading:
     run: str | None = None  # The run's name, where the file gives one.
     metrics: dict[str, Series] = field(default_factory=dict)
     signs: set[str] = field(default_factory=set)
+    unknown_timers: dict[str, tuple[float, int]] = field(default_factory=dict)  # Seconds in all, and entries.
+    total_steps: int | None = None  # That the run is to take.
     lines: int = 0
     lines_used: int = 0
     repeated_steps: int = 0
@@ -63,10 +66,13 @@ def last_wins(steps: NDArray[np.int32], values: NDArray[np.float64]) -> Series:
 
 
 class Collector:
-    """Gathers a reading as a reader goes through the file."""
+    """Gathers a reading as a reader goes through the file.
 
-    def __init__(self, name: str, names: Vocabulary) -> None:
-        self.reading, self.names = Reading(name), names
+    With `latest_attempt`, a restart forgets the steps past its checkpoint, as the job did.
+    """
+
+    def __init__(self, name: str, names: Vocabulary, latest_attempt: bool = False) -> None:
+        self.reading, self.names, self.latest_attempt = Reading(name), names, latest_attempt
         self.columns: dict[str, tuple[array[int], array[float]]] = defaultdict(
             lambda: (array("i"), array("d"))
         )
@@ -83,6 +89,9 @@ class Collector:
         for name, value in values.items():
             if name in self.names.signs:
                 reading.signs.add(name)
+                continue
+            if name not in self.names.metrics:
+                self._count_unknown(name, value)
                 continue
             self._append(name, step, value)
             if name in self.names.by_update:
@@ -123,8 +132,16 @@ class Collector:
         self.columns.clear()
         return self.reading
 
+    def _count_unknown(self, timer: str, time_s: float) -> None:
+        timers = self.reading.unknown_timers
+        if 0 <= time_s < LARGEST_VALUE and (timer in timers or len(timers) < MAX_UNKNOWN_TIMERS):
+            total_s, count = timers.get(timer, (0.0, 0))
+            timers[timer] = total_s + time_s, count + 1
+
     def _append(self, name: str, step: int, value: float) -> None:
         steps, values = self.columns[name]
+        while self.latest_attempt and steps and steps[-1] >= step:
+            del steps[-1], values[-1]
         steps.append(step)
         values.append(value if abs(value) < LARGEST_VALUE else math.nan)
         self.count += 1

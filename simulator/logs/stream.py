@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import webencodings
@@ -19,7 +20,6 @@ OTHER_FORMATS = (  # Offset, magic bytes, and what to do instead.
     (0, b"\xfd7zXZ", "compressed with xz. Unpack it, or compress it with gzip"),
     (4, b"1AY&SY", "compressed with bzip2. Unpack it, or compress it with gzip"),
     (257, b"ustar", "a tar archive. Unpack it, and give the files in it"),
-    (23, b"brain.Event", "a TensorBoard event file. Download each chart from TensorBoard as CSV"),
     (0, b":W&B", "a Weights & Biases run file. Save the rows of run.scan_history() as CSV or JSONL"),
 )
 
@@ -56,16 +56,21 @@ class Text:
         self.ends_early = False  # A gzip stream without its end.
         received = io.BufferedReader(ChunkFile(chunks), BUFFER_BYTES)
         self.source = gzip.GzipFile(fileobj=received) if received.peek().startswith(GZIP_MAGIC) else received
+        self.start = self._unpack()
+
+    def content(self) -> Iterator[bytes]:
+        """For a file that isn't text after all."""
+        return chain([self.start], iter(self._unpack, b""))
 
     def __iter__(self) -> Iterator[str]:
-        pieces, _ = webencodings.iter_decode(iter(self._unpack, b""), "utf-8")
+        pieces, _ = webencodings.iter_decode(self.content(), "utf-8")
         rest = fresh = ""
         for piece in pieces:
             # A crash on a network disk leaves runs of NUL, and PowerShell appends UTF-16 to any file.
             fresh += piece.replace("\0", "")
             if len(fresh) >= BLOCK_CHARACTERS:
                 block = rest + fresh
-                end = _last_break(block)
+                end = last_break(block)
                 rest, fresh = block[end:], ""
                 yield self._counted(block[:end])
         if block := rest + fresh:
@@ -98,7 +103,7 @@ class Text:
                 raise InputError(f"{self.name} is {advice}.")
 
 
-def _last_break(block: str) -> int:
+def last_break(block: str) -> int:
     """Where to cut. A line longer than a block, as JSON without indentation is, is cut after a comma."""
     return (
         block.rfind("\n") + 1

@@ -9,7 +9,7 @@ from ..errors import InputError, quote
 from ..pacing import checkpoint
 from .logged_run import MAX_STEPS_KEPT
 from .metrics import Vocabulary
-from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, Reading, Skipped, last_wins
+from .reading import LARGEST_VALUE, LINES_NAMED, MAX_STEP, MAX_UNKNOWN_TIMERS, Reading, Skipped, last_wins
 
 MAX_FILES = 32
 MAX_UPDATES_KEPT = 4 * MAX_STEPS_KEPT
@@ -44,6 +44,11 @@ class SentReading(BaseModel):
         ],
     ]
     signs: Annotated[list[str], Field(fail_fast=True)] = []
+    unknown_timers: Annotated[
+        dict[Text, tuple[Annotated[float, Field(ge=0, lt=1e30)], Annotated[Count, Field(ge=1)]]],
+        Field(max_length=MAX_UNKNOWN_TIMERS),
+    ] = {}
+    total_steps: Step | None = None
     lines: Count = 0
     lines_used: Count = 0
     repeated_steps: Count = 0
@@ -90,7 +95,7 @@ def _unpack(names: Vocabulary, sent: SentReading) -> Reading:
         checkpoint()
         steps, values = np.array(pairs, dtype=np.float64).T
         if (
-            name in names.framework_of
+            name in names.metrics
             and not np.isnan((series := last_wins(steps.astype(np.int32), values)).values).all()
         ):
             metrics[name] = series

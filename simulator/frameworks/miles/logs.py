@@ -7,11 +7,19 @@ from numpy.typing import NDArray
 
 from ...logs.dialect import Dialect
 from ...logs.lines import LineReader
-from ...logs.metrics import Names, one_of
+from ...logs.metrics import Names, Source, one_of
 from ...logs.reading import MAX_STEP, Series
 
 STEP_TIME = "perf/step_time"
 GAP, KL = "train/train_rollout_logprob_abs_diff", "train/train_rollout_kl"
+BY_UPDATE = {
+    "logprob_gap": GAP,
+    "kl": KL,
+    "entropy": "train/entropy_loss",
+    "gradient_norm": "train/grad_norm",
+    "clipped_share": "train/pg_clipfrac",
+    "effective_sample_share": "train/ess_ratio",
+}
 
 
 class MilesConsole(LineReader):
@@ -48,12 +56,20 @@ class MilesLogs(Dialect):
             "train_s": one_of("perf/train_time"),
             "sync_s": one_of("perf/update_weights_time"),
             "mean_staleness": one_of("rollout/fully_async/avg_staleness"),
-            "logprob_gap": one_of(GAP),
-            "kl": one_of(KL),
+            "checkpoint_s": one_of("perf/save_model_time"),
+            **{field: one_of(name) for field, name in BY_UPDATE.items()},
             "mean_response_tokens": one_of("rollout/response_len/mean", "rollout/response_lengths"),
             "max_response_tokens": one_of("rollout/response_len/max"),
+            "prompt_tokens": Source(("rollout/total_lengths",), less="rollout/response_lengths"),
+            "truncated_share": one_of("rollout/truncated_ratio"),
             "reward": one_of("rollout/raw_reward"),
         },
+        passes={
+            "recompute_logprobs": ("perf/log_probs_time",),
+            "reference_model": ("perf/ref_log_probs_time",),
+        },
+        timers=r"perf/.+_time",
+        minor_timers=r"perf/(?:actor_train|data_preprocess|sleep|wake_up)_time",
         look_alikes={
             "train/ppo_kl": "compares the trainer with itself",
             "train/kl_loss": "compares the trainer with the reference model",
@@ -63,14 +79,14 @@ class MilesLogs(Dialect):
         async_prefix="rollout/fully_async/",
         step_key="rollout/step",
         update_key="train/step",
-        by_update=(GAP, KL),
+        by_update=tuple(BY_UPDATE.values()),
     )
-    files, console = "Miles' and slime's console logs", MilesConsole
+    knob, files, console = "miles", "Miles' and slime's console logs", MilesConsole
     staleness_offset = 1  # Batches are collected a step before they are trained.
     wait_is_idle = False  # It holds the weight sync and all overhead too.
 
     def number_by_step(self, metrics: dict[str, Series], updates_done: Series | None) -> dict[str, Series]:
-        """Miles logs mismatch once per optimizer update. A step's value is the mean over its updates."""
+        """Miles logs some metrics once per optimizer update. A step's value is the mean over its updates."""
         step_time = metrics.get(STEP_TIME)
         if step_time is None:
             return metrics

@@ -8,6 +8,8 @@ from ...logs.metrics import Names, Source, one_of
 from ...logs.numerals import NUMBER
 from ...logs.reading import CUT_OFF, Collector
 
+VALIDATION_TIME = "timing/validation/total_validation_time"
+
 
 class NemoConsole(LineReader):
     """A `===== Step 7/500 =====` header, and bullets. The bullet's sign is ignored: encodings mangle it."""
@@ -26,19 +28,28 @@ class NemoConsole(LineReader):
     }
     RESULT = re.compile(rf"({'|'.join(RESULTS)}): ({NUMBER})")
     TOTAL = re.compile(r"Total step time: (?:(\d+(?:\.\d*)?)s)?")
+    VALIDATION = re.compile(r"Total validation time: (\d+(?:\.\d*)?)s")
     TIMER = re.compile(r": (\d+(?:\.\d*)?)s \(")
     markers: tuple[str, ...] = ("=== ",)  # Until a first header shows that the log is of this kind.
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
-        self.epoch, self.steps_before = 1, {1: 0}
+        self.epoch, self.epochs, self.steps_before = 1, 1, {1: 0}
         self.step: int | None = None
         self.highest_step = 0
         self.is_timing = False  # Past the step's total, and so past any block that validation prints.
 
     def feed(self, block: str, first_line: int) -> None:
         if self.step is None and self.HEADER.search(block):
-            self.markers = ("=== ", "s (", "Avg ", "Generation ", "Total step time", "generation/tr")
+            self.markers = (
+                "=== ",
+                "s (",
+                "Avg ",
+                "Generation ",
+                "Total step time",
+                "Total valid",
+                "generation/tr",
+            )
         super().feed(block, first_line)
 
     def read(self, line: str, number: int) -> None:
@@ -49,6 +60,9 @@ class NemoConsole(LineReader):
             self._begin(header[1], int(header[2]), int(header[3]))
         elif self.step is None:
             return
+        elif validation := self.VALIDATION.search(line):
+            self.is_timing = False
+            self.add(number, self.step, [(VALIDATION_TIME, validation[1])])
         elif self.is_timing and (timer := self.TIMER.search(line)):
             name = line[: timer.start()].rpartition(" ")[2]
             self.add(number, self.step, [(f"timing/train/{name}", timer[1])])
@@ -65,8 +79,10 @@ class NemoConsole(LineReader):
         """Step numbers start again in each epoch, and ours run on."""
         self.is_timing = False
         if unit == "Epoch":
-            self.epoch = count
+            self.epoch, self.epochs = count, total
             return
+        # Over several epochs, a limit that the log doesn't print may end the run.
+        self.collector.reading.total_steps = total if self.epochs == 1 else None
         if self.epoch not in self.steps_before:
             self.steps_before[self.epoch] = max((self.epoch - 1) * total, self.highest_step)
         self.step = self.steps_before[self.epoch] + count
@@ -86,16 +102,26 @@ class NemoLogs(Dialect):
             "sync_s": one_of(
                 "timing/train/weight_sync", "timing/train/prepare_for_generation/transfer_and_update_weights"
             ),
+            "reward_s": one_of("timing/train/reward_calculation"),
+            "checkpoint_s": one_of("timing/train/checkpointing"),
+            "eval_s": one_of(VALIDATION_TIME),
             "mean_staleness": one_of("train/avg_trajectory_age"),
             "kl": one_of("train/gen_kl_error"),
             "mean_response_tokens": one_of("train/mean_gen_tokens_per_sample"),
+            "prompt_tokens": one_of("train/mean_prompt_length"),
+            "truncated_share": one_of("train/truncation_rate"),
             "reward": one_of("train/reward"),
+            "entropy": one_of("train/approx_entropy"),
+            "gradient_norm": one_of("train/grad_norm"),
         },
+        timers=r"timing/train/.+",
+        minor_timers=r"timing/train/(?:\w+_prep|data_processing|advantage_calculation|valid_tokens_per_sec_per_gpu"
+        r"|prepare_for_generation(?:/total)?)",
         look_alikes={
             "train/token_mult_prob_error": "is a mean of exponentials, which outliers dominate",
         },
     )
-    files, console = "NeMo RL's console log and metrics JSON", NemoConsole
+    knob, files, console = "nemo-rl", "NeMo RL's console log and metrics JSON", NemoConsole
     staleness_field = "mean_rollout_age"  # It counts from a rollout's first token.
 
     def settle(self) -> None:

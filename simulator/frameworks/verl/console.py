@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...errors import InputError
 from ...logs.lines import LineReader
 from ...logs.metrics import Vocabulary
 from ...logs.numerals import looks_cut_short, read_printed
@@ -27,9 +26,10 @@ class VerlLine(NamedTuple):
 class VerlConsole(LineReader):
     """`step:7 - key:value - key:value`. Lines are held back until others show whether they are whole."""
 
-    kind, markers, has_whole_steps = "verl console", ("step:",), True
+    kind, markers, has_whole_steps = "verl console", ("step:", "Training Progress"), True
     START = re.compile(r"step:(?<![\w/]step:)(\d{1,10}) - (?=[^\s:]+:)")
     PAIR = re.compile(r" - ([^:]{1,200}):([^ ]*)")
+    PROGRESS = re.compile(r"Training Progress:[^|]{0,9}\|[^|]{0,999}\|\s*\d+/(\d{1,9})\s")
     LINES_COMPARED = 256
 
     def __init__(self, collector: Collector) -> None:
@@ -37,17 +37,14 @@ class VerlConsole(LineReader):
         self.held: list[VerlLine] = []
 
     def read(self, line: str, number: int) -> None:
+        if progress := self.PROGRESS.search(line):
+            self.collector.reading.total_steps = int(progress[1])
         starts = list(self.START.finditer(line))
         if not starts:
             return
         if len(starts) > 1:  # A restart wrote on after a line that a crash had cut.
             self.collector.skip(number, CUT_OFF)
         pairs = self.PAIR.findall(line, starts[-1].end(1))
-        if " - timing/gen:" in line:
-            raise InputError(
-                f"{self.collector.reading.name} is from a verl of 2024, which has no step timer and which "
-                "halfbyte doesn't read. Give a CSV with columns such as step_time_s, generation_s and train_s."
-            )
         if any(self.collector.names.recognise(key) for key, _ in pairs):
             ends_in_a_key = line.rpartition(":".join(pairs[-1]))[2].startswith(" -")
             self.held.append(VerlLine(number, int(starts[-1][1]), pairs, self.width, ends_in_a_key))

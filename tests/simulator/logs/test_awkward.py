@@ -22,7 +22,6 @@ def sample(name, run=None):
         ("awkward/timing_s_step.csv", None, {"step_time_s": 104.5, "generation_s": 50}),
         ("awkward/hms.csv", None, {"steps": 12, "step_time_s": 126.5}),
         ("awkward/wandb_history.jsonl", None, {"steps": 9, "step_time_s": 90}),
-        ("verl_critic.log", None, {"steps": 7, "step_time_s": 179.096, "train_s": 146.472}),
     ],
 )
 def test_samples(name, run, expected):
@@ -30,12 +29,9 @@ def test_samples(name, run, expected):
     assert {field: figures[field] for field in expected} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("two_runs.csv", "2 runs: 'bf16', 'fp8'"), ("verl_2024.log", "verl of 2024")]
-)
-def test_samples_that_are_refused(name, cause):
-    with pytest.raises(InputError, match=cause):
-        sample(f"awkward/{name}")
+def test_a_sample_of_two_runs_is_refused():
+    with pytest.raises(InputError, match="2 runs: 'bf16', 'fp8'"):
+        sample("awkward/two_runs.csv")
 
 
 def table(rows):

@@ -29,7 +29,7 @@ STEPS = [
     | {"mean_staleness": 1.25, "mean_response_tokens": 4100.75 - step}
     for step in range(5)
 ]
-LOGS = {name: (SAMPLES / name).read_bytes().decode() for name in EXPECTED} | {
+LOGS = {name: (SAMPLES / name).read_bytes().decode() for name in EXPECTED if "tfevents" not in name} | {
     "verl.jsonl": verl_jsonl(STEPS),
     "plain.csv": plain_csv(STEPS),
     "timing_s_step.csv": "Wall time,Step,Value\n1.5,1,1200.125\n2.5,2,1207.375\n3.5,3,1214.625\n",

@@ -1,0 +1,6 @@
+"""TRL, of which only the logs are read."""
+
+from ..common import Framework
+from .logs import TrlLogs
+
+FRAMEWORK = Framework(TrlLogs)
