@@ -7,7 +7,18 @@ import sys
 
 import psutil
 
-NAMES = ("speed", "search", "why", "load", "quantizers", "own_run", "long_log", "round_trip", "hostile_files")
+NAMES = (
+    "speed",
+    "search",
+    "why",
+    "load",
+    "quantizers",
+    "own_run",
+    "long_log",
+    "alarms",
+    "round_trip",
+    "hostile_files",
+)
 
 
 def report(name: str) -> None:

@@ -14,6 +14,7 @@ from . import (
     serve,
     simulate,
     validate,
+    watch,
     why,
 )
 
@@ -33,6 +34,7 @@ COMMANDS = (
     search.search,
     export.export,
     fit.fit,
+    watch.watch,
     validate.validate,
     calibrate.calibrate,
     layers.layers,

@@ -19,7 +19,7 @@ from halfbyte.simulator.writing import Output
 
 from .fit_report import print_fit
 from .inputs import gather_inputs
-from .options import Json, ProfileFile, Settings, print_json, refusals
+from .options import Described, Json, ProfileFile, Settings, print_json, refusals
 from .progress import progress_bar
 from .report import stderr
 
@@ -34,9 +34,7 @@ def fit(
             help="One run's logs, metric exports or event folders.",
         ),
     ],
-    source: Annotated[
-        str | None, typer.Option("--config", metavar="FILE or LINK", help="The knobs that describe the run.")
-    ] = None,
+    source: Described = None,
     settings: Settings = None,
     profile_file: ProfileFile = None,
     run_name: Annotated[
@@ -62,7 +60,7 @@ def fit(
         output = out and Output("--out", out, partial(_loss, profile or shipped_profile()), [*paths, *inputs])
         run = _read(paths, run_name)
         with stderr.status("Fitting. The first run compiles the engine, which takes about 20 seconds."):
-            config, profile, report = fit_run(run, config, profile, same_run=source is None)
+            config, profile, report, _ = fit_run(run, config, profile, same_run=source is None)
         report |= {"link": make_link(config, profile), "out": out and str(out)}
         if output:
             output.write(json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")

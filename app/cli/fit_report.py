@@ -1,21 +1,24 @@
 """What `halfbyte fit` prints for people."""
 
+from itertools import groupby
 from typing import Any
 
 from rich.table import Column, Table
 
-from .report import figure, printable, stdout
+from halfbyte.simulator.errors import spell
+
+from .report import figure, print_warnings, printable, stdout
 
 
 def print_fit(report: dict[str, Any]) -> None:
+    print_alarm(report)
     for file in report["files"]:
         _print_file(file)
     for name, reason in report["ignored"].items():
         stdout.print(f"Not used: {name} {reason}.")
     for note in report["notes"]:
         stdout.print(note)
-    for entry in report["adopted"]:
-        stdout.print(f"{entry['knob']} was not set, and is taken as {entry['value']:,}: {entry['why']}.")
+    print_adopted(report)
 
     steps = report["observed"]["steps"]
     stdout.print(f"\nThe log's {steps:,} step{'s' * (steps != 1)}, against the model:", style="bold")
@@ -23,13 +26,24 @@ def print_fit(report: dict[str, Any]) -> None:
     stdout.print("\nFactors, where above 1 is slower or worse:", style="bold")
     stdout.print(_factors(report["factors"]))
     stdout.print()
-    for finding in report["findings"]:
-        stdout.print(f"Warning: {finding['text']}", style="red" if finding["topic"] == "rise" else "yellow")
+    print_warnings(finding["text"] for finding in report["findings"] if finding["topic"] != "rise")
     stdout.print(
         f"Wrote {printable(report['out'])}." if report["out"] else "Add --out FILE to save the profile."
     )
     stdout.print("This link carries it. Open it, or pass it to any halfbyte command in quotes:")
     stdout.print(report["link"])
+
+
+def print_alarm(report: dict[str, Any]) -> None:
+    for finding in report["findings"]:
+        if finding["topic"] == "rise":
+            stdout.print(finding["text"], style="bold red")
+
+
+def print_adopted(report: dict[str, Any]) -> None:
+    for why, entries in groupby(report["adopted"], key=lambda entry: entry["why"]):
+        knobs = " ".join(f"{entry['knob']}={spell(entry['value'])}" for entry in entries)
+        stdout.print(printable(f"Not set, and taken as {knobs}: {why}."))
 
 
 def _print_file(file: dict[str, Any]) -> None:

@@ -32,6 +32,9 @@ Source = Annotated[
         metavar="[FILE or LINK]", help="A launch file, a file of knobs, or a quoted link from any host."
     ),
 ]
+Described = Annotated[
+    str | None, typer.Option("--config", metavar="FILE or LINK", help="The knobs that describe the run.")
+]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KNOB=VALUE", help="Set a knob. Repeat it for more.")
 ]

@@ -120,7 +120,8 @@ class Solver:
     """Solves as it is made. `factors` and `evidence` hold the outcome."""
 
     def __init__(self, config: Config, start: Factors, targets: Mapping[str, Estimate]) -> None:
-        self.config, self.targets, self.trials = config, targets, Trials(config, targets)
+        self.config, self.targets = config, dict(targets)
+        self.trials = Trials(config, self.targets)
         self.factors = self.trials.match_timers(start)
         self.evidence = {
             name: Evidence(LEFT_ALONE, f"the log has no {field}")
@@ -143,9 +144,19 @@ class Solver:
         rest, sync_s = self.targets["unexplained_s"], self.trials.time(self.factors).summary["sync_s"]
         if "sync_s" in self.targets:
             sync_s = self.targets["sync_s"].value
-        self.factors = self.trials.with_overhead(
-            self.factors, rest.value - sync_s / self.config.sync_interval
-        )
+        left_s = rest.value - sync_s / self.config.sync_interval - self.config.reward_s
+        if (
+            left_s < 0
+            and self.config.off_policy == 0
+            and self.trials.timed[:1] == ["sampling"]
+            and "sync_s" not in self.targets
+        ):
+            # The step has no other room for it. Older versions of verl sync as they begin to generate.
+            generation = self.targets["generation_s"]
+            hidden_s = min(-left_s, generation.value / 2)
+            self.targets["generation_s"] = generation._replace(value=generation.value - hidden_s)
+            self.caveat = f", less {hidden_s:,.3g} s for the weight sync, which it must hold"
+        self.factors = self.trials.with_overhead(self.factors, left_s)
         self.evidence["overhead_s"] = Evidence(
             FITTED, "from the part of a step that no timer covers", rest.error
         )
@@ -184,6 +195,7 @@ class Solver:
         most_s = (
             self.targets["step_time_s"].value
             - summary["train_s"]
+            - self.config.reward_s
             - summary["sync_s"] / self.config.sync_interval
         )
 

@@ -6,10 +6,19 @@ from typing import Any, TypedDict
 
 from ..config import Config
 from ..errors import Changes, spell
-from ..factors.solving import AT_MOST, FITTED, LEFT_ALONE, Estimate, Evidence
+from ..factors.solving import AT_MOST, FITTED, LEFT_ALONE, NEGLIGIBLE_SHARE, Estimate, Evidence
 from ..logs.dialect import PLAIN
 from ..logs.logged_run import Run
-from .rise import Rise
+from ..profile.alarms import Alarm, advise, state_alarms
+from .adoption import (
+    LEAST_RESPONSE_TOKENS,
+    PASSES,
+    first_step_tokens,
+    is_cap,
+    is_close,
+    length_trend,
+    longest_response,
+)
 from .targets import mean, seems_synchronous, settled
 
 # Factor -> its subject, the ratio past which it is far from 1, and the knobs that most often explain that.
@@ -28,7 +37,7 @@ LARGE_MISS = 0.05
 
 
 class Finding(TypedDict):
-    topic: str  # rise, shift, knobs, miss, timers or factor.
+    topic: str  # rise (an alarm), shift, knobs, miss, timers or factor.
     text: str
     fix: Changes  # Knob values that would agree with the log.
 
@@ -38,37 +47,49 @@ def finding(topic: str, text: str, **fix: Any) -> Finding:
     return {"topic": topic, "text": f"{text} Set {changes}, and fit again." if fix else text, "fix": fix}
 
 
-def about_rise(run: Run, rise: Rise | None) -> Iterator[Finding]:
-    if rise is None:
-        return
-    grown = f"{rise.field} has grown {_times(rise.growth)} since step {run.steps[rise.start]}"
-    if rise.doubling_steps:
+def about_signs(alarms: list[Alarm], weak_signs: list[Alarm]) -> Iterator[Finding]:
+    if alarms:
+        yield finding("rise", f"{state_alarms(alarms)} {advise(alarms)}")
+    for sign in weak_signs:
         yield finding(
-            "rise",
-            f"The mismatch has begun the exponential rise that comes before a collapse: {grown}, doubling "
-            f"about every {rise.doubling_steps:,.0f} steps. Reward follows late, so keep a checkpoint from before "
-            "then. The mismatch level was fitted to the earlier steps.",
-        )
-    else:
-        yield finding(
-            "shift",
-            f"{grown}, in a jump or at an even pace. Check whether a setting changed there. "
-            "The mismatch level was fitted to the earlier steps.",
+            "shift", f"In the log, {sign}. That alone is no alarm. Check whether a setting changed there."
         )
 
 
 def about_knobs(run: Run, config: Config, simulated: Mapping[str, Any]) -> Iterator[Finding]:
+    """Only what the user set can still differ from the log."""
     yield from _about_schedule(run, config, simulated)
-    length, longest = run.medians.get("mean_response_tokens"), run.medians.get("max_response_tokens")
-    if longest and config.horizon < longest <= 2**20:
+    yield from _about_lengths(run, config)
+    for knob, is_on in run.passes.items():
+        if is_on and not getattr(config, knob):
+            yield finding("knobs", f"The log shows {PASSES[knob]}, but {knob} is off.", **{knob: True})
+
+
+def _about_lengths(run: Run, config: Config) -> Iterator[Finding]:
+    longest, length, given = (
+        longest_response(run),
+        first_step_tokens(run, config),
+        config.mean_response_tokens,
+    )
+    if longest and "max_response_tokens" not in run.series:
+        if length and length > config.horizon:
+            text = f"The log's responses average {length:,.0f} tokens, but horizon is {config.horizon:,}."
+            yield finding("knobs", f"{text} Set horizon to the run's limit, and fit again.")
+    elif longest and config.horizon < longest <= 2**20:
         text = f"The log's responses reach {longest:,.0f} tokens, but horizon is {config.horizon:,}."
         yield finding("knobs", text, horizon=math.ceil(longest))
-    elif length and length > config.horizon:
-        text = f"The log's responses average {length:,.0f} tokens, but horizon is {config.horizon:,}."
-        yield finding("knobs", f"{text} Set horizon to the run's limit, and fit again.")
-    elif longest and _is_cap(run, longest) and longest < 0.9 * config.horizon:
+    elif longest and is_cap(run, longest) and longest < 0.9 * config.horizon:
         text = f"The log's responses stop at {longest:,.0f} tokens, but horizon is {config.horizon:,}."
         yield finding("knobs", text, horizon=math.ceil(longest))
+    if length and LEAST_RESPONSE_TOKENS <= length <= config.horizon and not is_close(length, given):
+        text = f"The log's responses average {length:,.0f} tokens, but mean_response_tokens is {given:,.0f}."
+        yield finding("knobs", text, mean_response_tokens=round(length))
+    if config.length_growth == 1 and (line := length_trend(run, config)):
+        yield finding(
+            "knobs",
+            f"The log's responses change by {line[1]:+,.3g} tokens a step, but length_growth is 1, so the "
+            "duration takes them to stay as they were. Set length_growth to what you expect of the whole run.",
+        )
     prompt = run.medians.get("prompt_tokens")
     sequence = config.prompt_tokens + config.mean_response_tokens
     if prompt is not None and prompt <= 2**20 and abs(prompt - config.prompt_tokens) > 0.1 * sequence:
@@ -76,10 +97,6 @@ def about_knobs(run: Run, config: Config, simulated: Mapping[str, Any]) -> Itera
             f"The log's prompts average {prompt:,.0f} tokens, but prompt_tokens is {config.prompt_tokens:,}."
         )
         yield finding("knobs", text, prompt_tokens=round(prompt))
-
-
-def _is_cap(run: Run, longest: float) -> bool:
-    return len(run.steps) >= 4 and bool((run.series["max_response_tokens"] == longest).mean() > 0.5)
 
 
 def _about_schedule(run: Run, config: Config, simulated: Mapping[str, Any]) -> Iterator[Finding]:
@@ -127,12 +144,25 @@ def about_factors(
         yield finding(
             "factor",
             f"{values['overhead_s']:,.3g} s of each step, or {values['overhead_s'] / step_time_s:.0%}, is neither "
-            "sampling, training nor a weight sync. Look at rewards, data handling and checkpoints, or check off_policy "
+            "sampling, training nor a weight sync. Look at rewards and data handling, or check off_policy "
             "and placement, since a wrong schedule shows up here too.",
         )
 
 
-def about_timers(targets: Mapping[str, Estimate]) -> Iterator[Finding]:
+def about_timers(run: Run, targets: Mapping[str, Estimate]) -> Iterator[Finding]:
+    least_s = NEGLIGIBLE_SHARE * run.medians.get("step_time_s", 0)
+    if large := [
+        f"{timer} ({time_s:,.3g} s)" for timer, time_s in run.unknown_timers.items() if time_s > least_s
+    ]:
+        fate = (
+            "so it is missing from this log's step time, which is a sum"
+            if run.is_summed
+            else "or else as overhead"
+        )
+        yield finding(
+            "timers",
+            f"halfbyte doesn't know {', '.join(large)}. Such time counts only within a timer that it knows, {fate}.",
+        )
     if "step_time_s" in targets and not targets.keys() & {"generation_s", "train_s"}:
         yield finding(
             "timers",

@@ -1,7 +1,7 @@
 """From a logged run and the configuration that describes it, to a fitted profile and a report."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,18 @@ from ..factors.solving import FITTED, LEFT_ALONE, Estimate, Evidence, Solver, tr
 from ..logs.dialect import Values
 from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
+from ..profile.alarms import Alarm, state_alarms
 from ..profile.factors import Factors, FittedRun, Target
 from ..result.prediction import predict
 from ..throughput.fitted_run import adopted_knobs
-from .adoption import Adopted, about_length, adopt, grown_by
-from .findings import about_factors, about_knobs, about_misses, about_rise, about_timers
-from .rise import Rise, find_rise
-from .targets import TIME_FIELDS, settled, time_targets, typical
+from .adoption import Adoption
+from .findings import about_factors, about_knobs, about_misses, about_signs, about_timers
+from .pauses import find_pauses
+from .signals import find_signs
+from .targets import TIME_FIELDS, Targets, grown_by, settled, time_targets, typical
 
+LEAST_HEALTHY_STEPS = 3
+STEPS_NAMED = 10
 MAX_POINTS = 2000  # Of each observed curve in the report.
 
 
@@ -29,6 +33,7 @@ class Fit(NamedTuple):
     config: Config  # With the knobs that the log supplied.
     profile: Profile
     report: dict[str, Any]  # Plain JSON values. docs/your-run.md explains each field.
+    run: Run  # By trainer step, and without its pauses.
 
 
 def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_run: bool = False) -> Fit:
@@ -37,20 +42,37 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     With `same_run`, so do the knobs that the profile's log filled in.
     """
     profile = refitted(profile or shipped_profile())
+    earlier, adoption = profile.fitted_run, Adoption(config)
+    if earlier and same_run:
+        adoption.take(adopted_knobs(earlier), "the log of the profile's run showed it")
+    adoption.take_setup(run)
+    logged = run.per_trainer_step(adoption.config.sync_interval)
+    alarms, weak_signs = find_signs(logged, adoption.config.off_policy)
+    whole, pauses = find_pauses(logged, adoption.config)
+    run = _before(whole, alarms)
+    adoption.take_workload(run, int(whole.trainer_steps[-1]), pauses)
+    config, adopted = adoption.config, list(adoption.adopted.values())
     check_conflicts(config)
-    run = run.per_trainer_step(config.sync_interval)
-    earlier = profile.fitted_run
-    adopted = adopt(run, config, adopted_knobs(earlier) if earlier and same_run else {})
-    config = config.replace(**{knob: value for knob, value, _ in adopted})
 
-    solver = _fit_times(run, config, profile.factors)
+    solver, targets = _fit_times(run, config, profile.factors)
     factors = rounded(solver.factors)
-    rise = find_rise(run, settled(run, config))
-    level = _mismatch_level(run, rise, config)
+    rises = [sign for sign in alarms + weak_signs if sign.signal in KL_POWERS]
+    level = _mismatch_level(_before(run, rises), config)
     factors, level_evidence = _fit_mismatch(run, level, config, profile.model_copy(update={"fit": factors}))
     evidence = solver.evidence | {"mismatch": level_evidence}
     undetermined = [name for name, _ in factors if evidence[name].status == LEFT_ALONE]
-    record = _record(run, config, adopted, solver.targets, level, undetermined)
+    record = FittedRun(
+        model_revision=MODEL_REVISION,
+        knobs=config.explicit,
+        adopted=[entry.knob for entry in adopted],
+        framework=run.framework,
+        observed={"steps": logged.step_count, **logged.medians},
+        times=_as_targets(targets.estimates),
+        mismatch=_as_targets(level),
+        grown_by=_growth_covered(run, config),
+        undetermined=undetermined,
+        alarms=alarms,
+    )
     fitted = profile.model_copy(
         update={
             "fit": factors,
@@ -61,16 +83,15 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 
     findings = [
-        *about_rise(run, rise),
+        *about_signs(alarms, weak_signs),
         *about_knobs(run, config, predicted),
-        *about_length(run, config),
         *about_misses(solver.targets, trial),
-        *about_timers(solver.targets),
+        *about_timers(run, solver.targets),
         *about_factors(factors.model_dump(), evidence, trial["step_time_s"]),
     ]
     report = {
-        "observed": {"steps": run.step_count, **run.medians},
-        "steady": _values(solver.targets),
+        "observed": {"steps": logged.step_count, **logged.medians},
+        "steady": _values(targets.estimates),
         "predicted": predicted,
         "unfitted": predict(config, profile.model_copy(update={"fit": None})).summary,
         "factors": {name: _describe_factor(value, evidence[name]) for name, value in factors},
@@ -78,28 +99,45 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
         "adopted": [entry._asdict() for entry in adopted],
         "findings": findings,
         "warnings": [finding["text"] for finding in findings],
-        "rise_step": int(run.steps[rise.start]) if rise and rise.doubling_steps else None,
+        "alarms": [alarm.model_dump() | {"text": f"In the log, {alarm}."} for alarm in alarms],
+        "verdict": state_alarms(alarms) if alarms else "The log shows no sign of a collapse.",
+        "rise_step": next((alarm.since_step for alarm in alarms if alarm.signal in KL_POWERS), None),
         "framework": run.framework,
         "found": run.found,
         "ignored": run.ignored,
-        "notes": run.notes,
+        "notes": [*run.notes, *_about_steps(run, whole, targets.left_out)],
         "files": run.files,
-        "series": _curves(run, config),
+        "series": _curves(logged),
         "config": config.model_dump(),
         "profile": fitted.model_dump(mode="json", exclude={"details"}, exclude_none=True),
     }
-    return Fit(config, fitted, report)
+    return Fit(config, fitted, report, whole)
 
 
-def _fit_times(run: Run, config: Config, start: Factors) -> Solver:
+def _before(run: Run, signs: list[Alarm]) -> Run:
+    """The steps before the first sign, if there are enough. A collapse distorts times and lengths too."""
+    earlier = run.until(min(sign.since_step for sign in signs)) if signs else run
+    return earlier if len(earlier.steps) >= LEAST_HEALTHY_STEPS else run
+
+
+def _about_steps(fitted: Run, whole: Run, left_out: list[int]) -> Iterator[str]:
+    if len(fitted.steps) < len(whole.steps):
+        yield f"The fit uses the steps up to {fitted.trainer_steps[-1]:,}, before the alarm."
+    if left_out:
+        more = f" and {len(left_out) - STEPS_NAMED:,} more" if len(left_out) > STEPS_NAMED else ""
+        named = ", ".join(map(str, left_out[:STEPS_NAMED]))
+        yield f"Left out of the fit as outliers, with all their timers: step {named}{more}."
+
+
+def _fit_times(run: Run, config: Config, start: Factors) -> tuple[Solver, Targets]:
     """Twice, if need be: only a first fit shows which steps are too long to be the schedule's doing."""
-    trial = trial_config(config, _growth_covered(run, config))
-    solver = Solver(trial, start, time_targets(run, config))
+    trial, first = trial_config(config, _growth_covered(run, config)), time_targets(run, config)
+    solver = Solver(trial, start, first.estimates)
     timing = solver.trials.time(solver.factors)
     targets = time_targets(run, config, timing.series["step_time_s"][timing.steady])
-    if _values(targets) != _values(solver.targets):
-        solver = Solver(trial, start, targets)
-    return solver
+    if targets.left_out != first.left_out:
+        solver = Solver(trial, start, targets.estimates)
+    return solver, targets
 
 
 def _growth_covered(run: Run, config: Config) -> tuple[float, float]:
@@ -111,11 +149,10 @@ def _values(targets: Mapping[str, Estimate]) -> dict[str, float]:
     return {field: targets[field].value for field in TIME_FIELDS if field in targets}
 
 
-def _mismatch_level(run: Run, rise: Rise | None, config: Config) -> dict[str, Estimate]:
-    """The summary's mismatch is the level before any drift, so a rise is left out."""
-    level_steps = slice(settled(run, config).start, rise.start + 1 if rise else None)
+def _mismatch_level(run: Run, config: Config) -> dict[str, Estimate]:
+    """The summary's mismatch is the level before any drift, so `run` ends before a rise."""
     for field in KL_POWERS:
-        logged = typical(run.series[field][level_steps]) if field in run.series else None
+        logged = typical(run.series[field][settled(run, config)]) if field in run.series else None
         if logged and logged.value > 0:
             return {field: logged}
     return {}
@@ -132,28 +169,6 @@ def _fit_mismatch(
     has_either = "kl" in run.series or "logprob_gap" in run.series
     why = "the logged mismatch is not above zero" if has_either else "the log has no kl or logprob_gap"
     return profile.factors, Evidence(LEFT_ALONE, why)
-
-
-def _record(
-    run: Run,
-    config: Config,
-    adopted: list[Adopted],
-    times: Mapping[str, Estimate],
-    level: Mapping[str, Estimate],
-    undetermined: list[str],
-) -> FittedRun:
-    medians = {field: value for field, value in run.medians.items() if math.isfinite(value)}
-    return FittedRun(
-        model_revision=MODEL_REVISION,
-        knobs=config.explicit,
-        adopted=[entry.knob for entry in adopted],
-        framework=run.framework,
-        observed={"steps": run.step_count, **medians},
-        times=_as_targets(times),
-        mismatch=_as_targets(level),
-        grown_by=_growth_covered(run, config),
-        undetermined=undetermined,
-    )
 
 
 def _as_targets(estimates: Mapping[str, Estimate]) -> dict[str, Target]:
@@ -176,6 +191,8 @@ def _with_earlier(run: FittedRun, earlier: FittedRun | None) -> FittedRun:
         "times": timed.times,
         "mismatch": run.mismatch or earlier.mismatch,
         "grown_by": timed.grown_by,
+        # An alarm stands until a log shows its signal again.
+        "alarms": run.alarms + [alarm for alarm in earlier.alarms if alarm.signal not in run.observed],
         "undetermined": [name for name in run.undetermined if name in earlier.undetermined],
     }
     return run.model_copy(update=kept)
@@ -186,11 +203,10 @@ def _describe_factor(value: float, evidence: Evidence) -> dict[str, Any]:
     return {"value": value, "margin": margin, "status": evidence.status, "basis": evidence.basis}
 
 
-def _curves(run: Run, config: Config) -> dict[str, list[Any]]:
+def _curves(run: Run) -> dict[str, list[Any]]:
     """A long log's points are means of runs of steps, since picking steps would alias long and short ones."""
     points = min(len(run.steps), MAX_POINTS)
-    scale = config.sync_interval if run.counts_syncs else 1
-    return {"step": [int(steps[-1]) * scale for steps in np.array_split(run.steps, points)]} | {
+    return {"step": [int(steps[-1]) for steps in np.array_split(run.trainer_steps, points)]} | {
         field: [_mean_or_none(part) for part in np.array_split(values, points)]
         for field, values in run.series.items()
     }

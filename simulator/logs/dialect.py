@@ -45,6 +45,7 @@ class Dialect:
     staleness_divisor, staleness_offset = 1, 0  # From the logged staleness to ours.
     staleness_field = "mean_staleness"  # The field of a result's summary that its staleness compares with.
     wait_is_idle = True  # The logged wait holds nothing but waiting for rollouts.
+    colocates_if_synchronous = False  # It has no synchronous mode on split GPUs.
     without_staleness = ""  # What to add where a log without staleness seems synchronous.
 
     def __init__(self, metrics: dict[str, Series], signs: set[str], has_whole_steps: bool) -> None:

@@ -40,6 +40,27 @@ class Run:
     is_asynchronous: bool  # Shown to be. A log may show neither this nor the opposite.
     is_synchronous: bool
     counts_syncs: bool  # One logged step is all the trainer steps between two weight syncs.
+    printed_knobs: dict[str, Any]  # From the settings that the log prints.
+    stride: int = 1  # Trainer steps in a logged one.
+
+    @property
+    def trainer_steps(self) -> NDArray[np.int64]:
+        return self.steps.astype(np.int64) * self.stride
+
+    @property
+    def is_summed(self) -> bool:
+        """The log has no timer of a whole step."""
+        return " + " in self.found.get("step_time_s", "")
+
+    def until(self, step: int) -> "Run":
+        count = int(np.searchsorted(self.trainer_steps, step, side="right"))
+        series = {
+            field: values[:count]
+            for field, values in self.series.items()
+            if not np.isnan(values[:count]).all()
+        }
+        medians = {field: float(np.nanmedian(values)) for field, values in series.items()}
+        return replace(self, steps=self.steps[:count], series=series, medians=medians)
 
     def per_trainer_step(self, sync_interval: int) -> "Run":
         if not self.counts_syncs:
@@ -54,6 +75,7 @@ class Run:
             medians={field: value / scale[field] for field, value in self.medians.items()},
             series={field: values / scale[field] for field, values in self.series.items()},
             notes=[*self.notes, note],
+            stride=sync_interval,
         )
 
 
@@ -116,6 +138,7 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
         is_asynchronous=meaning.is_asynchronous,
         is_synchronous=meaning.is_synchronous,
         counts_syncs=meaning.counts_syncs,
+        printed_knobs={knob: value for each in readings for knob, value in each.printed_knobs.items()},
     )
 
 

@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,7 @@ class Reading:
     signs: set[str] = field(default_factory=set)
     unknown_timers: dict[str, tuple[float, int]] = field(default_factory=dict)  # Seconds in all, and entries.
     total_steps: int | None = None  # That the run is to take.
+    printed_knobs: dict[str, Any] = field(default_factory=dict)
     lines: int = 0
     lines_used: int = 0
     repeated_steps: int = 0

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
 from ..errors import InputError, quote
 from ..pacing import checkpoint
@@ -49,6 +49,7 @@ class SentReading(BaseModel):
         Field(max_length=MAX_UNKNOWN_TIMERS),
     ] = {}
     total_steps: Step | None = None
+    printed_knobs: Annotated[dict[Text, JsonValue], Field(max_length=200)] = {}
     lines: Count = 0
     lines_used: Count = 0
     repeated_steps: Count = 0

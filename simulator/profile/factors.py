@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from .alarms import Alarm
+
 MAX_FACTOR = 1e3
 MAX_OVERHEAD_S = 1e6
 
@@ -51,3 +53,4 @@ class FittedRun(BaseModel):
     mismatch: Annotated[dict[Name, Target], FEW]  # `kl` or `logprob_gap`, before any rise.
     grown_by: tuple[float, float]  # By `length_growth`, at the first and the last step that `times` covers.
     undetermined: Annotated[list[Name], FEW]  # The factors that this run says nothing about.
+    alarms: Annotated[list[Alarm], FEW] = []

@@ -1,5 +1,6 @@
 """The run that a profile was fitted to, as a configuration to start from and to measure distance from."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,6 @@ from ..errors import InputError
 from ..profile.factors import FittedRun
 from .workload import draw_workload
 
-ADOPTABLE = ("off_policy", "mean_response_tokens")
 NEAR = 2.0  # A size within this factor of the run's leaves the same things as the bottleneck.
 SIZES: tuple[Callable[[Config], float], ...] = (
     lambda config: config.batch_size * config.group_size * config.oversampling,
@@ -30,9 +30,8 @@ def config_of(run: FittedRun) -> Config:
         ) from None
 
 
-def adopted_knobs(run: FittedRun) -> dict[str, int]:
-    logged = config_of(run)
-    return {name: round(getattr(logged, name)) for name in ADOPTABLE if name in run.adopted}
+def adopted_knobs(run: FittedRun) -> dict[str, Any]:
+    return {name: value for name, value in config_of(run).explicit.items() if name in run.adopted}
 
 
 def change_run(run: FittedRun, changes: dict[str, Any], *, keep_adopted: bool = True) -> Config:
@@ -45,6 +44,14 @@ def change_run(run: FittedRun, changes: dict[str, Any], *, keep_adopted: bool = 
     needs_lag = config.staleness_rule == "queue" or config.sync_interval > config.off_policy + 1
     if "off_policy" in may_yield and needs_lag:
         config = config.replace(off_policy=max(1, config.sync_interval - 1))
+    if "placement" in may_yield and "sampler_gpus" in changes:
+        config = config.replace(placement="split")
+    if (
+        "horizon" in may_yield
+        and "mean_response_tokens" in changes
+        and config.mean_response_tokens > config.horizon
+    ):
+        config = config.replace(horizon=2 * math.ceil(config.mean_response_tokens))
     if "mean_response_tokens" in may_yield:
         if config.response_lengths:
             config = config.replace(mean_response_tokens=None)

@@ -72,7 +72,7 @@ async def fit(request: Request) -> Response:
 
 
 def _fit(sent: Any, config: Config, profile: Profile | None) -> Response:
-    _, fitted, report = fit_run(observe(unpack_readings(sent)), config, profile)
+    _, fitted, report, _ = fit_run(observe(unpack_readings(sent)), config, profile)
     return json_response(
         report | {"profile": fitted.model_dump(exclude_none=True)}
     )  # With its details, for plots.

@@ -66,6 +66,7 @@ class VerlLogs(Dialect):
     )
     knob, files, console = "verl", "verl's console log and JSONL", VerlConsole
     staleness_divisor = 2  # The midpoint of a rollout's newest token and its oldest.
+    colocates_if_synchronous = True
     without_staleness = (
         f" (If it was not, export its staleness too: {GENERATION} is then only the trainer's wait.)"
     )

@@ -6,12 +6,19 @@ import pytest
 from halfbyte.simulator import Config
 from halfbyte.simulator.frameworks import observe
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logfit.rise import find_rise
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict
-from tests.simulator.logs.made_up import plain_csv, read, simulated_steps, verl_console, with_factors
+from tests.simulator.logs.made_up import (
+    plain_csv,
+    read,
+    simulated_steps,
+    verl_console,
+    verl_line,
+    with_factors,
+)
 
 SMALL = {"steps": 120, "batch_size": 16}
+GENERIC = SMALL | {"framework": "generic", "placement": "split"}  # Whoever's names the made-up log uses.
 SCHEDULES = {
     "synchronous": {"off_policy": 0},
     "colocated": {"placement": "colocated"},
@@ -45,7 +52,7 @@ def assert_recovered(outcome, hidden, names):
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_hidden_factors_are_recovered_from_a_frameworks_log(schedule):
-    config = Config(**SMALL, **SCHEDULES[schedule])
+    config = Config(**GENERIC | SCHEDULES[schedule])
     hidden = hidden_factors(config)
     outcome = fit(verl_console(simulated_steps(config, hidden)), config)
     assert_recovered(outcome, hidden, Factors.model_fields)
@@ -71,7 +78,7 @@ def test_without_wait_or_staleness_sampling_is_right_or_the_other_explanation_is
 
 
 def test_checkpoints_and_a_slow_start_do_not_move_the_fit():
-    config = Config(**SMALL, off_policy=4)
+    config = Config(**GENERIC, off_policy=4)
     rows = simulated_steps(config, hidden := hidden_factors(config))
     for row in rows[4::5]:
         row["step_time_s"] += 6 * rows[-1]["generation_s"]
@@ -89,7 +96,7 @@ def test_overhead_that_hides_behind_the_samplers_is_left_alone():
 
 
 def test_samplers_that_never_hold_the_trainer_up_are_left_alone_or_bounded():
-    config = Config(**SMALL, off_policy=4)
+    config = Config(**GENERIC, off_policy=4)
     outcome = fit(verl_console(simulated_steps(config, balanced(config, 6))), config)
     assert (outcome.report["undetermined"], outcome.profile.fit.sampling) == (["sampling"], 1)
 
@@ -137,14 +144,14 @@ def test_the_gap_gives_the_level_where_there_is_no_kl():
 
 
 def test_the_logs_length_and_schedule_fill_in_only_what_was_not_set():
-    config = Config(**SMALL, off_policy=0, mean_response_tokens=1500)
+    config = Config(**GENERIC, off_policy=0, mean_response_tokens=1500)
     log = verl_console(simulated_steps(config, hidden := hidden_factors(config)))
-    outcome = fit(log, Config(**SMALL))
+    outcome = fit(log, Config(**GENERIC))
     assert [entry["knob"] for entry in outcome.report["adopted"]] == ["off_policy", "mean_response_tokens"]
     assert outcome.config.mean_response_tokens == pytest.approx(1500, rel=0.03)
     assert_recovered(outcome, hidden, Factors.model_fields)
 
-    told = fit(log, Config(**SMALL, off_policy=2, mean_response_tokens=3000))
+    told = fit(log, Config(**GENERIC, off_policy=2, mean_response_tokens=3000))
     assert told.report["adopted"] == []
     fixes = [finding["fix"] for finding in told.report["findings"] if finding["fix"]]
     assert fixes == [{"off_policy": 0}, {"mean_response_tokens": pytest.approx(1500, rel=0.03)}]
@@ -174,56 +181,135 @@ def test_timers_that_no_factors_reproduce_are_a_finding():
     assert "miss" in [finding["topic"] for finding in report["findings"]]
 
 
-def rise_in(values, field="kl"):
-    return find_rise(observe([read(plain_csv([{field: value} for value in values]))]), slice(1, None))
-
-
-def noisy(values, seed, sigma, memory=0.0):
-    shocks = np.random.default_rng(seed).normal(0, sigma * (1 - memory**2) ** 0.5, len(values))
-    for index in range(1, len(shocks)):
-        shocks[index] += memory * shocks[index - 1]
-    return values * np.exp(shocks)
-
-
-def test_an_exponential_rise_is_a_warning_and_the_level_comes_from_before_it():
+def test_the_mismatch_level_comes_from_before_a_rise():
     config = Config(**SMALL)
-    level = 2 * predict(config).summary["kl"]
-    kl = noisy(level * 2 ** (np.maximum(np.arange(150) - 50, 0) / 20), seed=0, sigma=0.1)
+    kl = 2 * predict(config).summary["kl"] * 2 ** (np.maximum(np.arange(150) - 50, 0) / 20)
+    kl *= np.random.default_rng(0).lognormal(0, 0.1, 150)
     outcome = fit(plain_csv([{"kl": value} for value in kl]), config)
-    assert "exponential rise" in outcome.report["warnings"][0]
+    assert outcome.report["warnings"][0].startswith("Alarm")
     assert outcome.report["rise_step"] == pytest.approx(50, abs=10)
     assert outcome.profile.fit.mismatch == pytest.approx(2, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    ("steps", "flat", "doubling"), [(16, 8, 2), (60, 40, 8), (400, 340, 25), (400, 0, 60)]
-)
-def test_rises_are_found_early_and_late(steps, flat, doubling):
-    for seed in range(10):
-        kl = noisy(1e-3 * 2 ** (np.maximum(np.arange(steps) - flat, 0) / doubling), seed, sigma=0.1)
-        assert rise_in(kl).doubling_steps == pytest.approx(doubling, rel=0.4)
-        assert rise_in(kl**0.5, "logprob_gap").doubling_steps == pytest.approx(2 * doubling, rel=0.4)
+def verl_log(steps, changes=lambda step: {}, outside=()):
+    """Synchronous. The step's timer holds every other, and 3 s more, unless that is `outside` it."""
+    lines = []
+    for step in range(1, steps + 1):
+        figures = {
+            "gen": 100 + step % 3,
+            "old_log_prob": 10,
+            "update_actor": 40,
+            "update_weights": 5,
+        } | changes(step)
+        timers = {name: time_s for name, time_s in figures.items() if "/" not in name}
+        timers["step"] = 3 + sum(time_s for name, time_s in timers.items() if name not in outside)
+        others = {name: value for name, value in figures.items() if "/" in name}
+        lines.append(
+            verl_line(
+                step,
+                others | {f"timing_s/{name}": time_s for name, time_s in timers.items() if name != "untimed"},
+            )
+        )
+    return "".join(lines)
 
 
-def test_a_rise_that_has_ended_in_a_collapse_still_counts():
-    kl = np.minimum(1e-3 * 2 ** (np.maximum(np.arange(600) - 100, 0) / 20), 1)
-    assert rise_in(noisy(kl, seed=0, sigma=0.2)).doubling_steps == pytest.approx(20, rel=0.2)
+def adopted(outcome):
+    return {entry["knob"]: entry["value"] for entry in outcome.report["adopted"]}
 
 
-@pytest.mark.parametrize(("sigma", "memory"), [(0.1, 0), (0.5, 0), (0.25, 0.9)])
-def test_flat_logs_raise_no_alarm_however_noisy(sigma, memory):
-    for seed in range(90):
-        kl = noisy(np.full((10, 40, 200)[seed % 3], 1e-3), seed, sigma, memory)
-        kl[-1 - seed % 7] *= 50  # A spike, also at the very end.
-        rise = rise_in(kl)
-        assert rise is None or rise.doubling_steps is None
+@pytest.mark.parametrize("outside", [(), ("testing",)])
+def test_pauses_and_growing_lengths_count_in_the_duration(outside):
+    def changes(step):
+        scale = 1 + step / 40
+        pauses = {"save_checkpoint": 300} if step % 10 == 0 else {}
+        pauses |= {"testing": 120} if step % 5 == 0 else {}
+        return {
+            "gen": 100 * scale,
+            "update_actor": 40 * scale,
+            "response_length/mean": 1000 * scale,
+            "reward": 8,
+        } | pauses
+
+    outcome = fit(verl_log(40, changes, outside), Config(batch_size=16))
+    expected = {
+        "checkpoint_every": 10,
+        "checkpoint_s": 300,
+        "eval_every": 5,
+        "eval_s": 120,
+        "reward_s": 8,
+        "steps": 40,
+    }
+    assert adopted(outcome).items() >= expected.items()
+    assert outcome.config.length_growth == pytest.approx(2 / 1.025, rel=0.01)
+    true_s = sum(140 * (1 + step / 40) + 26 for step in range(1, 41)) + 4 * 300 + 8 * 120
+    assert outcome.report["predicted"]["duration_s"] == pytest.approx(true_s, rel=0.04)
 
 
-def test_a_signed_estimate_around_a_low_level_raises_no_alarm():
-    for seed in range(50):
-        assert rise_in(np.random.default_rng(seed).normal(1e-3, 2e-3, 60)) is None
+def test_a_regular_pause_without_a_timer_is_kept_and_a_chance_one_is_not():
+    regular = fit(verl_log(30, lambda step: {"untimed": 200} if step % 10 == 0 else {}), Config(**SMALL))
+    assert (regular.config.checkpoint_every, regular.config.checkpoint_s) == (10, 200)
+    chance = fit(verl_log(30, lambda step: {"untimed": 200} if step in (7, 11) else {}), Config(**SMALL))
+    assert (chance.config.checkpoint_every, chance.report["steady"]["step_time_s"]) == (
+        0,
+        pytest.approx(159, abs=1),
+    )
 
 
-@pytest.mark.parametrize("shape", [np.repeat([1, 6], 50), np.linspace(1, 5, 100)])
-def test_a_jump_or_an_even_climb_is_noticed_but_not_called_exponential(shape):
-    assert rise_in(noisy(1e-3 * shape, seed=0, sigma=0.05)).doubling_steps is None
+def test_an_outlier_in_one_part_takes_its_whole_step_out():
+    report = fit(
+        verl_log(20, lambda step: {"gen": 900, "update_actor": 44} if step == 9 else {}), Config(**SMALL)
+    ).report
+    steady = report["steady"]
+    assert steady["train_s"] == 50
+    assert steady["step_time_s"] == pytest.approx(
+        steady["generation_s"] + steady["train_s"] + steady["sync_s"] + 3
+    )
+    assert "step 9." in report["notes"][-1]
+
+
+def test_what_the_log_shows_fills_in_what_was_left_out():
+    shown = {
+        "ref": 9,
+        "values": 9,
+        "response_length/mean": 9000,
+        "response_length/max": 20480,
+        "prompt_length/mean": 1500,
+    }
+    log = verl_log(5, lambda step: shown)
+    outcome = fit(log, Config(steps=20, batch_size=16))
+    expected = {
+        "framework": "verl",
+        "critic": True,
+        "reference_model": True,
+        "horizon": 20480,
+        "prompt_tokens": 1500,
+    }
+    expected |= {"mean_response_tokens": 9000, "off_policy": 0, "placement": "colocated"}
+    assert outcome.config.model_dump().items() >= expected.items()
+    told = fit(log, Config(steps=20, batch_size=16, critic=False, mean_response_tokens=9000))
+    assert [finding["fix"] for finding in told.report["findings"] if finding["fix"]] == [{"critic": True}]
+
+
+def test_a_sync_that_has_no_timer_does_not_lengthen_the_step():
+    log = verl_line(1, {"timing_s/gen": 30, "timing_s/update_actor": 10, "timing_s/step": 40})
+    assert fit(log, Config(**SMALL)).report["predicted"]["step_time_s"] == pytest.approx(40, rel=0.02)
+
+
+def test_a_large_unknown_timer_is_a_warning():
+    report = fit(verl_log(3, lambda step: {"judge": 50}), Config(**SMALL)).report
+    assert any("timing_s/judge (50 s)" in warning for warning in report["warnings"])
+
+
+def test_a_collapse_to_empty_responses_changes_no_knob():
+    def changes(step):
+        length, longest, reward = (3000, 8192, 0.6) if step < 20 else (1, 1, 0)
+        return {"response_length/mean": length, "response_length/max": longest, "critic/score/mean": reward}
+
+    outcome = fit(verl_log(60, changes), Config(**SMALL))
+    assert (outcome.config.horizon, outcome.config.mean_response_tokens, outcome.config.length_growth) == (
+        8192,
+        3000,
+        1,
+    )
+    assert "has collapsed" in outcome.report["verdict"]
+    assert not any(finding["fix"] for finding in outcome.report["findings"])

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 
 import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from halfbyte.simulator.data import MODEL_REVISION
 from halfbyte.simulator.frameworks import observe, read_log
@@ -130,3 +132,34 @@ def nemo_step(number, total_s, results=(), timers=(), of=500):
 
 def miles_line(kind, number, metrics):
     return f"(Actor pid=7) [2026-03-02 10:15:07.123 actor] log_utils.py:89 - {kind} {number}: {metrics}\n"
+
+
+def trl_bar(step, elapsed_s, total=40):
+    return f"\r{step / total:4.0%}|###   | {step}/{total} [{elapsed_s // 60:02}:{elapsed_s % 60:02}<09:20, 12.45s/it]"
+
+
+def trl_record(step):
+    figures = f"'completions/mean_length': {200 + step}, 'reward': {step / 100}, 'kl': 0.04"
+    return f"{{'loss': 0.0, 'grad_norm': {'nan' if step == 2 else 0.5}, {figures}, 'epoch': {step / 40}}}\n"
+
+
+def trl_console(steps, every=1):
+    """Step n takes 10 + n seconds."""
+    text = "Map: 100%|######| 40/40 [00:07<00:00, 5.1 examples/s]\n" + trl_bar(0, 0)
+    for step in range(1, steps + 1):
+        bar = trl_bar(step, 10 * step + step * (step + 1) // 2)
+        text += bar + (f"\r   \r{trl_record(step)}{bar}" if step % every == 0 else "")
+    return text + "\n"
+
+
+def event_file(rows, first_step=1):
+    """Each row is a step's scalars by tag."""
+    events = [Event(wall_time=1.0, file_version="brain.Event:2")] + [
+        Event(step=step, summary={"value": [{"tag": tag, "simple_value": value}]})
+        for step, row in enumerate(rows, first_step)
+        for tag, value in row.items()
+    ]
+    writer = RecordWriter(content := io.BytesIO())
+    for event in events:
+        writer.write(event.SerializeToString())
+    return content.getvalue()

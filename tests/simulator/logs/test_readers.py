@@ -1,12 +1,25 @@
 """Each kind of log, and the metrics that look alike but aren't."""
 
+import gzip
 import json
 
 import pytest
 
 from halfbyte.simulator import InputError
-from halfbyte.simulator.frameworks import observe, read_log_file
-from tests.simulator.logs.made_up import EXPECTED, SAMPLES, miles_line, nemo_step, observed, read, verl_line
+from halfbyte.simulator.frameworks import observe, read_log, read_log_file
+from tests.simulator.logs.made_up import (
+    EXPECTED,
+    SAMPLES,
+    event_file,
+    miles_line,
+    nemo_step,
+    observed,
+    read,
+    trl_bar,
+    trl_console,
+    trl_record,
+    verl_line,
+)
 
 REPORTED = {
     "steps",
@@ -217,7 +230,7 @@ def test_tensorboard_files_are_known_by_name(name):
         (name, tensorboard((1, 10), (2, 99), (2, 20), (3, 30))),
         ("run-a-tag-timing_s_update_actor.csv", tensorboard((1, 4), (2, 5), (3, 6))),
         ("run-a-tag-actor_ppo_kl.csv", tensorboard((1, 0.5))),
-        ("run-a-tag-actor_entropy.csv", tensorboard((1, 0.5))),
+        ("run-a-tag-actor_pg_loss.csv", tensorboard((1, 0.5))),
     ]
     assert observed(*files) == {"steps": 3, "step_time_s": 20, "train_s": 5}
 
@@ -288,3 +301,74 @@ def test_a_useless_file_is_named_with_the_cause(content, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         observed(("mine.txt", content))
     assert "mine.txt" in str(refusal.value)
+
+
+@pytest.mark.parametrize("prefix", ["timing_s", "timing(s)", "timing"])
+def test_verls_timers_of_every_age_give_the_same_parts(prefix):
+    timers = {
+        "gen": 30,
+        "ref": 4,
+        "values": 5,
+        "adv": 1,
+        "update_critic": 20,
+        "update_actor": 10,
+        "testing": 99,
+    }
+    timers |= {} if prefix == "timing" else {"step": 70}
+    run = observe([read(verl_line(1, {f"{prefix}/{name}": time_s for name, time_s in timers.items()}))])
+    assert run.medians == {"step_time_s": 70, "generation_s": 30, "train_s": 39, "eval_s": 99}
+    assert run.passes == {"recompute_logprobs": False, "reference_model": True, "critic": True}
+    assert run.ignored == {}
+
+
+@pytest.mark.parametrize(
+    ("log", "timer"),
+    [
+        (verl_line(1, {"timing_s/judge": 7, "timing_s/adv": 1, "timing_s/step": 20}), "timing_s/judge"),
+        (nemo_step(1, 20, timers={"judge": 7, "training_prep": 1}), "timing/train/judge"),
+        (miles_line("perf", 0, {"perf/judge_time": 7, "perf/step_time": 20}), "perf/judge_time"),
+        ("step,timing_s/step,timing_s/judge\n1,20,7\n", "timing_s/judge"),
+        (event_file([{"timing_s/step": 20, "timing_s/judge": 7}]), "timing_s/judge"),
+    ],
+    ids=["verl", "nemo", "miles", "table", "events"],
+)
+def test_a_timer_that_we_do_not_know_is_reported(log, timer):
+    run = observe([read(log)])
+    assert (run.unknown_timers, list(run.ignored)) == ({timer: 7}, [timer])
+
+
+def test_areals_lengths_leave_out_the_prompt_and_a_cut_table_is_no_short_step():
+    log = (SAMPLES / "areal_tables.log").read_text(encoding="utf-8")
+    first = log.partition("Step 2/")[0]
+    assert observed(first)["mean_response_tokens"] == pytest.approx(862.18 - 110)
+    assert observed(log.replace("grpo_actor/", "ppo_actor/")) == observed(log)
+    for length in range(len(first), log.index("9.8000e-02") + 10, 7):
+        assert observed(log[:length]) == observed(first)
+
+
+def test_trls_steps_and_times_come_from_its_bar_and_its_kl_is_not_ours():
+    run = observe([read(trl_console(9, every=3))])
+    assert run.series["step_time_s"].tolist() == list(range(11, 20))
+    assert run.series["reward"][2::3].tolist() == [0.03, 0.06, 0.09]
+    assert ("kl" in run.medians, list(run.ignored), run.total_steps) == (False, ["train/kl"], 40)
+
+
+def test_trls_dicts_count_when_they_come_late_or_with_no_bar():
+    records = "".join(map(trl_record, range(1, 5)))
+    for log in (records, "".join(trl_bar(step, 9 * step) for step in range(5)) + records):
+        run = observe([read(log)])
+        assert (run.steps.tolist(), run.series["reward"].tolist()) == ([1, 2, 3, 4], [0.01, 0.02, 0.03, 0.04])
+
+
+def test_trls_bare_names_in_a_table_do_not_pass_its_kl_off_as_mismatch():
+    assert "kl" not in observed("step,reward,kl,completions/mean_length\n1,0.5,0.04,200\n")
+    assert observed("step,reward,kl\n1,0.5,0.04\n")["kl"] == 0.04
+
+
+def test_an_event_file_that_is_cut_or_damaged_gives_what_came_before():
+    content = event_file([{"timing_s/step": time_s} for time_s in (10, 20, 60)])
+    assert observed(gzip.compress(content)) == observed(content) == {"steps": 3, "step_time_s": 20}
+    for end in (content[:-5], content[:-6] + b"\x7f" + content[-5:]):
+        assert observed(end) == {"steps": 2, "step_time_s": 15}
+    assert "damaged" in read(content + bytes(99)).notes[0]
+    assert read_log("log", [bytes([byte]) for byte in content]).lines == 4

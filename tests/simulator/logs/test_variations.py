@@ -16,7 +16,16 @@ from halfbyte.simulator.logfit import fit_run
 from halfbyte.simulator.logs import reading as reading_module
 from halfbyte.simulator.logs import stream
 from halfbyte.simulator.logs.dialect import PLAIN_FIELDS
-from tests.simulator.logs.made_up import EXPECTED, SAMPLES, observed, plain_csv, read, verl_jsonl, verl_line
+from tests.simulator.logs.made_up import (
+    EXPECTED,
+    SAMPLES,
+    observed,
+    plain_csv,
+    read,
+    trl_console,
+    verl_jsonl,
+    verl_line,
+)
 
 STEPS = [
     {
@@ -30,6 +39,7 @@ STEPS = [
     for step in range(5)
 ]
 LOGS = {name: (SAMPLES / name).read_bytes().decode() for name in EXPECTED if "tfevents" not in name} | {
+    "trl.log": trl_console(6),
     "verl.jsonl": verl_jsonl(STEPS),
     "plain.csv": plain_csv(STEPS),
     "timing_s_step.csv": "Wall time,Step,Value\n1.5,1,1200.125\n2.5,2,1207.375\n3.5,3,1214.625\n",
@@ -52,6 +62,7 @@ SAVED = {
     "joined gzip": lambda text: gzip.compress(text[:99].encode()) + gzip.compress(text[99:].encode()),
     "gzip without its end": lambda text: gzip.compress(text.encode())[:-8],
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
+    "trailing spaces": lambda text: text.replace("\n", "  \n"),
     "twice over": lambda text: text + text,
 }
 
@@ -87,6 +98,7 @@ EXPORTED = {
 }
 PRINTED = {
     "spelled colours": lambda text: text.replace("\x1b", "^[").replace("\r", "^M"),
+    "indented with tabs": lambda text: text.replace("\n", "\t\n\t"),
     "lost escapes": lambda text: text.replace("\x1b", ""),
     "prefixes": lambda text: text.replace(
         "\n", "\n 3: 2026-03-02 \x1b[36m(Runner pid=9, ip=10.0.0.1)\x1b[0m "
@@ -110,7 +122,7 @@ def test_an_ordinary_variation_gives_the_clean_result(name, change):
     assert observed((name, change(LOGS[name]))) == observed((name, LOGS[name]))
 
 
-@pytest.mark.parametrize("name", [name for name in LOGS if not name.startswith("nemo")])
+@pytest.mark.parametrize("name", [name for name in LOGS if not name.startswith(("nemo", "areal", "trl"))])
 def test_a_last_line_cut_anywhere_is_left_out_or_read_rightly(name):
     lines = (
         LOGS[name].rstrip("\n").split("\n")[-6:] if name in CONSOLES else LOGS[name].rstrip("\n").split("\n")
@@ -176,6 +188,8 @@ def test_memory_does_not_grow_with_the_lines_that_hold_no_metrics():
         ("step:1 - a:1", " - "),
         ("step: ", "[1;"),
         ("kl,", "a,"),
+        ("Train step 1/2 done\nactor/a", " "),
+        ("{'reward': x, 'epoch': x}\n", "1%|"),
     ],
 )
 def test_a_very_long_line_of_near_misses_ends(start, piece):

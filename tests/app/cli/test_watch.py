@@ -1,0 +1,57 @@
+"""`halfbyte watch`, and an alarm's way from a log to every headline."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from halfbyte.app.cli import app
+from tests.simulator.logs.made_up import event_file, verl_line
+
+SETTINGS = ["--set", "steps=100", "batch_size=8"]
+
+
+def log(steps=40, rises=False):
+    return "".join(
+        verl_line(
+            step,
+            {"rollout_corr/k3_kl": 1e-3 * 1.2 ** (rises * max(0, step - 22)), "critic/score/mean": 0.5}
+            | {"timing_s/gen": 70, "timing_s/update_actor": 20, "timing_s/update_weights": 5}
+            | ({"timing_s/testing": 500} if step % 20 == 0 else {})
+            | {"timing_s/step": 100},
+        )
+        for step in range(1, steps + 1)
+    )
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), **options)
+
+
+def test_a_healthy_job_has_a_pace_a_bottleneck_and_a_finish(tmp_path):
+    (path := tmp_path / "job.log").write_text(log())
+    outcome = run("watch", path, "--once", "--json", *SETTINGS)
+    report = json.loads(outcome.stdout)
+    assert (outcome.exit_code, report["alarms"], report["observed"]["step_time_s"]) == (0, [], 100)
+    assert report["bottleneck"] == {"part": "sampling", "share": 0.7}
+    low_s, high_s = report["finish"]["range_s"]
+    assert low_s < report["finish"]["remaining_s"] == pytest.approx(60 * 100 + 3 * 500) < high_s
+
+
+@pytest.mark.parametrize("once", [[], ["--once"]])
+def test_an_alarm_on_standard_input_comes_first_and_exits_with_3(once):
+    outcome = run("watch", "-", *once, *SETTINGS, input=log(rises=True))
+    assert (outcome.exit_code, outcome.stdout[:6]) == (3, "Alarm:")
+
+
+def test_a_missing_or_empty_log_is_refused(tmp_path):
+    assert run("watch", tmp_path / "none.log", "--once").exit_code == 2
+    assert run("watch", "-", input="loading\n").exit_code == 2
+
+
+def test_fit_merges_the_event_files_below_a_folder(tmp_path):
+    for side, row in {"sampler": {"perf/rollout_time": 60}, "trainer": {"perf/step_time": 90}}.items():
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "events.out.tfevents.1.node").write_bytes(event_file([row] * 3, first_step=0))
+    observed = json.loads(run("fit", tmp_path, "--json", *SETTINGS).stdout)["observed"]
+    assert observed == {"steps": 3, "step_time_s": 90, "generation_s": 60}
