@@ -10,10 +10,13 @@ For a fit, `knobs_from_log(head)` gives the knobs that the start of a log prints
 from functools import partial
 
 from ..logs import detection, following, logged_run, transport
+from ..logs.dialect import Dialects
 from .adjusting import any_framework_runs, nearest_runnable, runs_unchanged
 from .export import Export, export
 from .importing import Imported, import_launch, knobs_from_log
-from .known import DIALECTS, TABLES
+from .known import FRAMEWORKS, TABLES
+
+DIALECTS = Dialects([each.logs for each in FRAMEWORKS.values()], knobs_from_log)
 
 read_log = partial(detection.read_log, DIALECTS)
 read_log_file = partial(detection.read_log_file, DIALECTS)

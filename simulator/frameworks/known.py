@@ -1,6 +1,5 @@
 """The list of frameworks. A new one takes a folder and a line here."""
 
-from ..logs.dialect import Dialects
 from . import areal, miles, nemo_rl, trl, verl
 
 FRAMEWORKS = {
@@ -12,4 +11,3 @@ FRAMEWORKS = {
 }
 
 TABLES = {name: framework.table for name, framework in FRAMEWORKS.items() if framework.table}
-DIALECTS = Dialects([each.logs for each in FRAMEWORKS.values()])

@@ -164,9 +164,11 @@ def _scoring(run: Run, config: Config) -> Proposals:
 
 
 def longest_response(run: Run) -> float | None:
-    """Or the longest mean, in a log with no maximum."""
-    lengths = run.series.get("max_response_tokens", run.series.get("mean_response_tokens"))
-    return None if lengths is None else float(np.nanmax(lengths))
+    """In a log with no maximum, a high mean."""
+    if "max_response_tokens" in run.series:
+        return float(np.nanmax(run.series["max_response_tokens"]))
+    lengths = run.series.get("mean_response_tokens")
+    return None if lengths is None else float(np.nanquantile(lengths, 0.9))
 
 
 def is_cap(run: Run, longest: float) -> bool:

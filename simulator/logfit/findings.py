@@ -57,7 +57,12 @@ def about_signs(alarms: list[Alarm], weak_signs: list[Alarm]) -> Iterator[Findin
 
 
 def about_knobs(run: Run, config: Config, simulated: Mapping[str, Any]) -> Iterator[Finding]:
-    """Only what the user set can still differ from the log."""
+    if run.printed_knobs and (unset := [knob for knob in ("model", "gpu") if knob not in config.explicit]):
+        defaults = " and ".join(f"{knob}={getattr(config, knob)}" for knob in unset)
+        yield finding(
+            "knobs",
+            f"The log's settings don't give {' or '.join(unset)}, so {defaults} is assumed. Set yours.",
+        )
     yield from _about_schedule(run, config, simulated)
     yield from _about_lengths(run, config)
     for knob, is_on in run.passes.items():

@@ -99,7 +99,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
         "adopted": [entry._asdict() for entry in adopted],
         "findings": findings,
         "warnings": [finding["text"] for finding in findings],
-        "alarms": [alarm.model_dump() | {"text": f"In the log, {alarm}."} for alarm in alarms],
+        "alarms": [alarm.as_json() for alarm in alarms],
         "verdict": state_alarms(alarms) if alarms else "The log shows no sign of a collapse.",
         "rise_step": next((alarm.since_step for alarm in alarms if alarm.signal in KL_POWERS), None),
         "framework": run.framework,

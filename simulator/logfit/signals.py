@@ -115,8 +115,8 @@ def _judge(run: Run, signal: Signal, warm_up_steps: int) -> Sign | None:
         return None
     first = int(np.argmax(is_clear | is_over))
     old = base[first] if signal.drifts else base[-1]
-    left = np.flatnonzero(recent[: first + 1] <= old + math.log(signal.weak) / 4)
-    since = max(0, int(left[-1]) - width // 2) if left.size else 0
+    has_moved = recent[-1] - old > math.log(signal.weak) / 4
+    since = max(0, _knee(recent, first) - width // 2) if has_moved else 0
     if signal.drifts and _has_learned_since(run, int(steps[since])):
         return None
 
@@ -129,9 +129,7 @@ def _judge(run: Run, signal: Signal, warm_up_steps: int) -> Sign | None:
         signal=signal.field,
         since_step=int(steps[since]),
         step=int(steps[np.argmax(halved) if has_halved else first]),
-        before=math.exp(signal.direction * old) + floor
-        if recent[-1] - old > math.log(signal.weak) / 4
-        else now,
+        before=math.exp(signal.direction * old) + floor if has_moved else now,
         now=now,
         has_halved=has_halved,
     )
@@ -158,6 +156,13 @@ def _noise(logs: Values, width: int) -> float:
     """From changes over a few steps, since a curve also wanders, in the half of the log before any late trouble."""
     early, apart = logs[: max(LEAST_STEPS, len(logs) // 2)], width // 2
     return spread(early[apart:] - early[:-apart]) / math.sqrt(2)
+
+
+def _knee(recent: Values, first: int) -> int:
+    """Where the curve bent on its way to being clear: the point furthest below the chord."""
+    start = max(0, first - 2 * LEVEL_STEPS)
+    part = recent[start : first + 1]
+    return start + int(np.argmax(np.linspace(part[0], part[-1], len(part)) - part))
 
 
 def _is_plateau(level: Values, first: int) -> bool:

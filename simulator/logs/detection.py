@@ -16,6 +16,8 @@ from .separation import SeveralRunsError
 from .stream import BLOCK_CHARACTERS, Text
 from .tables import Table
 
+HEAD_CHARACTERS = 1_000_000  # In which a console prints its settings.
+
 
 def read_log(
     dialects: Dialects,
@@ -54,6 +56,7 @@ def read_log(
 
 def conclude(dialects: Dialects, collector: Collector, is_empty: bool = False) -> Reading:
     reading = collector.finish()
+    reading.printed_knobs = dialects.read_settings(collector.head) or {}
     if is_empty:
         reading.problem = f"{reading.name} is empty. Check that it is the right file."
     elif not reading.metrics:
@@ -103,6 +106,7 @@ class Lines:
         self.readers = [*(console(collector) for console in dialects.consoles), JsonLines(collector, run)]
 
     def feed(self, block: str) -> None:
+        self.collector.head += block[: HEAD_CHARACTERS - len(self.collector.head)]
         for reader in self.readers:
             reader.feed(block, self.collector.reading.lines + 1)
         self.collector.reading.lines += block.count("\n")

@@ -1,8 +1,8 @@
 """What a framework's metrics mean. Each framework subclasses `Dialect`, which itself reads the summary's names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,9 +121,12 @@ class Dialect:
 
 
 class Dialects:
-    """All that can be read."""
+    """All that can be read. `read_settings` gives the knobs that the start of a console prints, if any."""
 
-    def __init__(self, frameworks: Sequence[type[Dialect]]) -> None:
+    def __init__(
+        self, frameworks: Sequence[type[Dialect]], read_settings: Callable[[str], dict[str, Any] | None]
+    ) -> None:
+        self.read_settings = read_settings
         self.all: list[type[Dialect]] = [*frameworks, Dialect]
         self.names = Vocabulary([dialect.names for dialect in self.all])
         self.consoles = [dialect.console for dialect in frameworks if dialect.console]

@@ -18,6 +18,7 @@ TAG_KEYS = ("tag", "metric", "metric_name", "key", "variable", "name")
 VALUE_KEYS = ("value", "val", "metric_value", "simple_value", "scalar", "y")
 
 MAX_KEY_CHARACTERS = 200
+KEY = re.compile(r"[\w/().@-]+")
 
 
 class Source(NamedTuple):
@@ -92,7 +93,7 @@ class Vocabulary:
             if name in self.metrics or name in self.signs:
                 return name
         by_ending = [name for ending, name in self.endings.items() if key.endswith(ending)]
-        is_timer = self.timers.fullmatch(key) and not self.minor_timers.fullmatch(key) and key.isprintable()
+        is_timer = self.timers.fullmatch(key) and not self.minor_timers.fullmatch(key) and KEY.fullmatch(key)
         return next(iter(by_ending or filter(key.startswith, self.async_prefixes)), key if is_timer else None)
 
     def recognise_file_name(self, file_name: str) -> str | None:

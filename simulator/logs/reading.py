@@ -80,6 +80,7 @@ class Collector:
         self.count, self.compact_at = 0, FIRST_COMPACTION_VALUES
         self.last_line = self.updates_done = 0
         self.cut_lines = CutLines()
+        self.head = ""  # Of a console.
 
     def add(self, kind: str, line: int, step: int, values: Mapping[str, float]) -> None:
         reading = self.reading

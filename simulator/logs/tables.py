@@ -59,7 +59,7 @@ class Table:
         for block in blocks:
             for line in paced(io.StringIO(block, newline="\n")):
                 self.ends_in_mid_line = not line.endswith(("\n", '"'))
-                yield line.rstrip(" \t" if self.layout.delimiter != "\t" else " ").replace('" \n', '"\n')
+                yield line.removesuffix("\n").rstrip(" \t" if self.layout.delimiter != "\t" else " ") + "\n"
 
     def _is_cut_off(self, row: list[str]) -> bool:
         if self.rows_read == 0:

@@ -1,7 +1,7 @@
 """What a log showed of a collapse. A profile holds the figures and not the words, since a link can be a stranger's."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -39,8 +39,11 @@ class Alarm(BaseModel):
     since_step: Step  # The last at the old level.
     step: Step  # From which it has been clear.
     before: float
-    now: float | None  # None once it is NaN.
+    now: float | None = None  # None once it is NaN.
     has_halved: bool = False  # Of reward: the collapse itself, and no warning of one.
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump() | {"text": f"In the log, {self}."}
 
     def __str__(self) -> str:
         subject = SUBJECTS[self.signal]

@@ -8,6 +8,7 @@ from ..config import Config
 from ..config.relevance import Inactive, inactive_knobs
 from ..data import MODEL_REVISION
 from ..profile import Profile, shipped_profile
+from ..profile.alarms import state_alarms
 from ..throughput.shortage import Shortage, find_shortage
 from ..throughput.window import BUDGET_TURNS, describe_window
 from .baseline import Headline, compare_with_baselines
@@ -15,7 +16,7 @@ from .nearest import nearest_runs
 from .prediction import predict
 from .ranges import estimate_ranges, list_unknowns
 from .remarks import about_old_fit, describe_profile, list_warnings
-from .verdict import OUTLOOKS, Cause, Risk, describe_risk, list_causes, state_verdict
+from .verdict import OUTLOOKS, Cause, Risk, describe_risk, heed_alarms, list_causes, state_verdict
 
 
 class Result(TypedDict):
@@ -30,6 +31,7 @@ class Result(TypedDict):
     warnings: list[str]
     wont_start: Shortage | None
     verdict: str
+    alarms: list[dict[str, Any]]
     outlook: str
     risk: Risk
     causes: list[Cause]
@@ -52,8 +54,12 @@ def simulate(config: Config, profile: Profile | None = None, *, budget_turns: fl
     speedups, gain = compare_with_baselines(run, profile, budget_turns)
     series = {"step": np.arange(1, config.steps + 1), **timing.series, **stability.series}
     risk = describe_risk(stability)
+    alarms, about_alarms = heed_alarms(config, profile)
+    if alarms:  # What was seen outranks what is forecast.
+        risk["level"] = "high"
     shortage = find_shortage(config, layout.trainer)
     lead = [shortage["reason"]] if shortage else []
+    verdict = shortage["reason"] if shortage else state_verdict(stability, risk, gain)
     return {
         "config": config.model_dump() | layout.knobs,
         "summary": summary | speedups,
@@ -62,11 +68,13 @@ def simulate(config: Config, profile: Profile | None = None, *, budget_turns: fl
         "unknowns": list_unknowns(config, profile),
         "series": {name: values.tolist() for name, values in series.items()},
         "warnings": lead
+        + about_alarms
         + about_old_fit(profile)
         + list_warnings(config, layout, summary, stability.mismatch.borrowed_terms)
         + describe_window(config, layout, timing.window),
         "wont_start": shortage,
-        "verdict": shortage["reason"] if shortage else state_verdict(stability, risk, gain),
+        "verdict": state_alarms(alarms) if alarms else verdict,
+        "alarms": [alarm.as_json() for alarm in alarms],
         "outlook": OUTLOOKS[risk["level"]],
         "risk": risk,
         "causes": list_causes(stability),

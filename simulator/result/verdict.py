@@ -2,16 +2,26 @@
 
 from typing import Any, TypedDict
 
-from ..config import Config
+from ..config import KNOBS, Config
 from ..profile import Profile, shipped_profile
+from ..profile.alarms import Alarm, advise, state_alarms
 from ..stability.forecast import Forecast
 from ..stability.knowledge import assumes_bf16_holds
+from ..throughput.fitted_run import config_of
 from .baseline import Headline
 from .words import spell_risk
 
 LOW_RISK = 0.15
 ADDED_RISK_LIMIT = 0.05  # What search, Why and the map allow by default, over synchronous BF16's risk.
 OUTLOOKS = {"low": "holds", "uncertain": "edge", "high": "collapses"}
+# What a user would change to stop a collapse. More GPUs or fewer steps leave an alarm standing.
+RECIPE = [
+    name
+    for name, knob in KNOBS.items()
+    if knob.group in ("Asynchrony", "Precision", "Stabilizers", "Algorithm")
+    or name in ("model", "batch_size", "minibatches")
+    if name != "assume_bf16_holds"
+]
 CAUSES = {
     "floor": "the engine floor",
     "weights": "weight error",
@@ -51,6 +61,17 @@ def describe_risk(forecast: Forecast) -> Risk:
         "assumes_bf16_holds": assumes_bf16_holds(config, profile),
         "known_runs": [run.model_dump() for run in profile.known_runs],
     }
+
+
+def heed_alarms(config: Config, profile: Profile) -> tuple[list[Alarm], list[str]]:
+    """The log's alarms, if this is still the recipe that raised them, and a warning either way."""
+    run = profile.fitted_run
+    if run is None or not run.alarms:
+        return [], []
+    logged = config_of(run)
+    if changed := [knob for knob in RECIPE if getattr(config, knob) != getattr(logged, knob)]:
+        return [], [f"{state_alarms(run.alarms)} This setting differs in {', '.join(changed)}."]
+    return run.alarms, [advise(run.alarms)]
 
 
 def list_causes(forecast: Forecast) -> list[Cause]:

@@ -1,6 +1,7 @@
 """AReaL's console log, and what its metrics mean."""
 
 import re
+import string
 
 from ...logs.dialect import Dialect
 from ...logs.lines import LineReader
@@ -24,6 +25,7 @@ class ArealConsole(LineReader):
     kind, has_whole_steps = "AReaL console", True
     HEADER = re.compile(r"Train step (\d{1,9})/(\d{1,9}) done")
     PAIR = re.compile(rf"(?<![\w/])(\w[\w/]{{0,200}})\s*[^\w\s]{{1,9}}\s+({NUMBER})\s+(?=[^\w\s])", re.ASCII)
+    RULED = re.compile(r"[^\x00-\x7f]|[|?]")
     markers: tuple[str, ...] = ("Train step ",)  # Until a first header shows that the log is of this kind.
 
     def __init__(self, collector: Collector) -> None:
@@ -41,7 +43,8 @@ class ArealConsole(LineReader):
         if header := self.HEADER.search(line):
             self.finish()
             self.step, self.collector.reading.total_steps = int(header[1]), int(header[2])
-        elif self.step is not None and (pairs := self.PAIR.findall(line)):
+        elif self.step is not None and self.RULED.search(line) and (pairs := self.PAIR.findall(line)):
+            self.tally(number, is_cut=line.rstrip()[-1] in string.ascii_letters + string.digits + "_/.+-")
             self.rows.append((number, pairs))
 
     def finish(self) -> None:

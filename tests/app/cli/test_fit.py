@@ -82,7 +82,7 @@ def test_a_run_is_chosen_by_name_and_its_name_cannot_steer_the_terminal(tmp_path
         (["missing.log"], "Can't read missing.log"),
         (["."], "is a folder"),
         (["old.json"], "also an input"),
-        ([VERL, "--set", "gpus=1"], "needs a GPU for each side"),
+        ([VERL, "--set", "gpus=1", "placement=split"], "needs a GPU for each side"),
     ],
 )
 def test_a_refusal_leaves_the_old_profile_as_it_was(tmp_path, monkeypatch, arguments, cause):

@@ -59,7 +59,7 @@ def test_it_holds_what_was_observed(report, saved):
     ("setting", "expected"),
     [
         ("off-policy=2", {"off_policy": 2}),
-        ("off_policy=auto", {"off_policy": 1}),
+        ("sampler_gpus=8", {"placement": "split"}),
         ("sync_interval=4", {"off_policy": 3}),
         ("staleness_rule=queue", {"off_policy": 1}),
         ("placement=colocated", {"off_policy": 0}),
@@ -97,7 +97,11 @@ def test_the_server_opens_on_the_run(report, saved):
 def test_a_new_log_fills_in_its_own_knobs(saved, tmp_path):
     (log := tmp_path / "later.csv").write_text("train_s,mean_response_tokens\n50,777\n")
     knobs = answer("fit", log, "--profile", saved)["profile"]["run"]["knobs"]
-    assert knobs == {"steps": 40, "off_policy": 0, "mean_response_tokens": 777}
+    assert knobs == load_profile(saved).run.knobs | {
+        "steps": 40,
+        "off_policy": 0,
+        "mean_response_tokens": 777,
+    }
 
 
 @pytest.mark.parametrize("option", ["--config", "--profile"])
@@ -116,7 +120,7 @@ def test_a_log_of_mismatch_alone_keeps_the_run_and_its_times(report, tmp_path, o
         (["model=qwen3-8b"], False),
         (["gpu=h200"], False),
         (["gpus=64"], False),
-        (["placement=colocated"], False),
+        (["placement=split"], False),
         (["batch_size=128"], False),
     ],
 )

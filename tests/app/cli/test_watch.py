@@ -35,7 +35,8 @@ def test_a_healthy_job_has_a_pace_a_bottleneck_and_a_finish(tmp_path):
     assert (outcome.exit_code, report["alarms"], report["observed"]["step_time_s"]) == (0, [], 100)
     assert report["bottleneck"] == {"part": "sampling", "share": 0.7}
     low_s, high_s = report["finish"]["range_s"]
-    assert low_s < report["finish"]["remaining_s"] == pytest.approx(60 * 100 + 3 * 500) < high_s
+    assert low_s < 7500 < high_s
+    assert report["finish"]["remaining_s"] == pytest.approx(60 * 100 + 3 * 500)
 
 
 @pytest.mark.parametrize("once", [[], ["--once"]])
@@ -55,3 +56,24 @@ def test_fit_merges_the_event_files_below_a_folder(tmp_path):
         (tmp_path / side / "events.out.tfevents.1.node").write_bytes(event_file([row] * 3, first_step=0))
     observed = json.loads(run("fit", tmp_path, "--json", *SETTINGS).stdout)["observed"]
     assert observed == {"steps": 3, "step_time_s": 90, "generation_s": 60}
+
+
+def test_an_alarm_travels_in_the_link_and_overrides_the_headline_until_the_recipe_changes():
+    link = json.loads(run("watch", "-", "--json", *SETTINGS, input=log(rises=True)).stdout)["link"]
+    same, changed = (
+        json.loads(run("simulate", link, "--json", "--set", knob).stdout)
+        for knob in ("seed=1", "learning_rate=1e-7")
+    )
+    assert (same["verdict"][:6], same["outlook"], same["alarms"][0]["signal"]) == (
+        "Alarm:",
+        "collapses",
+        "kl",
+    )
+    assert (changed["alarms"], changed["warnings"][0][:6]) == ([], "Alarm:")
+
+
+def test_the_settings_that_a_log_prints_describe_its_run_unless_the_user_does(tmp_path):
+    command = "+ python3 -m verl.trainer.main_ppo data.train_batch_size=64 actor_rollout_ref.rollout.n=4\n"
+    (path := tmp_path / "job.log").write_text(command + log(5))
+    config = json.loads(run("fit", path, "--json", *SETTINGS).stdout)["config"]
+    assert (config["group_size"], config["batch_size"]) == (4, 8)

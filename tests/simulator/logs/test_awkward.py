@@ -93,7 +93,7 @@ def test_a_restart_replaces_the_steps_that_it_repeats(write, rows):
     "columns", [("step", "tag", "value"), ("value", "name", "_step"), ("metric", "run", "global_step", "val")]
 )
 def test_long_form(write, columns):
-    times_s = {"actor/entropy": 0, "timing_s/gen": 50, "timing_s/step": 100}
+    times_s = {"actor/pg_loss": 0, "timing_s/gen": 50, "timing_s/step": 100}
     cells = [
         dict.fromkeys(("step", "_step", "global_step"), step)
         | dict.fromkeys(("tag", "name", "metric"), tag)
@@ -168,7 +168,11 @@ def test_lines_cut_at_any_width_give_no_wrong_figure(name):
             figures = observed(cut(text, width))
         except InputError:
             continue
-        if figures != pytest.approx(whole, rel=1e-9):
+        # These lines are all of one width, so a cut between two figures can't be seen.
+        expected = (
+            {field: whole[field] for field in figures} if name.startswith(("areal", "verl_2024")) else whole
+        )
+        if figures != pytest.approx(expected, rel=1e-9):
             wrong[width] = figures
     assert not wrong
 

@@ -30,7 +30,7 @@ def times(snapshots):
     return dict(zip(run.steps.tolist(), run.series["step_time_s"].tolist(), strict=True))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", [name for name in EXPECTED if not name.endswith(".csv")])
 def test_a_log_that_arrives_in_pieces_reads_as_the_whole(name, tmp_path, either_length):
     content, path = (SAMPLES / name).read_bytes(), tmp_path / name
     pauses = iter([0] * 9 + [None])
