@@ -73,7 +73,7 @@ class GrowingLog:
         if is_events(content):
             self.reader = Events(collector)
         elif not content.startswith(GZIP_MAGIC) and is_line_log(
-            self.dialects, webencodings.decode(content, "utf-8")[0], self.name
+            self.dialects, webencodings.decode(content, "utf-8")[0].rpartition("\n")[0], self.name
         ):
             self.reader = Lines(self.dialects, collector, None)
         if self.reader:

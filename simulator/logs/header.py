@@ -150,7 +150,10 @@ def _chart_metrics(
         run_name, dash, key = name.rpartition(" - ")
         if dash and not key.lower().endswith(("__min", "__max")) and (metric := known.recognise(key)):
             runs.setdefault(run_name, {})[column] = metric
-    if not runs:
+    # An unknown timer alone could be the end of a console's cut line.
+    if not {metric for metrics in runs.values() for metric in metrics.values()} & (
+        known.metrics | known.signs
+    ):
         return None, {}
     chosen = choose_run(list(runs), run, file_name)
     return chosen, runs[chosen]
