@@ -102,6 +102,7 @@ class StabilizerKnobs(PrecisionKnobs):
         "Optimizer",
         "The published runs can't tell SGD or Muon from Adam, so these widen the risk more than they move it.",
         choices={"adam": "Adam", "sgd": "SGD", "muon": "Muon"},
+        affects_timing=True,  # Its state takes memory, and so bears on the trainer's layout.
     ).field("adam")
     learning_rate: float = optimization(
         "Learning rate",

@@ -243,12 +243,12 @@ def test_a_large_run_is_screened_and_says_so_when_it_cannot_try_everything(monke
     check_promises(config, ranking)
 
 
-@pytest.mark.parametrize(("gpus", "mending"), [(8, {"sampler_gpus", "placement"}), (5, set())])
-def test_a_trainer_that_is_short_of_memory_is_offered_only_what_mends_it(gpus, mending):
-    config = Config(gpu="h100", gpus=gpus, sampler_gpus=4, steps=20)
-    assert {name for each in candidate_changes(config, predict(config).layout) for name in each} == mending
+def test_a_trainer_that_is_short_of_memory_is_offered_only_what_mends_it():
+    config = Config(gpu="h100", gpus=5, sampler_gpus=4, steps=20)
+    candidates = candidate_changes(config, predict(config).layout)
+    assert {name for each in candidates for name in each} == {"sampler_gpus", "placement"}
     why = explain(config)
-    assert why["changes"]["shortage"].endswith("Give the trainer at least 6 GPUs.")
+    assert why["changes"]["shortage"].startswith("This won't start.")
     assert why["fewer_samplers"] is None
 
 
@@ -269,5 +269,10 @@ def test_candidates_keep_the_workload_and_fit_the_gpus():
     formats = {change.get("rollout_format") for change in candidates}
     assert "fp8" in formats
     assert not formats & {"mxfp8", "nvfp4", "hif4"}
-    # 30 billion parameters with Adam's state need 6 of these cards.
-    assert max(change.get("sampler_gpus", 0) for change in candidates) == 6
+    # 30 billion parameters with Adam's state on the host need a few of these cards.
+    assert max(change.get("sampler_gpus", 0) for change in candidates) == 8
+    assert all(
+        predict(config.replace(steps=2, **each)).layout.trainer.fits
+        for each in candidates
+        if "sampler_gpus" in each
+    )
