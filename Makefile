@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist load
 # Containers often set it, and every process that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run calibrate lab study test check lint browser engine bench bench-gpu fit profile docs
+.PHONY: run calibrate lab study test check lint page browser engine bench bench-gpu fit profile docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -22,12 +22,15 @@ study: .venv/calibrate.stamp
 	$(BIN)/python -m halfbyte.app.cli.lab_study
 
 test: .venv/test.stamp
-	$(MAKE) --jobs 3 lint browser engine
+	$(MAKE) --jobs 3 lint page browser engine
 	$(PYTEST) $(ARGS)
 
 check: .venv/test.stamp
-	$(MAKE) --jobs 2 lint engine
+	$(MAKE) --jobs 2 lint page engine
 	$(PYTEST) -m "not slow" tests/app/server tests/simulator tests/test_*.py $(ARGS)
+
+page: node_modules/.package-lock.json
+	npm run --silent check
 
 browser: .venv/test.stamp
 	$(BIN)/python -m tests.browser.chromium
@@ -73,6 +76,10 @@ $(BIN)/python:
 .venv/%.stamp: $(SPEC) | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
 	@touch $@ .venv/base.stamp
+
+node_modules/.package-lock.json: package-lock.json
+	@command -v npm > /dev/null || { echo "Checking the page's code needs Node 20 or later, with npm."; exit 1; }
+	npm ci --silent --no-audit --no-fund
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they get the installed layout as links.
 build/mypy/halfbyte:

@@ -18,7 +18,7 @@ CROWDED = Config(batch_size=128, gpus=64, off_policy=4, steps=40)
 # Zooms in and out again. Reading a pixel makes the browser finish each frame.
 PAINT_FRAMES = """async (timeline) => {
     const [{ Camera }, { paintCanvas }, { buildScene }] = await Promise.all(
-        ["camera", "paint", "scene"].map((name) => import(`./static/timeline-${name}.js`)));
+        ["camera", "paint", "scene"].map((name) => import(`./static/timeline/${name}.js`)));
     const [camera, canvas] = [new Camera(), document.createElement("canvas")];
     camera.aim(buildScene(timeline), 1072, 504, true);
     return Array.from({ length: 40 }, (_, frame) => {

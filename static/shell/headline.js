@@ -1,0 +1,93 @@
+/** The result in four figures and a verdict, above every place. */
+
+import { byId, element, fill, quietButton, setText } from "../lib/dom.js";
+import { describeChanges, duration, figure, percent, span } from "../lib/format.js";
+
+/** @import { Page, Result } from "../lib/types.js" */
+
+const RANGES = "Four in five published runs that the fit had not seen lay this close to their prediction.";
+
+/**
+ * Each figure's value, its unit, its 80% range, and one more line.
+ * @type {Record<string, {label: string, read: (result: Result) => string[]}>}
+ */
+const FIGURES = {
+  speed: {
+    label: "Speed",
+    read({ summary, ranges }) {
+      const rate = `${figure(summary.tokens_per_s)} tokens/s`;
+      const ratio = summary.speedup_over_colocated;
+      if (ratio === null) return [figure(summary.tokens_per_s), "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
+      const range = ranges.speedup_over_colocated;
+      const against = "colocated synchronous BF16";
+      return [`${ratio.toFixed(2)}×`, against, range ? `${span(range)}×` : "", `${rate} (${span(ranges.tokens_per_s)})`];
+    },
+  },
+  risk: {
+    label: "Collapse risk",
+    read: ({ risk, ranges, config }) => [
+      risk.level[0].toUpperCase() + risk.level.slice(1),
+      risk.percent,
+      span(ranges.collapse_risk, percent),
+      `by step ${config.steps.toLocaleString("en-US")}`,
+    ],
+  },
+  step: {
+    label: "Step time",
+    read: ({ summary, ranges }) => [
+      figure(summary.step_time_s),
+      "s",
+      `${span(ranges.step_time_s)} s`,
+      `${duration(summary.duration_s)} in all`,
+    ],
+  },
+  reward: {
+    label: "Final reward",
+    read: ({ summary, ranges }) => [
+      summary.final_reward.toFixed(2),
+      "",
+      span(ranges.final_reward, (end) => end.toFixed(2)),
+      `KL ${figure(summary.kl)} per token`,
+    ],
+  },
+};
+
+/** @param {Page} page */
+export function buildHeadline(page) {
+  const cells = Object.entries(FIGURES).map(([name, { label, read }]) => {
+    const parts = [
+      element("b", { id: `figure-${name}` }),
+      element("span", { class: "unit" }),
+      element("span", { class: "range", title: `The 80% range. ${name === "step" ? RANGES : ""}` }),
+      element("span", { class: "more" }),
+    ];
+    const [value, unit, ...details] = parts;
+    const lines = [element("dd", {}, value, " ", unit), element("dd", { class: "detail" }, ...details)];
+    return { read, parts, node: element("div", { class: name }, element("dt", {}, label), ...lines) };
+  });
+  const verdict = element("span", { id: "verdict" });
+  const action = element("span");
+  const figures = element("dl", {}, ...cells.map(({ node }) => node));
+  const body = element("div", {}, figures, element("p", { class: "lead", role: "status" }, verdict, " ", action));
+
+  /** @param {Result} result */
+  function draw(result) {
+    const { wont_start: shortage, risk, config } = result;
+    for (const { read, parts } of cells) read(result).forEach((text, at) => setText(parts[at], text));
+    body.dataset.level = shortage ? "wont-start" : risk.level;
+    setText(verdict, result.verdict);
+    fill(action, [shortage, risk.assumes_bf16_holds, config.assume_bf16_holds], () => [offer(result)]);
+  }
+
+  /** @param {Result} result */
+  function offer({ wont_start: shortage, risk, config }) {
+    const assume = (/** @type {boolean} */ isOn) => () => page.change({ assume_bf16_holds: isOn });
+    if (shortage) {
+      const properties = { title: `Set ${describeChanges(shortage.fix)}`, onclick: () => page.change(shortage.fix) };
+      return Object.keys(shortage.fix).length ? element("button", properties, "Make it fit") : "";
+    }
+    if (risk.assumes_bf16_holds) return quietButton("Don't assume that", assume(false));
+    return config.assume_bf16_holds ? "" : quietButton("Assume that BF16 holds", assume(true));
+  }
+  byId("headline").append(page.showResult(body, draw).node);
+}

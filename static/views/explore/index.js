@@ -1,0 +1,60 @@
+/** Explore: the tradeoff, reward and mismatch, the timeline, and why the run is as it is. */
+
+import { element, fill } from "../../lib/dom.js";
+import { drawTimeline } from "../../timeline/timeline.js";
+import { mismatchFigure, rewardFigure } from "./curves.js";
+import { evidenceFor } from "./evidence.js";
+import { saveButtons } from "./files.js";
+import { tradeoffFigure } from "./tradeoff.js";
+import { whySection } from "./why.js";
+
+/** @type {import("../../lib/types.js").Mount} */
+export function mount(root, page) {
+  const tradeoff = tradeoffFigure(page);
+  const [reward, mismatch] = [rewardFigure(page), mismatchFigure(page)];
+  const warnings = element("ul", { id: "warnings" });
+  const timeline = timelineFigure();
+  const charts = element("div", { class: "charts" }, tradeoff.node, reward.node, mismatch.node);
+  const first = page.showResult(element("div", { class: "stack" }, charts, warnings, timeline), (result) => {
+    for (const figure of [tradeoff, reward, mismatch]) figure.draw(result);
+    const texts = result.warnings.filter((text) => text !== result.wont_start?.reason);
+    fill(warnings, texts, () => texts.map((text) => element("li", { class: "warning" }, text)));
+    drawTimeline(result);
+  });
+  const why = whySection(page);
+  root.append(first.node, tradeoff.status, why, evidenceFor(page), saveButtons(page));
+
+  /** What a step of the tour, or a link's `view`, can point at. @type {Record<string, HTMLElement>} */
+  const targets = { tradeoff: tradeoff.node, reward: reward.node, mismatch: mismatch.node, timeline, why };
+  /** @type {HTMLElement | undefined} */
+  let target;
+  let [lastAxis, lastStep] = [reward.axis(), ""];
+
+  function update() {
+    if (lastAxis !== (lastAxis = reward.axis())) first.redraw();
+    const { tour, view } = page.state;
+    const step = `${tour} ${view}`;
+    if (step === lastStep || first.node.dataset.state === "empty") return;
+    lastStep = step;
+    target?.classList.remove("toured");
+    target = targets[page.schema.tour[Number(tour) - 1]?.shows ?? view];
+    target?.classList.toggle("toured", Boolean(tour));
+    target?.scrollIntoView({ block: tour ? "nearest" : "start" });
+  }
+  // The figures have no place on the screen until the first result is drawn.
+  new ResizeObserver(update).observe(first.node);
+  return { update };
+}
+
+function timelineFigure() {
+  const canvas = element("canvas", {
+    id: "timeline",
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Timeline. Arrows select a slice, W and S zoom, A and D pan, F fits.",
+    "aria-describedby": "timeline-caption",
+  });
+  const caption = [element("h2", {}, "Timeline"), element("span", { id: "timeline-caption", class: "detail" })];
+  const stage = element("div", { class: "stage" }, canvas);
+  return element("figure", { class: "timeline ruled" }, element("figcaption", {}, ...caption), stage);
+}

@@ -1,0 +1,167 @@
+/** Throughput against risk: this setting and its trail, the baseline, and the frontier. */
+
+import { patiently } from "../../lib/api.js";
+import { colour, element, fill, quietButton, setText } from "../../lib/dom.js";
+import { describeChanges, figure, percent, roundUp } from "../../lib/format.js";
+import { omit } from "../../lib/knobs.js";
+import { chart, faded, plainText } from "../../lib/plot.js";
+import { findFrontier, searchedKnobs } from "./frontier.js";
+
+/** @import { Trace } from "../../lib/plot.js" */
+/** @import { Page, Result } from "../../lib/types.js" */
+/** @import { Point } from "./frontier.js" */
+
+const SETTLE_MS = 800;
+const TRAIL_POINTS = 12;
+const TICKS = [0, 0.02, 0.1, 0.25, 0.5, 1];
+/** Decisions are made among the low risks, so the axis gives them more room. */
+const across = Math.sqrt;
+
+/** @param {Page} page */
+export function tradeoffFigure(page) {
+  /** @type {string[] | undefined} */
+  let searched;
+  /** @type {Result | undefined} */
+  let drawn;
+  /** @type {Point[]} */
+  let trail = [];
+  /** @type {Record<string, Point[]>} */
+  let sets = {};
+  let topSpeed = 0;
+
+  const note = element("p", { id: "frontier-note", class: "detail" });
+  const frontier = page.answer({
+    name: "frontier",
+    input: () => (searched ? omit(page.body(), searched) : null),
+    ask: findFrontier,
+    settleMs: SETTLE_MS,
+    keep: true,
+    body: element("div"),
+    draw() {}, // It is part of the chart, which leaves it out unless it is current.
+  });
+  patiently(searchedKnobs).then((names) => {
+    searched = names;
+    frontier.refresh();
+  });
+
+  const plot = chart("Throughput against risk", {
+    id: "tradeoff-chart",
+    live: true,
+    note,
+    table: () => [
+      ["point", "collapse risk", "tokens/s", "knobs"],
+      ...Object.entries(sets).flatMap(([name, points]) =>
+        points.map(({ risk, speed, knobs }) => [name, risk, speed, describeChanges(knobs)]),
+      ),
+    ],
+  });
+  plot.onClick(({ customdata }) => customdata !== undefined && load(sets.frontier[customdata]));
+
+  /** @param {Point} point */
+  function load({ knobs }) {
+    if (frontier.value) page.load({ ...omit(page.state.knobs, searched ?? []), ...knobs });
+  }
+
+  /** @param {Result} result */
+  function draw(result) {
+    const { summary, config } = result;
+    const present = { knobs: {}, risk: summary.collapse_risk, speed: summary.tokens_per_s };
+    const isOtherCluster = ["model", "gpu", "gpus"].some((name) => config[name] !== drawn?.config[name]);
+    if (isOtherCluster) [trail, topSpeed] = [[], 0];
+    if (result !== drawn) trail = [...trail, present].slice(-TRAIL_POINTS);
+    drawn = result;
+
+    const ratio = summary.speedup_over_colocated;
+    const baseline = ratio ? [{ knobs: {}, risk: summary.baseline_risk, speed: present.speed / ratio }] : [];
+    sets = { "this setting": [present], baseline, frontier: frontier.value?.points ?? [], trail };
+    // The axis moves only when it must, so that a slider moves only the point.
+    const fastest = Math.max(...[present, ...baseline, ...sets.frontier].map(({ speed }) => speed));
+    if (fastest > 0.92 * topSpeed || fastest < 0.25 * topSpeed) topSpeed = roundUp(1.3 * fastest, [1, 1.5, 2, 3, 4, 6, 8]);
+    const ticks = { tickvals: TICKS.map(across), ticktext: TICKS.map(percent) };
+    plot.draw(traces(sets, result), {
+      hovermode: "closest",
+      margin: { l: 48 },
+      xaxis: { title: "collapse risk", type: "linear", range: [-0.03, 1.03], ...ticks },
+      yaxis: { title: "tokens/s", type: "linear", range: [0, topSpeed], tickformat: "~s" },
+    });
+    explain();
+  }
+
+  function explain() {
+    const { value, error, isBusy } = frontier;
+    const canRetry = Boolean(error && !error.isFinal && !error.isPassing);
+    const finding = `Searching for the frontier${value ? `, ${percent(value.progress)}` : ""}…`;
+    const found = "The frontier is the fastest setting found at each risk. Click a point to load it.";
+    setText(words, error ? `No frontier. ${error.message} ` : isBusy || !value ? finding : found);
+    fill(action, canRetry, () => (canRetry ? [quietButton("Try again", frontier.start, "Search again")] : []));
+  }
+  const [words, action] = [note.appendChild(element("span")), note.appendChild(element("span"))];
+
+  let lastFrontier = frontier.value;
+  frontier.subscribe(() => {
+    const hasChanged = lastFrontier !== (lastFrontier = frontier.value);
+    if (hasChanged && drawn && drawn === page.result) draw(drawn);
+    else explain();
+  });
+  frontier.node.classList.add("unseen");
+  return { node: plot.node, status: frontier.node, draw };
+}
+
+/** @param {Record<string, Point[]>} sets @param {Result} result @returns {Trace[]} */
+function traces({ "this setting": present, baseline, frontier, trail }, { ranges, risk, wont_start: shortage }) {
+  const tone = colour(shortage ? "floor" : ({ low: "training", uncertain: "warning" }[risk.level] ?? "risk"));
+  /** @param {string} name @param {Point[]} points @param {Trace} look */
+  const trace = (name, points, look) => ({
+    name,
+    x: points.map((point) => across(point.risk)),
+    y: points.map((point) => point.speed),
+    hovertext: points.map(describe),
+    hoverinfo: "text",
+    textfont: { color: colour("text") },
+    ...look,
+  });
+  /** @param {string} color @param {number} size */
+  const dot = (color, size) => ({ color, size, line: { color: colour("page"), width: 1 } });
+  const guide = { hoverinfo: "skip", mode: "lines" };
+  const side = present[0].risk > 0.4 ? "left" : "right";
+  const range = ranges.collapse_risk.map((end) => ({ ...present[0], risk: end }));
+  return [
+    trace("trail", trail, {
+      ...guide,
+      mode: "lines+markers",
+      meta: "earlier settings",
+      line: { color: faded(colour("floor"), 0.6), width: 1 },
+      marker: { color: faded(colour("floor"), 0.6), size: 5 },
+    }),
+    trace("range", range, { ...guide, meta: "80% range of the risk", line: { color: faded(tone, 0.35), width: 4 } }),
+    trace("frontier", frontier, {
+      mode: "lines+markers+text",
+      text: frontier.map((_, at) => (at === frontier.length - 1 ? "frontier" : "")),
+      textposition: (frontier.at(-1)?.risk ?? 0) > 0.7 ? "top left" : "top right",
+      customdata: [...frontier.keys()],
+      line: { color: colour("sampling"), width: 1.5 },
+      marker: dot(colour("sampling"), 8),
+    }),
+    trace("baseline", baseline, {
+      mode: "markers+text",
+      text: ["colocated synchronous BF16"],
+      textposition: (baseline[0]?.risk ?? 0) > 0.25 ? "bottom left" : "bottom right",
+      marker: dot(colour("muted"), 9),
+    }),
+    // It has no hover, so that a frontier point under it can still be clicked.
+    trace("this setting", present, {
+      hoverinfo: "skip",
+      meta: "this setting",
+      mode: "markers+text",
+      text: [shortage ? "won't start" : "this setting"],
+      textposition: `top ${side}`,
+      marker: dot(tone, 14),
+    }),
+  ];
+}
+
+/** @param {Point} point */
+function describe({ knobs, risk, speed }) {
+  const lines = Object.entries(knobs).map(([name, value]) => describeChanges({ [name]: value }));
+  return [`${figure(speed)} tokens/s, risk ${percent(risk)}`, ...lines].map(plainText).join("<br>");
+}

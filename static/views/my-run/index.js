@@ -1,0 +1,2 @@
+/** @type {import("../../lib/types.js").Mount} */
+export const mount = () => ({});
