@@ -25,7 +25,14 @@ export function control(knob, store) {
   const reset = quietButton("reset", () => apply(resetting()), `Reset ${knob.label}`);
   const note = element("p", { class: "note" });
   const label = element("label", { for: input.id }, knob.label);
-  const row = element("div", { class: "row" }, label, reset, element("span", { class: "unit" }, knob.unit ?? ""), input);
+  const row = element(
+    "div",
+    { class: "row" },
+    label,
+    reset,
+    element("span", { class: "unit" }, knob.unit ?? ""),
+    input,
+  );
   const helpNode = element("p", { class: "help", id: `help-${name}` }, help);
   const node = element("div", { class: "knob", "data-knob": name }, row, slider ?? "", helpNode, note);
 

@@ -17,10 +17,16 @@ const FIGURES = {
     read({ summary, ranges }) {
       const rate = `${figure(summary.tokens_per_s)} tokens/s`;
       const ratio = summary.speedup_over_colocated;
-      if (ratio === null) return [figure(summary.tokens_per_s), "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
+      if (ratio === null)
+        return [figure(summary.tokens_per_s), "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
       const range = ranges.speedup_over_colocated;
       const against = "colocated synchronous BF16";
-      return [`${ratio.toFixed(2)}×`, against, range ? `${span(range)}×` : "", `${rate} (${span(ranges.tokens_per_s)})`];
+      return [
+        `${ratio.toFixed(2)}×`,
+        against,
+        range ? `${span(range)}×` : "",
+        `${rate} (${span(ranges.tokens_per_s)})`,
+      ];
     },
   },
   risk: {

@@ -43,7 +43,10 @@ export function rewardFigure(page) {
     const collapse = at ? [rule([at, at], [0.98, 0], " collapse ", `bottom ${side}`)] : [];
     picker.show(axis());
     const yaxis = { title: "reward", range: [0, 1], hoverformat: ".3f" };
-    plot.draw([...band(x, series, "reward", "training"), ...collapse], axes(x, byTime ? `wall time, ${unit.name}` : "step", yaxis));
+    plot.draw(
+      [...band(x, series, "reward", "training"), ...collapse],
+      axes(x, byTime ? `wall time, ${unit.name}` : "step", yaxis),
+    );
   }
   return { node: plot.node, draw, axis };
 }
@@ -51,7 +54,12 @@ export function rewardFigure(page) {
 /** @param {Page} page */
 export function mismatchFigure(page) {
   const causes = element("div", { id: "causes" });
-  const plot = chart("Mismatch", { id: "mismatch-chart", live: true, note: causes, table: () => rowsOf(page.result, "kl") });
+  const plot = chart("Mismatch", {
+    id: "mismatch-chart",
+    live: true,
+    note: causes,
+    table: () => rowsOf(page.result, "kl"),
+  });
 
   /** @param {Result} result */
   function draw(result) {
@@ -61,7 +69,12 @@ export function mismatchFigure(page) {
     const yaxis = { title: "KL per token", type: "log", range, dtick: 1, tickformat: "~g", hoverformat: ".2~g" };
     plot.draw(band(series.step, series, "kl", "risk"), axes(series.step, "step", yaxis));
     const shares = result.causes
-      .map(({ name, label, share, basis }) => ({ name, label: label.replace(/^the /, ""), share: percent(share), basis }))
+      .map(({ name, label, share, basis }) => ({
+        name,
+        label: label.replace(/^the /, ""),
+        share: percent(share),
+        basis,
+      }))
       .filter(({ share }) => share !== "0%");
     fill(causes, shares, () => causeBar(shares));
   }
@@ -84,12 +97,22 @@ function causeBar(causes) {
 /** @param {Page} page */
 export function driftFigure(page) {
   const note = "Mismatch feeds drift, and the optimizer corrects it. Past the tipping point, drift feeds itself.";
-  const plot = chart("Drift", { id: "drift-chart", height: 176, live: true, note, table: () => rowsOf(page.result, "drift") });
+  const plot = chart("Drift", {
+    id: "drift-chart",
+    height: 176,
+    live: true,
+    note,
+    table: () => rowsOf(page.result, "drift"),
+  });
 
   /** @param {Result} result */
   function draw({ series }) {
     const { step } = series;
-    const yaxis = { title: "drift", range: [0, Math.max(...thin(series.drift_high)) > 1.5 ? 8 : 1.5], hoverformat: ".3~g" };
+    const yaxis = {
+      title: "drift",
+      range: [0, Math.max(...thin(series.drift_high)) > 1.5 ? 8 : 1.5],
+      hoverformat: ".3~g",
+    };
     const tipping = rule([0, step.length], [1, 1], " tipping point", "top right");
     plot.draw([...band(step, series, "drift", "risk"), tipping], axes(step, "step", yaxis));
   }
@@ -110,7 +133,13 @@ function band(all, series, name, tone) {
   return [
     { ...edge, y: thin(series[`${name}_low`]), name: "10th percentile", meta: false },
     { ...edge, y: thin(series[`${name}_high`]), name: "90th percentile", ...shade },
-    { x, y: thin(series[name]), name: "median", line: { color, width: 2 }, ...(x.length > 1 ? { mode: "lines" } : { mode: "markers", marker: { color, size: 6 } }) },
+    {
+      x,
+      y: thin(series[name]),
+      name: "median",
+      line: { color, width: 2 },
+      ...(x.length > 1 ? { mode: "lines" } : { mode: "markers", marker: { color, size: 6 } }),
+    },
   ];
 }
 

@@ -30,7 +30,12 @@ export function evidenceFor(page) {
   const [runs, profile] = [element("ul", { id: "nearest" }), element("div", { id: "profile", class: "stack" })];
   const nearest = element("section", {}, element("h2", {}, "Nearest published runs"), runs);
   const pair = element("div", { class: "columns ruled" }, drift.node, nearest);
-  const body = element("div", { class: "view" }, pair, element("section", { class: "ruled" }, element("h2", {}, "Profile"), profile));
+  const body = element(
+    "div",
+    { class: "view" },
+    pair,
+    element("section", { class: "ruled" }, element("h2", {}, "Profile"), profile),
+  );
 
   /** @param {Result} result */
   function draw(result) {

@@ -8,7 +8,12 @@ import { saveCsv, saveJson } from "../../lib/download.js";
 /** @type {Record<string, (result: Result) => void>} */
 const WRITERS = {
   CSV({ summary, config, ranges }) {
-    const figures = Object.entries(summary).map(([name, value]) => ["summary", name, value, ...(ranges[name] ?? [null, null])]);
+    const figures = Object.entries(summary).map(([name, value]) => [
+      "summary",
+      name,
+      value,
+      ...(ranges[name] ?? [null, null]),
+    ]);
     const knobs = Object.entries(config).map(([name, value]) => ["config", name, value, null, null]);
     saveCsv("figures", [["part", "name", "value", "low", "high"], ...figures, ...knobs]);
   },
@@ -21,7 +26,9 @@ const WRITERS = {
 
 /** @param {Page} page */
 export function saveButtons(page) {
-  const buttons = Object.entries(WRITERS).map(([text, save]) => quietButton(text, () => page.result && save(page.result)));
+  const buttons = Object.entries(WRITERS).map(([text, save]) =>
+    quietButton(text, () => page.result && save(page.result)),
+  );
   const body = element("div", { class: "toolbar ruled" }, element("h2", {}, "Save this result"), ...buttons);
   return page.showResult(body, () => {}).node;
 }

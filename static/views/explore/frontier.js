@@ -41,4 +41,3 @@ export function unbeaten(points) {
     .toSorted((one, other) => one.risk - other.risk || other.speed - one.speed)
     .filter(({ speed }) => speed > fastest && (fastest = speed));
 }
-

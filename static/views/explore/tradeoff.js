@@ -76,7 +76,8 @@ export function tradeoffFigure(page) {
     sets = { "this setting": [present], baseline, frontier: frontier.value?.points ?? [], trail };
     // The axis moves only when it must, so that a slider moves only the point.
     const fastest = Math.max(...[present, ...baseline, ...sets.frontier].map(({ speed }) => speed));
-    if (fastest > 0.92 * topSpeed || fastest < 0.25 * topSpeed) topSpeed = roundUp(1.3 * fastest, [1, 1.5, 2, 3, 4, 6, 8]);
+    if (fastest > 0.92 * topSpeed || fastest < 0.25 * topSpeed)
+      topSpeed = roundUp(1.3 * fastest, [1, 1.5, 2, 3, 4, 6, 8]);
     const ticks = { tickvals: TICKS.map(across), ticktext: TICKS.map(percent) };
     plot.draw(traces(sets, result), {
       hovermode: "closest",

@@ -59,7 +59,8 @@ function describe({ label, followers, summary, throughput_ratio: ratio, at_risk:
   const notes = [
     Object.keys(followers).length && `with ${describeChanges(followers)}`,
     summary.dropped_share > present.dropped_share + NOTABLE_DROPPED_SHARE && `drops ${percent(summary.dropped_share)}`,
-    summary.final_reward < present.final_reward - NOTABLE_REWARD_LOSS && `final reward ${summary.final_reward.toFixed(2)}`,
+    summary.final_reward < present.final_reward - NOTABLE_REWARD_LOSS &&
+      `final reward ${summary.final_reward.toFixed(2)}`,
   ].filter(Boolean);
   const aside = (/** @type {string} */ text) => element("span", { class: "detail" }, text);
   const added = signedPercent(summary.collapse_risk - present.collapse_risk).replace("%", " pt");

@@ -36,7 +36,10 @@ const SIDES = { samplers: "Samplers", trainer: "Trainer" };
 const bars = { type: "bar", orientation: "h", cliponaxis: false };
 const categories = { type: "category", autorange: "reversed", automargin: true, showgrid: false, nticks: 0, dtick: 1 };
 /** @param {string} tone */
-const hatched = (tone) => ({ color: faded(tone, 0.15), pattern: { shape: "/", size: 5, solidity: 0.35, fgcolor: tone } });
+const hatched = (tone) => ({
+  color: faded(tone, 0.15),
+  pattern: { shape: "/", size: 5, solidity: 0.35, fgcolor: tone },
+});
 /** @param {Slice} slice */
 const rowOf = ({ cause, kind }) => (kind === "working" ? "working" : cause in TIME_ROWS ? cause : "other_side");
 
@@ -48,7 +51,9 @@ function labels(x, y, text, more = {}) {
 
 /** @param {Time} time @returns {Drawing} */
 export function timeChart(time) {
-  const rows = Object.keys(TIME_ROWS).filter((row) => [...time.samplers, ...time.trainer].some((slice) => rowOf(slice) === row));
+  const rows = Object.keys(TIME_ROWS).filter((row) =>
+    [...time.samplers, ...time.trainer].some((slice) => rowOf(slice) === row),
+  );
   const y = rows.map((row) => TIME_ROWS[row]);
   const traces = Object.keys(SIDES).flatMap((side) => {
     const xaxis = side === "trainer" ? "x2" : "x";
@@ -56,25 +61,48 @@ export function timeChart(time) {
     /** @type {Trace} */
     const markers = { working: { color: own }, idle: { color: colour("floor") }, thin: hatched(own) };
     /** @param {string} kind */
-    const shares = (kind) => rows.map((row) => time[side].find((slice) => rowOf(slice) === row && slice.kind === kind)?.share ?? 0);
+    const shares = (kind) =>
+      rows.map((row) => time[side].find((slice) => rowOf(slice) === row && slice.kind === kind)?.share ?? 0);
     const kinds = Object.keys(KINDS).filter((kind) => shares(kind).some(Boolean));
     const totals = rows.map((_, index) => kinds.reduce((sum, kind) => sum + shares(kind)[index], 0));
     const texts = totals.map((share) => (share >= 0.005 ? percent(share) : share ? "under 1%" : ""));
     const stack = kinds.map((kind) => {
       const name = `${SIDES[side]}, ${KINDS[kind]}`;
-      return { ...bars, x: shares(kind), y, xaxis, name, marker: markers[kind], hovertemplate: `${name}: %{x:.1%}<extra></extra>` };
+      return {
+        ...bars,
+        x: shares(kind),
+        y,
+        xaxis,
+        name,
+        marker: markers[kind],
+        hovertemplate: `${name}: %{x:.1%}<extra></extra>`,
+      };
     });
     return [...stack, labels(totals, y, texts, { xaxis })];
   });
   /** @param {string} title @param {number[]} domain */
-  const axis = (title, domain) => ({ title, domain, side: "top", range: [0, 1.2], showticklabels: false, showline: false, zeroline: true, zerolinecolor: colour("edge") });
+  const axis = (title, domain) => ({
+    title,
+    domain,
+    side: "top",
+    range: [0, 1.2],
+    showticklabels: false,
+    showline: false,
+    zeroline: true,
+    zerolinecolor: colour("edge"),
+  });
   const layout = { barmode: "stack", margin: { l: 8, r: 8, t: 24, b: 4 }, yaxis: categories };
-  return [traces, { ...layout, xaxis: axis(SIDES.samplers, [0, 0.49]), xaxis2: { ...axis(SIDES.trainer, [0.51, 1]), anchor: "y" } }];
+  return [
+    traces,
+    { ...layout, xaxis: axis(SIDES.samplers, [0, 0.49]), xaxis2: { ...axis(SIDES.trainer, [0.51, 1]), anchor: "y" } },
+  ];
 }
 
 /** @param {Time} time */
 export function timeRows(time) {
-  const rows = Object.entries(SIDES).flatMap(([side, name]) => time[side].map((slice) => [name, KINDS[slice.kind], slice.label, slice.seconds, slice.share]));
+  const rows = Object.entries(SIDES).flatMap(([side, name]) =>
+    time[side].map((slice) => [name, KINDS[slice.kind], slice.label, slice.seconds, slice.share]),
+  );
   return [["side", "state", "cause", "seconds a step", "share"], ...rows];
 }
 
@@ -83,7 +111,14 @@ export function waterfallChart({ format, peak, realised, steps }) {
   /** @param {number} ratio */
   const times = (ratio) => `${ratio.toFixed(2)}×`;
   /** @param {string} label @param {number} speedup @param {string} help */
-  const total = (label, speedup, help) => ({ label, help, from: 0, to: speedup, text: times(speedup), colour: "sampling" });
+  const total = (label, speedup, help) => ({
+    label,
+    help,
+    from: 0,
+    to: speedup,
+    text: times(speedup),
+    colour: "sampling",
+  });
   const parts = [
     total(`Peak of ${format}`, peak, "The datasheet's speed-up over BF16."),
     ...steps.map(({ label, help, factor, speedup }) => {
@@ -105,14 +140,37 @@ export function waterfallChart({ format, peak, realised, steps }) {
     hovertext: each(({ help }) => help),
     hoverinfo: "text",
   };
-  const bf16 = { type: "line", layer: "below", x0: 1, x1: 1, yref: "paper", y0: 0, y1: 1, line: { color: colour("muted"), width: 1, dash: "dash" } };
+  const bf16 = {
+    type: "line",
+    layer: "below",
+    x0: 1,
+    x1: 1,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colour("muted"), width: 1, dash: "dash" },
+  };
   const xaxis = { range: [0, Math.max(...ends)], ticksuffix: "×" };
-  return [[trace, labels(ends, y, each(({ text }) => text))], { margin: { l: 8, r: 56, t: 4, b: 20 }, xaxis, yaxis: categories, shapes: [bf16] }];
+  return [
+    [
+      trace,
+      labels(
+        ends,
+        y,
+        each(({ text }) => text),
+      ),
+    ],
+    { margin: { l: 8, r: 56, t: 4, b: 20 }, xaxis, yaxis: categories, shapes: [bf16] },
+  ];
 }
 
 /** @param {Waterfall} waterfall */
 export function waterfallRows({ peak, steps }) {
-  return [["step", "factor", "speed-up", "why"], ["Peak", null, peak, ""], ...steps.map(({ label, factor, speedup, help }) => [label, factor, speedup, help])];
+  return [
+    ["step", "factor", "speed-up", "why"],
+    ["Peak", null, peak, ""],
+    ...steps.map(({ label, factor, speedup, help }) => [label, factor, speedup, help]),
+  ];
 }
 
 /** @param {Json} memory @returns {Drawing} */
@@ -126,14 +184,38 @@ export function memoryChart({ gpu_gib: gpuGib, sampler_gib: sampler, trainer_gib
     ["activations", { color: faded(colour("training"), 0.3) }, 0, trainer.activations],
   ];
   const y = ["Sampler", "Trainer"];
-  const traces = parts.map(([name, marker, ...x]) => ({ ...bars, name, marker, x, y, hovertemplate: `${name}: %{x:.1f} GiB<extra></extra>` }));
-  const limit = { type: "line", x0: gpuGib, x1: gpuGib, yref: "paper", y0: 0, y1: 1, line: { color: colour("risk"), width: 1.5, dash: "dash" } };
-  const xaxis = { title: `GiB, of ${figure(gpuGib)} (dashed)`, range: [0, 1.02 * Math.max(gpuGib, trainer.weights + trainer.optimizer + trainer.activations)] };
+  const traces = parts.map(([name, marker, ...x]) => ({
+    ...bars,
+    name,
+    marker,
+    x,
+    y,
+    hovertemplate: `${name}: %{x:.1f} GiB<extra></extra>`,
+  }));
+  const limit = {
+    type: "line",
+    x0: gpuGib,
+    x1: gpuGib,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { color: colour("risk"), width: 1.5, dash: "dash" },
+  };
+  const xaxis = {
+    title: `GiB, of ${figure(gpuGib)} (dashed)`,
+    range: [0, 1.02 * Math.max(gpuGib, trainer.weights + trainer.optimizer + trainer.activations)],
+  };
   return [traces, { barmode: "stack", legend: { traceorder: "normal" }, shapes: [limit], xaxis, yaxis: categories }];
 }
 
 /** @param {Json} memory */
-export function memoryNote({ replicas, replica_gpus: gpus, trainer_gpus: trainerGpus, kv_peak_tokens: peak, kv_capacity_tokens: capacity }) {
+export function memoryNote({
+  replicas,
+  replica_gpus: gpus,
+  trainer_gpus: trainerGpus,
+  kv_peak_tokens: peak,
+  kv_capacity_tokens: capacity,
+}) {
   /** @param {number} number @param {string} noun */
   const count = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
   return (
@@ -148,12 +230,31 @@ export function lengthChart({ bin_tokens: binTokens, trained, dropped }) {
   const x = trained.map((_, bin) => (bin + 0.5) * binTokens);
   /** @param {string} name @param {number[]} counts @param {Trace} marker */
   const trace = (name, counts, marker) => ({ type: "bar", name, x, y: counts.map((count) => count / all), marker });
-  const traces = [trace("trained", trained, { color: colour("training") }), trace("dropped", dropped, hatched(colour("risk")))];
-  const axes = { xaxis: { title: "length, tokens", hoverformat: ",.0f" }, yaxis: { title: "of rollouts", tickformat: ".0%", hoverformat: ".1%" } };
-  return [traces, { barmode: "stack", bargap: 0.08, showlegend: true, legend: { traceorder: "normal" }, hovermode: "x unified", ...axes }];
+  const traces = [
+    trace("trained", trained, { color: colour("training") }),
+    trace("dropped", dropped, hatched(colour("risk"))),
+  ];
+  const axes = {
+    xaxis: { title: "length, tokens", hoverformat: ",.0f" },
+    yaxis: { title: "of rollouts", tickformat: ".0%", hoverformat: ".1%" },
+  };
+  return [
+    traces,
+    {
+      barmode: "stack",
+      bargap: 0.08,
+      showlegend: true,
+      legend: { traceorder: "normal" },
+      hovermode: "x unified",
+      ...axes,
+    },
+  ];
 }
 
 /** @param {Lengths} lengths */
 export function lengthRows({ bin_tokens: binTokens, trained, dropped }) {
-  return [["from, tokens", "trained", "dropped"], ...trained.map((count, bin) => [bin * binTokens + 1, count, dropped[bin]])];
+  return [
+    ["from, tokens", "trained", "dropped"],
+    ...trained.map((count, bin) => [bin * binTokens + 1, count, dropped[bin]]),
+  ];
 }

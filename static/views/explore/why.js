@@ -6,7 +6,16 @@ import { saveJson } from "../../lib/download.js";
 import { figure, signedPercent } from "../../lib/format.js";
 import { chart } from "../../lib/plot.js";
 import { singleChanges } from "./why-changes.js";
-import { lengthChart, lengthRows, memoryChart, memoryNote, timeChart, timeRows, waterfallChart, waterfallRows } from "./why-charts.js";
+import {
+  lengthChart,
+  lengthRows,
+  memoryChart,
+  memoryNote,
+  timeChart,
+  timeRows,
+  waterfallChart,
+  waterfallRows,
+} from "./why-charts.js";
 
 /** @import { Drawing, Trace } from "../../lib/plot.js" */
 /** @import { Json, Page } from "../../lib/types.js" */
@@ -21,9 +30,17 @@ export function whySection(page) {
   );
   const legend = element("ul", { class: "legend detail" });
   const time = chart("Where a step goes", { height: 216, note: timeNote, table: () => timeRows(why.value.time) });
-  const waterfall = chart("From peak to realised", { height: 216, note: waterfallNote, table: () => waterfallRows(why.value.waterfall) });
+  const waterfall = chart("From peak to realised", {
+    height: 216,
+    note: waterfallNote,
+    table: () => waterfallRows(why.value.waterfall),
+  });
   const memory = chart("Memory of one GPU", { height: 144, note: element("div", {}, legend, memoryText) });
-  const dropping = chart("What dropping does to lengths", { height: 176, note: droppingNote, table: () => lengthRows(why.value.dropping.lengths) });
+  const dropping = chart("What dropping does to lengths", {
+    height: 176,
+    note: droppingNote,
+    table: () => lengthRows(why.value.dropping.lengths),
+  });
   const figures = element("div", { class: "columns" }, ...[time, waterfall, memory, dropping].map(({ node }) => node));
   const save = quietButton("JSON", () => saveJson("why", why.value), "Why as JSON");
   halved.append(element("span"), " ", save);
@@ -65,7 +82,13 @@ export function whySection(page) {
     body: element("div", { class: "stack" }, element("div", {}, lead, halved, fewer), figures),
     draw,
   });
-  return element("section", { id: "why", class: "ruled" }, element("h2", {}, "Why it isn't faster"), why.node, singleChanges(page));
+  return element(
+    "section",
+    { id: "why", class: "ruled" },
+    element("h2", {}, "Why it isn't faster"),
+    why.node,
+    singleChanges(page),
+  );
 }
 
 /** Plotly's own legend would cover the bars on a narrow screen. @param {Trace} trace */
