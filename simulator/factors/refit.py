@@ -31,6 +31,16 @@ def refitted(profile: Profile) -> Profile:
     return profile.model_copy(update={"fit": factors, "run": run})
 
 
+def rematched(profile: Profile) -> Profile:
+    """For a profile whose terms have changed under its fit: the logged run keeps its mismatch."""
+    if profile.fit is None or profile.run is None:
+        return profile
+    config = config_of(profile.run).with_local_gpu(profile)
+    return profile.model_copy(
+        update={"fit": match_mismatch(config, profile, _estimates(profile.run.mismatch))}
+    )
+
+
 @lru_cache(maxsize=64)
 def _solve_again(profile_json: str) -> Factors:
     profile = Profile.model_validate_json(profile_json)

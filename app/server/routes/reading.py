@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from halfbyte.simulator import Config, Profile, parse_link
+from halfbyte.simulator import Config, InputError, Profile, parse_link
 from halfbyte.simulator.config.facts import describe_custom
 from halfbyte.simulator.config.files import (
     lengths_from_bytes,
@@ -14,16 +14,23 @@ from halfbyte.simulator.config.files import (
     profile_from_bytes,
 )
 from halfbyte.simulator.config.links import pack_profile
+from halfbyte.simulator.factors.parts import PARTS, add_parts, list_parts, remove_part
 from halfbyte.simulator.parsing.text import decode
+from halfbyte.simulator.profile.profile import parse_profile
 
 from ..openapi import SCHEMAS, config_body, json_body, raw_body
-from ..requests import MAX_BODY_BYTES, compute, json_response, long_job, read_body, read_object
+from ..requests import MAX_BODY_BYTES, compute, compute_json, json_response, long_job, read_body, read_object
 
 MAX_LENGTHS_BYTES = 8 * 2**20
 MODEL_EXAMPLE = (
     '{"num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32, '
     '"intermediate_size": 14336, "vocab_size": 128256}'
 )
+PROFILE = {"anyOf": [{"$ref": f"{SCHEMAS}Profile"}, {"type": "null"}]}
+PARTS_BODY = {
+    "type": "object",
+    "properties": {"profile": PROFILE, "add": PROFILE, "remove": {"enum": list(PARTS)}},
+}
 
 router = APIRouter(prefix="/api")
 
@@ -68,6 +75,22 @@ async def profile(request: Request) -> Response:
     )
 
 
+@router.post("/profile/parts", openapi_extra=json_body(PARTS_BODY))
+async def profile_parts(request: Request) -> Response:
+    """`profile` with the parts of `add`, or without the part that `remove` names. The answer is that of /api/profile."""
+    return await compute_json(request, _change_parts, await read_object(request, 2 * MAX_BODY_BYTES))
+
+
+def _change_parts(body: dict[str, Any]) -> dict[str, Any]:
+    given = None if body.get("profile") is None else parse_profile(body["profile"])
+    if body.get("add") is not None:
+        combined, notice = add_parts(given, parse_profile(body["add"], "The added profile"))
+        return _with_packed(combined) | {"notice": notice}
+    if body.get("remove") not in PARTS:
+        raise InputError(f"Send a profile as `add`, or one of {', '.join(PARTS)} as `remove`.")
+    return _with_packed(given and remove_part(given, body["remove"]))
+
+
 def _described(config: Config) -> Response:
     return json_response({"config": config.explicit, "facts": describe_custom(config)})
 
@@ -79,4 +102,5 @@ def _open_link(content: bytes) -> dict[str, Any]:
 
 
 def _with_packed(profile: Profile | None) -> dict[str, Any]:
-    return {"profile": profile, "packed_profile": pack_profile(profile) if profile else None}
+    packed = pack_profile(profile) if profile else None
+    return {"profile": profile, "packed_profile": packed, "profile_parts": list_parts(profile)}

@@ -96,7 +96,7 @@ function legendItem({ name, marker }) {
   return element("li", {}, element("i", { style: `background: ${marker.color}` }), name);
 }
 
-/** Without data, only the figure's title and note stay. @param {ReturnType<typeof chart>} plot @param {Drawing | null} drawing */
+/** Without data, only the figure's title and note stay. @param {{node: HTMLElement, draw: (...drawing: Drawing) => void}} plot @param {Drawing | null} drawing */
 function drawIf(plot, drawing) {
   plot.node.classList.toggle("bare", !drawing);
   if (drawing) plot.draw(...drawing);
