@@ -52,9 +52,11 @@ def make_link(config: Config, profile: Profile | None = None, origin: str = DEFA
     knobs = config.explicit
     if config.gpu == "local" and profile and profile.gpu:
         knobs.pop("custom_gpu", None)  # The profile has the GPU.
-    query = {"v": str(LINK_VERSION), **dict(link_entries(knobs)), "rev": str(MODEL_REVISION)}
+    # `ends` promises the last entry, so a link that was cut short gives itself away, and yet can be edited by hand.
+    query = {"v": str(LINK_VERSION), "ends": "rev", **dict(link_entries(knobs))}
     if profile is not None:
         query["profile"] = pack_profile(profile)
+    query["rev"] = str(MODEL_REVISION)
     return f"{origin}/?{urlencode(query, safe=',')}"
 
 
@@ -89,6 +91,12 @@ def parse_link(text: str) -> Link:
         raise InputError(
             f"The link has version {quote(version)}, and this halfbyte reads {LINK_VERSION}. {way_out}"
         )
+    if knobs.pop("ends", None) is not None and not revision:
+        raise InputError(
+            f"The link was cut short: it should end with `rev=` and a number. {COPY_AGAIN} To open what is left, "
+            "which may end in half a value, remove `&ends=rev`.",
+            knob="ends",
+        )
     if revision is not None and not (revision.isdecimal() and len(revision) < 10):
         raise InputError(f"The link is damaged: rev is {quote(revision)}, not a number. {COPY_AGAIN}")
     profile = None if packed is None else _unpack_profile(packed)
@@ -100,7 +108,27 @@ def parse_link(text: str) -> Link:
             name.removeprefix("view."): knobs.pop(name) for name in list(knobs) if name.startswith("view.")
         },
     )
-    return Link(Config(**knobs), profile, None if revision is None else int(revision), page)
+    made_with = None if revision is None else int(revision)
+    return Link(_read_knobs(knobs, made_with), profile, made_with, page)
+
+
+def _read_knobs(knobs: dict[str, Any], revision: int | None) -> Config:
+    """A release may add knobs and choices without a new revision, so any unknown name may be a newer one's."""
+    try:
+        return Config(**knobs)
+    except InputError as error:
+        is_newer = revision is not None and revision > MODEL_REVISION
+        is_unknown = error.knob in knobs and error.knob not in Config.model_fields
+        if is_unknown and (is_newer or "Did you mean" not in str(error)):
+            message = (
+                f"The link sets {quote(error.knob)}, which this halfbyte doesn't know. It most likely comes from a "
+                "newer release: update halfbyte to open it."
+            )
+        elif is_newer or (is_unknown and revision is not None):
+            message = f"{error} If a newer release made the link, update halfbyte to open it."
+        else:
+            raise
+        raise InputError(message, knob=error.knob, fix=error.fix) from None
 
 
 def _read_pins(queries: list[str]) -> list[dict[str, Any]]:
@@ -108,10 +136,15 @@ def _read_pins(queries: list[str]) -> list[dict[str, Any]]:
         raise InputError(
             f"The link pins {len(queries)} runs, past the limit of {MAX_PINS}. Remove some.", knob="pin"
         )
+    return [_read_pin(parse_qsl(query)) for query in queries]
+
+
+def _read_pin(pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """One that can't be read stays as it was written. It is refused when it is simulated, and spares the others."""
     try:
-        return [Config(**unique(parse_qsl(query))).explicit for query in queries]
-    except InputError as error:
-        raise InputError(f"A run that the link pins is damaged. {error}", knob="pin") from None
+        return Config(**unique(pairs)).explicit
+    except InputError:
+        return dict(pairs)
 
 
 def pack_profile(profile: Profile) -> str:

@@ -15,6 +15,7 @@ class TourStep(NamedTuple):
     title: str
     scenario: str
     story: str
+    shows: str  # The figure that it talks about.
 
 
 NVFP4_RECIPE: Changes = {
@@ -85,29 +86,34 @@ TOUR = [
         "Synchronous BF16",
         "Samplers and trainer take turns, and each step waits for its longest rollout. Blank space in the "
         "timeline is idle GPUs.",
+        "timeline",
     ),
     TourStep(
         "Asynchronous",
         "Asynchronous BF16",
         "The samplers may run ahead, so the gaps close. Their tokens come from older weights, but so short a lag "
         "adds little to the mismatch.",
+        "timeline",
     ),
     TourStep(
         "Low precision",
         "MXFP8",
         "With eight bits on both sides, decoding reads fewer bytes. Equal weights round equally, so only the "
         "activations' error is added.",
+        "mismatch",
     ),
     TourStep(
         "Collapse",
         "Uncorrected NVFP4",
         "Four-bit samplers under a BF16 trainer get the same weight error with every push, and nothing corrects "
         "for it. Drift runs away, KL climbs with it, and reward follows.",
+        "reward",
     ),
     TourStep(
         "Recovery",
         "NVFP4 recipe",
         "Quantize only the experts, round the trainer's weights the same way, and truncate the importance "
         "weights. Those three do most of the work, and the recipe's other choices trim the rest.",
+        "tradeoff",
     ),
 ]

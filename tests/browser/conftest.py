@@ -1,9 +1,11 @@
+from pathlib import Path
 from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import launch
+from tests.browser.steps import rest
 from tests.server import serving
 
 expect.set_options(timeout=30_000)
@@ -23,7 +25,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def idle_tabs():
-    """A tab that has compiled Plotly loads the page in a third of the time, and the page stores nothing."""
+    """A tab that has compiled Plotly loads the page in a third of the time."""
     return []
 
 
@@ -45,6 +47,7 @@ def open_page(browser, url, idle_tabs):
             page = browser.new_context(
                 permissions=["clipboard-read", "clipboard-write"], **options
             ).new_page()
+            page.add_init_script(path=Path(__file__).with_name("network.js"))
         listeners = {
             "pageerror": lambda error: faults.append(str(error)),
             "console": lambda message: (
@@ -58,8 +61,7 @@ def open_page(browser, url, idle_tabs):
         page.set_viewport_size({"width": width, "height": height})
         page.emulate_media(color_scheme=color_scheme)
         page.goto(link)
-        page.wait_for_selector('main[aria-busy="false"]', state="attached")
-        page.wait_for_selector('.view[aria-busy="true"]', state="detached")
+        rest(page)
         return page
 
     yield open_
@@ -68,6 +70,7 @@ def open_page(browser, url, idle_tabs):
             page.remove_listener(event, listener)
         if is_reusable and not page.is_closed():
             page.unroute_all(behavior="ignoreErrors")
+            page.evaluate("sessionStorage.clear()")
             page.goto("about:blank")
             idle_tabs.append(page)
         else:

@@ -7,21 +7,65 @@ from playwright.sync_api import expect
 
 from halfbyte.simulator import Config, parse_link, simulate
 
+# A frame learns that it is in view only after a layout, so the page must be quiet for two frames.
+AT_REST = """async (busy) => {
+    const deadline = performance.now() + 60_000;
+    for (let quiet = 0; quiet < 2; quiet = document.querySelector(busy) ? 0 : quiet + 1) {
+        if (performance.now() > deadline) throw new Error(`Still busy: ${document.querySelector(busy).outerHTML}`);
+        await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, quiet ? 0 : 20)));
+    }
+}"""
+DROP = """(files) => {
+    const dataTransfer = new DataTransfer();
+    for (const [name, text] of Object.entries(files)) dataTransfer.items.add(new File([text], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+def rest(page):
+    """Until nothing on the page is being loaded or asked for."""
+    page.evaluate(AT_REST, '[aria-busy="true"]:not(.chart, [data-answer="frontier"])')
+
+
+def network(page, **settings):
+    """See network.js. Without settings, it lets every request and reply through again."""
+    page.evaluate(
+        "(all) => Object.keys(all).length ? void Object.assign(network, all) : network.release()", settings
+    )
+
+
+def go_to(page, place):
+    page.get_by_role("navigation", name="Places").get_by_role("link", name=place).click()
+
+
+def drop(page, files):
+    """Texts, by their files' names."""
+    page.evaluate(DROP, files)
+
+
+def answer(page, name):
+    """Its `data-state` is empty, outdated or current."""
+    return page.locator(f'[data-answer="{name}"]')
+
 
 def enter(page, name, value):
-    page.fill(f"#knob-{name}", str(value))
-    page.press(f"#knob-{name}", "Enter")
-
-
-def percent(share):
-    return f"{round(100 * share):,}%".replace("-", "\N{MINUS SIGN}")
+    """In a field or a menu, which the search box finds if it is not in view."""
+    knob, search = page.locator(f"#knob-{name}"), page.locator("#knob-search")
+    if is_searched := knob.is_hidden():
+        search.fill(name)
+    if knob.evaluate("(input) => input.tagName") == "SELECT":
+        knob.select_option(value)
+    else:
+        knob.fill(str(value))
+        knob.press("Enter")
+    if is_searched:
+        search.fill("")
 
 
 def expect_result_of(page, **knobs):
     """The address bar holds just these knobs, and the page shows what Python gets for them."""
     result = simulate(Config(**knobs))
-    expect(page.locator("#verdict")).to_have_text(result["verdict"])
-    expect(page.locator("#margin")).to_have_text(percent(result["summary"]["stability_margin"]))
+    expect(page.locator('#headline [data-state="current"] #verdict')).to_have_text(result["verdict"])
     assert parse_link(page.url).config.explicit == knobs
     return result
 

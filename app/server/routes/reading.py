@@ -77,7 +77,7 @@ async def profile(request: Request) -> Response:
 
 @router.post("/profile/parts", openapi_extra=json_body(PARTS_BODY))
 async def profile_parts(request: Request) -> Response:
-    """`profile` with the parts of `add`, or without the part that `remove` names. The answer is that of /api/profile."""
+    """`profile` with the parts of `add`, or without the part that `remove` names. It answers as /api/profile."""
     return await compute_json(request, _change_parts, await read_object(request, 2 * MAX_BODY_BYTES))
 
 

@@ -15,7 +15,7 @@ SAVED = Path(__file__).parents[1] / "saved"
 def test_a_link_lists_only_what_was_set():
     link = make_link(Config(off_policy=4, four_over_six=True, learning_rate=2e-6, turn_wait_s=30))
     knobs = "turn_wait_s=30&off_policy=4&four_over_six=true&learning_rate=2e-06"
-    assert link == f"http://127.0.0.1:8000/?v=1&{knobs}&rev={MODEL_REVISION}"
+    assert link == f"http://127.0.0.1:8000/?v=1&ends=rev&{knobs}&rev={MODEL_REVISION}"
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,21 @@ def test_a_link_carries_the_state_of_the_page():
     assert page == ("map", "2", [{"horizon": 8192, "seed": 1}, {}], {"x": "off_policy"})
 
 
+def test_a_pin_that_cannot_be_read_spares_the_link():
+    assert parse_link("?v=1&pin=steps%3D0&pin=steps%3D5").page.pins == [{"steps": "0"}, {"steps": 5}]
+
+
+def test_a_link_that_was_cut_anywhere_is_refused_and_an_edited_one_opens():
+    link = make_link(Config(gpus=128, off_policy=12))
+    for end in range(link.index("&ends") + 2, link.rindex("=") + 2):
+        with pytest.raises(InputError):
+            parse_link(link[:end])
+    with pytest.raises(InputError, match="cut short"):
+        parse_link(link[: link.index("gpus=128") + 7])
+    edited = link.replace("gpus=128&", "") + "&steps=50"
+    assert parse_link(edited).config.explicit == {"off_policy": 12, "steps": 50}
+
+
 def test_a_link_from_another_revision_of_the_model_says_so():
     assert f"revision {MODEL_REVISION + 1}" in parse_link(f"?v=1&rev={MODEL_REVISION + 1}").notice
     assert parse_link(make_link(Config())).notice is None
@@ -58,7 +73,9 @@ def test_a_link_from_another_revision_of_the_model_says_so():
         ("?v=1&off_policy=", "off_policy can't be ''"),
         ("?v=1&off_pol", "Did you mean off_policy"),
         ("?v=1&off_policy=1&off_policy=2", "given twice"),
-        ("?v=1&pin=steps%3D0", "pins is damaged. steps can't be"),
+        ("?v=1&warp_drive=true&rev=1", "newer release: update halfbyte"),
+        ("?v=1&off_policies=2&rev=999", "newer release: update halfbyte"),
+        ("?v=1&rollout_format=fp2&rev=999", "update halfbyte"),
         ("?v=1" + "&pin=" * 33, "past the limit of 32"),
         pytest.param("?v=1" + "&" * 2**15, "past the limit of 32,768", id="too long"),
         ("?v=1&model=./config.json", "model can't be"),
