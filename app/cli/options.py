@@ -26,6 +26,9 @@ ProfileFile = Annotated[
 ProgressLines = Annotated[
     bool, typer.Option("--progress", help="Report progress as lines of JSON on standard error.")
 ]
+Research = Annotated[
+    bool, typer.Option("--research", help="Also try formats and corrections that no framework runs.")
+]
 Source = Annotated[
     str | None,
     typer.Argument(

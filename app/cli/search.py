@@ -8,19 +8,26 @@ import typer
 from rich.table import Column, Table
 
 from halfbyte.simulator import Config, InputError, Profile, make_link
-from halfbyte.simulator.errors import quote, spell
+from halfbyte.simulator.errors import quote
+from halfbyte.simulator.result.words import spell_duration, spell_risk
 from halfbyte.simulator.search import Answer, Goal, stream_search
-from halfbyte.simulator.search.answer import spell_duration, spell_risk
+from halfbyte.simulator.search.explore import USUAL_TRIALS
 
 from .inputs import gather_inputs
-from .options import Json, ProfileFile, Settings, Source, print_json, refusals
-from .report import print_warnings, stderr, stdout
+from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
+from .report import print_warnings, spell_knobs, stderr, stdout
 
 MaxRisk = Annotated[
     str | None,
     typer.Option(
         metavar="R",
         help="The highest collapse risk allowed, from 0 to 1. By default, 5 points over synchronous BF16's.",
+    ),
+]
+MaxRewardLoss = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SHARE", help="How much of synchronous BF16's final reward may be lost. By default 5%."
     ),
 ]
 Fix = Annotated[
@@ -40,7 +47,7 @@ TargetReward = Annotated[
     str | None, typer.Option(metavar="REWARD", help="Minimise the wall time to this reward, from 0 to 1.")
 ]
 TrialCount = Annotated[
-    int | None, typer.Option(help="Points to try. By default 900, or fewer for a large workload.")
+    int | None, typer.Option(help=f"Points to try. By default {USUAL_TRIALS}, or fewer for a very large run.")
 ]
 NAMES = re.compile(r"[\w,\-]+")
 
@@ -50,26 +57,30 @@ def search(
     source: Source = None,
     settings: Settings = None,
     max_risk: MaxRisk = None,
+    max_reward_loss: MaxRewardLoss = None,
     fix: Fix = None,
     only: Only = None,
     objective: Objective = None,
     target_reward: TargetReward = None,
     trials: TrialCount = None,
+    research: Research = False,
     profile_file: ProfileFile = None,
     as_json: Json = False,
 ) -> None:
-    """Find the fastest configuration within a risk of collapse."""
+    """Find the fastest configuration within limits on the risk of collapse and the loss of reward."""
     with refusals(as_json):
         objective = objective or ("throughput" if target_reward is None else "time_to_reward")
         typed: dict[str, Any] = {"max_risk": max_risk, "objective": objective, "target_reward": target_reward}
-        goal = Goal(**typed)
+        goal = Goal(**typed, max_reward_loss=max_reward_loss)
         locks, words = _gather_locks(fix or [], [*filter(None, [source]), *context.args])
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
         )
         lists = dict(map(_read_list, only or []))
         with stderr.status("Searching.") as status:
-            for event in stream_search(config, profile, goal, fix=locks, only=lists, trials=trials):
+            for event in stream_search(
+                config, profile, goal, fix=locks, only=lists, trials=trials, research=research
+            ):
                 status.update(f"{event['stage'].capitalize()}, {event['progress']:.0%}. Ctrl-C cancels.")
     if as_json:
         print_json(event["answer"])
@@ -99,22 +110,30 @@ def _read_list(text: str) -> tuple[str, list[str]]:
 
 def _print_answer(answer: Answer, start: Config, profile: Profile | None) -> None:
     stdout.print(answer["verdict"], style="bold")
+    pick = answer["points"][answer["pick"]]
+    if pick["knobs"]:
+        stdout.print(f"\n--set {spell_knobs(pick['knobs'])}")
+    stdout.print(f"\nThe frontier, from {answer['trials']:,} trials:")
+    stdout.print(_frontier_table(answer))
+    stdout.print()
+    print_warnings(answer["frontier"][answer["pick"]]["warnings"])
+    stdout.print(make_link(start.replace(**pick["knobs"]), profile))
+
+
+def _frontier_table(answer: Answer) -> Table:
     timed = answer["goal"]["target_reward"] is not None
-    figures = ["tokens/s", *(["to target"] if timed else []), "risk", "margin"]
-    columns = (Column(name, justify="right", no_wrap=True) for name in figures)
-    table = Table("", *columns, Column("changes, for --set", overflow="fold"), box=None)
+    headings = ["tokens/s", "against yours\n(80% range)", *["to target"] * timed, "risk", "reward"]
+    columns = (Column(name, justify="right", no_wrap=True) for name in headings)
+    table = Table("", *columns, Column("for --set", overflow="fold"), box=None)
     for place, point in enumerate(answer["points"]):
-        found = point["figures"]
+        found, difference = point["figures"], point["difference"]
         table.add_row(
             "" if place != answer["pick"] else "best" if answer["best"] else "nearest",
             f"{found['tokens_per_s']:,.0f}",
-            *([spell_duration(found["time_to_reward_s"])] if timed else []),
+            difference["words"].replace(" (", "\n(").replace(", too", "\ntoo") if difference else "",
+            *[spell_duration(found["time_to_reward_s"])] * timed,
             spell_risk(found["collapse_risk"]),
-            f"{found['stability_margin']:.0%}",
-            " ".join(f"{name}={spell(value)}" for name, value in point["changes"].items()) or "none",
+            f"{found['final_reward']:.3f}",
+            spell_knobs(point["knobs"]) or "nothing",
         )
-    stdout.print(f"\nThe frontier, from {answer['trials']:,} trials:")
-    stdout.print(table)
-    stdout.print()
-    print_warnings(answer["frontier"][answer["pick"]]["warnings"])
-    stdout.print(make_link(start.replace(**answer["points"][answer["pick"]]["knobs"]), profile))
+    return table

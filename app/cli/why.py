@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from halfbyte.simulator.config.files import files_read
-from halfbyte.simulator.errors import spell
 from halfbyte.simulator.result.trace import chrome_trace
+from halfbyte.simulator.result.words import spell_risk
 from halfbyte.simulator.why import explain
 from halfbyte.simulator.why.changes import Ranking
 from halfbyte.simulator.why.memory import Memory
@@ -17,8 +17,8 @@ from halfbyte.simulator.why.waterfall import Waterfall
 from halfbyte.simulator.writing import Output
 
 from .inputs import gather_inputs
-from .options import Json, ProfileFile, Settings, Source, print_json, refusals
-from .report import number_table, stderr, stdout
+from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
+from .report import number_table, spell_knobs, stderr, stdout
 
 TraceFile = Annotated[
     Path | None,
@@ -33,6 +33,7 @@ def why(
     settings: Settings = None,
     profile_file: ProfileFile = None,
     trace_file: TraceFile = None,
+    research: Research = False,
     as_json: Json = False,
 ) -> None:
     """Name the bottleneck, say where the time goes, and rank the changes that help most."""
@@ -43,7 +44,7 @@ def why(
         with stderr.status("Trying single changes."):
             if output:
                 output.write(json.dumps(chrome_trace(config, profile)))
-            answer = explain(config, profile)
+            answer = explain(config, profile, research=research)
     if as_json:
         print_json(answer)
         return
@@ -80,7 +81,7 @@ def _print_time(time: TimeSplit) -> None:
             [KINDS[each["kind"]].format(each["label"]), f"{each['seconds']:,.2f}", f"{each['share']:.1%}"]
             for each in slices
         ]
-        _print_table([side, "s a step", "share"], rows)
+        _print_table([side, "seconds a step", "share"], rows)
 
 
 def _print_waterfall(waterfall: Waterfall) -> None:
@@ -96,7 +97,7 @@ def _print_memory(memory: Memory) -> None:
     stdout.print(
         f"\nOf {memory['gpu_gib']:.0f} GiB, a sampler GPU holds {sampler['weights']:.1f} of weights and at most "
         f"{sampler['kv_peak']:.1f} of KV cache, with {sampler['kv_spare']:.1f} more to spare. "
-        f"A trainer GPU holds {sum(memory['trainer_gib'].values()):,.1f}, before activations."
+        f"A trainer GPU holds {sum(memory['trainer_gib'].values()):,.1f} at its peak."
     )
 
 
@@ -106,19 +107,15 @@ def _print_changes(ranking: Ranking) -> None:
     for title, suggestions in (("Faster", ranking["faster"]), ("Safer", ranking["safer"])):
         rows = [
             [
-                " ".join(f"{name}={spell(value)}" for name, value in each["change"].items()),
+                spell_knobs(each["change"]),
                 f"{each['summary']['tokens_per_s']:,.0f}",
-                f"{each['throughput_ratio'] - 1:+.0%}",
+                each["difference"]["words"].replace(", too", "\ntoo"),
                 f"{each['summary']['stability_margin']:.0%}",
-                f"{each['summary']['collapse_risk']:.0%}",
+                spell_risk(each["summary"]["collapse_risk"]),
             ]
             for each in suggestions
         ]
         if rows:
-            _print_table([f"{title}, with --set", "tokens/s", "change", "margin", "risk"], rows)
+            _print_table([f"{title}, with --set", "tokens/s", "change (80% range)", "margin", "risk"], rows)
         else:
             stdout.print(f"\nNo single change makes it notably {title.lower()}.")
-    if ranking["tried"] < ranking["candidates"]:
-        stdout.print(
-            f"\nThe run is so large that only {ranking['tried']} of {ranking['candidates']} changes were tried."
-        )

@@ -1,7 +1,7 @@
 """RL frameworks, one folder each: reading their logs, and importing and exporting their launch arguments.
 
-For search and Why, `runs_unchanged(config)` says whether `config.framework` starts a setting as it is, on whole
-nodes, and `nearest_runnable(config)` gives the nearest that it does. Neither checks the trainer's memory.
+For search and Why, `framework_fixes(config)` gives what must change for `config.framework` to start a setting on
+whole nodes, and `first_objection(config)` says why. Neither checks the trainer's memory.
 `any_framework_runs(config)` says whether any has keys for a setting's formats and their corrections.
 
 For a fit, `knobs_from_log(head)` gives the knobs that the start of a log prints, or None.
@@ -11,7 +11,7 @@ from functools import partial
 
 from ..logs import detection, following, logged_run, transport
 from ..logs.dialect import Dialects
-from .adjusting import any_framework_runs, nearest_runnable, runs_unchanged
+from .adjusting import RESEARCH_CORRECTIONS, any_framework_runs, first_objection, framework_fixes
 from .export import Export, export
 from .importing import Imported, import_launch, knobs_from_log
 from .known import FRAMEWORKS, TABLES
@@ -27,20 +27,21 @@ pack_reading = partial(transport.pack_reading, DIALECTS.names)
 unpack_readings = partial(transport.unpack_readings, DIALECTS.names)
 
 __all__ = [
+    "RESEARCH_CORRECTIONS",
     "TABLES",
     "Export",
     "Imported",
     "any_framework_runs",
     "export",
+    "first_objection",
     "follow_path",
     "follow_stream",
+    "framework_fixes",
     "import_launch",
     "knobs_from_log",
-    "nearest_runnable",
     "observe",
     "pack_reading",
     "read_log",
     "read_log_file",
-    "runs_unchanged",
     "unpack_readings",
 ]

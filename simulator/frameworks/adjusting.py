@@ -11,6 +11,7 @@ from ..config.relevance import inactive_knobs
 from ..errors import InputError, spell
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.replica import expert_ranks, sampling_gpus
+from ..throughput.trainer.choice import LAYOUT_KNOBS
 from .common import shared
 from .common.table import File, Rule, Table, Values
 from .importing import read_rows, start_reading
@@ -21,6 +22,8 @@ from .shell.text import Place
 MAX_CHANGES = 100
 FP8_BLOCK = 128
 SIDES = ("rollout_format", "train_format")
+# No framework has keys for these. Each is given with the value that turns it off.
+RESEARCH_CORRECTIONS = {"rollout_correction": "none", "macro_block_scaling": False, "adaptive_noise": False}
 # What a run is like, as against how it is set up. No argument says these.
 DESCRIPTIVE = {
     **dict.fromkeys(("gpu", "custom_gpu"), "It is the cluster's, and no argument chooses it."),
@@ -45,30 +48,34 @@ class Change(NamedTuple):
 Choose = Callable[[Config, list[Fix]], Fix]
 
 
-def runs_unchanged(config: Config) -> bool:
-    """Whether `config.framework` starts this setting as it is, on whole nodes. Always so for one with no table."""
-    try:
-        return config.framework not in TABLES or all(change.is_about_the_job for change, _ in adjust(config))
-    except InputError:
-        return False
+def framework_fixes(config: Config) -> Fix:
+    """What must change for `config.framework` to run this setting as it is simulated, on whole nodes."""
+    return {name: value for change in _setup_changes(config) for name, value in change.fix.items()}
 
 
-def nearest_runnable(config: Config) -> Config:
-    """`config` itself if its framework runs it, and otherwise what an export would make of it."""
-    if runs_unchanged(config):
-        return config
-    return [config, *(adjusted for _, adjusted in adjust(config))][-1]
+def first_objection(config: Config) -> str | None:
+    """The reason for the first of `framework_fixes` that the user would notice."""
+    changes = (change for change in _setup_changes(config) if not change.is_about_the_job)
+    return next((f"Under {config.framework}: {change.reason}" for change in changes), None)
+
+
+def _setup_changes(config: Config) -> Iterator[Change]:
+    if config.framework in TABLES:
+        for change, _ in adjust(config):
+            if not change.is_about_the_job or change.fix.keys() <= set(LAYOUT_KNOBS):
+                yield change
+    elif config.framework != "generic":
+        yield from _broken(CLUSTER_RULES, config, config, lambda _, fixes: fixes[0])
 
 
 def any_framework_runs(config: Config) -> bool:
     """Whether some framework has keys for these formats and their corrections. It ignores all else."""
     inactive = inactive_knobs(config)
-    if any(getattr(config, name) not in ("none", False) for name in NO_KEYS if name not in inactive):
+    if any(
+        getattr(config, name) != off for name, off in RESEARCH_CORRECTIONS.items() if name not in inactive
+    ):
         return False
     return any(_keeps_formats(table, config) for table in TABLES.values())
-
-
-NO_KEYS = ("rollout_correction", "macro_block_scaling", "adaptive_noise")
 
 
 def _keeps_formats(table: Table, config: Config) -> bool:

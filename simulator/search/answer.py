@@ -3,18 +3,21 @@
 from typing import Any, TypedDict
 
 from ..errors import Changes
+from ..result.comparison import Comparison, describe_gain
 from ..result.simulation import simulate
-from .confirm import Confirmation
+from ..result.words import spell_duration, spell_risk
+from .finalists import Confirmation, frontier_through
 from .goal import Figures, Goal
 from .parallel import in_parallel
 from .space import Space
-from .trials import MOST_ON_FRONTIER, Trial, Trials, find_frontier
+from .trials import Trial, Trials
 
 
 class Found(TypedDict):
     knobs: Changes  # Set these on the start to get the point.
     changes: Changes  # Those of them that differ from the start's.
     figures: dict[str, Any]
+    difference: Comparison | None  # From the start, if that runs.
     meets_goal: bool
     in_full: bool
 
@@ -40,32 +43,28 @@ def describe_trial(trial: Trial) -> Found:
         "knobs": trial.point.knobs,
         "changes": trial.point.changes,
         "figures": trial.figures._asdict(),
-        "meets_goal": trial.rank.meets_goal,
+        "difference": trial.difference,
+        "meets_goal": trial.meets_goal,
         "in_full": trial.in_full,
     }
 
 
-def make_answer(
-    space: Space, trials: Trials, confirmations: list[Confirmation], start: Figures | None
-) -> Answer:
-    goal, verified = trials.goal, trials.ranked(in_full=True)
-    confirmed = goal.choose(confirmations) if confirmations else None
-    pick = confirmed.trial if confirmed else verified[0]
-    is_met = confirmed is not None and confirmed.rank.meets_goal
-    frontier = _frontier_through(pick, goal, verified)
+def make_answer(space: Space, verified: Trials, confirmations: list[Confirmation], trials: int) -> Answer:
+    goal, last = verified.goal, confirmations[-1] if confirmations else None
+    pick, is_met = last.trial if last else verified.choose(), bool(last and last.passed)
+    frontier = frontier_through(pick, verified)
 
     def result_of(trial: Trial) -> dict[str, Any]:
-        result = simulate(trial.point.config, trials.profile)
+        result = simulate(trial.point.config, verified.profile)
         return {name: value for name, value in result.items() if name != "series"}
 
     results, place = list(in_parallel(result_of, frontier)), frontier.index(pick)
+    start = verified.baseline and goal.read(verified.baseline)
     return {
         "best": results[place] if is_met else None,
         "nearest": None if is_met else results[place],
         "frontier": results,
-        "verdict": _success(goal, confirmed, start)
-        if confirmed and is_met
-        else _failure(goal, pick, confirmed),
+        "verdict": _success(goal, pick, start) if is_met else _failure(goal, (last or pick).figures),
         "pick": place,
         "points": [describe_trial(trial) for trial in frontier],
         "start": start._asdict() if start else None,
@@ -74,65 +73,57 @@ def make_answer(
                 "changes": each.trial.point.changes,
                 "seeds": each.seeds,
                 "figures": each.figures._asdict(),
-                "passed": each.rank.meets_goal,
-                "is_pick": each is confirmed,
+                "passed": each.passed,
+                "is_pick": each is last,
             }
             for each in confirmations
         ],
         "goal": goal.model_dump(),
-        "varied": [name for name, values in space.choices.items() if len(values) > 1],
-        "trials": len(trials.tried),
+        "varied": [name for name, values in space.choices.free.items() if len(values) > 1],
+        "trials": trials,
     }
 
 
-def _frontier_through(pick: Trial, goal: Goal, verified: list[Trial]) -> list[Trial]:
-    """A point that outruns the pick within the limit has lost to it: by its luck, its margin or a needless change."""
-    speed, risk = goal.speed(pick.figures), pick.figures.collapse_risk
-    safer = [t for t in verified if t.figures.collapse_risk < risk and goal.speed(t.figures) < speed]
-    limit = max(risk, goal.limit)
-    faster = [t for t in verified if t.figures.collapse_risk > limit and goal.speed(t.figures) > speed]
-    below = find_frontier(goal, safer, MOST_ON_FRONTIER // 3)
-    return [*below, pick, *find_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
-
-
-def _success(goal: Goal, winner: Confirmation, start: Figures | None) -> str:
-    figures, seeds = winner.trial.figures, len(winner.seeds)
-    gain = ""
-    if not winner.trial.point.changes:
-        gain = ", which is your own setting"
-    elif start and goal.speed(start):
-        gain = f", {goal.speed(figures) / goal.speed(start):.2f} times your speed"
+def _success(goal: Goal, pick: Trial, start: Figures | None) -> str:
+    figures, gain = pick.figures, ""
+    if not pick.point.changes:
+        gain = " It is your own setting."
+    elif pick.difference and start and goal.speed(start):
+        # Only the pace of learning sets the objective apart from throughput, and the doubt about times is the same.
+        ratio = goal.speed(figures) / goal.speed(start)
+        ends = [end * ratio / pick.difference["ratio"] for end in pick.difference["ratio_range"]]
+        gain = f" Its speed against your setting is {describe_gain(ratio, ends)['words']}."
     if goal.objective == "throughput":
         speed = f"trains {figures.tokens_per_s:,.0f} tokens/s"
     else:
         speed = f"reaches a reward of {goal.target_reward:g} in {spell_duration(figures.time_to_reward_s)}"
     return (
-        f"The best point within a collapse risk of {spell_risk(goal.limit)} {speed}{gain}. Its risk is "
-        f"{spell_risk(figures.collapse_risk)}, and {spell_risk(winner.figures.collapse_risk)} with {seeds} fresh seeds."
+        f"The best point {speed}.{gain} Its collapse risk is {spell_risk(figures.collapse_risk)}, within "
+        f"{_limit(goal)}. Its final reward is {figures.final_reward:.3f}, and may be at most {_allowance(goal)}."
     )
 
 
-def _failure(goal: Goal, nearest: Trial, confirmed: Confirmation | None) -> str:
-    figures = confirmed.figures if confirmed else nearest.figures
-    seeds, limit = " with fresh seeds" if confirmed else "", spell_risk(goal.limit)
-    if figures.collapse_risk > goal.limit:
+def _failure(goal: Goal, nearest: Figures) -> str:
+    lead = f"No point was found within a collapse risk of {_limit(goal)}"
+    if nearest.collapse_risk > goal.risk_limit:
         return (
-            f"No point was found within a collapse risk of {limit}. The nearest has a risk of "
-            f"{spell_risk(figures.collapse_risk)}{seeds}, and a margin of {figures.stability_margin:.0%}. "
-            "Unlock a knob, lower learning_rate or steps, or raise the limit."
+            f"{lead}. The nearest has a risk of {spell_risk(nearest.collapse_risk)}, and a margin of "
+            f"{nearest.stability_margin:.0%}. Unlock a knob, lower learning_rate or steps, or raise the limit."
+        )
+    if not goal.speed(nearest):
+        return (
+            f"{lead} that reliably reaches a reward of {goal.target_reward:g}. "
+            f"The nearest peaks at {nearest.peak_reward:.3f}. Lower the target, or raise steps."
         )
     return (
-        f"No point within a collapse risk of {limit} reliably reaches a reward of {goal.target_reward:g}. "
-        f"The nearest peaks at {figures.peak_reward:.3f}{seeds}. Lower the target, or raise steps."
+        f"{lead} whose final reward is at most {_allowance(goal)}. The nearest ends at "
+        f"{nearest.final_reward:.3f}. Unlock a knob, or raise max_reward_loss."
     )
 
 
-def spell_risk(share: float) -> str:
-    return f"{round(100 * share, 1):g}%"
+def _limit(goal: Goal) -> str:
+    return f"{round(100 * goal.risk_limit, 1):g}%"
 
 
-def spell_duration(time_s: float | None) -> str:
-    if time_s is None:
-        return "never"
-    unit, seconds = ("h", 3600) if time_s >= 3 * 3600 else ("min", 60) if time_s >= 600 else ("s", 1)
-    return f"{time_s / seconds:,.{0 if time_s >= 100 * seconds else 1}f} {unit}"
+def _allowance(goal: Goal) -> str:
+    return f"{100 * goal.max_reward_loss:g}% under the baseline's {goal.baseline_reward:.3f}"

@@ -1,135 +1,122 @@
-"""Finding good points on short windows: the schedule first, then each format, then the leaders' surroundings."""
+"""Finding good points on short windows, by turning one knob at a time.
 
-import itertools
+A hard limit would stop a climb wherever it first touched it. So at first a climb pays for mismatch instead, little
+far below the limit and more beyond, and can trade one knob's share of the margin for another's.
+"""
+
 import math
-import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
-from ..errors import Changes
+from .choices import SEARCHED_KNOBS, Values
+from .moves import moves_along, strides_of
 from .space import Point, Space
 from .trials import Trial, Trials
-from .walker import GENTLE, STEEP, Walker, best_first, format_moves, moves_along, promising_pairs, score
 
-# Screening ends at the most trials, or once it has both the fewest and the usual work behind it.
-MOST_TRIALS, FEWEST_TRIALS = 900, 400
-USUAL_TURNS, MOST_TURNS = 32e6, 200e6
+USUAL_TRIALS = 200
+MOST_TURNS = 60e6  # Of the engine's work, which ends the search of a very large run sooner.
 
-# The order of a sweep, with the weightier knobs first in case the budget cuts it short.
-CHEAP_STABILIZERS = ("importance_correction", "routing_replay")
-BALANCE = ("off_policy", "sampler_gpus", "sampler_tp", "sync_interval")
-RECIPE = (
-    *("backward", "quantized_layers", "four_over_six", "macro_block_scaling", "rollout_correction"),
-    *("bf16_shared_experts", "adaptive_noise", "bf16_last_fraction"),
-)
-# A change of one of these shifts the balance, so it can look bad until that has been struck again.
-KIND = ("placement", "staleness_rule", "rollout_format", "backward", "quantized_layers", "kv_format")
+# The weightier knobs come first, in case the budget cuts a climb short.
+BALANCE = ("sampler_gpus", "off_policy")
+SCHEDULE = ("kv_format", *BALANCE, "sync_interval", "sampler_tp")
+RECIPE = ("quantized_layers", "backward", "four_over_six", "macro_block_scaling", "rollout_correction")
+EVERY_KNOB = tuple(dict.fromkeys(("max_concurrent", "importance_correction", *SEARCHED_KNOBS)))
+RIVAL_FORMATS = 2
 
-FRONTIER_REACHES = (0.8, 1.3, math.inf)  # Safer than the limit, riskier, and at any risk.
-WALKERS = 4
-PAIRS = 16
-MOST_RESTARTS = 20
+# In shares of the speed.
+PRICE_OF_MISMATCH = 0.3  # At the limit, 1% more mismatch must buy so many percent of speed.
+PRICE_OF_REWARD = 10  # The same for each 1% of reward under the least that is allowed.
+PRICE_OF_A_CHANGE = 0.004
+LOG_SPEED_OF_A_MISS = -100  # Below that of any run that reaches its target.
+
+Price = Callable[[Trial], float]
+Climb = Generator[Trial, None, Trial]  # It yields each new trial, and returns where it ends.
+
+
+def gentle(trial: Trial) -> float:
+    return PRICE_OF_MISMATCH * trial.load**3 / 3 + PRICE_OF_REWARD * trial.shortfall
+
+
+def hard(trial: Trial) -> float:
+    """Past the limits, a step back that keeps most of the speed is still the better one."""
+    return 0 if trial.meets_goal else 1 + math.log(max(trial.load, 1)) * 2 + PRICE_OF_REWARD * trial.shortfall
 
 
 class Explorer:
     """Each stage ends by the share of the budget given as `until`, so that the later ones get their turn."""
 
-    def __init__(self, space: Space, trials: Trials, asked_trials: int | None = None) -> None:
-        self.space, self.trials, self.asked_trials = space, trials, asked_trials
-        self.every_knob = tuple(dict.fromkeys((*BALANCE, "kv_format", *RECIPE, *space.choices)))
+    def __init__(self, space: Space, trials: Trials, most_trials: int | None = None) -> None:
+        self.space, self.trials, self.most_trials = space, trials, most_trials or USUAL_TRIALS
 
     @property
     def spent(self) -> float:
-        """The share of the budget."""
-        count, turns = len(self.trials.tried), self.trials.turns
-        by_count = count / (self.asked_trials or MOST_TRIALS)
-        by_work = 0 if self.asked_trials else min(count / FEWEST_TRIALS, turns / USUAL_TURNS)
-        return max(by_count, by_work, turns / MOST_TURNS)
+        return min(1, max(len(self.trials.by_point) / self.most_trials, self.trials.turns / MOST_TURNS))
 
     def explore(self) -> Iterator[Trial]:
-        if self.space.size <= (self.asked_trials or FEWEST_TRIALS):
-            yield from self._screen(self.space.every_point())
+        own = yield from self._try([self.space.nearest_that_runs({})])
+        if self.space.size <= self.most_trials:
+            yield from self._try(self.space.every_point())
             return
-        walkers = [self._walker(point.values) for point in self.space.starting_points()]
-        yield from self._sweep(walkers, (*CHEAP_STABILIZERS, *BALANCE, "kv_format"), GENTLE, until=0.15)
-        if walkers := best_first(walkers):
-            yield from self._try_formats(walkers[0])
-            yield from self._climb(until=0.75)
-            yield from self._scout_the_frontier()
-            for rivals in itertools.chain(self._rivals(), self._restarts()):
-                yield from self._sweep(*rivals, STEEP, until=0.9)
-                yield from self._climb(until=0.9)
-                if self.spent >= 0.9:
-                    break
-            yield from self._climb(until=1)
+        openings = (yield from self._try(self.space.openings())) or own
+        schedules = yield from self._climb_each(openings, SCHEDULE, until=0.3)
+        if not schedules:
+            return
+        # Another format shifts the balance, so it can look bad until that has been struck again.
+        formats = yield from self._try(self._after(schedules[0], self.space.format_pairs()))
+        formats = [each for each in self._best_first(formats, gentle) if each is not schedules[0]]
+        recipes = yield from self._climb_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.52)
+        for rival in self._best_first(schedules + recipes, gentle):
+            trial = yield from self._climb(rival, EVERY_KNOB, gentle, until=0.76)
+            trial = yield from self._climb(
+                trial, ("off_policy", *SCHEDULE, "max_concurrent"), hard, until=0.92
+            )
+            yield from self._climb(
+                self._best_first([trial, *self.trials], hard)[0], EVERY_KNOB, hard, until=0.92
+            )
+        yield from simplify(self.space, self.trials, self.most_trials)
 
-    def _try_formats(self, walker: Walker) -> Iterator[Trial]:
-        # A schedule that was tuned for one format has spent the margin that a coarser one needs.
-        choices = self.space.choices
-        room: Changes = {
-            name: choices[name][0] for name in ("sync_interval", "sampler_tp") if name in choices
-        }
-        if lags := choices.get("off_policy"):
-            room["off_policy"] = lags[math.ceil(lags.index(walker.wanted["off_policy"]) / 3)]
-        recipes = [self._walker(walker.wanted | move | room) for move in format_moves(self.space)]
-        yield from self._sweep(recipes, RECIPE, GENTLE, until=0.4)
-        recipes = best_first(recipes)[:WALKERS]
-        yield from self._sweep(recipes, (*BALANCE, "kv_format"), GENTLE, until=0.55)
-        yield from self._sweep(best_first([*recipes, walker])[:2], self.every_knob, GENTLE, until=0.65)
+    def _climb_each(
+        self, trials: list[Trial], names: Sequence[str], until: float
+    ) -> Generator[Trial, None, list[Trial]]:
+        begun, ends = self.spent, []
+        for count, trial in enumerate(trials, 1):
+            ends.append(
+                (yield from self._climb(trial, names, gentle, begun + (until - begun) * count / len(trials)))
+            )
+        return self._best_first(ends, gentle)
 
-    def _scout_the_frontier(self) -> Iterator[Trial]:
-        scouts = [self._walker(self.trials.ranked()[0].point.values, reach) for reach in FRONTIER_REACHES]
-        yield from self._sweep(scouts, (*BALANCE, "kv_format", *RECIPE), STEEP, until=0.85)
+    def _climb(self, trial: Trial, names: Sequence[str], price: Price, until: float) -> Climb:
+        steps = [(name, stride) for name in names for stride in strides_of(self.space, name)]
+        origin = None
+        while trial is not origin:
+            origin = trial
+            for name, stride in steps:
+                before = None
+                while trial is not before and self.spent < until:
+                    before, moves = trial, moves_along(self.space, trial.point, name, stride)
+                    found = yield from self._try(self._after(trial, moves))
+                    trial = self._best_first([trial, *found], price)[0]
+        return trial
 
-    def _rivals(self) -> Iterator[tuple[list[Walker], Iterable[str]]]:
-        """The best of each kind of point, to get a balance of its own."""
-        balanced: set[tuple[object, ...]] = set()
-        while True:
-            rivals: list[Walker] = []
-            for trial in sorted(self.trials.ranked(), key=lambda trial: -score(trial, self.trials, GENTLE)):
-                kind = tuple(trial.point.values.get(name) for name in KIND)
-                if kind not in balanced and len(rivals) < WALKERS:
-                    balanced.add(kind)
-                    rivals.append(self._walker(trial.point.values))
-            if not rivals:
-                return
-            yield rivals, (*BALANCE, "off_policy")
+    def _after(self, trial: Trial, moves: Iterable[Values]) -> list[Point | None]:
+        return [self.space.settle(trial.point.values | move) for move in moves]
 
-    def _restarts(self) -> Iterator[tuple[list[Walker], Iterable[str]]]:
-        """Locks can leave so little to try that there is budget to spare."""
-        chance = random.Random(self.space.start.seed)
-        for _ in range(MOST_RESTARTS):
-            yield [self._walker(self.space.draw(chance)) for _ in range(WALKERS)], self.every_knob
+    def _try(self, points: Iterable[Point | None]) -> Generator[Trial, None, list[Trial]]:
+        """Returns those that were known already, too."""
+        wanted = list(filter(None, points))
+        yield from self.trials.run(wanted, self.most_trials)
+        return list(filter(None, map(self.trials.by_point.get, wanted)))
 
-    def _climb(self, until: float) -> Iterator[Trial]:
-        """Under the hard limit: every single move from the leader, then the pairs of them that look best."""
-        space, by_point, climbed = self.space, self.trials.by_point, None
-        while self.spent < until and (leader := self.trials.ranked()[0]) is not climbed:
-            climbed = leader
-            values = leader.point.values
-            moves = [move for name in self.every_knob for move in moves_along(space, leader.point, name)]
-            points = [space.settle(values | move) for move in moves]
-            yield from self._screen(points)
-            found = [
-                (move, by_point[point])
-                for move, point in zip(moves, points, strict=True)
-                if point in by_point
-            ]
-            pairs = (space.settle(values | pair) for pair in promising_pairs(leader, found, self.trials))
-            new = (point for point in pairs if point and point not in self.trials.tried)
-            yield from self._screen(itertools.islice(new, PAIRS))
+    def _best_first(self, trials: list[Trial], price: Price) -> list[Trial]:
+        def score(trial: Trial) -> float:
+            speed = self.trials.goal.speed(trial.figures)
+            log_speed = math.log(speed) if speed else LOG_SPEED_OF_A_MISS + 10 * trial.figures.peak_reward
+            return log_speed - price(trial) - PRICE_OF_A_CHANGE * len(trial.point.changes)
 
-    def _sweep(
-        self, walkers: list[Walker], names: Iterable[str], steepness: float, until: float
-    ) -> Iterator[Trial]:
-        """In step, so that their points can run side by side."""
-        walks = [walker.sweep(names, steepness) for walker in walkers]
-        for turn, requests in enumerate(itertools.zip_longest(*walks, fillvalue=[])):
-            if turn and self.spent >= until:
-                return
-            yield from self._screen(itertools.chain(*requests))
+        return sorted({trial.point: trial for trial in trials}.values(), key=score, reverse=True)
 
-    def _screen(self, points: Iterable[Point | None]) -> Iterator[Trial]:
-        return self.trials.screen(filter(None, points), has_budget=lambda: self.spent < 1)
 
-    def _walker(self, wanted: Changes, reach: float = 1.0) -> Walker:
-        return Walker(self.space, self.trials, dict(wanted), reach)
+def simplify(space: Space, trials: Trials, most_trials: int) -> Iterator[Trial]:
+    """Undo each of the pick's changes that gains nothing."""
+    for name in reversed(EVERY_KNOB):
+        if name in (pick := trials.choose().point).changes:
+            yield from trials.run([space.settle(pick.values | {name: space.home[name]})], most_trials)

@@ -1,54 +1,50 @@
 """What a search is after, and how that orders its trials."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
+import numpy as np
+
+from ..config import Config
+from ..factors.refit import refitted
 from ..parsing.knobs import Knob, Knobs
+from ..profile import Profile
+from ..result.baseline import synchronous_bf16
+from ..result.prediction import Prediction
+from ..result.verdict import ADDED_RISK_LIMIT
+from ..stability.forecast import Forecast
+from ..stability.mismatch import no_lag
 
 # Speeds within this share of one another count as equal: another seed moves them about as much.
 TIMING_NOISE = 0.01
-# In shares of the speed. They lead a search through near ties: to the user's own settings, and to safety.
-PRICE_OF_A_CHANGE = 0.001
-PRICE_OF_THE_WHOLE_LIMIT = 0.002
-MARGIN_FOR_A_CHANGE = 0.01  # Among equal speeds, what a changed knob must add to the margin.
 
 
 class Figures(NamedTuple):
     tokens_per_s: float
     collapse_risk: float
+    added_risk: float
     stability_margin: float
-    peak_reward: float  # Of the median run, like the next.
+    final_reward: float  # Of the median run, like the next two.
+    peak_reward: float
     time_to_reward_s: float | None  # None without a target, or if the run never gets there.
 
 
-class Rank(NamedTuple):
-    """Higher is better, and any point that meets the goal is above all that don't."""
-
-    meets_goal: bool
-    within_limit: bool
-    merit: float
-    stability_margin: float
-    changes: int
-
-
-class Contender(Protocol):
-    @property
-    def figures(self) -> Figures: ...
-    @property
-    def rank(self) -> Rank: ...
-
-
-Chosen = TypeVar("Chosen", bound=Contender)
+def share(label: str, help: str) -> Knob:
+    return Knob("Search", label, help, bounds=(0, 1), is_share=True)
 
 
 class Goal(Knobs):
-    max_risk: float | None = Knob(
-        "Search",
+    """A search works with `filled_in`, which leaves out nothing that its objective needs."""
+
+    max_risk: float | None = share(
         "Risk limit",
         "The highest collapse risk that the best point may have. Left out, it is a little over synchronous BF16's.",
-        bounds=(0, 1),
-        is_share=True,
+    ).field(None)
+    max_reward_loss: float = share(
+        "Reward to give up", "The share of the baseline's final reward that the best point may lose."
+    ).field(0.05)
+    baseline_reward: float | None = share(
+        "Baseline reward", "Left out, it is the final reward of synchronous BF16."
     ).field(None)
     objective: str = Knob(
         "Search",
@@ -56,18 +52,39 @@ class Goal(Knobs):
         "The most tokens a second, or the least wall time to a target reward.",
         choices={"throughput": "Throughput", "time_to_reward": "Time to reward"},
     ).field("throughput")
-    target_reward: float | None = Knob(
-        "Search",
-        "Target reward",
-        "Left out, it is what synchronous BF16 reaches in half of the steps.",
-        bounds=(0, 1),
-        is_share=True,
+    target_reward: float | None = share(
+        "Target reward", "Left out, it is what synchronous BF16 reaches in half of the steps."
     ).field(None)
 
+    def filled_in(self, config: Config, profile: Profile) -> "Goal":
+        # The user's own correction sets the pace of learning that they expect.
+        baseline = synchronous_bf16(config).replace(importance_correction=config.importance_correction)
+        forecast = Forecast(baseline, refitted(profile), no_lag(baseline))
+        usual = {
+            "max_risk": min(1.0, forecast.baseline_risk + ADDED_RISK_LIMIT),
+            "baseline_reward": float(forecast.reward[-1]),
+        }
+        if self.objective == "time_to_reward":  # Half of the steps leave slower learners room to get there.
+            usual["target_reward"] = math.floor(100 * forecast.reward[: (config.steps + 1) // 2].max()) / 100
+        return self.model_copy(update={name: usual[name] for name in usual if getattr(self, name) is None})
+
     @property
-    def limit(self) -> float:
-        """A search fills in `max_risk` before it starts."""
+    def risk_limit(self) -> float:
         return 1.0 if self.max_risk is None else self.max_risk
+
+    @property
+    def least_reward(self) -> float:
+        return (1 - self.max_reward_loss) * (self.baseline_reward or 0)
+
+    def read(self, run: Prediction) -> Figures:
+        reward, target = run.stability.reward, self.target_reward
+        peak_reward, time_s = float(reward.max()), None
+        if target is not None and peak_reward >= target:
+            first = int(np.argmax(reward >= target))
+            around = slice(max(0, first - 1), first + 1)
+            time_s = float(np.interp(target, reward[around], run.timing.series["time_s"][around]))
+        summarized = (run.summary[name] for name in Figures._fields[:-2])
+        return Figures._make((*summarized, peak_reward, time_s))
 
     def speed(self, figures: Figures) -> float:
         """The objective, turned so that more is better. It is 0 for a run that misses the target."""
@@ -75,27 +92,10 @@ class Goal(Knobs):
             return figures.tokens_per_s
         return 1 / figures.time_to_reward_s if figures.time_to_reward_s else 0.0
 
-    def rank(self, figures: Figures, changes: int) -> Rank:
-        risk, margin, speed = figures.collapse_risk, figures.stability_margin, self.speed(figures)
-        if risk > self.limit:
-            return Rank(False, False, -risk, margin, changes)
-        if not speed:
-            return Rank(False, True, figures.peak_reward, margin, changes)
-        price = PRICE_OF_A_CHANGE * changes + PRICE_OF_THE_WHOLE_LIMIT * risk / (self.limit or 1)
-        return Rank(True, True, math.log(speed) - price + TIMING_NOISE * margin, margin, changes)
+    def is_met(self, figures: Figures) -> bool:
+        is_within = figures.collapse_risk <= self.risk_limit and figures.final_reward >= self.least_reward
+        return is_within and self.speed(figures) > 0
 
-    def choose(self, contenders: Sequence[Chosen]) -> Chosen:
-        """Of those that meet the goal and are as fast as the best, the one with the largest margin."""
-        best = max(contenders, key=lambda each: each.rank)
-        least_speed = (1 - TIMING_NOISE) * self.speed(best.figures)
-        tied = [
-            each for each in contenders if each.rank.meets_goal and self.speed(each.figures) >= least_speed
-        ]
-        return max(
-            tied,
-            key=lambda each: (
-                each.rank.stability_margin - MARGIN_FOR_A_CHANGE * each.rank.changes,
-                each.rank,
-            ),
-            default=best,
-        )
+    def load(self, run: Prediction) -> float:
+        """The run's mismatch over the most that the risk limit allows. Unlike a risk, it never levels off."""
+        return run.stability.excess(1 - self.risk_limit) if self.risk_limit < 1 else 0

@@ -1,151 +1,192 @@
-"""The configurations that a search may propose: within the user's locks, and such as a cluster could run."""
+"""The configurations that a search may propose: within its choices, and such as someone could launch."""
 
 import itertools
 import math
-import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
 
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
-from ..errors import Changes, InputError, Value
+from ..errors import Changes, InputError
+from ..frameworks import RESEARCH_CORRECTIONS, any_framework_runs, framework_fixes
 from ..throughput.layout import Layout, plan_layout
+from ..throughput.trainer.choice import LAYOUT_KNOBS
+from .choices import SEARCHED_KNOBS, Choices, Values, as_run
 
-Choices = dict[str, tuple[Value, ...]]
-
-SEARCHED_KNOBS = tuple(name for name, knob in KNOBS.items() if knob.search)
+SIDES = ("rollout_format", "train_format")
 FOLLOWING = [name for name in SEARCHED_KNOBS if KNOBS[name].follows]
-MAX_LISTED = 256
+MOST_REPAIRS = 3
+USUALLY_ON = ("cuda_graphs", "prefix_caching", "routing_replay")
+OPENING_LAG = 6  # Enough to keep both sides busy, so that the split is chosen by their speeds.
 
 
 @dataclass(frozen=True)
 class Point:
-    key: tuple[Any, ...]
-    values: Changes = field(compare=False)  # Of every free knob.
+    key: tuple[object, ...]
+    values: Values = field(compare=False)  # Of every searched knob.
     changes: Changes = field(compare=False)  # Those that differ from the start's.
-    knobs: Changes = field(compare=False)  # To set on the start: the changes, and what could follow them.
+    knobs: Changes = field(compare=False)  # To set on the start: the changes, and what must not follow them.
     config: Config = field(compare=False)
     inactive: Collection[str] = field(compare=False)
 
 
 class Space:
     def __init__(
-        self, start: Config, fix: Collection[str] = (), only: Mapping[str, Sequence[object]] | None = None
+        self,
+        start: Config,
+        fix: Collection[str] = (),
+        only: Mapping[str, Sequence[object]] | None = None,
+        *,
+        research: bool = False,
     ) -> None:
-        self.start = start
-        self.choices = list_choices(start, fix, only or {})
-        self.current: dict[str, Any] = start.model_dump(include=set(SEARCHED_KNOBS))
-        with suppress(InputError):  # If the start doesn't fit, the search may still find what does.
-            check_conflicts(start)
-            self.current["sampler_tp"] = plan_layout(start).tp
-        # Where a free knob rests: at the user's value if that may be proposed.
-        self.home = {
-            name: self.current[name] if self.current[name] in values else values[0]
-            for name, values in self.choices.items()
-        }
+        self.start, self.research = start, research
+        self.choices = Choices(start, fix, only or {}, research=research)
+        self.home = self.choices.current | self.choices.home
+        # Setting these leaves the trainer's layout to be chosen.
+        self.released: Values = {name: None for name in LAYOUT_KNOBS if None in self.choices.of(name)}
+        self._settled: dict[tuple[object, ...], Point | None] = {}
+        self._offers_formats = cache(self._judge_formats)
 
     @property
     def size(self) -> int:
         """An upper bound, since some combinations are refused and some are the same point."""
-        return math.prod(map(len, self.choices.values()))
+        return math.prod(map(len, self.choices.free.values()))
 
-    def every_point(self) -> Iterator[Point]:
-        combinations = itertools.product(*self.choices.values())
-        points = (self.settle(dict(zip(self.choices, values, strict=True))) for values in combinations)
-        return filter(None, dict.fromkeys(points))
+    def every_point(self) -> Iterator[Point | None]:
+        free = self.choices.free
+        return (self.settle(dict(zip(free, each, strict=True))) for each in itertools.product(*free.values()))
 
-    def draw(self, chance: random.Random) -> Changes:
-        return {name: chance.choice(values) for name, values in self.choices.items()}
+    def format_pairs(self) -> list[Values]:
+        """Each format on both sides, where the errors of its weights cancel, and in the samplers alone."""
+        samplers, trainers = map(self.choices.of, SIDES)
+        pairs = [(one, other) for one in samplers for other in trainers if other in (one, "bf16")]
+        if len(samplers) == 1 or not pairs or len(trainers) == 1:
+            pairs = list(itertools.product(samplers, trainers))
+        return [dict(zip(SIDES, pair, strict=True)) for pair in pairs if self._offers_formats(*pair)]
 
-    def settle(self, wanted: Changes) -> Point | None:
-        """The nearest point that runs, by way of the knobs that depend on others. None if there is none."""
-        values = self.home | wanted
-        if self._value("staleness_rule", values) != "queue":
-            self._cap("sync_interval", self._value("off_policy", values) + 1, values)
-        found = self._lay_out(values)
-        if found is None or not found[1].trainer.fits:
-            return None
-        config, layout = found
-        if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is only discarded.
-            batch = config.batch_size * config.group_size * config.oversampling
-            self._cap("max_concurrent", (config.off_policy + 1) * batch / layout.replicas, values)
+    def openings(self) -> list[Point]:
+        """One for each placement, with what usually helps. What doesn't is undone in the end."""
+        of = self.choices.of
+        wanted = self.released | {name: True for name in USUALLY_ON if True in of(name)}
+        wanted["off_policy"] = min(of("off_policy"), key=lambda lag: abs(lag - OPENING_LAG))
+        points = (self.nearest_that_runs(wanted | {"placement": each}) for each in of("placement"))
+        return list(filter(None, points))
 
-        inactive = inactive_knobs(config).keys()
-        values |= {name: self.home[name] for name in inactive if name in values}
-        changes = {name: value for name, value in values.items() if value != self.current[name]}
-        held = {name: self._value(name, values) for name in FOLLOWING if name not in inactive}
-        knobs = {name: value for name, value in held.items() if value is not None} | changes
-        return Point(tuple(values.values()), values, changes, knobs, self.start.replace(**knobs), inactive)
-
-    def starting_points(self) -> list[Point]:
-        """One for each placement, as near to the user's setting as will run."""
-        placements: list[Changes] = [{"placement": each} for each in self.choices.get("placement", ())]
-        return list(dict.fromkeys(filter(None, map(self._nearest_that_runs, [{}, *placements]))))
-
-    def _nearest_that_runs(self, wanted: Changes) -> Point | None:
+    def nearest_that_runs(self, wanted: Values) -> Point | None:
         """Like `settle`, but it also tries other splits, formats and lags."""
-        names = [name for name in ("off_policy", "rollout_format", "sampler_gpus") if name in self.choices]
-        orders = [dict.fromkeys((self.home[name], *self.choices[name])) for name in names]
-        if "off_policy" in names:  # Where the user's own conflicts, the longest never does.
-            orders[0] = dict.fromkeys((self.home["off_policy"], self.choices["off_policy"][-1]))
-        options = (dict(zip(names, values, strict=True)) for values in itertools.product(*orders))
-        return next(filter(None, (self.settle(option | wanted) for option in options)), None)
-
-    def _value(self, name: str, values: Changes) -> Any:
-        return values.get(name, self.current[name])
-
-    def _numbers(self, name: str, values: Changes) -> list[Any]:
-        return list(self.choices.get(name, [self._value(name, values)]))
-
-    def _cap(self, name: str, most: float, values: Changes) -> None:
-        if name in values and self._value(name, values) > most:
-            numbers = self._numbers(name, values)
-            values[name] = max((number for number in numbers if number <= most), default=numbers[0])
-
-    def _lay_out(self, values: Changes) -> tuple[Config, Layout] | None:
-        """Take the nearest replica size that holds the model, and the nearest split that leaves no GPU idle."""
-        wanted_tp, wanted_gpus = self._value("sampler_tp", values), self._value("sampler_gpus", values)
-        sizes, splits = self._numbers("sampler_tp", values), self._numbers("sampler_gpus", values)
-        if wanted_tp is not None:
-            sizes.sort(key=lambda tp: (tp < wanted_tp, abs(tp - wanted_tp)))
-        for tp in sizes:
-            whole = (gpus for gpus in splits if gpus % (tp or 1) == 0)
-            gpus = min(whole, key=lambda gpus: abs(gpus - wanted_gpus), default=wanted_gpus)
-            tried = {"sampler_tp": tp, "sampler_gpus": gpus}
-            config = self.start.replace(**self.current | values | tried)
-            with suppress(InputError):
-                check_conflicts(config)
-                layout = plan_layout(config)
-                values |= {name: value for name, value in tried.items() if name in values}
-                return config, layout
+        splits = sorted(
+            self.choices.of("sampler_gpus"), key=lambda gpus: abs(gpus - self.home["sampler_gpus"])
+        )
+        # Where the user's own lag conflicts, the longest never does.
+        lags = [{}, {"off_policy": self.choices.of("off_policy")[-1]}]
+        for lag, formats, gpus in itertools.product(lags, [{}, *self.format_pairs()], splits):
+            if point := self.settle(wanted | lag | formats | {"sampler_gpus": gpus}):
+                return point
         return None
 
+    def settle(self, wanted: Values) -> Point | None:
+        """The nearest point that runs, by way of the knobs that depend on others. None if there is none."""
+        values = self.home | wanted
+        key = tuple(values.values())
+        if key not in self._settled:
+            point = self._repair(dict(values))
+            if point is None and (released := values | self.released) != values:
+                point = self.settle(released)
+            self._settled[key] = point
+        return self._settled[key]
 
-def list_choices(start: Config, fix: Collection[str], only: Mapping[str, Sequence[object]]) -> Choices:
-    """By knob, without the fixed ones. `only` replaces a knob's values with the user's."""
-    fix = {Config.name_of(name) for name in fix}
-    only = {Config.name_of(name): values for name, values in only.items()}
-    listed = {name: _checked(name, values, fix) for name, values in only.items()}
-    return {name: listed.get(name) or _usual(name, start) for name in SEARCHED_KNOBS if name not in fix}
+    def _repair(self, values: Values) -> Point | None:
+        for _ in range(MOST_REPAIRS):
+            if values["staleness_rule"] != "queue":
+                self._cap("sync_interval", values["off_policy"] + 1, values)
+            if not self._offers_formats(*(values[side] for side in SIDES)):
+                return None
+            if not (found := self._lay_out(values)):
+                return None
+            config, layout = found
+            if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is discarded.
+                batch = config.batch_size * config.group_size * config.oversampling
+                self._cap("max_concurrent", (config.off_policy + 1) * batch / layout.replicas, values)
+            try:
+                fixes = dict(framework_fixes(config))
+            except InputError:
+                return None
+            if not fixes:
+                return self._make_point(values, config, layout) if layout.trainer.fits else None
+            if "sampler_tp" in fixes and not fixes["sampler_tp"]:  # `_lay_out` finds the nearest that fits.
+                del fixes["sampler_tp"]
+            if not self.choices.allow(fixes):
+                return None
+            values |= fixes
+        return None
 
+    def _judge_formats(self, sampler: str, trainer: str) -> bool:
+        """What the user names is tried even if no framework runs it."""
 
-def _checked(name: str, values: Sequence[object], fix: Collection[str]) -> tuple[Value, ...]:
-    if name not in SEARCHED_KNOBS:
-        raise InputError(
-            f"A search never changes {name}, so it takes no list of values. Set it to one, and search again."
+        def runs(*pair: str) -> bool:
+            formats = dict(zip(SIDES, pair, strict=True))
+            return any_framework_runs(self.start.replace(**formats, **RESEARCH_CORRECTIONS))
+
+        if self.research or self.choices.named.issuperset(SIDES) or runs(sampler, trainer):
+            return True
+        named = [
+            name for side, name in zip(SIDES, (sampler, trainer), strict=True) if side in self.choices.named
+        ]
+        return any(
+            {sampler, trainer} <= {name, "bf16"} and not runs(name, name) and not runs(name, "bf16")
+            for name in named
         )
-    if name in fix:
-        raise InputError(f"{name} is both fixed and given a list of values. Keep one of the two.")
-    read = [Config().replace(**{name: value}).explicit.get(name) for value in values[:MAX_LISTED]]
-    if not 0 < len(values) <= MAX_LISTED or None in read:
-        raise InputError(f"The list for {name} needs 1 to {MAX_LISTED} values, each written out.", knob=name)
-    return tuple(sorted({value for value in read if value is not None}))
 
+    def _cap(self, name: str, most: float, values: Values) -> None:
+        if values[name] > most:
+            numbers = self.choices.of(name)
+            values[name] = max((number for number in numbers if number <= most), default=numbers[0])
 
-def _usual(name: str, start: Config) -> tuple[Value, ...]:
-    knob, current = KNOBS[name], getattr(start, name)
-    values = knob.search(start) if callable(knob.search) else knob.values
-    return tuple(sorted({current, *values} - {None}) if knob.bounds else values)
+    def _lay_out(self, values: Values) -> tuple[Config, Layout] | None:
+        """Take the nearest replica size that holds the model, and the nearest split that leaves no GPU idle."""
+        wanted_tp, wanted_gpus = values["sampler_tp"] or 1, values["sampler_gpus"]
+        sizes = (
+            self.choices.of("sampler_tp")
+            if "sampler_tp" in self.choices.named
+            else (wanted_tp, *self.choices.of("sampler_tp"))
+        )
+        for tp in sorted(
+            dict.fromkeys(sizes), key=lambda tp: ((tp or 1) < wanted_tp, abs((tp or 1) - wanted_tp))
+        ):
+            whole = (gpus for gpus in self.choices.of("sampler_gpus") if gpus % (tp or 1) == 0)
+            gpus = min(whole, key=lambda gpus: abs(gpus - wanted_gpus), default=wanted_gpus)
+            tried = values | {"sampler_tp": tp, "sampler_gpus": gpus}
+            with suppress(InputError):
+                config = self.start.replace(**tried)
+                check_conflicts(config)
+                layout = plan_layout(config)
+                run = as_run(config, layout)
+                moved = {name: run[name] for name in run if tried[name] not in (None, run[name])}
+                if self.choices.allow(moved):
+                    values |= tried | moved
+                    return (config.replace(**moved) if moved else config), layout
+        return None
+
+    def _make_point(self, values: Values, config: Config, layout: Layout) -> Point:
+        choices = self.choices
+        inactive = inactive_knobs(config).keys() - {"sampler_ep"}  # A replica's size always sets that one.
+        values |= {name: self.home[name] for name in inactive if name in values}
+        # What the user set, and the search left to be chosen, is spelt out.
+        spelt = values | {
+            name: layout.knobs[name]
+            for name in self.released
+            if values[name] is None and choices.current[name] is not None
+        }
+        matters = [name for name in values if name not in inactive or name in choices.named]
+        changes = {name: spelt[name] for name in matters if spelt[name] != choices.current[name]}
+
+        knobs = dict(changes)
+        config = self.start.replace(**knobs)
+        for name in FOLLOWING if changes else ():
+            if name in matters and spelt[name] not in (None, getattr(config, name)):
+                knobs[name] = spelt[name]
+                config = self.start.replace(**knobs)
+        return Point(tuple(values.values()), values, changes, knobs, config, inactive)

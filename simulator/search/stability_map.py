@@ -9,11 +9,12 @@ from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError, closest, quote, spell
 from ..parsing.knobs import Knob
 from ..profile import Profile, shipped_profile
-from ..result.prediction import predict
+from ..result.comparison import compare
+from ..result.prediction import Prediction, predict
 from ..result.verdict import ADDED_RISK_LIMIT
 from ..throughput.layout import plan_layout
 from .parallel import in_parallel
-from .trials import is_in_full
+from .trials import is_in_full, try_predict
 
 # A cell with no more rollout turns than these is run in full, and a larger one for a window of about as many.
 CELL_TURNS = 110_000
@@ -51,7 +52,8 @@ def stream_map(
     }
     notes = [note for axis in (across, up) if (note := _why_flat(axis, list(configs.values())))]
     yield {"x": across, "y": up, "notes": notes}
-    cells = in_parallel(lambda each: _cell(each, profile), configs.values())
+    baseline = try_predict(config, profile)
+    cells = in_parallel(lambda each: _cell(each, baseline, profile), configs.values())
     for (column, row), cell in zip(configs, cells, strict=True):
         yield {"column": column, "row": row, **cell}
 
@@ -63,13 +65,14 @@ def _why_flat(axis: Axis, configs: list[Config]) -> str | None:
     )
 
 
-def _cell(config: Config, profile: Profile) -> dict[str, Any]:
+def _cell(config: Config, baseline: Prediction | None, profile: Profile) -> dict[str, Any]:
     try:
         prediction = predict(config, profile, budget_turns=CELL_TURNS)
     except InputError as error:
         return {"refusal": str(error)}
     return {name: prediction.summary[name] for name in FIGURES} | {
         "at_risk": prediction.summary["added_risk"] > ADDED_RISK_LIMIT,
+        "difference": baseline and compare(prediction, baseline, profile),
         "in_full": is_in_full(prediction),
         "trainer_fits": prediction.layout.trainer.fits,
     }

@@ -27,9 +27,9 @@ PARTS: dict[str, Callable[[Prediction, Profile], Any]] = {
 }
 
 
-def explain(config: Config, profile: Profile | None = None) -> dict[str, Any]:
+def explain(config: Config, profile: Profile | None = None, *, research: bool = False) -> dict[str, Any]:
     """Every part, and the ranked changes, as plain JSON values."""
     profile = profile or shipped_profile()
     run = predict(config, profile)
-    *_, changes = rank_changes(config, profile)
+    *_, changes = rank_changes(config, profile, research=research)
     return {name: part(run, profile) for name, part in PARTS.items()} | {"changes": changes}

@@ -4,17 +4,21 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from ..catalogue.formats import native_formats
+from ..catalogue.formats import FORMATS, native_formats
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
-from ..errors import Changes, InputError, Value
+from ..errors import Changes, InputError, Value, spell
+from ..frameworks import any_framework_runs, first_objection, framework_fixes
 from ..profile import Profile
+from ..result.comparison import Comparison, compare
 from ..result.prediction import Prediction, predict
 from ..result.verdict import ADDED_RISK_LIMIT
 from ..search.goal import TIMING_NOISE
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.shortage import find_shortage
+from ..throughput.trainer.choice import LAYOUT_KNOBS
+from ..throughput.window import BUDGET_TURNS
 
 FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", "dropped_share")
 MOST_LISTED = 5
@@ -23,15 +27,8 @@ LEAST_THROUGHPUT_RATIO = 1.02
 LEAST_MARGIN_GAIN = 0.01
 # A run that holds is not offered margin at a higher price than this.
 LEAST_SAFER_THROUGHPUT_RATIO = 0.5
-# Work is counted in rollout turns, of which a core simulates 3 to 10 million a second.
-SCREENING_WORK = 6_000_000
-MOST_WORK = 60_000_000
-DRIFT_WORK_PER_STEP = 200
-# Tried before the other knobs, in case the budget cuts the list short.
-WEIGHTIEST = (
-    *("off_policy", "sampler_gpus", "sampler_tp", "sync_interval"),
-    *("max_concurrent", "kv_memory_fraction", "bf16_last_fraction", "kv_format"),
-)
+# In rollout turns. Past this for all candidates together, they are screened on the shortest window first.
+MOST_TURNS = 8_000_000
 
 
 class Suggestion(TypedDict):
@@ -41,6 +38,7 @@ class Suggestion(TypedDict):
     summary: dict[str, float]  # `FIGURES`, as the result will give them.
     throughput_ratio: float
     margin_gain: float
+    difference: Comparison
     at_risk: bool  # Whether `added_risk` is above `ADDED_RISK_LIMIT`.
 
 
@@ -48,9 +46,9 @@ class Ranking(TypedDict):
     faster: list[Suggestion]  # By throughput, with those at risk last.
     safer: list[Suggestion]  # By margin.
     at_risk: bool  # Of the run as it is.
-    shortage: str | None  # With its way out, if the run's own trainer doesn't fit.
+    shortage: str | None  # With its way out, if the run's own trainer doesn't fit or its framework objects.
     candidates: int
-    tried: int  # Fewer than `candidates` only for a very large run.
+    tried: int  # All of them, some perhaps only on a window.
 
 
 class Progress(TypedDict):
@@ -58,49 +56,39 @@ class Progress(TypedDict):
     total: int  # Of this round.
 
 
-def rank_changes(config: Config, profile: Profile) -> Iterator[Progress | Ranking]:
+def rank_changes(config: Config, profile: Profile, *, research: bool = False) -> Iterator[Progress | Ranking]:
     """Yields its progress before each run, so that a caller can stop, and the ranking last.
 
-    A large run screens the candidates on fewer steps, and runs only the best of them in full.
+    `research` adds the formats and corrections that no framework runs.
     """
     run = predict(config, profile)
-    candidates = candidate_changes(run.config, run.layout)
-    short = config.replace(steps=_screening_steps(config, len(candidates) or 1))
-    if short.steps < config.steps / 2:
-        tried = _affordable(short, candidates)
-        short_run = predict(short, profile)
-        screened = yield from _try_each(short_run, tried, profile)
-        finalists = _affordable(config, _finalists(short_run, screened))
-    else:
-        tried = finalists = _affordable(config, candidates)
-    suggestions = yield from _try_each(run, finalists, profile)
+    finalists = candidates = candidate_changes(run.config, run.layout, research=research)
+    if len(candidates) * run.timing.window.work_turns(config) > MOST_TURNS:
+        short_run = predict(config, profile, budget_turns=0)
+        finalists = _finalists(short_run, (yield from _try_each(short_run, candidates, profile, 0)))
+    suggestions = yield from _try_each(run, finalists, profile, BUDGET_TURNS)
     yield {
         "faster": _faster(run, suggestions),
         "safer": _safer(run, suggestions),
         "at_risk": _is_at_risk(run),
         "shortage": _shortage(run),
         "candidates": len(candidates),
-        "tried": len(tried),
+        "tried": len(candidates),
     }
 
 
 def _shortage(run: Prediction) -> str | None:
-    shortage = find_shortage(run.config, run.layout.trainer)
-    return f"{shortage['reason']} Only changes that make it fit are listed." if shortage else None
+    if shortage := find_shortage(run.config, run.layout.trainer):
+        return f"{shortage['reason']} Only changes that make it fit are listed."
+    objection = _objection(run.config)
+    return objection and f"This won't start as it is. {objection} Only changes that mend it are listed."
 
 
-def _work_per_step(config: Config) -> float:
-    return config.batch_size * config.group_size * config.oversampling * config.turns + DRIFT_WORK_PER_STEP
-
-
-def _screening_steps(config: Config, runs: int) -> int:
-    """Never so few that the ramp is most of the run."""
-    steps = max(int(SCREENING_WORK / _work_per_step(config) / runs), 8 * (config.off_policy + 2))
-    return min(config.steps, steps)
-
-
-def _affordable(config: Config, changes: list[Changes]) -> list[Changes]:
-    return changes[: max(2, int(MOST_WORK / _work_per_step(config) / config.steps))]
+def _objection(config: Config) -> str | None:
+    try:
+        return first_objection(config)
+    except InputError as error:
+        return str(error)
 
 
 def _is_at_risk(run: Prediction) -> bool:
@@ -108,25 +96,23 @@ def _is_at_risk(run: Prediction) -> bool:
 
 
 def _finalists(run: Prediction, screened: list[Suggestion]) -> list[Changes]:
-    """The two lists in turn, so that a cut leaves the best of each."""
-    ranked = sorted(
-        [*enumerate(_faster(run, screened)), *enumerate(_safer(run, screened))], key=lambda pair: pair[0]
-    )
-    return list({each["label"]: each["change"] for _, each in ranked}.values())
+    listed = [*_faster(run, screened), *_safer(run, screened)]
+    return list({each["label"]: each["change"] for each in listed}.values())
 
 
 def _try_each(
-    run: Prediction, changes: list[Changes], profile: Profile
+    run: Prediction, changes: list[Changes], profile: Profile, budget_turns: float
 ) -> Generator[Progress, None, list[Suggestion]]:
     found = []
     for done, change in enumerate(changes):
         yield Progress(done=done, total=len(changes))
         with suppress(InputError):  # The size limit or an unmeasured format, which show only as it runs.
-            found.append(_suggest(run, change, predict(run.config.replace(**change), profile)))
+            changed = predict(run.config.replace(**change), profile, budget_turns=budget_turns)
+            found.append(_suggest(run, change, changed, compare(changed, run, profile)))
     return found
 
 
-def _suggest(run: Prediction, change: Changes, changed: Prediction) -> Suggestion:
+def _suggest(run: Prediction, change: Changes, changed: Prediction, difference: Comparison) -> Suggestion:
     before, after = (each.config.model_dump() | each.layout.knobs for each in (run, changed))
     return {
         "change": change,
@@ -135,19 +121,28 @@ def _suggest(run: Prediction, change: Changes, changed: Prediction) -> Suggestio
             name: value for name, value in after.items() if value != before[name] and name not in change
         },
         "summary": {name: changed.summary[name] for name in FIGURES},
-        "throughput_ratio": changed.summary["tokens_per_s"] / run.summary["tokens_per_s"],
+        "throughput_ratio": difference["ratio"],
         "margin_gain": changed.summary["stability_margin"] - run.summary["stability_margin"],
+        "difference": difference,
         "at_risk": _is_at_risk(changed),
     }
 
 
 def _describe(change: Changes, before: dict[str, Any]) -> str:
-    name, value = next(iter(change.items()))
-    knob = KNOBS[name]
-    if isinstance(value, bool):
-        return f"{knob.label} {'on' if value else 'off'}"
-    old, new = (knob.choices[str(each)] if knob.choices else f"{each:g}" for each in (before[name], value))
-    return f"{new} on both sides" if len(change) > 1 else f"{knob.label}: {old} → {new}"
+    def one(name: str, value: Value) -> str:
+        knob = KNOBS[name]
+        if isinstance(value, bool):
+            return f"{knob.label} {'on' if value else 'off'}"
+        old, new = (
+            knob.choices[str(each)] if knob.choices else spell(each) for each in (before[name], value)
+        )
+        return f"{knob.label}: {old} → {new}"
+
+    labels = {name: one(name, value) for name, value in change.items()}
+    if change.get("rollout_format", "") == change.get("train_format"):
+        labels["rollout_format"] = f"{FORMATS[str(change['train_format'])].label} on both sides"
+        del labels["train_format"]
+    return ", ".join(labels.values())
 
 
 def _faster(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:
@@ -191,22 +186,49 @@ def _best_per_knob(
     return list(best.values())[:MOST_LISTED]
 
 
-def candidate_changes(config: Config, layout: Layout) -> list[Changes]:
-    """Those that usually matter most come first. Each sets one knob, or one format on both sides."""
+def candidate_changes(config: Config, layout: Layout, *, research: bool = False) -> list[Changes]:
+    """Each sets one knob, or one format on both sides, with what the framework needs for it."""
     present = config.replace(**layout.knobs)
     inactive = inactive_knobs(config)
-    found: list[Changes] = []
-    for change in _all_changes(present):
-        moves_all = all(
-            getattr(present, name) != value and name not in inactive for name, value in change.items()
-        )
-        if moves_all and change not in found and _can_run(config, change):
+    # Someone who is past what any framework runs is doing research already.
+    research = research or not any_framework_runs(config)
+    mending, objection = _launchable(config, {}), _objection(config)
+    found: list[Changes] = [mending] if mending and objection else []
+    for wanted in _all_changes(present):
+        if any(getattr(present, name) == value or name in inactive for name, value in wanted.items()):
+            continue
+        change = _launchable(config, wanted)
+        # Where the run needs mending, that would take the credit for whatever came with it.
+        if not change or change in found or (objection and change != wanted):
+            continue
+        if research or any_framework_runs(config.replace(**change)):
             found.append(change)
-    return found
+    return found + _chosen_layout(config, layout)
+
+
+def _launchable(config: Config, change: Changes) -> Changes | None:
+    """With its framework's fixes. None if those undo it or change the job, or the trainer doesn't fit."""
+    with suppress(InputError):
+        changed = config.replace(**change)
+        check_conflicts(changed)
+        fixes = {name: value for name, value in framework_fixes(changed).items() if value is not None}
+        changed = changed.replace(**fixes)
+        is_kept = not fixes.keys() & change.keys() and all(KNOBS[name].search for name in fixes)
+        if is_kept and not (fixes and framework_fixes(changed)) and plan_layout(changed).trainer.fits:
+            return change | fixes
+    return None
+
+
+def _chosen_layout(config: Config, layout: Layout) -> list[Changes]:
+    """The trainer's layout as it would be chosen, in place of the one that the user set."""
+    chosen = plan_layout(config.replace(**dict.fromkeys(LAYOUT_KNOBS))).trainer.knobs
+    wanted = {name: value for name, value in chosen.items() if getattr(config, name) not in (None, value)}
+    change = wanted and chosen != layout.trainer.knobs and _launchable(config, wanted)
+    return [change] if change else []
 
 
 def _all_changes(config: Config) -> Iterator[Changes]:
-    for name in dict.fromkeys((*WEIGHTIEST, *KNOBS)):
+    for name in KNOBS:
         yield from ({name: value} for value in _values(name, config))
 
     formats = native_formats(config.gpu_figures)
@@ -227,12 +249,3 @@ def _values(name: str, config: Config) -> Iterable[Value]:
         above = [stop for stop in knob.stops if stop > current]
         return below[-1:] + above[:1]
     return knob.values if knob.why else ()
-
-
-def _can_run(config: Config, change: Changes) -> bool:
-    try:
-        changed = config.replace(**change)
-        check_conflicts(changed)
-        return plan_layout(changed).trainer.fits
-    except InputError:
-        return False

@@ -19,8 +19,12 @@ from ..requests import compute, config_from, long_job, read_object
 CHUNK_S = 0.1
 UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}  # The second is for nginx.
 SHARE = {"type": "number", "minimum": 0, "maximum": 1}
+RESEARCH = {"type": "boolean", "description": "Also try formats and corrections that no framework runs."}
 SEARCH_KEYS: dict[str, dict[str, Any]] = {
     "max_risk": SHARE,
+    "max_reward_loss": SHARE,
+    "baseline_reward": SHARE,
+    "research": RESEARCH,
     "objective": {"enum": ["throughput", "time_to_reward"]},
     "target_reward": SHARE,
     "fix": {"type": "array", "items": {"type": "string"}},
@@ -48,8 +52,17 @@ async def search(request: Request) -> StreamingResponse:
         raise InputError('fix must be a list of knobs\' names, such as ["placement"].')
     if not isinstance(only, dict) or not all(isinstance(values, list) for values in only.values()):
         raise InputError('only must give each knob a list of values, such as {"off_policy": [1, 2]}.')
+    research = pop_research(body)
     config, profile = config_from(request, body)
-    return await _streamed(request, stream_search(config, profile, goal, fix=fix, only=only, trials=trials))
+    events = stream_search(config, profile, goal, fix=fix, only=only, trials=trials, research=research)
+    return await _streamed(request, events)
+
+
+def pop_research(body: dict[str, Any]) -> bool:
+    research = body.pop("research", False)
+    if not isinstance(research, bool):
+        raise InputError("research must be true or false.")
+    return research
 
 
 @router.post("/map", openapi_extra=config_body(x=AXIS, y=AXIS))

@@ -14,7 +14,7 @@ from halfbyte.simulator.why import PARTS, rank_changes
 
 from ..openapi import config_body
 from ..requests import compute, config_from, json_response, read_object
-from .search import UNBUFFERED
+from .search import RESEARCH, UNBUFFERED, pop_research
 
 router = APIRouter(prefix="/api/why")
 
@@ -28,11 +28,13 @@ async def why(request: Request) -> Response:
     return json_response({name: await compute(request, part, run, profile) for name, part in PARTS.items()})
 
 
-@router.post("/changes", openapi_extra=config_body())
+@router.post("/changes", openapi_extra=config_body(research=RESEARCH))
 async def changes(request: Request) -> StreamingResponse:
     """One JSON object a line: the progress, and last the single changes that gain most throughput or margin."""
-    config, profile = config_from(request, await read_object(request))
-    next_item = partial(next, rank_changes(config, profile or shipped_profile()), None)
+    body = await read_object(request)
+    research = pop_research(body)
+    config, profile = config_from(request, body)
+    next_item = partial(next, rank_changes(config, profile or shipped_profile(), research=research), None)
     first = await compute(request, next_item)  # While a refusal can still have its status.
 
     async def lines(item: object) -> AsyncIterator[bytes]:

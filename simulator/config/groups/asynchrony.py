@@ -48,7 +48,6 @@ class AsynchronyKnobs(TrainerKnobs):
         unit="steps",
         follows="0 when colocated, otherwise the larger of 1 and sync_interval - 1",
         search=lambda config: that_settle(config, (*range(17), 18, 20, 24, 28, 32, 40, 48, 56, 64)),
-        strides=(1, 3),
         why=nearby_lags,
     ).field(least_off_policy)
     staleness_rule: str = asynchrony(

@@ -1,5 +1,6 @@
 """The GPUs, and how samplers and trainer share them."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -35,13 +36,23 @@ def gpus_for_model(knobs: dict[str, Any]) -> int:
 
 def splits(config: Any) -> Sequence[int]:
     stride = 1 << max(0, (config.gpus - 1) // MAX_SEARCHED_SPLITS).bit_length()
+    stride = math.lcm(stride, _split_unit(config))
     return range(stride, config.gpus, stride) or [1]
 
 
 def nearby_splits(config: Any) -> list[int]:
-    replicas = config.sampler_gpus // config.sampler_tp
+    unit = math.lcm(config.sampler_tp, _split_unit(config))
+    replicas = max(1, config.sampler_gpus // unit)
     counts = (2 * replicas, replicas // 2, -(-3 * replicas // 2), 3 * replicas // 4, 3 * replicas)
-    return [count * config.sampler_tp for count in counts]
+    return [count * unit for count in counts]
+
+
+def _split_unit(config: Any) -> int:
+    """A framework gives each side whole nodes."""
+    node_gpus = config.gpu_figures.node_gpus
+    return (
+        math.gcd(config.gpus, node_gpus) if config.framework != "generic" and config.gpus > node_gpus else 1
+    )
 
 
 def replica_sizes(config: Any) -> list[int]:
@@ -85,7 +96,7 @@ class ClusterKnobs(StackKnobs):
         follows="a quarter of the GPUs",
         inactive=[COLOCATED],
         search=splits,
-        strides=(1, 3),
+        strides=(1, 2),
         why=nearby_splits,
     ).field(lambda knobs: max(1, knobs["gpus"] // 4))
     sampler_tp: int | None = cluster(

@@ -1,9 +1,10 @@
 """One replica of the inference engine."""
 
 from functools import partial
+from typing import Any
 
-from .cluster import ClusterKnobs
-from .declaration import RunKnob, When
+from .cluster import ClusterKnobs, replica_sizes
+from .declaration import RunKnob, Values, When
 
 sampler = partial(RunKnob, "Sampler")
 
@@ -15,6 +16,16 @@ NO_EXPERTS = When(
 )
 
 
+def with_experts(config: Any) -> tuple[bool, ...]:
+    """Engines offer data-parallel attention only for MoE models."""
+    return (False, True) if config.model_shape.experts else (config.dp_attention,)
+
+
+def on_or_as_set(name: str) -> Values:
+    """For a switch that never slows a run."""
+    return lambda config: {True, getattr(config, name)}
+
+
 class SamplerKnobs(ClusterKnobs):
     sampler_ep: int = sampler(
         "Expert parallel",
@@ -22,24 +33,26 @@ class SamplerKnobs(ClusterKnobs):
         bounds=(1, 1024),
         stops=(1, 2, 4, 8, 16, 32, 64),
         inactive=[NO_EXPERTS, ONE_GPU],
+        search=replica_sizes,
         why=lambda config: (1, min(config.sampler_tp, 1024)),
     ).field(1)
     dp_attention: bool = sampler(
         "Data-parallel attention",
         "Each GPU of a replica attends to its own sequences, which copies attention's weights but never the cache.",
         inactive=[ONE_GPU],
-        # Engines offer it for MoE models, and it pays most where tensor parallelism can't split the cache at all.
-        search=lambda config: (False, True) if config.model_shape.latent else (config.dp_attention,),
-        why=lambda config: (False, True) if config.model_shape.experts else (False,),
+        search=with_experts,
+        why=with_experts,
     ).field(False)
     prefix_caching: bool = sampler(
         "Prefix caching",
         "A group shares its prompt's prefill and cache.",
         follows="on under verl, NeMo RL and Miles",
+        search=on_or_as_set("prefix_caching"),
         why=True,
     ).field(lambda knobs: knobs["framework"] in ("verl", "nemo-rl", "miles"))
     cuda_graphs: bool = sampler(
         "CUDA graphs",
         "Off is vLLM's enforce_eager: the host launches every kernel, which slows small batches most.",
+        search=on_or_as_set("cuda_graphs"),
         why=lambda config: (True,),
     ).field(True)

@@ -29,6 +29,8 @@ class StepKnobs(AsynchronyKnobs):
         "How weights reach split samplers.",
         choices={"broadcast": "Broadcast", "p2p": "Point to point", "delta": "Deltas"},
         inactive=[COLOCATED._replace(reason="Colocated weights cross no network.")],
+        search=True,
+        why=True,
     ).field("broadcast")
     reward_s: float = duration("Reward scoring", "Scoring time per step that nothing overlaps.").field(0.0)
     checkpoint_every: int = interval(

@@ -8,11 +8,13 @@ from .sampler import SamplerKnobs
 
 CHOSEN = "the fastest that fits"
 trainer = partial(RunKnob, "Trainer")
-degree = partial(trainer, bounds=(1, 1024), stops=(1, 2, 4, 8, 16, 32, 64), follows=CHOSEN)
+# A search may leave these to be chosen, and has no values of its own for them.
+layout = partial(trainer, search=lambda _: ())
+degree = partial(layout, bounds=(1, 1024), stops=(1, 2, 4, 8, 16, 32, 64), follows=CHOSEN)
 
 
 class TrainerKnobs(SamplerKnobs):
-    trainer_backend: str | None = trainer(
+    trainer_backend: str | None = layout(
         "Backend",
         "FSDP gathers the weights in every pass; Megatron splits them, and shards only the optimizer.",
         choices={"fsdp": "FSDP", "megatron": "Megatron"},
@@ -39,13 +41,13 @@ class TrainerKnobs(SamplerKnobs):
             )
         ],
     ).field(None)
-    recompute: str | None = trainer(
+    recompute: str | None = layout(
         "Recompute",
         "Activations that the backward pass computes again, to save memory.",
         choices={"none": "None", "selective": "Selective", "full": "Full"},
         follows=f"full under FSDP, otherwise {CHOSEN}",
     ).field(None)
-    offload: bool | None = trainer(
+    offload: bool | None = layout(
         "Offload", "Move weights and optimizer state to host memory between phases.", follows="only if needed"
     ).field(None)
     recompute_logprobs: bool = trainer(

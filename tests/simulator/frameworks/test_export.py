@@ -11,9 +11,8 @@ from halfbyte.simulator.frameworks import (
     TABLES,
     any_framework_runs,
     export,
+    framework_fixes,
     import_launch,
-    nearest_runnable,
-    runs_unchanged,
 )
 from halfbyte.simulator.frameworks.script import hydra_text
 
@@ -150,7 +149,7 @@ def test_what_would_stop_at_launch_is_changed_and_listed(framework, knobs, chang
     config = RUN.replace(**knobs, framework=framework)
     exported = export(config, framework)
     assert changed.items() <= changes(exported).items() and changed.keys() < set(exported["unsupported"])
-    assert not runs_unchanged(config) and runs_unchanged(nearest_runnable(config))
+    assert framework_fixes(config) and not framework_fixes(config.replace(**framework_fixes(config)))
 
 
 @pytest.mark.slow

@@ -1,0 +1,94 @@
+"""Running the leaders in full, and the winner again with fresh seeds.
+
+A window errs by a percent or so, which is enough to misplace them, and luck must not pick the winner.
+"""
+
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from .goal import Figures, Goal
+from .parallel import in_parallel
+from .trials import Trial, Trials, try_predict
+
+FINALISTS, MOST_FINALISTS = 3, 10
+MOST_ON_FRONTIER = 7
+FRESH_SEEDS, SEEDS = 2, 2**32
+
+
+class Confirmation(NamedTuple):
+    trial: Trial
+    seeds: list[int]
+    figures: Figures  # Means over those seeds.
+    passed: bool
+
+
+def run_finalists(screened: Trials, verified: Trials, wanted: int = FINALISTS) -> Iterator[Trial]:
+    """Until so many have met the goal in full. After a failure, only points with more room are worth a try."""
+    left = list(screened)
+    for _ in range(MOST_FINALISTS):
+        if not left or not wanted:
+            return
+        finalist = screened.choose(left)
+        yield from verified.run([finalist.point])
+        trial = verified.by_point[finalist.point]
+        left = [each for each in left if each.meets_goal and each is not finalist]
+        if trial and trial.meets_goal:
+            wanted -= 1
+        elif trial:
+            left = [
+                each
+                for each in left
+                if _has_more_room(each.figures, finalist.figures, trial.figures, screened.goal)
+            ]
+
+
+def _has_more_room(figures: Figures, than: Figures, failed: Figures, goal: Goal) -> bool:
+    if failed.collapse_risk > goal.risk_limit:
+        return figures.stability_margin > than.stability_margin
+    return figures.final_reward > than.final_reward
+
+
+def confirm(verified: Trials, found: list[Confirmation]) -> Iterator[Trial]:
+    """Add to `found` until one has passed."""
+    goal, left = verified.goal, [trial for trial in verified if trial.meets_goal]
+    while left:
+        trial = verified.choose(left)
+        config = trial.point.config
+        configs = [config.replace(seed=(config.seed + 1 + offset) % SEEDS) for offset in range(FRESH_SEEDS)]
+        # A run at the very edge of the size limit may pass it with another seed.
+        runs = list(filter(None, in_parallel(lambda each: try_predict(each, verified.profile), configs)))
+        columns = zip(*([goal.read(run) for run in runs] or [trial.figures]), strict=True)
+        means = Figures._make(None if None in column else fmean(column) for column in columns)
+        found.append(Confirmation(trial, [run.config.seed for run in runs], means, goal.is_met(means)))
+        yield trial
+        if found[-1].passed:
+            return
+        left = [each for each in left if _has_more_room(each.figures, trial.figures, means, goal)]
+
+
+def frontier_through(pick: Trial, trials: Trials) -> list[Trial]:
+    """From the safest to the fastest. What outruns the pick within the risk limit has lost to it, and is left out."""
+    goal = trials.goal
+    speed, risk = goal.speed(pick.figures), pick.figures.collapse_risk
+    safer = (
+        t for t in trials if t.meets_goal and t.figures.collapse_risk < risk and goal.speed(t.figures) < speed
+    )
+    limit = max(risk, goal.risk_limit)
+    faster = (t for t in trials if t.figures.collapse_risk > limit and goal.speed(t.figures) > speed)
+    below = _frontier(goal, safer, MOST_ON_FRONTIER // 2)
+    return [*below, pick, *_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
+
+
+def _frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
+    """Thinned to the ends and the largest gains between them."""
+    frontier: list[Trial] = []
+    speeds = [0.0]
+    for trial in sorted(trials, key=lambda trial: (trial.figures.collapse_risk, -goal.speed(trial.figures))):
+        if (speed := goal.speed(trial.figures)) > speeds[-1]:
+            frontier.append(trial)
+            speeds.append(speed)
+    while len(frontier) > most:
+        least = min(range(1, len(frontier) - 1), key=lambda at: speeds[at + 1] - speeds[at])
+        del frontier[least], speeds[least + 1]
+    return frontier
