@@ -149,7 +149,9 @@ def test_what_would_stop_at_launch_is_changed_and_listed(framework, knobs, chang
     config = RUN.replace(**knobs, framework=framework)
     exported = export(config, framework)
     assert changed.items() <= changes(exported).items() and changed.keys() < set(exported["unsupported"])
-    assert framework_fixes(config) and not framework_fixes(config.replace(**framework_fixes(config)))
+    fixes = framework_fixes(config)
+    assert bool(fixes) == ("minibatches" not in changed)  # Search and Why leave the job alone.
+    assert not framework_fixes(config.replace(**fixes))
 
 
 @pytest.mark.slow
