@@ -3,6 +3,7 @@
 import os
 import secrets
 import shlex
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -63,6 +64,16 @@ class Output:
         if (size_bytes := file.stat().st_size) > MAX_EARLIER_BYTES:
             return "is too large to be an earlier output"
         return self.loss(file.read_bytes()) if size_bytes else None
+
+
+def seal(text: str, last_line: str) -> str:
+    """With a checksum in `last_line`'s one field, by which a file that nobody has edited is known."""
+    return text + last_line.format(zlib.crc32(text.encode()))
+
+
+def is_sealed(content: bytes, last_line: str) -> bool:
+    body = content[: -len(last_line.format(0))]
+    return content == body + last_line.format(zlib.crc32(body)).encode()
 
 
 def _is_read_only(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """`halfbyte export`."""
 
-import zlib
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 from halfbyte.simulator import frameworks
 from halfbyte.simulator.config.files import files_read
 from halfbyte.simulator.errors import spell
-from halfbyte.simulator.writing import Output
+from halfbyte.simulator.writing import Output, is_sealed, seal
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
@@ -69,7 +68,7 @@ def export(
 
 def _write(script: Output, exported: frameworks.Export) -> list[Path]:
     text = f'#!/bin/sh\n{exported["command"]} \\\n  "$@"\n'
-    outputs = [(script, text + SEAL.format(zlib.crc32(text.encode())))]
+    outputs = [(script, seal(text, SEAL))]
     if is_file := script.path.is_file() or not script.path.exists():  # And not a pipe or a device.
         for name, content in exported["files"].items():
             outputs.append(
@@ -84,9 +83,7 @@ def _write(script: Output, exported: frameworks.Export) -> list[Path]:
 
 
 def _loss(content: bytes) -> str | None:
-    body = content[: -len(SEAL.format(0))]
-    is_ours = content == body + SEAL.format(zlib.crc32(body)).encode()
-    return None if is_ours else "is not an export as halfbyte wrote it"
+    return None if is_sealed(content, SEAL) else "is not an export as halfbyte wrote it"
 
 
 def _differs(text: str, content: bytes) -> str | None:

@@ -44,7 +44,7 @@ def gather_inputs(
             knobs, linked_profile, source = link.config.explicit, link.profile, None
             if link.notice:
                 stderr.print(link.notice, style="yellow")
-    changes = _read_settings(settings)
+    changes = read_settings(settings)
     if source is not None:
         content, name = _read_source(source)
         if is_launch_file(text := head_of(content, name), name):
@@ -66,7 +66,7 @@ def gather_inputs(
 
 def import_source(source: str, settings: list[str]) -> Imported:
     content, name = _read_source(source)
-    return _import(head_of(content, name), name, _read_settings(settings))
+    return _import(head_of(content, name), name, read_settings(settings))
 
 
 def _is_pasted(source: str) -> bool:
@@ -102,7 +102,7 @@ def _usable_knobs(imported: Imported) -> dict[str, Any]:
     return imported["config"]
 
 
-def _read_settings(settings: list[str]) -> dict[str, Any]:
+def read_settings(settings: list[str]) -> dict[str, Any]:
     """A field such as `custom_gpu.name` stays apart, so that it changes the file's table and keeps the rest.
 
     So does a framework's own key.

@@ -72,11 +72,11 @@ def search(
         objective = objective or ("throughput" if target_reward is None else "time_to_reward")
         typed: dict[str, Any] = {"max_risk": max_risk, "objective": objective, "target_reward": target_reward}
         goal = Goal(**typed, max_reward_loss=max_reward_loss)
-        locks, words = _gather_locks(fix or [], [*filter(None, [source]), *context.args])
+        locks, words = gather_locks(fix or [], [*filter(None, [source]), *context.args])
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
         )
-        lists = dict(map(_read_list, only or []))
+        lists = dict(map(read_list, only or []))
         with stderr.status("Searching.") as status:
             for event in stream_search(
                 config, profile, goal, fix=locks, only=lists, trials=trials, research=research
@@ -88,7 +88,7 @@ def search(
         _print_answer(event["answer"], config, profile)
 
 
-def _gather_locks(fix: list[str], words: list[str]) -> tuple[list[str], list[str]]:
+def gather_locks(fix: list[str], words: list[str]) -> tuple[list[str], list[str]]:
     """The later names of `--fix a b` arrive among the arguments. Return all the names, and the other words."""
     for word in fix:
         if "=" in word:
@@ -101,7 +101,7 @@ def _gather_locks(fix: list[str], words: list[str]) -> tuple[list[str], list[str
     return names, [word for word in words if word not in more]
 
 
-def _read_list(text: str) -> tuple[str, list[str]]:
+def read_list(text: str) -> tuple[str, list[str]]:
     name, equals, values = text.partition("=")
     if not equals:
         raise InputError(f"{quote(text)} is not KNOB=A,B. Write it as in --only rollout_format=bf16,fp8.")

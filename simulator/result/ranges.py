@@ -48,12 +48,9 @@ UNTIMED_SIZES = ("as the learning rate", "steps")  # These don't bear on a step'
 def estimate_ranges(run: Prediction, profile: Profile) -> dict[str, list[float]]:
     """About 80% of the published runs fell within such a range, when the fit left their study out."""
     summary = run.summary
-    # A range has no other setting to differ from, and so doesn't jitter as a slider moves.
-    exposure = find_exposure(run.config, run.timing)._replace(settings=(0,) * len(SOURCES))
-    times, lengths = _draw_factors(run.config, profile, exposure)
+    times, lengths = _draw_alone(run, profile)
     slower, faster = (np.quantile(draws, RANGE_QUANTILES) for draws in (times, lengths / times))
-    pauses_s = summary["duration_s"] - run.timing.series["step_time_s"].sum()
-    duration_s = pauses_s + (summary["duration_s"] - pauses_s) * slower
+    duration_s = _slowed(run, slower)
     gap = TUNED_STABILITY["range_factors"]["gap"] ** np.array([-1, 1])
     factors = {
         "step_time_s": slower,
@@ -65,6 +62,23 @@ def estimate_ranges(run: Prediction, profile: Profile) -> dict[str, list[float]]
         "kl": gap**2,
     }
     return {name: (summary[name] * ends).tolist() for name, ends in factors.items()}
+
+
+def draw_durations(run: Prediction, profile: Profile) -> Vector:
+    """What the real `duration_s` may be: the draws behind its range."""
+    return _slowed(run, _draw_alone(run, profile)[0])
+
+
+def _slowed(run: Prediction, factors: Vector) -> Vector:
+    """The pauses are the user's own figures."""
+    steps_s = run.timing.series["step_time_s"].sum()
+    return np.asarray(run.summary["duration_s"] + steps_s * (factors - 1))
+
+
+def _draw_alone(run: Prediction, profile: Profile) -> tuple[Vector, Vector]:
+    """A range has no other setting to differ from, and so doesn't jitter as a slider moves."""
+    exposure = find_exposure(run.config, run.timing)._replace(settings=(0,) * len(SOURCES))
+    return _draw_factors(run.config, profile, exposure)
 
 
 def draw_step_times(run: Prediction, profile: Profile) -> Vector:

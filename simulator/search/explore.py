@@ -74,6 +74,12 @@ class Explorer:
             )
         yield from simplify(self.space, self.trials, self.most_trials)
 
+    def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
+        """From the best of the hints and of what has run, along these knobs alone."""
+        yield from self._try(map(self.space.settle, hints))
+        for trial in self._best_first(list(self.trials), hard)[:1]:
+            yield from self._climb(trial, names, hard, until=1)
+
     def _climb_each(
         self, trials: list[Trial], names: Sequence[str], until: float
     ) -> Generator[Trial, None, list[Trial]]:

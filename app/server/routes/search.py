@@ -47,15 +47,20 @@ async def search(request: Request) -> StreamingResponse:
     """Each trial as it is run, and last the answer."""
     body = await read_object(request)
     goal = Goal(**{name: body.pop(name, None) for name in Goal.model_fields})
-    fix, only, trials = body.pop("fix", []), body.pop("only", {}), body.pop("trials", None)
+    (fix, only), trials = pop_locks(body), body.pop("trials", None)
+    research = pop_research(body)
+    config, profile = config_from(request, body)
+    events = stream_search(config, profile, goal, fix=fix, only=only, trials=trials, research=research)
+    return await streamed(request, events)
+
+
+def pop_locks(body: dict[str, Any]) -> tuple[list[str], dict[str, list[object]]]:
+    fix, only = body.pop("fix", []), body.pop("only", {})
     if not isinstance(fix, list) or not all(isinstance(name, str) for name in fix):
         raise InputError('fix must be a list of knobs\' names, such as ["placement"].')
     if not isinstance(only, dict) or not all(isinstance(values, list) for values in only.values()):
         raise InputError('only must give each knob a list of values, such as {"off_policy": [1, 2]}.')
-    research = pop_research(body)
-    config, profile = config_from(request, body)
-    events = stream_search(config, profile, goal, fix=fix, only=only, trials=trials, research=research)
-    return await _streamed(request, events)
+    return fix, only
 
 
 def pop_research(body: dict[str, Any]) -> bool:
@@ -70,10 +75,10 @@ async def stability_map(request: Request) -> StreamingResponse:
     """The axes, and then each cell."""
     body = await read_object(request)
     axes = {name: body.pop(name) for name in ("x", "y") if name in body}
-    return await _streamed(request, stream_map(*config_from(request, body), **axes))
+    return await streamed(request, stream_map(*config_from(request, body), **axes))
 
 
-async def _streamed(request: Request, items: Generator[Any, None, None]) -> StreamingResponse:
+async def streamed(request: Request, items: Generator[Any, None, None]) -> StreamingResponse:
     long_job(request)
     first = await compute(request, _next_lines, items, 0)  # While a refusal can still have its status.
 

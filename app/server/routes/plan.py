@@ -1,0 +1,114 @@
+"""Plans, which stream as searches do, and reports."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response, StreamingResponse
+
+from halfbyte.simulator import Config, InputError
+from halfbyte.simulator.catalogue.gpus import GPUS
+from halfbyte.simulator.config.links import DEFAULT_ORIGIN
+from halfbyte.simulator.plan import Question, plan, read_question, stream_plan
+from halfbyte.simulator.plan.question import AIMS
+from halfbyte.simulator.plan.report import (
+    FORMATS,
+    MOST_SETTINGS,
+    Options,
+    check_format,
+    render,
+    report_on_plan,
+    report_on_settings,
+)
+from halfbyte.simulator.search import Goal
+
+from ..openapi import config_body
+from ..requests import compute, config_from, long_job, read_object
+from .search import SEARCH_KEYS, SHARE, pop_locks, pop_research, streamed
+
+TEXT, NUMBER_OR_TEXT = {"type": "string"}, {"type": ["number", "string"]}
+QUESTION_KEYS: dict[str, dict[str, Any]] = {
+    "deadline": NUMBER_OR_TEXT | {"description": "Seconds, a duration such as 5d, or a date."},
+    "budget": NUMBER_OR_TEXT,
+    "prices": {"type": "object", "additionalProperties": NUMBER_OR_TEXT},
+    "gpu_types": {"type": "array", "items": TEXT},
+    "confidence": SHARE,
+    "minimize": {"enum": list(AIMS)},
+    "max_gpus": {"type": "integer", "minimum": 1},
+    "begin": TEXT | {"description": "A date and time. Its offset is that of every other date."},
+}
+LIMITS = ("max_risk", "max_reward_loss", "baseline_reward")
+PLAN_KEYS = QUESTION_KEYS | {name: SEARCH_KEYS[name] for name in (*LIMITS, "fix", "only", "research")}
+REPORT_KEYS: dict[str, dict[str, Any]] = {
+    "settings": {"type": "array", "items": {"type": "object"}, "maxItems": MOST_SETTINGS - 1},
+    "plan": {"type": "boolean"},
+    "format": {"enum": list(FORMATS)},
+    **dict.fromkeys(("question", "origin", "launch_framework", "model_path"), TEXT),
+}
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/plan", openapi_extra=config_body(**PLAN_KEYS))
+async def make_plan(request: Request) -> StreamingResponse:
+    """The best plan so far as it changes, and last the answer."""
+    body = await read_object(request)
+    terms, search = _pop_terms(body), _pop_search(body)
+    config, profile = config_from(request, body)
+    return await streamed(request, stream_plan(config, _question(config, terms), profile, **search))
+
+
+@router.post("/report", openapi_extra=config_body(**PLAN_KEYS, **REPORT_KEYS), response_class=Response)
+async def make_report(request: Request) -> Response:
+    """The file itself: on `settings` against the body's own knobs, or with `plan`, on a plan from them."""
+    body = await read_object(request)
+    terms, search = _pop_terms(body), _pop_search(body)
+    format_ = check_format(body.pop("format", "html"))
+    settings, planned = body.pop("settings", []), body.pop("plan", False)
+    texts = (body.pop(name, None) for name in ("question", "launch_framework", "model_path"))
+    options = Options(body.pop("origin", DEFAULT_ORIGIN), *texts)
+    if not isinstance(planned, bool) or (planned and settings):
+        raise InputError("plan must be true or false, and a plan takes no settings.")
+    is_listed = isinstance(settings, list) and len(settings) < MOST_SETTINGS
+    if not is_listed or not all(isinstance(each, dict) and "profile" not in each for each in settings):
+        raise InputError(
+            f'settings must list up to {MOST_SETTINGS - 1} objects of knobs, such as [{{"off_policy": 4}}]. '
+            "They share the first setting's profile."
+        )
+    config, profile = config_from(request, body)
+    shared = {"profile": body["profile"]} if "profile" in body else {}
+    configs = [config, *(config_from(request, knobs | shared)[0] for knobs in settings)]
+    question = _question(config, terms, [] if planned else [each.gpu for each in configs])
+
+    def write() -> str:
+        if planned:
+            answer = plan(config, question, profile, **search)
+            return render(report_on_plan(config, answer, question, profile, options), format_)
+        return render(report_on_settings(configs, question, profile, search["goal"], options), format_)
+
+    long_job(request)
+    headers = {"Content-Disposition": f'attachment; filename="halfbyte-{FORMATS[format_]}"'}
+    return Response(await compute(request, write), headers=headers, media_type=f"text/{format_}")
+
+
+def _pop_terms(body: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name in QUESTION_KEYS if (value := body.pop(name, None)) is not None}
+
+
+def _pop_search(body: dict[str, Any]) -> dict[str, Any]:
+    fix, only = pop_locks(body)
+    goal = Goal(**{name: body.pop(name, None) for name in LIMITS})
+    return {"goal": goal, "fix": fix, "only": only, "research": pop_research(body)}
+
+
+def _question(config: Config, terms: dict[str, Any], gpu_types: Iterable[str] = ()) -> Question:
+    prices, named = terms.pop("prices", {}), terms.pop("gpu_types", [])
+    if (
+        not isinstance(prices, dict)
+        or not isinstance(named, list)
+        or max(len(prices), len(named)) > len(GPUS) + 2
+    ):
+        raise InputError(
+            'Name each type of GPU once: as "prices": {"h200": 3.5}, or as "gpu_types": ["h200"].'
+        )
+    return read_question(config, prices=list(prices.items()), gpu_types=[*named, *gpu_types], **terms)

@@ -1,0 +1,106 @@
+"""A whole plan, as a stream of the best so far that ends in the answer."""
+
+from collections import deque
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+from ..config import Config
+from ..config.conflicts import check_conflicts
+from ..errors import InputError
+from ..profile import Profile, shipped_profile
+from ..search import Goal
+from .answer import Answer, Plan, describe_plan, make_answer
+from .cluster import Brief, Cluster
+from .ladder import WITHIN_REACH, Ladder
+from .offer import Offer
+from .question import Question
+
+# The share of the time by which each stage ends, roughly.
+STAGES = {"glancing": 0.1, "climbing": 0.65, "polishing": 0.9}
+PROGRESS_OF_A_STEP = 0.2  # Of what is left of the stage.
+
+
+class Event(TypedDict):
+    stage: str  # A key of STAGES, or done.
+    progress: float
+    leader: NotRequired[Plan]  # The best so far, when that has changed.
+    answer: NotRequired[Answer]
+
+
+def plan(config: Config, question: Question, profile: Profile | None = None, **options: Any) -> Answer:
+    """The best setup for a deadline or a budget, in whole nodes. It takes the options of `stream_plan`."""
+    return deque(stream_plan(config, question, profile, **options), maxlen=1)[0]["answer"]
+
+
+def stream_plan(
+    config: Config,
+    question: Question,
+    profile: Profile | None = None,
+    *,
+    goal: Goal | None = None,
+    fix: Collection[str] = (),
+    only: Mapping[str, Sequence[object]] | None = None,
+    research: bool = False,
+) -> Generator[Event, None, None]:
+    """The options are a search's. It works only while it is read, and refuses bad input before its first event."""
+    profile = profile or shipped_profile()
+    config = config.with_local_gpu(profile)
+    check_conflicts(config.replace(placement="colocated", staleness_rule="queue", off_policy=1))
+    locks = {Config.name_of(name) for name in fix}
+    if "gpu" in locks and list(question.prices) != [config.gpu]:
+        raise InputError(f"gpu is fixed at {config.gpu}, and other types are named. Keep one of the two.")
+    lists = {Config.name_of(name): values for name, values in (only or {}).items()}
+    brief = Brief(
+        config, profile, question, (goal or Goal()).filled_in(config, profile), locks, lists, research
+    )
+    ladders = [Ladder(brief, gpu) for gpu in question.prices]
+
+    progress, shown = 0.0, None
+    for stage, steps in zip(STAGES, _stages(ladders), strict=True):
+        for _ in steps:
+            progress += PROGRESS_OF_A_STEP * (STAGES[stage] - progress)
+            event: Event = {"stage": stage, "progress": progress}
+            if (ranked := _ranked(ladders)) and ranked[0][0] is not shown:
+                shown, cluster = ranked[0]
+                event["leader"] = describe_plan(cluster)
+            yield event
+        progress = STAGES[stage]
+    if not (clusters := [cluster for _, cluster in _ranked(ladders) if cluster.is_adapted]):
+        raise _nothing_runs(brief, ladders)
+    if question.minimize == "gpus" and not any(question.prices.values()):
+        clusters[0].prefer_own_setting()
+    yield {"stage": "done", "progress": 1.0, "answer": make_answer(brief, clusters)}
+
+
+def _stages(ladders: list[Ladder]) -> list[Iterator[None]]:
+    def is_in_the_running(ladder: Ladder) -> bool:
+        if not (ladder.leader and (own := ladder.leader.offer)):
+            return False
+        lead = _ranked(ladders)[0][0]
+        return own is lead or (own.overrun <= WITHIN_REACH and own.burden <= WITHIN_REACH * lead.burden)
+
+    return [
+        (step for ladder in ladders for step in ladder.glance()),
+        (step for ladder in ladders for step in ladder.climb()),
+        (step for ladder in ladders if is_in_the_running(ladder) for step in ladder.polish()),
+    ]
+
+
+def _ranked(ladders: list[Ladder]) -> list[tuple[Offer, Cluster]]:
+    found = [(offer, ladder.clusters[gpus]) for ladder in ladders for gpus, offer in ladder.offers.items()]
+    return sorted(found, key=lambda each: each[0].rank)
+
+
+def _nothing_runs(brief: Brief, ladders: list[Ladder]) -> InputError:
+    if not any(ladder.rungs for ladder in ladders):
+        node_gpus = min(ladder.node_gpus for ladder in ladders)
+        return InputError(
+            f"A plan uses whole nodes, and one has {node_gpus} GPUs. Raise max_gpus.", knob="max_gpus"
+        )
+    most = max(gpus for ladder in ladders for gpus in ladder.rungs)
+    unlock = " unlock a knob," * bool(brief.fix or brief.only)
+    return InputError(
+        f"No setup of {brief.config.model_shape.label} starts on up to {most:,} GPUs of these types. "
+        f"Allow more GPUs or a larger type,{unlock} or choose a smaller model or a shorter horizon.",
+        knob="gpus",
+    )

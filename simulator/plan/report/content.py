@@ -1,0 +1,336 @@
+"""What a report says, whatever its format."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from ...config import KNOBS, Config
+from ...config.links import DEFAULT_ORIGIN, make_link
+from ...config.relevance import inactive_knobs
+from ...errors import InputError, quote, spell
+from ...profile import Profile, shipped_profile
+from ...result.comparison import Comparison, compare, describe_gain
+from ...result.prediction import predict
+from ...result.simulation import Result, simulate
+from ...result.words import FIELDS, Field, spell_points, spell_risk
+from ...search import Goal, split_gain
+from ...search.parallel import in_parallel
+from ...search.quick import GainSplit
+from ..answer import Answer
+from ..offer import Figures, Offer, describe_offer
+from ..question import AIMS, Question
+from ..words import PLAN_FIELDS, spell_cluster, spell_forecast, spell_gain, spell_limits, spell_odds
+from .evidence import Launch, PublishedRun, describe_launch, describe_published, list_assumptions
+
+MOST_SETTINGS = 6
+MAX_QUESTION_CHARACTERS = 500
+ORIGIN = re.compile(r"https?://[\w.:/\[\]~%-]{1,200}", re.ASCII)
+MOST_NAMED_KNOBS = 2
+SHOWN = ("tokens_per_s", "step_time_s"), ("collapse_risk", "final_reward")  # Around a plan's figures.
+
+
+class Setting(NamedTuple):
+    letter: str
+    name: str
+    offer: Offer
+    figures: Figures
+    result: Result
+    difference: Comparison | None  # From the first setting.
+    link: str
+
+    @property
+    def config(self) -> Config:
+        return self.offer.run.config
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.letter})"
+
+
+class Line(NamedTuple):
+    """A row of a table, whose cells each have a value and, under it, a range or nothing."""
+
+    label: str
+    cells: list[tuple[str, str]]
+
+
+class Report(NamedTuple):
+    question: str
+    workload: str
+    recommendation: str
+    reasons: list[str]
+    settings: list[Setting]
+    pick: Setting
+    figures: list[Line]
+    knobs: list[Line]  # Those in which the settings differ.
+    gain: GainSplit | None  # The pick's.
+    baseline: str  # What that is a gain over.
+    assumptions: list[str]
+    warnings: list[str]
+    published: list[PublishedRun]
+    launch: Launch
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "question": self.question,
+            "recommendation": self.recommendation,
+            "reasons": self.reasons,
+            "pick": ascii_uppercase.index(self.pick.letter),
+            "settings": [
+                {"name": each.name, "link": each.link, **each.figures, "difference": each.difference}
+                for each in self.settings
+            ],
+            "gain": self.gain,
+        }
+
+
+@dataclass(frozen=True)
+class Options:
+    origin: str = DEFAULT_ORIGIN  # Of its links.
+    question: str | None = None  # In the user's own words.
+    framework: str | None = None  # For the launch command.
+    model_path: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.origin, str) or not ORIGIN.fullmatch(self.origin):
+            raise InputError(
+                f"origin can't be {quote(self.origin)}. Give an address such as {DEFAULT_ORIGIN}.",
+                knob="origin",
+            )
+        if not isinstance(self.question, str | None) or len(self.question or "") > MAX_QUESTION_CHARACTERS:
+            raise InputError(
+                f"question can't be {quote(self.question)}. Give up to {MAX_QUESTION_CHARACTERS} characters.",
+                knob="question",
+            )
+
+
+def report_on_settings(
+    configs: Sequence[Config], question: Question, profile: Profile | None, goal: Goal, options: Options
+) -> Report:
+    """Each against the first. Those that keep to the limits and the question compete on speed."""
+    if not 0 < len(configs) <= MOST_SETTINGS:
+        raise InputError(f"A report takes 1 to {MOST_SETTINGS} settings, not {len(configs)}. Remove some.")
+    settings = _run(configs, _name(configs), question, profile, goal, options)
+    pick, recommendation, reasons = _recommend(settings)
+    first, *rest = (each.name for each in settings)
+    usual = f"{' or '.join(rest)} against {first}?" if rest else f"What can we expect of {first}?"
+    gain = split_gain(pick.offer.run, profile)
+    return _assemble(settings, pick, gain, options, usual, recommendation, reasons)
+
+
+def report_on_plan(
+    start: Config, answer: Answer, question: Question, profile: Profile | None, options: Options
+) -> Report:
+    """The plan first, and then the options that come nearest to it in size."""
+    place = answer["pick"]
+    order = sorted(range(len(answer["options"])), key=lambda each: abs(each - place))[: MOST_SETTINGS - 1]
+    plans = [answer["options"][each] for each in (place, *sorted(order[1:]))]
+    configs, names = [start.replace(**plan["knobs"]) for plan in plans], [plan["label"] for plan in plans]
+    settings = _run(configs, names, question, profile, Goal(**answer["goal"]), options)
+    usual = f"Which setup gives {AIMS[question.minimize].replace('setup', 'run')} {spell_limits(question)}"
+    changes = ", ".join(f"{name}={spell(value)}" for name, value in plans[0]["changes"].items())
+    reasons = [answer["verdict"], f"It changes {changes}." if changes else "It changes no other knob."]
+    recommendation = f"Use {names[0]}." if answer["best"] else "No plan meets these terms."
+    return _assemble(
+        settings, settings[0], answer["gain"], options, f"{usual.strip()}?", recommendation, reasons
+    )
+
+
+def _run(
+    configs: Sequence[Config],
+    names: list[str],
+    question: Question,
+    profile: Profile | None,
+    goal: Goal,
+    options: Options,
+) -> list[Setting]:
+    used = profile or shipped_profile()
+    # One limit for all, or a reckless learning rate would raise its own.
+    max_risk = min(goal.filled_in(config, used).risk_limit for config in configs)
+    goal = goal.model_copy(update={"max_risk": max_risk})
+
+    def run(place: int) -> Setting:
+        config = configs[place]
+        try:
+            offer = Offer(predict(config, used), question, goal.filled_in(config, used), used)
+        except InputError as error:
+            where = f"Setting {ascii_uppercase[place]}: " * (len(configs) > 1)
+            raise InputError(f"{where}{error}", knob=error.knob, fix=error.fix) from None
+        link = make_link(config, profile, options.origin.rstrip("/"))
+        result = simulate(config, used)
+        return Setting(ascii_uppercase[place], names[place], offer, describe_offer(offer), result, None, link)
+
+    first, *rest = in_parallel(run, range(len(configs)))
+    return [
+        first,
+        *(each._replace(difference=compare(each.offer.run, first.offer.run, used)) for each in rest),
+    ]
+
+
+def _name(configs: Sequence[Config]) -> list[str]:
+    """By what tells them apart: the model, the cluster and the formats, or else a knob or two."""
+
+    def formats(config: Config) -> str:
+        sampler, trainer = config.sampler_precision.label, config.trainer_precision.label
+        return sampler if sampler == trainer else f"{sampler} sampling, {trainer} training"
+
+    if len(configs) == 1:
+        return [f"{formats(configs[0])} on {spell_cluster(configs[0])}"]
+    traits = (lambda config: config.model_shape.label, spell_cluster, formats)
+    columns = [column for trait in traits if len(set(column := list(map(trait, configs)))) > 1]
+    named = ("model", "custom_model", "gpu", "custom_gpu", "gpus", "rollout_format", "train_format")
+    for knob in [name for name in KNOBS if name not in named and not KNOBS[name].build]:
+        column = [f"{knob}={spell(getattr(config, knob))}".replace("=None", "=auto") for config in configs]
+        is_set = any(knob in config.model_fields_set for config in configs)
+        tells_more = len(set(zip(*columns, column, strict=True))) > max(
+            1, len(set(zip(*columns, strict=True)))
+        )
+        if is_set and tells_more and len(columns) <= MOST_NAMED_KNOBS:
+            columns.append(column)
+    return [", ".join(parts) for parts in zip(*columns, strict=True)] or ["this setting"] * len(configs)
+
+
+def _recommend(settings: list[Setting]) -> tuple[Setting, str, list[str]]:
+    """A later setting has to be clearly faster to displace an earlier one. Prices turn speed into cost."""
+    faults = [f"{each.label} {fault}" for each in settings if (fault := _fault(each))]
+    fit = [each for each in settings if each.offer.is_feasible]
+    if not fit:
+        pick = min(settings, key=lambda each: (bool(each.result["wont_start"]), each.offer.rank))
+        verdict = f"None keeps to the limits. The closest is {pick.label}."
+        return (
+            pick,
+            verdict if len(settings) > 1 else "Don't launch this as it is.",
+            [*faults, _outlook(pick)],
+        )
+
+    question = fit[0].offer.question
+    by_cost = question.minimize == "cost" and len({each.offer.usd_per_s for each in fit}) > 1
+    rates = {each.letter: (each.offer.usd_per_s or 1) if by_cost else 1 for each in fit}
+    measure = "Throughput per dollar" if by_cost else "Throughput"
+    incumbent, *rivals = fit
+    pick, verdict, reasons = incumbent, f"Use {incumbent.label}.", []
+    if rivals:
+        rival = max(rivals, key=lambda each: each.offer.run.summary["tokens_per_s"] / rates[each.letter])
+        found = compare(rival.offer.run, incumbent.offer.run, incumbent.offer.profile)
+        scale = rates[incumbent.letter] / rates[rival.letter]
+        gain = describe_gain(scale * found["ratio"], [scale * end for end in found["ratio_range"]])
+        risk = spell_points(found["risk_change"], found["risk_change_range"])
+        reasons = [
+            f"{rival.label} against {incumbent.label}. {measure}: {gain['words']}. Collapse risk: {risk}."
+        ]
+        if gain["call"] == "faster":
+            pick, verdict = rival, f"Use {rival.label}."
+        elif gain["call"] != "slower":
+            verdict = f"Stay with {incumbent.label}: no other is clearly ahead."
+    elif len(settings) == 1:
+        verdict = "This setting keeps to the limits."
+    return pick, verdict, [*reasons, *faults, _outlook(pick)]
+
+
+def _fault(setting: Setting) -> str | None:
+    offer, summary = setting.offer, setting.offer.run.summary
+    gain = f" Its throughput against A is {setting.difference['words']}." if setting.difference else ""
+    if shortage := setting.result["wont_start"]:
+        return f"doesn't fit. {shortage['reason']}"
+    if summary["collapse_risk"] > offer.goal.risk_limit:
+        risk, limit = spell_risk(summary["collapse_risk"]), spell_risk(offer.goal.risk_limit)
+        return f"has a collapse risk of {risk}, over the limit of {limit}.{gain}"
+    if not offer.is_safe:
+        reward, least = summary["final_reward"], offer.goal.least_reward
+        return f"ends at a reward of {reward:.3f}, under the limit of {least:.3f}.{gain}"
+    return f"doesn't finish {spell_limits(offer.question)}.{gain}" if offer.overrun > 1 else None
+
+
+def _outlook(pick: Setting) -> str:
+    forecast = spell_forecast(pick.figures).removeprefix("It ")
+    return f"{pick.label} {forecast} {spell_odds(pick.figures)}"
+
+
+def _assemble(
+    settings: list[Setting],
+    pick: Setting,
+    gain: GainSplit | None,
+    options: Options,
+    usual_question: str,
+    recommendation: str,
+    reasons: list[str],
+) -> Report:
+    config, offer = pick.config, pick.offer
+    warned = {
+        each: [s.letter for s in settings if each in s.result["warnings"]] for each in _warnings(settings)
+    }
+    return Report(
+        question="".join(filter(str.isprintable, " ".join((options.question or "").split())))
+        or usual_question,
+        workload=(
+            f"{config.model_shape.label} on {spell_cluster(config)}: {config.steps:,} steps of {config.batch_size:,} "
+            f"prompts with {config.group_size} completions each, of up to {config.horizon:,} tokens."
+        ),
+        recommendation=recommendation,
+        reasons=reasons,
+        settings=settings,
+        pick=pick,
+        figures=list(_figure_lines(settings)),
+        knobs=list(_knob_lines(settings)),
+        gain=gain,
+        baseline=_describe_baseline(gain["baseline"]) if gain else spell_gain(None),
+        assumptions=list_assumptions(offer, pick.result),
+        warnings=[
+            text if len(letters) == len(settings) else f"{', '.join(letters)}: {text}"
+            for text, letters in warned.items()
+        ],
+        published=describe_published(pick.result),
+        launch=describe_launch(config, offer.profile, options.framework, options.model_path),
+    )
+
+
+def _warnings(settings: list[Setting]) -> list[str]:
+    return [warning for each in settings for warning in each.result["warnings"]]
+
+
+def _figure_lines(settings: list[Setting]) -> Iterator[Line]:
+    def line(name: str, field: Field) -> Iterator[Line]:
+        cells = []
+        for each in settings:
+            value = {**each.result["summary"], **each.figures}[name]
+            ends = (each.result["ranges"] | each.figures["ranges"]).get(name)
+            if value is None or each.result["wont_start"]:
+                cells.append(("won't start" if each.result["wont_start"] else "", ""))
+            else:
+                cells.append((field.spell(value), field.spell_range(ends) if ends else ""))
+        if any(value not in ("", "won't start") for value, _ in cells):
+            yield Line(field.label, cells)
+
+    if len(settings) > 1:
+        yield Line("Throughput against A", [_gain_cell(each) for each in settings])
+    before, after = ({name: FIELDS[name] for name in names} for names in SHOWN)
+    for name, field in (before | PLAN_FIELDS | after).items():
+        yield from line(name, field)
+
+
+def _gain_cell(setting: Setting) -> tuple[str, str]:
+    if not setting.difference or setting.result["wont_start"]:
+        return "", ""
+    change, _, rest = setting.difference["words"].partition(" (")
+    return change, rest.replace(")", "")
+
+
+def _knob_lines(settings: list[Setting]) -> Iterator[Line]:
+    inactive = [inactive_knobs(each.config) for each in settings]
+    for name, knob in KNOBS.items():
+        values = [each.result["config"][name] for each in settings]
+        if any(value != values[0] for value in values) and not all(name in each for each in inactive):
+            texts = ("none" if each is None else "own" if knob.build else spell(each) for each in values)
+            yield Line(
+                name, [("" if name in off else text, "") for text, off in zip(texts, inactive, strict=True)]
+            )
+
+
+def _describe_baseline(baseline: Mapping[str, Any]) -> str:
+    knobs, speed = baseline["config"], FIELDS["tokens_per_s"].spell(baseline["summary"]["tokens_per_s"])
+    placed = (
+        "colocated" if knobs["placement"] == "colocated" else f"split with {knobs['sampler_gpus']} sampling"
+    )
+    return f"The best synchronous BF16 setup on those GPUs is {placed}, and trains {speed}."
