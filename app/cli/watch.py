@@ -88,6 +88,8 @@ def _follow(log: str, once: bool, pause_s: Callable[[], float | None]) -> Iterat
         if once:
             raise InputError(f"There is no {log}. Check the path.")
         stderr.print(f"Waiting for {printable(log)} to appear.", style="yellow")
+    elif Path(log).is_fifo():
+        return follow_stream(log, Path(log).open("rb", buffering=0), pause_s)
     return follow_path(Path(log), pause_s)
 
 

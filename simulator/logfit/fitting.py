@@ -16,12 +16,14 @@ from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
 from ..profile.alarms import Alarm, state_alarms
 from ..profile.factors import Factors, FittedRun, Target
+from ..profile.outcomes import MAX_KNOWN_STEPS
 from ..result.prediction import predict
 from ..throughput.fitted_run import adopted_knobs
 from .adoption import Adoption
 from .findings import about_factors, about_knobs, about_misses, about_signs, about_timers
+from .outcome import Outcome, with_outcome
 from .pauses import find_pauses
-from .signals import find_signs
+from .signals import LEAST_STEPS, find_signs
 from .targets import TIME_FIELDS, Targets, grown_by, settled, time_targets, typical
 
 LEAST_HEALTHY_STEPS = 3
@@ -80,6 +82,11 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
             "shipped_terms": None if profile.is_calibrated else profile.terms_digest,
         }
     )
+    if earlier and same_run and "reward" in whole.series:  # A later log of one run tells its outcome anew.
+        others = [each for each in fitted.known_runs if each.knobs != earlier.knobs]
+        fitted = fitted.model_copy(update={"outcomes": others or None})
+    outcome = _outcome(whole, alarms + weak_signs)
+    fitted = with_outcome(fitted, config, outcome)
     predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 
     findings = [
@@ -101,6 +108,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
         "warnings": [finding["text"] for finding in findings],
         "alarms": [alarm.as_json() for alarm in alarms],
         "verdict": state_alarms(alarms) if alarms else "The log shows no sign of a collapse.",
+        "outcome": outcome and outcome._asdict(),
         "rise_step": next((alarm.since_step for alarm in alarms if alarm.signal in KL_POWERS), None),
         "framework": run.framework,
         "found": run.found,
@@ -118,6 +126,15 @@ def _before(run: Run, signs: list[Alarm]) -> Run:
     """The steps before the first sign, if there are enough. A collapse distorts times and lengths too."""
     earlier = run.until(min(sign.since_step for sign in signs)) if signs else run
     return earlier if len(earlier.steps) >= LEAST_HEALTHY_STEPS else run
+
+
+def _outcome(run: Run, signs: list[Alarm]) -> Outcome | None:
+    """Only reward shows one. A run with a warning sign has neither collapsed nor held."""
+    if halved := next((sign for sign in signs if sign.has_halved), None):
+        return Outcome(min(max(1, halved.step), MAX_KNOWN_STEPS), collapsed=True)
+    if signs or "reward" not in run.series or len(run.steps) < LEAST_STEPS:
+        return None
+    return Outcome(min(int(run.trainer_steps[-1]), MAX_KNOWN_STEPS), collapsed=False)
 
 
 def _about_steps(fitted: Run, whole: Run, left_out: list[int]) -> Iterator[str]:

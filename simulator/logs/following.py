@@ -14,7 +14,7 @@ import webencodings
 
 from .detection import Lines, conclude, files_of, is_line_log, read_log, unreadable
 from .dialect import Dialects
-from .events import Events, is_events
+from .events import FILE_PATTERN, Events, is_events
 from .reading import Collector, Reading, Series
 from .stream import BLOCK_CHARACTERS, GZIP_MAGIC, last_break
 
@@ -140,10 +140,11 @@ def follow_path(dialects: Dialects, path: Path, pause_s: Callable[[], float | No
     files: dict[Path, FollowedFile] = {}
     try:
         while True:
-            for each in files_of(path):
+            is_last = (wait_s := pause_s()) is None
+            is_too_early = not is_last and path.is_dir() and not any(path.rglob(FILE_PATTERN))
+            for each in [] if is_too_early else files_of(path):
                 if each not in files:
                     files[each] = FollowedFile(each, GrowingLog(dialects, str(each)))
-            is_last = (wait_s := pause_s()) is None
             if sum(file.poll() for file in files.values()) or is_last:
                 yield lambda: _resumed([file.log.reading(is_last) for file in files.values()])  # noqa: B023
             if wait_s is None:

@@ -35,7 +35,7 @@ class LineReader:
         ):
             number += block.count("\n", counted_to, start)
             counted_to, self.width = start, Width.of(block[start:end])
-            for part in _without_colours(block[start:end]).split("\r"):
+            for part in _without_colours(block[start:end]).replace("\N{NO-BREAK SPACE}", " ").split("\r"):
                 self.read(part, number)
 
     def read(self, line: str, number: int) -> None:

@@ -23,10 +23,10 @@ class ArealConsole(LineReader):
     """`Train step 2/4675 done.`, then tables of names and values. Their rules are any signs: encodings mangle them."""
 
     kind, has_whole_steps = "AReaL console", True
-    HEADER = re.compile(r"Train step (\d{1,9})/(\d{1,9}) done")
+    HEADER = re.compile(r"Train\sstep\s(\d{1,9})/(\d{1,9})\sdone")
     PAIR = re.compile(rf"(?<![\w/])(\w[\w/]{{0,200}})\s*[^\w\s]{{1,9}}\s+({NUMBER})\s+(?=[^\w\s])", re.ASCII)
     RULED = re.compile(r"[^\x00-\x7f]|[|?]")
-    markers: tuple[str, ...] = ("Train step ",)  # Until a first header shows that the log is of this kind.
+    markers: tuple[str, ...] = ("Train",)  # Until a first header shows that the log is of this kind.
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
@@ -36,7 +36,7 @@ class ArealConsole(LineReader):
 
     def feed(self, block: str, first_line: int) -> None:
         if self.step is None and self.HEADER.search(block):
-            self.markers = ("Train step ", "timeperf/", "actor/", "rollout/reward")
+            self.markers = ("Train", "timeperf/", "actor/", "rollout/reward")
         super().feed(block, first_line)
 
     def read(self, line: str, number: int) -> None:

@@ -312,4 +312,8 @@ def test_a_collapse_to_empty_responses_changes_no_knob():
         1,
     )
     assert "has collapsed" in outcome.report["verdict"]
+    (known,) = outcome.profile.known_runs
+    assert (known.collapsed, known.steps) == (True, pytest.approx(22, abs=3))
+    (known,) = fit(verl_log(19, changes), Config(**SMALL)).profile.known_runs
+    assert (known.collapsed, known.steps) == (False, 19)
     assert not any(finding["fix"] for finding in outcome.report["findings"])

@@ -99,6 +99,7 @@ EXPORTED = {
 PRINTED = {
     "spelled colours": lambda text: text.replace("\x1b", "^[").replace("\r", "^M"),
     "indented with tabs": lambda text: text.replace("\n", "\t\n\t"),
+    "no-break spaces": lambda text: text.replace("Train step", "Train\N{NO-BREAK SPACE}step"),
     "lost escapes": lambda text: text.replace("\x1b", ""),
     "prefixes": lambda text: text.replace(
         "\n", "\n 3: 2026-03-02 \x1b[36m(Runner pid=9, ip=10.0.0.1)\x1b[0m "
