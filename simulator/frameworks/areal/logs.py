@@ -25,7 +25,7 @@ class ArealConsole(LineReader):
     kind, has_whole_steps = "AReaL console", True
     HEADER = re.compile(r"Train\sstep\s(\d{1,9})/(\d{1,9})\sdone")
     PAIR = re.compile(rf"(?<![\w/])(\w[\w/]{{0,200}})\s*[^\w\s]{{1,9}}\s+({NUMBER})\s+(?=[^\w\s])", re.ASCII)
-    RULED = re.compile(r"[^\x00-\x7f]|[|?]")
+    RULED = re.compile(r"[^ -~]|[|?]")
     markers: tuple[str, ...] = ("Train",)  # Until a first header shows that the log is of this kind.
 
     def __init__(self, collector: Collector) -> None:
@@ -90,5 +90,6 @@ class ArealLogs(Dialect):
     knob, files, console = "areal", "AReaL's console log", ArealConsole
 
     def settle(self) -> None:
-        if WAIT not in self.metrics and self.sources.pop("step_time_s", None):
+        if WAIT not in self.metrics and "step_time_s" in self.sources:
+            del self.sources["step_time_s"]
             self.notes.append(f"A step is the sum of its timers, and the log lacks {WAIT}.")
