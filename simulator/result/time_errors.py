@@ -112,7 +112,7 @@ def draw_lengths() -> Vector:
     """The logarithm of the real mean length over half the horizon, as it lies in the published runs."""
     deciles = np.log(TUNED_TIME["length_deciles"])
     shares = _scores(2).argsort().argsort() / (DRAWS - 1)
-    return np.interp(shares, np.linspace(0, 1, len(deciles)), deciles)
+    return np.asarray(np.interp(shares, np.linspace(0, 1, len(deciles)), deciles))
 
 
 @lru_cache(maxsize=512)

@@ -38,7 +38,7 @@ def tune_spreads(known: Sequence[Miss], unknown: Sequence[Miss], frameworks: Seq
     pairs = _pairs(known)
 
     def pair_widths(scale: float) -> Vector:
-        return np.sqrt(pair_variances[0] + scale**2 * pair_variances[1])
+        return np.asarray(np.sqrt(pair_variances[0] + scale**2 * pair_variances[1]))
 
     pair_variances = np.array(
         [

@@ -1,5 +1,6 @@
 """The trainer's layout: the user's knobs where they can run, and for the rest the fastest that fits."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -143,7 +144,7 @@ def _degree_options(job: Job, degrees: list[int | None], backend: str) -> list[l
     routed = model.experts.routed if model.experts else 1
     splits = [cp for cp in POWERS if cp == 1 or job.most_tokens / cp >= LEAST_SPLIT_TOKENS]
     usual = (POWERS[:4], STAGES, splits, POWERS) if backend == "megatron" else ((1,), (1,), splits, (1,))
-    is_allowed = (
+    is_allowed: tuple[Callable[[int], bool], ...] = (
         lambda tp: model.heads % tp == 0,
         lambda pp: pp <= model.layers,
         lambda cp: True,

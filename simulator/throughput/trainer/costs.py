@@ -95,10 +95,10 @@ class Trainer:
 
     def scoring_s(self) -> Column:
         """One forward pass over an update's sequences."""
-        return self.slots * self.forward_s
+        return np.asarray(self.slots * self.forward_s)
 
     def gradient_s(self) -> Column:
-        return self.slots * (self.forward_s * (1 + self.shardings.is_full) + self.backward_s)
+        return np.asarray(self.slots * (self.forward_s * (1 + self.shardings.is_full) + self.backward_s))
 
     def passes_s(self) -> Column:
         """All of a step's passes. A critic scores the batch too."""
@@ -108,11 +108,13 @@ class Trainer:
 
     def attention_part_s(self) -> Column:
         """The part of `passes_s` that grows with the square of the lengths."""
-        return (
-            self.job.updates
-            * self.slots
-            * self.attention_s
-            * (forward_passes(self.job, self.shardings) + self.job.models * ATTENTION_BACKWARD)
+        return np.asarray(
+            (
+                self.job.updates
+                * self.slots
+                * self.attention_s
+                * (forward_passes(self.job, self.shardings) + self.job.models * ATTENTION_BACKWARD)
+            )
         )
 
     def optimizer_s(self) -> Column:
@@ -121,7 +123,7 @@ class Trainer:
         state_bytes = job.model.parameters * job.trained_share * (job.optimizer_bytes + FP32_BYTES)
         step_s = (2 * state_bytes / self.bytes_per_s + self.format.update_s) / shardings.gpus
         exchange_s = self._gather_s() * job.trained_share * (1 + FP32_BYTES / BF16_BYTES)
-        return step_s + ~shardings.is_fsdp * exchange_s
+        return np.asarray(step_s + ~shardings.is_fsdp * exchange_s)
 
     def offload_s(self, memory: Memory, *, streams: bool) -> Column:
         """For a step. Weights come and go for each phase; the optimizer once, or in each update if it streams."""
@@ -151,7 +153,7 @@ class Trainer:
         gather_s = shardings.is_fsdp * self._gather_s()
 
         def joined(gpu_s: Column, host_s: Column, link_s: Column) -> Column:
-            return np.sqrt(gpu_s**2 + host_s**2 + link_s**2) + blocking_s
+            return np.asarray(np.sqrt(gpu_s**2 + host_s**2 + link_s**2) + blocking_s)
 
         forward_s = self.tokens * (matmul_s + scan_s + traffic_s + self.format.forward_s_per_token)
         # The inputs' gradients, and those of the weights that are trained, which add up in FP32.
@@ -180,23 +182,25 @@ class Trainer:
         head_bytes = 2 * (model.heads + model.kv_heads) * model.head_dim * BF16_BYTES
         context_s = head_bytes * self._all_to_all_s_per_byte(cp, tp)
         stage_s = (pp - 1) * hidden_bytes / self._link_bytes_per_s(self.shardings.gpus)
-        return model.blocks / 2 * tensor_s + model.mixer_layers * context_s + stage_s
+        return np.asarray(model.blocks / 2 * tensor_s + model.mixer_layers * context_s + stage_s)
 
     def _dispatch_s_per_token(self) -> Column:
         """To the experts and back. A token crosses the network once for each domain that it visits."""
         job, ep = self.job, self.shardings.ep
         if job.model.experts is None:
-            return np.zeros_like(ep)
+            return np.asarray(np.zeros_like(ep))
         domains, top_k = np.ceil(ep / job.gpu.nvlink_domain_gpus), job.model.experts.top_k
         crossings = (domains - 1) * (1 - (1 - 1 / domains) ** top_k)
         copies_s = top_k * (1 - 1 / ep) / job.gpu.nvlink_gb_per_s + crossings / job.gpu.network_gb_per_s
-        return (
-            2
-            * job.model.moe_layers
-            * job.model.routed_hidden
-            * BF16_BYTES
-            * copies_s
-            / (1e9 * self.constants.link_share)
+        return np.asarray(
+            (
+                2
+                * job.model.moe_layers
+                * job.model.routed_hidden
+                * BF16_BYTES
+                * copies_s
+                / (1e9 * self.constants.link_share)
+            )
         )
 
     def _gather_s(self) -> Column:
@@ -209,7 +213,7 @@ class Trainer:
         ):
             ranks = shardings.gpus / (shardings.pp * stride)
             total_s += parameters * BF16_BYTES * (1 - 1 / ranks) / self._ring_bytes_per_s(ranks, stride)
-        return total_s
+        return np.asarray(total_s)
 
     def _ring_bytes_per_s(self, ranks: Column, stride: Column | int) -> Column:
         """A ring of every `stride`th GPU. If it leaves a domain, it has the network ports of its members there."""
@@ -230,7 +234,7 @@ class Trainer:
 
 def forward_passes(job: Job, shardings: Shardings) -> Column:
     """Over each token of a step."""
-    return job.scoring_passes + job.has_critic + job.models * (1.0 + shardings.is_full)
+    return np.asarray(job.scoring_passes + job.has_critic + job.models * (1.0 + shardings.is_full))
 
 
 def forward_share(job: Job, shardings: Shardings) -> Column:

@@ -48,7 +48,7 @@ def count_memory(job: Job, shardings: Shardings) -> Memory:
 def micro_batch_capacity(job: Job, shardings: Shardings) -> Column:
     """In tokens. It has to hold the longest sequence, and FSDP wants as few as memory allows."""
     gpus = shardings.cp * np.where(shardings.is_fsdp, shardings.tp, 1)
-    return np.maximum(job.most_tokens, TRAINER.micro_batch_tokens * gpus)
+    return np.asarray(np.maximum(job.most_tokens, TRAINER.micro_batch_tokens * gpus))
 
 
 def _activation_bytes(job: Job, shardings: Shardings) -> Column:
@@ -66,4 +66,6 @@ def _activation_bytes(job: Job, shardings: Shardings) -> Column:
     # The first stage has a micro-batch under way for every stage. The last has the logits and their gradient.
     first_bytes = np.minimum(shardings.pp, rank_sequences) * shardings.stage_layers * kept_bytes
     last_bytes = shardings.stage_layers * kept_bytes + 2 * BF16_BYTES * model.vocabulary
-    return tokens / (shardings.tp * shardings.cp) * (np.maximum(first_bytes, last_bytes) + layer_bytes)
+    return np.asarray(
+        tokens / (shardings.tp * shardings.cp) * (np.maximum(first_bytes, last_bytes) + layer_bytes)
+    )
