@@ -109,12 +109,10 @@ class Trainer:
     def attention_part_s(self) -> Column:
         """The part of `passes_s` that grows with the square of the lengths."""
         return np.asarray(
-            (
-                self.job.updates
-                * self.slots
-                * self.attention_s
-                * (forward_passes(self.job, self.shardings) + self.job.models * ATTENTION_BACKWARD)
-            )
+            self.job.updates
+            * self.slots
+            * self.attention_s
+            * (forward_passes(self.job, self.shardings) + self.job.models * ATTENTION_BACKWARD)
         )
 
     def optimizer_s(self) -> Column:
@@ -193,14 +191,12 @@ class Trainer:
         crossings = (domains - 1) * (1 - (1 - 1 / domains) ** top_k)
         copies_s = top_k * (1 - 1 / ep) / job.gpu.nvlink_gb_per_s + crossings / job.gpu.network_gb_per_s
         return np.asarray(
-            (
-                2
-                * job.model.moe_layers
-                * job.model.routed_hidden
-                * BF16_BYTES
-                * copies_s
-                / (1e9 * self.constants.link_share)
-            )
+            2
+            * job.model.moe_layers
+            * job.model.routed_hidden
+            * BF16_BYTES
+            * copies_s
+            / (1e9 * self.constants.link_share)
         )
 
     def _gather_s(self) -> Column:
