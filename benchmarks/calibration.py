@@ -1,7 +1,7 @@
 """Checks of calibration on real models, from the profiles in simulator/data/measured/.
 
 python -m benchmarks.calibration            # The recipe's parts, and the agreement between seeds.
-python -m benchmarks.calibration MODEL      # The recommended layers against the last ones, on new tokens.
+python -m benchmarks.calibration PROFILE    # The recommended layers against the last ones, on new tokens.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from halfbyte.kernels.calibration.precision import BF16
 from halfbyte.kernels.calibration.prompts import PROMPTS, SYSTEM_MESSAGE, encode_prompt
 from halfbyte.kernels.calibration.rollouts import Batch
 from halfbyte.kernels.calibration.scoring import score_batch
+from halfbyte.simulator import Profile, load_profile
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.profile import Z_95
 from halfbyte.simulator.profile.terms import as_measured, base_of
@@ -64,12 +65,9 @@ def show_agreement() -> None:
         print(f"{pair[0].source.model}: two runs agree on {sum(agreeing)} of {len(agreeing)} terms")
 
 
-def plan_held_out(model: str) -> list[Comparison]:
-    shares = next(each.layers for each in read_members() if each.source.model == model and each.layers)[
-        "nvfp4"
-    ]
+def plan_held_out(shares: list[float]) -> list[Comparison]:
     best, layers = best_layers(shares, USUAL_BUDGET), range(len(shares))
-    print(f"{model}: layers {best}")
+    print(f"Recommended: {best}")
 
     def sparing(spared: list[int] | range, term: str, base: str) -> Comparison:
         return Comparison(term, base, replace(whole("nvfp4"), layers=frozenset(layers) - set(spared)))
@@ -82,13 +80,13 @@ def plan_held_out(model: str) -> list[Comparison]:
     ]
 
 
-def show_held_out_layers(model: str) -> None:
+def show_held_out_layers(profile: Profile) -> None:
+    model, plan = profile.source.model, plan_held_out((profile.layers or {})["nvfp4"])
     tokenizer = loading.load_tokenizer(model)
     prompts = [encode_prompt(tokenizer, prompt, SYSTEM_MESSAGE) for prompt in PROMPTS]
     with TemporaryDirectory() as folder:
         harness = Harness(loading.load_model(model, {"": "cpu"}, Path(folder)))
         rollouts = harness.sample(Batch(prompts, [COMPLETION_TOKENS] * len(prompts)), UNUSED_SEED)
-        plan = plan_held_out(model)
         tally = score_batch(harness, rollouts, plan, Checkpoint(Path(folder)), "walk", lambda layer: None)
     mismatch = Mismatch(plan, [tally])
     print({term: round(kl.value, 4) for term, kl in mismatch.estimates().items()})
@@ -98,9 +96,9 @@ def show_held_out_layers(model: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?")
-    if model := parser.parse_args().model:
-        show_held_out_layers(model)
+    parser.add_argument("profile", nargs="?", type=Path)
+    if path := parser.parse_args().profile:
+        show_held_out_layers(load_profile(path))
     else:
         show_recipe()
         show_agreement()

@@ -116,7 +116,9 @@ def _print_changes(profile: Profile) -> None:
     table = number_table("term, over its base", "shipped", "measured", "weighed")
     for row in found:
         table.add_row(row["term"], *(figure(row[column]) for column in ("shipped", "measured", "used")))
-    stdout.print(table if found else "", "")
+    if found:
+        stdout.print(table)
+    stdout.print()
 
 
 def _print_setting(profile: Profile) -> None:

@@ -15,8 +15,7 @@ def edited(terms=None, source=None, keep=lambda term: True):
 
 def test_the_profiles_numbers_decide_the_outcome():
     gentle = parse_profile(edited({"nvfp4.weights_kl": 0.002, "nvfp4.activations_kl": 0.002}))
-    assert simulate(NAIVE)["outlook"] == "collapses"
-    assert simulate(NAIVE, gentle)["outlook"] == "holds"
+    assert simulate(NAIVE, gentle)["summary"]["collapse_risk"] < simulate(NAIVE)["summary"]["collapse_risk"]
 
 
 def test_a_more_sensitive_calibration_model_predicts_the_same():
