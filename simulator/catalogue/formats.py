@@ -43,7 +43,7 @@ FORMATS = {
     "nvfp4_w4a16": Format("NVFP4 W4A16", 1 / 2 + 1 / 16, "nvfp4", None, "BF16"),
     "int4_w4a16": Format("INT4 W4A16", 1 / 2 + 1 / 16, "int4_w4a16", None, "BF16"),
     "w4a8": Format("W4A8", 1 / 2 + 1 / 32, "mxfp4", "mxfp8", "block-scaled FP8"),
-    "int8": Format("INT8 W8A8", 1.0, "int8", "int8", "INT8", stand_in="fp8"),
+    "int8": Format("INT8 W8A8", 1.0, "int8", "int8", "INT8"),
 }
 
 

@@ -31,7 +31,7 @@ def measured_setting(profile: Profile) -> Config:
         else dict.fromkeys(("rollout_format", "train_format"), next(iter(ranked), "nvfp4"))
     )
     gpu = next((name for name, gpu in GPUS.items() if gpu is preset_named(profile.source.device)), None)
-    config = Config(**NVFP4_RECIPE | formats, gpu="local" if profile.gpu else gpu)
+    config = Config.model_validate(NVFP4_RECIPE | formats | {"gpu": "local" if profile.gpu else gpu})
     for name, model in MODELS.items():
         if profile.source.describes(model):
             return config.replace(model=name)
