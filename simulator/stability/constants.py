@@ -58,6 +58,9 @@ class DriftConstants:
     routing_harm: float = tuned(1, 2.5, "Harm of KL from flipped routes, where the engine floor's is 1")
     weights_harm: float = tuned(1, 2.5, "The same for weight error")
     activations_harm: float = tuned(1, 2.5, "The same for activation and cache error")
+    trainer_share: float = tuned(
+        0.3, 2.5, "Harm of the trainer's rounding over the sampler's, which drift follows"
+    )
     staleness_harm: float = tuned(1, 2.5, "The same for stale KL, at 256 rollouts an update")
     gradient_harm: float = tuned(1, 2.5, "Share that a relative squared gradient error of 1 adds to those")
     step_kl: float = tuned(1e-6, 5, "Harm of an update's own noise, at that batch and the reference rate")
@@ -93,6 +96,7 @@ class RewardConstants:
     noise_relief: float = tuned(0.15, 2, "Fall of that loss under adaptive noise, in logarithms")
     clipping_damage: float = tuned(10, 3, "The same loss per unit of stale KL")
     reweighted_share: float = tuned(0.3, 2, "Share of that loss left under an importance correction")
+    load_damage: float = tuned(0.2, 3, "The same loss at a load of 1, as its updates are biased")
     half_horizon_tokens: float = constant(256, "assumed", "The horizon that leaves room for half the rise")
     learning_speed: float = constant(
         0.008, "assumed", "Share of the way to the ceiling made in a step, at the reference settings"

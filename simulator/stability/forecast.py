@@ -57,7 +57,9 @@ class Forecast:
     @cached_property
     def reward(self) -> NDArray[np.float64]:
         """Of the median run, by step."""
-        return reward_curve(self.config, self.mismatch, self._median_level, self.constants)
+        return reward_curve(
+            self.config, self.mismatch, self._log_load_at(0.5), self._median_level, self.constants
+        )
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -86,7 +88,8 @@ class Forecast:
             for cause, kl in weigh_causes(by_step, self.constants).items()
         }
         for edge, share in BAND.items():
-            level = grow(self._log_load_at(share), self._times) if edge else self._median_level
+            log_load = self._log_load_at(share)
+            level = grow(log_load, self._times) if edge else self._median_level
             drift = np.expm1(np.minimum(level, math.log1p(MAX_DRIFT)))
             luck = self.constants.reward.speed_band ** np.sign(0.5 - share)
             curves |= {
@@ -96,7 +99,7 @@ class Forecast:
                     self.mismatch.kl * (1 + drift) ** 2, np.maximum(self.mismatch.kl, MAX_KL)
                 ),
                 f"reward{MIRRORED[edge]}": reward_curve(
-                    self.config, self.mismatch, level, self.constants, luck
+                    self.config, self.mismatch, log_load, level, self.constants, luck
                 ),
             }
         return curves | {"collapse_risk": self._share_past(COLLAPSE_DRIFT)}

@@ -26,6 +26,8 @@ class Exposure(NamedTuple):
     routing_kl: Numbers
     weights_kl: Numbers
     activations_kl: Numbers
+    weights_by_trainer: Numbers  # A share of each.
+    activations_by_trainer: Numbers
     weights_log_sd: Numbers
     activations_log_sd: Numbers
     gradient_error: Numbers
@@ -53,6 +55,8 @@ def describe_exposure(config: Config, mismatch: Mismatch) -> Exposure:
         routing_kl=mismatch.routing_kl,
         weights_kl=mismatch.weights_kl,
         activations_kl=mismatch.activations_kl,
+        weights_by_trainer=mismatch.trainer_shares[0],
+        activations_by_trainer=mismatch.trainer_shares[1],
         weights_log_sd=mismatch.weights_log_sd,
         activations_log_sd=mismatch.activations_log_sd,
         gradient_error=mismatch.gradient_error,
@@ -76,10 +80,13 @@ def weigh_causes(exposure: Exposure, constants: Constants) -> dict[str, Numbers]
     # The oldest tokens have the largest importance weights, so a wide spread of lags harms more than its mean.
     lag_steps = exposure.lag_steps * (1 + constants.mismatch.oldest_share * exposure.tail)
     stale = exposure.level * stale_kl(lag_steps, stride, constants)
+    relief = 1 - drift.trainer_share
     causes = {
         "floor": exposure.engine_kl + drift.routing_harm * exposure.routing_kl,
-        "weights": drift.weights_harm * exposure.weights_kl,
-        "activations": drift.activations_harm * exposure.activations_kl,
+        "weights": drift.weights_harm * exposure.weights_kl * (1 - relief * exposure.weights_by_trainer),
+        "activations": drift.activations_harm
+        * exposure.activations_kl
+        * (1 - relief * exposure.activations_by_trainer),
         # These two are the variance of an update, which its batch averages out.
         "staleness": drift.staleness_harm * stale / exposure.batch,
         "step_size": drift.step_kl * stride**2 / exposure.batch,

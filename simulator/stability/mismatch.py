@@ -34,7 +34,8 @@ class Mismatch(NamedTuple):
     routing_kl: float
     weights_kl: float
     activations_kl: float  # With the KV cache's.
-    weights_log_sd: float  # How well the profile knows those two.
+    trainer_shares: tuple[float, float]  # The trainer's part of each of those two.
+    weights_log_sd: float  # How well the profile knows each.
     activations_log_sd: float
     stale_kl: float  # In the steady state, like the next.
     steady_kl: float  # The sum, as a framework would log it.
@@ -71,7 +72,8 @@ def estimate_mismatch(
     noise_kl = known.noise_kl * smallness**known.size_exponent
     rounding = Rounding(config, Terms(profile), noise_kl, known.shared_experts_share)
     engine_kl, routing_kl = (level * kl for kl in _floor_kl(config, known))
-    weights_kl, activations_kl = level * sum(rounding.weights_kl()), level * sum(rounding.activations_kl())
+    weights, activations = rounding.weights_kl(), rounding.activations_kl()
+    weights_kl, activations_kl = level * sum(weights), level * sum(activations)
     fresh_kl = engine_kl + routing_kl + weights_kl + activations_kl
     stride = relative_rate(config, constants) * math.sqrt(config.minibatches)
     steady_stale_kl = level * float(stale_kl(lag.steady, stride, constants))
@@ -82,6 +84,7 @@ def estimate_mismatch(
         routing_kl=routing_kl,
         weights_kl=weights_kl,
         activations_kl=activations_kl,
+        trainer_shares=(weights[1] / (sum(weights) or 1), activations[1] / (sum(activations) or 1)),
         weights_log_sd=rounding.log_sd(Rounding.weights_kl) if weights_kl else 0.0,
         activations_log_sd=rounding.log_sd(Rounding.activations_kl) if activations_kl else 0.0,
         stale_kl=steady_stale_kl,

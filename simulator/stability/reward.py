@@ -13,11 +13,19 @@ from .mismatch import Mismatch, relative_rate
 
 
 def reward_curve(
-    config: Config, mismatch: Mismatch, level: NDArray[np.float64], constants: Constants, luck: float = 1.0
+    config: Config,
+    mismatch: Mismatch,
+    log_load: float,
+    level: NDArray[np.float64],
+    constants: Constants,
+    luck: float = 1.0,
 ) -> NDArray[np.float64]:
-    """By step, at these levels of drift. `luck` multiplies the speed of learning."""
+    """By step, at the levels of drift that this load leads to. `luck` multiplies the speed of learning."""
     progress = -np.expm1(-luck * _speed(config, constants) * np.cumsum(learning_share(level)))
-    return (constants.reward.first_reward + _rise(config, mismatch, constants) * progress) * health(level)
+    rise = _rise(config, mismatch, constants) * math.exp(
+        -constants.reward.load_damage * min(math.exp(log_load), 1)
+    )
+    return (constants.reward.first_reward + rise * progress) * health(level)
 
 
 def _speed(config: Config, constants: Constants) -> float:

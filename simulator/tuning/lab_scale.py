@@ -82,8 +82,8 @@ def _kl_error(setting: Measured, forecast: Forecast, constants: Constants) -> fl
 def _rewards(forecast: Forecast, constants: Constants) -> NDArray[np.float64]:
     """Of the typical run, under other constants of drift and reward."""
     times = pace(forecast.exposure, constants) * np.arange(1, forecast.config.steps + 1)
-    level = grow(log_load(forecast.exposure, constants), times)
-    return reward_curve(forecast.config, forecast.mismatch, level, constants)
+    load = log_load(forecast.exposure, constants)
+    return reward_curve(forecast.config, forecast.mismatch, load, grow(load, times), constants)
 
 
 def _solve(starts: list[dict[str, float]], errors: Callable[[dict[str, float]], Any]) -> dict[str, float]:

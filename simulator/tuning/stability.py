@@ -13,6 +13,7 @@ from ..data.rows import shorten
 from ..profile import shipped_profile
 from ..stability.constants import Constants, MismatchConstants, RewardConstants
 from ..stability.forecast import Forecast
+from ..stability.load import describe_exposure, log_load
 from ..stability.mismatch import Mismatch, estimate_mismatch
 from ..stability.reward import reward_curve
 from ..validation.collapse import reliability, stability_figures
@@ -101,10 +102,12 @@ def _list_evidence(runs: Sequence[Run], constants: Constants) -> list[Evidence]:
 
 def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
     """Within a study, the rewards of the runs that held should differ as their scores do."""
-    studies: dict[str, list[tuple[Run, Mismatch]]] = {}
+    studies: dict[str, list[tuple[Run, Mismatch, float]]] = {}
     for run in runs:
         if run.case.has("score") and not run.case.value("collapsed"):
-            studies.setdefault(run.case.study, []).append((run, _mismatch(run, constants)))
+            mismatch = _mismatch(run, constants)
+            load = log_load(describe_exposure(run.config, mismatch), constants)
+            studies.setdefault(run.case.study, []).append((run, mismatch, load))
 
     def lead(a: float, b: float) -> float:
         return math.asinh(2 * (a - b) / (a + b) / SCORE_SIGMA)  # So that order counts for more than size.
@@ -114,10 +117,10 @@ def _tune_reward(runs: Sequence[Run], constants: Constants) -> RewardConstants:
         for study in studies.values():
             points = [
                 (
-                    reward_curve(run.config, mismatch, np.zeros(run.config.steps), trial)[-1],
+                    reward_curve(run.config, mismatch, load, np.zeros(run.config.steps), trial)[-1],
                     run.case.value("score"),
                 )
-                for run, mismatch in study
+                for run, mismatch, load in study
             ]
             # A study of n runs has n (n - 1) / 2 pairs, but only n runs' worth of evidence.
             errors += [
