@@ -8,16 +8,17 @@ from typing import Annotated
 
 import typer
 
-from halfbyte.simulator import InputError, Profile, make_link
+from halfbyte.simulator import Config, InputError, Profile, make_link
 from halfbyte.simulator.config.files import files_read, profile_from_bytes
 from halfbyte.simulator.frameworks import observe, read_log_file
 from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logfit.outcome import fit_outcome, is_same_run, stated_outcome
 from halfbyte.simulator.logs.detection import files_of
 from halfbyte.simulator.logs.logged_run import Run
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.writing import Output
 
-from .fit_report import print_fit
+from .fit_report import print_fit, print_outcome
 from .inputs import gather_inputs
 from .options import Described, Json, ProfileFile, Settings, print_json, refusals
 from .progress import progress_bar
@@ -28,46 +29,63 @@ QUIET_BYTES = 2**25  # Read in about a second.
 
 def fit(
     logs: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="LOG...",
+            metavar="[LOG...]",
             help="One run's logs, metric exports or event folders.",
         ),
-    ],
+    ] = None,
     source: Described = None,
     settings: Settings = None,
     profile_file: ProfileFile = None,
     run_name: Annotated[
         str | None, typer.Option("--run", metavar="NAME", help="Which run, in an export that holds several.")
     ] = None,
+    held: Annotated[
+        int | None,
+        typer.Option(metavar="STEPS", help="The run stayed healthy for so many steps. Needs no log."),
+    ] = None,
+    collapsed: Annotated[
+        int | None, typer.Option(metavar="STEP", help="The run collapsed at this step. Needs no log.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Save the fitted profile. The link carries it too.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Fit the model to the log of a real run."""
+    """Fit the model to the log of a real run, or to its outcome alone."""
+    logs = logs or []
     # The later pairs of `--set a=1 b=2` arrive among the logs.
     pairs = [log for log in logs if settings and _is_setting(log)]
     with refusals(as_json):
         paths = [str(file) for log in logs if log not in pairs for file in files_of(Path(log))]
+        stated = stated_outcome(held, collapsed)
+        if not (paths or stated):
+            raise InputError("There is nothing to fit to. Give a log, --held STEPS or --collapsed STEP.")
         with files_read() as inputs:
             # What an earlier log filled in, this one fills in anew.
             config, profile = gather_inputs(
-                source, [*(settings or []), *pairs], profile_file, keep_adopted=False
+                source, [*(settings or []), *pairs], profile_file, keep_adopted=not paths
             )
         if profile_file:
             inputs.remove(profile_file)  # The fit extends it.
-        output = out and Output("--out", out, partial(_loss, profile or shipped_profile()), [*paths, *inputs])
-        run = _read(paths, run_name)
-        with stderr.status("Fitting. The first run compiles the engine, which takes about 20 seconds."):
-            config, profile, report, _ = fit_run(run, config, profile, same_run=source is None)
+        loss = partial(_loss, profile or shipped_profile(), None if paths else config)
+        output = out and Output("--out", out, loss, [*paths, *inputs])
+        if stated and not paths:
+            profile, report = fit_outcome(config, profile, stated)
+        else:
+            run = _read(paths, run_name)
+            with stderr.status("Fitting. The first run compiles the engine, which takes about 20 seconds."):
+                config, profile, report, _ = fit_run(
+                    run, config, profile, same_run=source is None, stated=stated
+                )
         report |= {"link": make_link(config, profile), "out": out and str(out)}
         if output:
             output.write(json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")
     if as_json:
         print_json(report)
     else:
-        print_fit(report)
+        (print_fit if paths else print_outcome)(report)
 
 
 def _is_setting(argument: str) -> bool:
@@ -75,15 +93,23 @@ def _is_setting(argument: str) -> bool:
     return bool(equals) and "/" not in name and not os.path.exists(argument)  # noqa: PTH110
 
 
-def _loss(base: Profile, content: bytes) -> str | None:
-    """What would be lost if a fit on top of `base` replaced this content."""
+def _loss(base: Profile, unlogged: Config | None, content: bytes) -> str | None:
+    """What would be lost if a fit on top of `base` replaced this content. `unlogged` is a run that has no log."""
     try:
         earlier = profile_from_bytes(content, "The file")
     except InputError:
         return "is not an earlier fit"
-    if base.keeps_calibration_of(earlier):
+    if not base.keeps_calibration_of(earlier):
+        lost = "a calibration"
+    elif unlogged and earlier.fit not in (None, base.fit):
+        lost = "a fit to a log"
+    elif unlogged and any(
+        run not in base.known_runs and not is_same_run(unlogged, run) for run in earlier.known_runs
+    ):
+        lost = "another run's outcome"
+    else:
         return None
-    return "holds a calibration that this fit would not keep (to add the fit to it, give it as --profile too)"
+    return f"holds {lost} that this fit would not keep (to add the fit to it, give it as --profile too)"
 
 
 def _read(paths: list[str], run_name: str | None) -> Run:

@@ -27,6 +27,21 @@ def print_fit(report: dict[str, Any]) -> None:
     stdout.print(_factors(report["factors"]))
     stdout.print()
     print_warnings(finding["text"] for finding in report["findings"] if finding["topic"] != "rise")
+    _print_ending(report)
+
+
+def print_outcome(report: dict[str, Any]) -> None:
+    before, after = (report[name]["collapse_risk"] for name in ("unfitted", "predicted"))
+    stdout.print(
+        f"The risk for another run of this setting goes from {before:.0%} to {after:.0%}.", style="bold"
+    )
+    _print_ending(report)
+
+
+def _print_ending(report: dict[str, Any]) -> None:
+    if outcome := report["outcome"]:
+        fate = "collapsed at step {:,}" if outcome["collapsed"] else "held for {:,} steps"
+        stdout.print(f"Every risk under this profile goes by a run that {fate.format(outcome['steps'])}.")
     stdout.print(
         f"Wrote {printable(report['out'])}." if report["out"] else "Add --out FILE to save the profile."
     )

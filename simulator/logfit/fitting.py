@@ -38,10 +38,17 @@ class Fit(NamedTuple):
     run: Run  # By trainer step, and without its pauses.
 
 
-def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_run: bool = False) -> Fit:
+def fit_run(
+    run: Run,
+    config: Config,
+    profile: Profile | None = None,
+    *,
+    same_run: bool = False,
+    stated: Outcome | None = None,
+) -> Fit:
     """Factors that the log can't determine keep the values that they have in `profile`.
 
-    With `same_run`, so do the knobs that the profile's log filled in.
+    With `same_run`, so do the knobs that the profile's log filled in. A `stated` outcome replaces the log's.
     """
     profile = refitted(profile or shipped_profile())
     earlier, adoption = profile.fitted_run, Adoption(config)
@@ -85,7 +92,7 @@ def fit_run(run: Run, config: Config, profile: Profile | None = None, *, same_ru
     if earlier and same_run and "reward" in whole.series:  # A later log of one run tells its outcome anew.
         others = [each for each in fitted.known_runs if each.knobs != earlier.knobs]
         fitted = fitted.model_copy(update={"outcomes": others or None})
-    outcome = _outcome(whole, alarms + weak_signs)
+    outcome = stated or _outcome(whole, alarms + weak_signs)
     fitted = with_outcome(fitted, config, outcome)
     predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypedDict
 
-from ..catalogue.cases import shipped_cases
+from ..catalogue.cases import Case, shipped_cases
 from ..config import Config
 from ..errors import Changes
 from ..factors.refit import refitted
 from ..profile import Profile, shipped_profile
+from ..profile.outcomes import KnownRun
 from ..stability.forecast import Forecast
 from ..stability.mismatch import find_lag
 from ..throughput.timing import time_run
@@ -24,7 +25,7 @@ PRECISION_RL = "https://github.com/sail-sg/Precision-RL"
 AREAL = "https://github.com/inclusionAI/AReaL/blob/main/blog/AReaL_v0_3.md"
 VCPO = "https://github.com/mit-han-lab/vcpo"
 STALENESS = "https://arxiv.org/html/2607.01083v1"
-# A ratio is reproduced if its distance from 1 is within this factor of the published one's, or this near to it.
+# A ratio is reproduced if its logarithm is within this factor of the published one's, or it is this near.
 EFFECT_FACTOR, NEAR = 1.5, 0.03
 
 
@@ -38,7 +39,7 @@ class Entry(TypedDict):
 
 
 class Cases:
-    """The shipped cases by id, as the model sees them."""
+    """The shipped cases by id, each as the model sees it for someone who knows how the rest of its study went."""
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -49,10 +50,21 @@ class Cases:
 
     def forecast(self, name: str, **changes: str | float) -> Forecast:
         config = self.config(name, dict(changes))
-        return Forecast(config, self.profile, find_lag(config, self.profile.factors))
+        others = [
+            case for case in self.by_id.values() if case.study == self.by_id[name].study and case.id != name
+        ]
+        known = [_as_known(case) for case in others if case.has("collapsed") or case.has("score")]
+        profile = self.profile.model_copy(update={"outcomes": known})
+        return Forecast(config, profile, find_lag(config, profile.factors))
 
     def generation_s(self, name: str) -> float:
         return time_run(self.config(name, {"steps": 8}), self.profile.factors).summary["generation_s"]
+
+
+def _as_known(case: Case) -> KnownRun:
+    config = case_config(case)
+    steps = int(case.value("collapse_step")) or config.steps
+    return KnownRun(knobs=config.explicit, steps=steps, collapsed=bool(case.value("collapsed")))
 
 
 Measure = Callable[[Cases], float]
@@ -143,7 +155,7 @@ def shipped_ledger() -> list[Entry]:
 def is_reproduced(published: float | None, ours: float) -> bool:
     if published is None:
         return ours > 1 + NEAR
-    least, most = sorted(1 + (published - 1) * factor for factor in (1 / EFFECT_FACTOR, EFFECT_FACTOR))
+    least, most = sorted(published**factor for factor in (1 / EFFECT_FACTOR, EFFECT_FACTOR))
     return least <= ours <= most or abs(ours - published) <= NEAR
 
 

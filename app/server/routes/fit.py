@@ -13,7 +13,9 @@ from halfbyte.simulator.errors import TooLargeError
 from halfbyte.simulator.factors.solving import trial_steps
 from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
+from halfbyte.simulator.logfit.outcome import Outcome, fit_outcome, stated_outcome
 from halfbyte.simulator.pacing import checkpoint
+from halfbyte.simulator.profile.outcomes import MAX_KNOWN_STEPS
 
 from ..openapi import config_body, raw_body
 from ..requests import compute, config_from, json_response, long_job, read_ahead, read_object
@@ -25,6 +27,7 @@ READ_AHEAD_BYTES = 2**26  # A few megabytes of gzip, left in the socket, can be 
 MAX_FIT_BODY_BYTES = 2**24
 MAX_TRIAL_ROLLOUTS = 2_000_000
 MAX_NAME_CHARACTERS = 200
+STEPS = {"type": "integer", "minimum": 1, "maximum": MAX_KNOWN_STEPS}
 USE_COMMAND = "Use `halfbyte fit`, which has no such limit."
 
 router = APIRouter(prefix="/api")
@@ -53,13 +56,24 @@ async def logs(request: Request, name: str = "The log", run: str | None = None) 
     return await compute(request, read)
 
 
-@router.post("/fit", openapi_extra=config_body(logs={"type": "array", "items": {"type": "object"}}))
+@router.post(
+    "/fit",
+    openapi_extra=config_body(
+        logs={"type": "array", "items": {"type": "object"}}, held=STEPS, collapsed=STEPS
+    ),
+)
 async def fit(request: Request) -> Response:
-    """The body is a configuration, with `logs`: the answers of POST /api/logs for the files of one run."""
+    """The body is a configuration, with `logs`: the answers of POST /api/logs for the files of one run.
+
+    `held` or `collapsed` states its outcome in steps, and needs no `logs`.
+    """
     long_job(request)
     body = await read_object(request, MAX_FIT_BODY_BYTES)
     sent = body.pop("logs", None)
+    stated = stated_outcome(body.pop("held", None), body.pop("collapsed", None))
     config, profile = config_from(request, body)
+    if stated and not sent:
+        return await compute(request, lambda: _respond(*fit_outcome(config, profile, stated)))
     rollouts = (
         trial_steps(config) * config.batch_size * config.group_size * config.oversampling * config.turns
     )
@@ -68,14 +82,17 @@ async def fit(request: Request) -> Response:
             f"Each of the fit's trial runs would take {rollouts:,.0f} rollout turns, past this server's limit of "
             f"{MAX_TRIAL_ROLLOUTS:,}. {USE_COMMAND}"
         )
-    return await compute(request, _fit, sent, config, profile)
+    return await compute(request, _fit, sent, config, profile, stated)
 
 
-def _fit(sent: Any, config: Config, profile: Profile | None) -> Response:
-    _, fitted, report, _ = fit_run(observe(unpack_readings(sent)), config, profile)
-    return json_response(
-        report | {"profile": fitted.model_dump(exclude_none=True)}
-    )  # With its details, for plots.
+def _fit(sent: Any, config: Config, profile: Profile | None, stated: Outcome | None) -> Response:
+    _, fitted, report, _ = fit_run(observe(unpack_readings(sent)), config, profile, stated=stated)
+    return _respond(fitted, report)
+
+
+def _respond(fitted: Profile, report: dict[str, Any]) -> Response:
+    """The profile goes with its details, for plots."""
+    return json_response(report | {"profile": fitted.model_dump(exclude_none=True)})
 
 
 def _check_size(size_bytes: int) -> None:

@@ -31,7 +31,7 @@ def test_one_set_takes_several_pairs():
 
 def test_the_report_has_the_verdict_the_warnings_and_a_link():
     lines = run("simulate", "--set", "gpu=h100", "--set", "rollout_format=nvfp4").stdout.splitlines()
-    assert lines[0].startswith("Collapses near step")
+    assert lines[0].startswith("Uncertain risk of collapse")
     assert any(line.startswith("Warning: H100 has no FP4") for line in lines)
     assert parse_link(lines[-1]).config.explicit == {"gpu": "h100", "rollout_format": "nvfp4"}
 
@@ -136,6 +136,6 @@ def test_without_torch_all_but_calibrate_works():
     def halfbyte(command):
         return subprocess.run([sys.executable, "-c", script, command], capture_output=True, text=True)
 
-    assert halfbyte("simulate").stdout.startswith("Holds")
+    assert halfbyte("simulate").stdout.startswith("Low risk")
     refused = halfbyte("calibrate")
     assert (refused.returncode, "make calibrate" in refused.stderr) == (2, True)

@@ -21,7 +21,7 @@ def case(name="mine", config=KNOBS, **measured):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_users_case_gets_a_whole_summary(tmp_path, encoding):
-    summary = simulate(Config(**KNOBS))["summary"]
+    summary = simulate(Config(**KNOBS, assume_bf16_holds=False))["summary"]
     report = json.loads(run(tmp_path, [case()], "--json", encoding=encoding).stdout)
     assert report["cases"][0]["predicted"] == summary
     assert report["figures"]["step_time"]["value"] == pytest.approx(abs(summary["step_time_s"] / 100 - 1))

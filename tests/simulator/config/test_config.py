@@ -141,7 +141,7 @@ def test_samplers_that_flood_the_trainer_are_stopped_early():
         ({"off_policy": 24, "steps": 100}, "no longer binds"),
         ({"staleness_rule": "drop"}, "tokens are dropped"),
         ({"staleness_rule": "queue"}, "tokens lag by up to"),
-        ({"learning_rate": 1e-5}, "Noisy updates cost 33%"),
+        ({"group_size": 1}, "the run learns nothing"),
     ],
 )
 def test_a_doubtful_setting_runs_with_a_warning(knobs, words):
