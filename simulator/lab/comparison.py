@@ -64,6 +64,6 @@ def forecast_in_lab(config: Config, constants: Constants) -> Forecast:
 
 
 def at_lab_scale(constants: Constants, scale: dict[str, float]) -> Constants:
-    """The lab is one stack, whose capacity the scale holds."""
+    """The lab is one known stack, so only its runs' luck is drawn."""
     fixed = {"reference_learning_rate": LAB_RATE, "size_exponent": 0.0, "stack_spread": 0.0}
     return constants.with_values(fixed | scale)._replace(scatter=Constants().scatter)

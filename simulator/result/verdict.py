@@ -101,7 +101,9 @@ def state_verdict(forecast: Forecast, risk: Risk, gain: Headline | None) -> str:
         chance += f", mostly from {CAUSES[max(weighted_kl, key=weighted_kl.__getitem__)]}"
     fate = ""
     if summary["collapse_step"]:
-        fate = f" The median run collapses near step {summary['collapse_step']:,}; real ones often last longer."
+        fate = (
+            f" The median run collapses near step {summary['collapse_step']:,}; real ones often last longer."
+        )
     elif risk["tipped"]:
         fate = f" The median run has tipped by step {summary['tipping_step']:,}, and would collapse later."
     return f"{chance}, {_state_speed(gain)}.{fate} {risk['given']}"

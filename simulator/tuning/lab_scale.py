@@ -22,9 +22,11 @@ from ..stability.reward import reward_curve
 
 # Where each search starts. The model's KL is that before drift builds up, so it is tuned to the first windows.
 LEVELS = {"engine_kl": 1e-5, "noise_kl": 5e-3, "stale_kl": 1e-4, "stale_ceiling_kl": 0.05}
-DYNAMICS = {"response": 0.003, "staleness_harm": 1.0, "sampler_damage": 7.0, "clipping_damage": 5.0}
+DYNAMICS = {"staleness_harm": 1.0, "sampler_damage": 7.0, "clipping_damage": 5.0}
 DYNAMICS |= {"first_reward": 0.45, "reward_ceiling": 0.85, "learning_speed": 0.05}
-FIRST_CAPACITIES = (0.01, 0.1)  # Collapse is a cliff, so one search can end on the wrong side of it.
+# Collapse is a cliff, so one search can end on the wrong side of it. So short a study can't tell the capacity
+# from the response, so that stays.
+FIRST_RESPONSES = (1e-4, 3e-3)
 EARLY_WINDOWS = 3
 REWARD_SIGMA = 0.05
 
@@ -62,7 +64,7 @@ def tune_lab(constants: Constants) -> dict[str, Any]:
         ]
         return np.concatenate(errors) / REWARD_SIGMA
 
-    scale = levels | _solve([DYNAMICS | {"capacity_kl": each} for each in FIRST_CAPACITIES], reward_errors)
+    scale = levels | _solve([DYNAMICS | {"response": each} for each in FIRST_RESPONSES], reward_errors)
     scaled = at_lab_scale(constants, scale)
     predicted = [forecast_in_lab(each.config, scaled).reward[-FINAL_STEPS:].mean() for each in unseen]
     correlation = spearmanr(predicted, [each.final_reward for each in unseen]).statistic
