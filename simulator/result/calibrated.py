@@ -39,8 +39,8 @@ def measured_setting(profile: Profile) -> Config:
         file = json.loads(str((profile.details or {})["model_config"]))
         return config.replace(model=file | {"_name_or_path": profile.source.model})
     raise InputError(
-        f"This profile doesn't hold the shape of {quote(profile.source.model)}. Use the file as `halfbyte "
-        "calibrate` wrote it.",
+        f"This profile doesn't hold the shape of {quote(profile.source.model)}. Run `halfbyte calibrate` "
+        "on that model, and use the file that it writes.",
         knob="profile",
     )
 
