@@ -37,7 +37,9 @@ def test_a_full_run_on_a_mixture(mixture):
     check_source(profile["source"])
     check_orderings(profile["terms"])
     check_details(profile["details"], profile["terms"])
-    done, totals, labels = zip(*(stage for stage in stages if "GPU" not in stage[2]), strict=True)
+    done, totals, labels = zip(
+        *(stage for stage in stages if not re.search("GPU|^Expect", stage[2])), strict=True
+    )
     assert set(totals) == {len(done) - 1} and list(done) == list(range(len(done)))
     assert len(set(labels)) == len(labels)
 
