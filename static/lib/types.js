@@ -49,7 +49,7 @@
  * @property {() => Json} input All that the answer depends on, or null for nothing to ask. Read after every change.
  * @property {HTMLElement} body Where `draw` draws. Put in it every button that applies, copies or saves the answer.
  * @property {(value: T, input: Json) => unknown} draw
- * @property {string} [waiting] Shown until the first value comes.
+ * @property {string} [waiting] Shown while a value is awaited.
  * @property {boolean} [lazy] Ask only once it is scrolled into view. No answer is asked for while it is hidden.
  * @property {boolean} [keep] The last few values outlast a reload, so they must be JSON.
  * @property {boolean} [standalone] It doesn't depend on the setting, so a refused link doesn't stop it.
@@ -130,6 +130,7 @@
  * @property {string[]} warnings
  * @property {Advice | null} wont_start
  * @property {string} verdict
+ * @property {{ratio: number, ratio_range: number[], over: string} | null} gain
  * @property {{level: string, percent: string, tipped: boolean, given: string, assumes_bf16_holds: boolean}} risk
  * @property {{name: string, label: string, kl: number, share: number, basis: string}[]} causes
  * @property {Json[]} nearest_runs

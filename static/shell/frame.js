@@ -67,7 +67,9 @@ export function frame(answer, { name, body, draw, waiting = "Working…", lazy, 
     if (error) return [lead + error.message, error.isFinal ? undefined : "Try again"];
     if (state === "empty") return [answer.isBusy ? waiting : ""];
     if (!isDimmed) return [""];
-    return manual && answer.canStart ? ["Outdated: its input has changed.", "Run again"] : ["Outdated."];
+    return manual && answer.canStart
+      ? ["Outdated: its input has changed.", "Run again"]
+      : [lead + (answer.isBusy ? waiting : "")];
   }
 
   function again() {

@@ -5,8 +5,6 @@ import { describeChanges, duration, figure, percent, span } from "../lib/format.
 
 /** @import { Page, Result } from "../lib/types.js" */
 
-const RANGES = "Four in five published runs that the fit had not seen lay this close to their prediction.";
-
 /**
  * Each figure's value, its unit, its 80% range, and one more line.
  * @type {Record<string, {label: string, read: (result: Result) => string[]}>}
@@ -14,19 +12,11 @@ const RANGES = "Four in five published runs that the fit had not seen lay this c
 const FIGURES = {
   speed: {
     label: "Speed",
-    read({ summary, ranges }) {
-      const rate = `${figure(summary.tokens_per_s)} tokens/s`;
-      const ratio = summary.speedup_over_colocated;
-      if (ratio === null)
-        return [figure(summary.tokens_per_s), "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
-      const range = ranges.speedup_over_colocated;
-      const against = "colocated synchronous BF16";
-      return [
-        `${ratio.toFixed(2)}×`,
-        against,
-        range ? `${span(range)}×` : "",
-        `${rate} (${span(ranges.tokens_per_s)})`,
-      ];
+    read({ summary, ranges, gain }) {
+      const rate = figure(summary.tokens_per_s);
+      if (!gain) return [rate, "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
+      const range = `${gain.ratio_range.map((end) => end.toFixed(2)).join(" to ")}×`;
+      return [`${gain.ratio.toFixed(2)}×`, gain.over, range, `${rate} tokens/s`];
     },
   },
   risk: {
@@ -64,7 +54,7 @@ export function buildHeadline(page) {
     const parts = [
       element("b", { id: `figure-${name}` }),
       element("span", { class: "unit" }),
-      element("span", { class: "range", title: `The 80% range. ${name === "step" ? RANGES : ""}` }),
+      element("span", { class: "range", title: "The 80% range" }),
       element("span", { class: "more" }),
     ];
     const [value, unit, ...details] = parts;

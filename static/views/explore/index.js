@@ -22,7 +22,7 @@ export function mount(root, page) {
     drawTimeline(result);
   });
   const why = whySection(page);
-  root.append(first.node, tradeoff.status, why, evidenceFor(page), saveButtons(page));
+  root.append(first.node, why, evidenceFor(page), saveButtons(page));
 
   /** What a step of the tour, or a link's `view`, can point at. @type {Record<string, HTMLElement>} */
   const targets = { tradeoff: tradeoff.node, reward: reward.node, mismatch: mismatch.node, timeline, why };

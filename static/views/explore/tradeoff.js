@@ -1,7 +1,7 @@
 /** Throughput against risk: this setting and its trail, the baseline, and the frontier. */
 
 import { patiently } from "../../lib/api.js";
-import { colour, element, fill, quietButton, setText } from "../../lib/dom.js";
+import { colour, element, setText } from "../../lib/dom.js";
 import { describeChanges, figure, percent, roundUp } from "../../lib/format.js";
 import { omit } from "../../lib/knobs.js";
 import { chart, faded, plainText } from "../../lib/plot.js";
@@ -12,6 +12,8 @@ import { findFrontier, searchedKnobs } from "./frontier.js";
 /** @import { Point } from "./frontier.js" */
 
 const SETTLE_MS = 800;
+const SEARCHING = "Searching for this workload's frontier…";
+const FOUND = "The frontier is the fastest setting found at each risk. Click a point to load it.";
 const TRAIL_POINTS = 12;
 const TICKS = [0, 0.02, 0.1, 0.25, 0.5, 1];
 /** Decisions are made among the low risks, so the axis gives them more room. */
@@ -27,17 +29,18 @@ export function tradeoffFigure(page) {
   let trail = [];
   /** @type {Record<string, Point[]>} */
   let sets = {};
-  let topSpeed = 0;
+  let speeds = [0, 0];
 
-  const note = element("p", { id: "frontier-note", class: "detail" });
+  const note = element("p", { class: "detail" });
   const frontier = page.answer({
     name: "frontier",
     input: () => (searched ? omit(page.body(), searched) : null),
     ask: findFrontier,
     settleMs: SETTLE_MS,
     keep: true,
-    body: element("div"),
-    draw() {}, // It is part of the chart, which leaves it out unless it is current.
+    waiting: SEARCHING,
+    body: note,
+    draw: ({ progress }) => setText(note, progress < 1 ? `${SEARCHING} ${percent(progress)}` : FOUND),
   });
   patiently(searchedKnobs).then((names) => {
     searched = names;
@@ -47,7 +50,7 @@ export function tradeoffFigure(page) {
   const plot = chart("Throughput against risk", {
     id: "tradeoff-chart",
     live: true,
-    note,
+    note: frontier.node,
     table: () => [
       ["point", "collapse risk", "tokens/s", "knobs"],
       ...Object.entries(sets).flatMap(([name, points]) =>
@@ -67,45 +70,50 @@ export function tradeoffFigure(page) {
     const { summary, config } = result;
     const present = { knobs: {}, risk: summary.collapse_risk, speed: summary.tokens_per_s };
     const isOtherCluster = ["model", "gpu", "gpus"].some((name) => config[name] !== drawn?.config[name]);
-    if (isOtherCluster) [trail, topSpeed] = [[], 0];
+    if (isOtherCluster) trail = [];
     if (result !== drawn) trail = [...trail, present].slice(-TRAIL_POINTS);
     drawn = result;
 
     const ratio = summary.speedup_over_colocated;
     const baseline = ratio ? [{ knobs: {}, risk: summary.baseline_risk, speed: present.speed / ratio }] : [];
     sets = { "this setting": [present], baseline, frontier: frontier.value?.points ?? [], trail };
-    // The axis moves only when it must, so that a slider moves only the point.
-    const fastest = Math.max(...[present, ...baseline, ...sets.frontier].map(({ speed }) => speed));
-    if (fastest > 0.92 * topSpeed || fastest < 0.25 * topSpeed)
-      topSpeed = roundUp(1.3 * fastest, [1, 1.5, 2, 3, 4, 6, 8]);
+    speeds = speedRange(
+      [present, ...baseline, ...sets.frontier].map(({ speed }) => speed),
+      speeds,
+    );
     const ticks = { tickvals: TICKS.map(across), ticktext: TICKS.map(percent) };
     plot.draw(traces(sets, result), {
       hovermode: "closest",
       margin: { l: 48 },
       xaxis: { title: "collapse risk", type: "linear", range: [-0.03, 1.03], ...ticks },
-      yaxis: { title: "tokens/s", type: "linear", range: [0, topSpeed], tickformat: "~s" },
+      yaxis: {
+        title: "tokens/s",
+        type: "log",
+        range: speeds.map(Math.log10),
+        dtick: "D2",
+        tickformat: "~s",
+        minorloglabels: "complete",
+      },
     });
-    explain();
   }
-
-  function explain() {
-    const { value, error, isBusy } = frontier;
-    const canRetry = Boolean(error && !error.isFinal && !error.isPassing);
-    const finding = `Searching for the frontier${value ? `, ${percent(value.progress)}` : ""}…`;
-    const found = "The frontier is the fastest setting found at each risk. Click a point to load it.";
-    setText(words, error ? `No frontier. ${error.message} ` : isBusy || !value ? finding : found);
-    fill(action, canRetry, () => (canRetry ? [quietButton("Try again", frontier.start, "Search again")] : []));
-  }
-  const [words, action] = [note.appendChild(element("span")), note.appendChild(element("span"))];
 
   let lastFrontier = frontier.value;
   frontier.subscribe(() => {
     const hasChanged = lastFrontier !== (lastFrontier = frontier.value);
     if (hasChanged && drawn && drawn === page.result) draw(drawn);
-    else explain();
   });
-  frontier.node.classList.add("unseen");
-  return { node: plot.node, status: frontier.node, draw };
+  return { node: plot.node, draw };
+}
+
+/**
+ * The axis moves only when it must, so that a slider moves only the point.
+ * @param {number[]} speeds
+ * @param {number[]} range The present one.
+ */
+function speedRange(speeds, [bottom, top]) {
+  const [slowest, fastest] = [Math.min(...speeds), Math.max(...speeds)];
+  const fits = slowest > 1.2 * bottom && slowest < 6 * bottom && fastest < top / 1.15 && fastest > top / 6;
+  return fits ? [bottom, top] : [1 / roundUp(1.4 / slowest), roundUp(Math.max(1.3 * fastest, 2 * slowest))];
 }
 
 /** @param {Record<string, Point[]>} sets @param {Result} result @returns {Trace[]} */
