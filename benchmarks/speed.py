@@ -1,5 +1,6 @@
 """A simulation's speed and memory, and how soon the page shows it."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -14,22 +15,31 @@ from halfbyte.simulator.throughput.layout import plan_layout
 from halfbyte.simulator.throughput.timing import engine_rules
 from halfbyte.simulator.throughput.workload import draw_workload
 from tests.browser.chromium import launch
+from tests.browser.steps import AT_REST
 from tests.server import serving
 from tests.simulator.throughput.simpy_model import Cluster
 
 # All 400 steps would take SimPy many minutes. The engine's 400 must beat even these few a hundredfold.
 SIMPY_STEPS = 10
+SEEDS = itertools.count(1)
 # From the input event until the frame that shows the result has been painted.
 MOVE_SLIDER = """async ([label, stop]) => {
     const slider = document.querySelector(`[aria-label="${label} slider"]`);
-    const results = document.getElementById("results");
+    const result = document.querySelector("#headline .answer");
     const start = performance.now();
     slider.value = stop;
     slider.dispatchEvent(new Event("input"));
-    await new Promise((resolve) => new MutationObserver(() => results.ariaBusy === "false" && resolve())
-        .observe(results, { attributeFilter: ["aria-busy"] }));
+    await new Promise((resolve) => new MutationObserver(() => result.dataset.state === "current" && resolve())
+        .observe(result, { attributeFilter: ["data-state"] }));
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     return performance.now() - start;
+}"""
+# Starts a search or a map, and reads it until the page is left. It resolves at the first line.
+START_JOB = """async ([path, body]) => {
+    const reader = (await fetch(path, { method: "POST", body: JSON.stringify(body) })).body.getReader();
+    await reader.read();
+    window.isWorking = true;
+    (async () => { while (!(await reader.read()).done); window.isWorking = false; })();
 }"""
 # Each slider's stops around its default, each visited once, so that no cache answers.
 MOVES = {
@@ -60,12 +70,19 @@ def simpy_ms() -> float:
     )
 
 
-def repaints_ms(page: Page, url: str) -> list[float]:
+def repaints_ms(page: Page, url: str, job: str | None = None) -> list[float]:
+    """With a `job`, only the moves that end while it runs. Each job has its own seed, so that no cache answers."""
     times_ms = []
     for label, stops in MOVES.items():
-        page.goto(url)
-        page.wait_for_selector('main[aria-busy="false"]')
-        times_ms += [page.evaluate(MOVE_SLIDER, [label, stop]) for stop in stops]
+        seed = next(SEEDS)
+        page.goto(f"{url}?v=1&seed={seed}")
+        page.evaluate(AT_REST, '[aria-busy="true"]')  # The frontier has been found.
+        if job:
+            page.evaluate(START_JOB, [f"api/{job}", {"seed": next(SEEDS)}])
+        for stop in stops:
+            time_ms = page.evaluate(MOVE_SLIDER, [label, stop])
+            if not job or page.evaluate("isWorking"):
+                times_ms.append(time_ms)
     return times_ms
 
 
@@ -80,9 +97,13 @@ def figures() -> Iterator[tuple[str, str, str]]:
 
     with serving() as (process, url), sync_playwright() as playwright:
         page = launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-        times_ms = repaints_ms(page, url)
-        for name, value_ms in {"median": statistics.median(times_ms), "slowest": max(times_ms)}.items():
-            yield f"Slider move to repaint, {name} of {len(times_ms)}", f"{value_ms:.0f} ms", "150 or less"
+        for job, goal_ms in ((None, 60), ("search", 120), ("map", 120)):
+            times_ms = repaints_ms(page, url, job)
+            yield (
+                f"Slider to repaint {f'during a {job}' if job else 'when idle'}, median and slowest of {len(times_ms)}",
+                f"{statistics.median(times_ms):.0f} and {max(times_ms):.0f} ms",
+                f"a median under {goal_ms}",
+            )
         heavy = [{"steps": 20_000}, {"batch_size": 2048, "group_size": 16, "off_policy": 16, "gpus": 1024}]
         for knobs in [*(scenario.config for scenario in SCENARIOS), *heavy]:
             assert page.request.post(f"{url}api/simulate", data=knobs).ok

@@ -46,7 +46,7 @@ def figures() -> Iterator[tuple[str, str, str]]:
     with serving() as (_, url), sync_playwright() as playwright:
         page = launch(playwright).new_page()
         page.goto(url)
-        page.wait_for_selector('main[aria-busy="false"]')
+        page.wait_for_selector("#timeline")
         frame_ms = statistics.median(page.evaluate(PAINT_FRAMES, timeline))
     yield (
         f"Timeline frame, {len(timeline['rollouts']):,} rollouts, median",

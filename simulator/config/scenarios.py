@@ -105,7 +105,7 @@ TOUR = [
     TourStep(
         "Collapse",
         "Uncorrected NVFP4",
-        "Four-bit samplers under a BF16 trainer get the same weight error with every push, and nothing corrects "
+        "Four-bit samplers under a BF16 trainer get the same weight error with every weight sync, and nothing corrects "
         "for it. Drift runs away, KL climbs with it, and reward follows.",
         "reward",
     ),

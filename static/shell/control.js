@@ -22,7 +22,8 @@ export function control(knob, store) {
   const help = knob.follows ? `${knob.help} Unless set: ${knob.follows}.` : knob.help;
   input.id = `knob-${name}`;
   for (const each of [input, slider]) each?.setAttribute("aria-describedby", `help-${name}`);
-  const reset = quietButton("reset", () => apply(resetting()), `Reset ${knob.label}`);
+  const reset = quietButton("↺", () => apply(resetting()), `Reset ${knob.label}`);
+  reset.title = "Reset";
   const note = element("p", { class: "note" });
   const label = element("label", { for: input.id }, knob.label);
   const row = element(

@@ -27,3 +27,6 @@ export function labelOf(store, name, value) {
   if (knob.type === "boolean") return `${label} ${value ? "on" : "off"}`;
   return knob.choice_labels?.[value] ?? `${label} ${spell(value)}`;
 }
+
+/** @param {number} index */
+export const pinName = (index) => `Pin ${String.fromCharCode(65 + index)}`;

@@ -2,7 +2,7 @@
 
 import { sameKnobs } from "../lib/knobs.js";
 import { say } from "./banner.js";
-import { labelOf } from "./labels.js";
+import { labelOf, pinName } from "./labels.js";
 import { addressOf } from "./link.js";
 import { changeProfile, SHIPPED } from "./profile.js";
 
@@ -22,6 +22,7 @@ export function createPage(store, { result, answer, showResult }) {
     if (pins.some((other) => sameKnobs(other, pinned))) return say("That setting is pinned already.");
     if (pins.length >= MAX_PINS) return say(`There is room for ${MAX_PINS} pins. Remove one to pin another.`);
     store.commit({ pins: [...pins, pinned] });
+    say(`Pinned as ${pinName(pins.length)}. Decide compares the pins.`);
   }
 
   /** @param {string} view Explore needs none in a link. */

@@ -81,6 +81,10 @@ export function buildPanel(store, result) {
   list.addEventListener("pointerdown", (event) => {
     touched = explain(event);
     isDragging = event.target instanceof HTMLInputElement && event.target.type === "range";
+    // On a phone, the verdict and a chart need the room of the scenarios.
+    const main = byId("main");
+    if (isDragging && byId("fold-knobs").checkVisibility())
+      main.scrollTop = Math.max(main.scrollTop, byId("settings").offsetHeight);
   });
   for (const ending of ["pointerup", "touchend", "touchcancel"])
     addEventListener(ending, () => isDragging && ((isDragging = false), update()));

@@ -3,6 +3,7 @@
 import { byId, element, fill, quietButton } from "../lib/dom.js";
 import { describeChanges } from "../lib/format.js";
 import { sameKnobs } from "../lib/knobs.js";
+import { pinName } from "./labels.js";
 
 /** @import { Knobs, Page } from "../lib/types.js" */
 
@@ -29,7 +30,7 @@ export function buildScenarios(page) {
 
   /** @param {Knobs} knobs @param {number} index */
   function pinChip(knobs, index) {
-    const name = `Pin ${String.fromCharCode(65 + index)}`;
+    const name = pinName(index);
     const title = describeChanges(knobs) || "The defaults";
     const remove = () => (byId("pin").focus(), page.unpin(knobs));
     const load = element("button", { class: "quiet", title, onclick: () => page.load(knobs) }, name);

@@ -7,7 +7,7 @@ const WAITS = {
   sampling: "for sampling",
   stragglers: "for stragglers",
   staleness_limit: "with a batch ready, for older groups that the staleness limit puts first",
-  pushes: "for the last push",
+  pushes: "for the last weight sync",
   tool_waits: "for rollouts that wait on tools",
   kv_cache: "for room in the KV cache",
   sandboxes: "for rollouts that wait for a sandbox",
@@ -76,7 +76,7 @@ function samplerSlices(periods, timeline) {
   const pausedFor = timeline.steps[0].pauses_samplers ? "The trainer has the GPUs, or is handing them back." : "They are taking new weights.";
   return periods.flatMap(({ startS, idleS, endS, version, colour }, index) => [
     slice(startS, idleS, "Sampling", [`With weights v${version}.`], { colour, captions: [`weights v${version}`, `v${version}`] }),
-    slice(idleS, endS, "Samplers idle", ["Every rollout has finished, and the staleness limit lets no more start until the next push."], { captions: ["idle"] }),
+    slice(idleS, endS, "Samplers idle", ["Every rollout has finished, and the staleness limit lets no more start until the next weight sync."], { captions: ["idle"] }),
     slice(endS, periods[index + 1]?.startS ?? timeline.end_s, "Samplers paused", [pausedFor]),
   ]);
 }
@@ -104,8 +104,8 @@ function trainerSlices(timeline) {
     return [
       slice(freeS, step.start_s, `Waiting for batch ${step.step}`, causes.map(([label, share]) => `${percent(share)} ${label}.`), { captions: ["idle"] }),
       slice(step.start_s, step.end_s, `Training step ${step.step}`, batch, { colour: "training", captions: [`step ${step.step}`, `${step.step}`] }),
-      slice(step.end_s, step.overhead_end_s, "Step overhead", ["Work between training and the push."], { colour: "floor" }),
-      slice(step.overhead_end_s, step.free_s, "Held by the push", ["The trainer packs the weights, waits for the samplers to stop, and sends."]),
+      slice(step.end_s, step.overhead_end_s, "Step overhead", ["Work between training and the weight sync."], { colour: "floor" }),
+      slice(step.overhead_end_s, step.free_s, "Held by the weight sync", ["The trainer packs the weights, waits for the samplers to stop, and sends."]),
     ];
   });
 }

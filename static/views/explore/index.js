@@ -18,7 +18,10 @@ export function mount(root, page) {
   const first = page.showResult(element("div", { class: "stack" }, charts, warnings, timeline), (result) => {
     for (const figure of [tradeoff, reward, mismatch]) figure.draw(result);
     const texts = result.warnings.filter((text) => text !== result.wont_start?.reason);
-    fill(warnings, texts, () => texts.map((text) => element("li", { class: "warning" }, text)));
+    fill(warnings, [texts, result.unknowns], () => [
+      ...texts.map((text) => element("li", { class: "warning" }, text)),
+      element("li", { class: "detail" }, result.unknowns.join(" ")),
+    ]);
     drawTimeline(result);
   });
   const why = whySection(page);

@@ -13,7 +13,7 @@ import { findFrontier, searchedKnobs } from "./frontier.js";
 
 const SETTLE_MS = 800;
 const SEARCHING = "Searching for this workload's frontier…";
-const FOUND = "The frontier is the fastest setting found at each risk. Click a point to load it.";
+const FOUND = "The frontier has the fastest setting found at each risk. Click one of its points to load it.";
 const TRAIL_POINTS = 12;
 const TICKS = [0, 0.02, 0.1, 0.25, 0.5, 1];
 /** Decisions are made among the low risks, so the axis gives them more room. */
@@ -146,7 +146,7 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
     trace("frontier", frontier, {
       mode: "lines+markers+text",
       text: frontier.map((_, at) => (at === frontier.length - 1 ? "frontier" : "")),
-      textposition: (frontier.at(-1)?.risk ?? 0) > 0.7 ? "top left" : "top right",
+      textposition: (frontier.at(-1)?.risk ?? 0) > 0.7 ? "top left" : "middle right",
       customdata: [...frontier.keys()],
       line: { color: colour("sampling"), width: 1.5 },
       marker: dot(colour("sampling"), 8),
