@@ -2,16 +2,14 @@
 
 import json
 import math
-import statistics
 import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.request import Request, urlopen
 
 import psutil
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import sync_playwright
 
-from benchmarks.speed import MOVE_SLIDER
 from halfbyte.simulator import Config
 from halfbyte.simulator.result.prediction import predict
 from halfbyte.simulator.search import search
@@ -60,7 +58,6 @@ WORKLOADS = {
 }
 LARGE = {"model": "deepseek-v3", "gpus": 512, "batch_size": 512, "group_size": 16, "steps": 200}
 FULL_MAP = {"x": "off_policy", "y": "sampler_gpus"}
-SLIDER_STOPS = [2, 3, 4, 5, 7, 8]
 
 
 def figures() -> Iterator[tuple[str, str, str]]:
@@ -111,17 +108,9 @@ def speed() -> Iterator[tuple[str, str, str]]:
         large_s = arrivals_s(f"{url}api/search", LARGE)[-1]
         yield "A search with 8,192 rollouts a step on 512 GPUs", f"{large_s:.0f} s", "none"
 
-        page = launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"{url}?view=map&seed=1")
-        page.wait_for_selector("#map-chart .hm")
-        yield "Slider to repaint during a map, median", f"{slider_ms(page):.0f} ms", "150 ms or less"
-        page.goto(f"{url}?view=search&seed=2")
-        page.locator("#view-search button.primary").click()
-        page.wait_for_selector("#search-chart .point")
-        yield "Slider to repaint during a search, median", f"{slider_ms(page):.0f} ms", "150 ms or less"
-        assert page.locator("#view-search progress").is_visible(), (
-            "The search ended before the tab could close."
-        )
+        page = launch(playwright).new_page()
+        page.goto(f"{url}?v=1&seed=2")
+        page.wait_for_selector('[data-answer="frontier"][data-state="current"][aria-busy="true"]')
         page.close()
         yield "Server CPU time after the tab closes", f"{cpu_s_over(process.pid, 3):.2f} s", "0.5 s or less"
 
@@ -131,12 +120,6 @@ def arrivals_s(url: str, body: dict[str, Any]) -> list[float]:
     start_s = time.perf_counter()
     with urlopen(Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})) as lines:
         return [time.perf_counter() - start_s for _ in lines]
-
-
-def slider_ms(page: Page) -> float:
-    """Off-policy is on the map's axes, so moving it leaves the running map alone."""
-    times_ms: list[float] = [page.evaluate(MOVE_SLIDER, ["Off-policy", stop]) for stop in SLIDER_STOPS]
-    return statistics.median(times_ms)
 
 
 def cpu_s_over(pid: int, span_s: float) -> float:

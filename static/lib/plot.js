@@ -81,7 +81,7 @@ export function chart(title, { id, height, controls = [], note = "", table, live
     size = { width: Math.floor(contentRect.width), height: Math.floor(contentRect.height) };
     paint();
   }).observe(stage);
-  stage.addEventListener("pointerover", ({ buttons }) => stage.ariaBusy && !buttons && paint());
+  stage.addEventListener("pointermove", ({ buttons }) => stage.ariaBusy && !buttons && paint());
 
   const buttons = figureButtons(title, {
     svg: () => svgOf(title, traces, layout),

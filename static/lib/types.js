@@ -127,6 +127,7 @@
  * @property {Record<string, Json>} summary
  * @property {Record<string, [number, number]>} ranges
  * @property {Record<string, number[]>} series
+ * @property {Json[]} alarms
  * @property {string[]} unknowns
  * @property {string[]} warnings
  * @property {Advice | null} wont_start

@@ -21,9 +21,9 @@ const FIGURES = {
   },
   risk: {
     label: "Collapse risk",
-    read: ({ risk, ranges, config }) => [
-      risk.level[0].toUpperCase() + risk.level.slice(1),
-      risk.percent,
+    read: ({ risk, ranges, config, alarms }) => [
+      alarms.length ? "Alarm" : risk.level[0].toUpperCase() + risk.level.slice(1),
+      alarms.length ? `forecast ${risk.percent}` : risk.percent,
       span(ranges.collapse_risk, percent),
       `by step ${config.steps.toLocaleString("en-US")}`,
     ],
@@ -68,20 +68,21 @@ export function buildHeadline(page) {
 
   /** @param {Result} result */
   function draw(result) {
-    const { wont_start: shortage, risk, config } = result;
+    const { wont_start: shortage, risk, config, alarms } = result;
     for (const { read, parts } of cells) read(result).forEach((text, at) => setText(parts[at], text));
-    body.dataset.level = shortage ? "wont-start" : risk.level;
+    body.dataset.level = shortage ? "wont-start" : alarms.length ? "high" : risk.level;
     setText(verdict, result.verdict);
-    fill(action, [shortage, risk.assumes_bf16_holds, config.assume_bf16_holds], () => [offer(result)]);
+    fill(action, [shortage, alarms.length, risk.assumes_bf16_holds, config.assume_bf16_holds], () => [offer(result)]);
   }
 
   /** @param {Result} result */
-  function offer({ wont_start: shortage, risk, config }) {
+  function offer({ wont_start: shortage, risk, config, alarms }) {
     const assume = (/** @type {boolean} */ isOn) => () => page.change({ assume_bf16_holds: isOn });
     if (shortage) {
       const properties = { title: `Set ${describeChanges(shortage.fix)}`, onclick: () => page.change(shortage.fix) };
       return Object.keys(shortage.fix).length ? element("button", properties, "Make it fit") : "";
     }
+    if (alarms.length) return "";
     if (risk.assumes_bf16_holds) return quietButton("Don't assume that", assume(false));
     return config.assume_bf16_holds ? "" : quietButton("Assume that BF16 holds", assume(true));
   }

@@ -17,6 +17,9 @@ const EXAMPLE = "?v=1&off_policy=4";
 
 /** @param {Store} store @returns {() => Promise<void>} Opens the address. */
 export function enableSharing(store) {
+  /** Of two links on their way, only the later one opens. */
+  let latest = "";
+
   /** @param {string} link @param {"link" | "action"} source @returns {Promise<[State, string]>} With its notice. */
   async function read(link, source) {
     const answer = await patiently(
@@ -35,14 +38,16 @@ export function enableSharing(store) {
   }
 
   async function openAddress() {
-    const link = location.search;
+    const link = (latest = location.search);
     try {
       const [state, notice] = link ? await read(link, "link") : [BLANK, ""];
+      if (link !== latest) return;
       // A link leaves out a profile's details, but the history still has them after a reload.
       const { profile } = (remembered()?.packedProfile === state.packedProfile && remembered()) || state;
       store.commit({ ...state, profile }, { amend: true });
       say(notice);
     } catch (error) {
+      if (link !== latest) return;
       const refusal = Refusal.from(error);
       store.commit({ view: new URLSearchParams(link).get("view"), refusedLink: link }, { amend: true });
       const ways = { ...waysOut(link, refusal), "Start from the defaults": () => store.commit({ knobs: {} }) };
@@ -52,8 +57,10 @@ export function enableSharing(store) {
 
   /** One that is refused changes nothing. @param {string} link */
   async function paste(link) {
+    latest = link;
     try {
       const [state, notice] = await read(link, "action");
+      if (link !== latest) return;
       if (sameKnobs(state, BLANK) && !/\bv=\d/.test(link))
         throw new Refusal({ detail: `That link holds no setting. One of halfbyte's looks like ${EXAMPLE}.` });
       const before = store.state;

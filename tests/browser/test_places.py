@@ -29,7 +29,8 @@ UNMARKED = """() => {
     const texts = [];
     while (walker.nextNode()) {
         const { data, parentElement: parent } = walker.currentNode;
-        if (/\\d/.test(data) && parent.checkVisibility() && !parent.closest("[inert], .answer-status, .chart")) texts.push(data);
+        const isMarked = parent.closest("[inert], .answer-status, .chart");
+        if (/\\d/.test(data) && parent.checkVisibility() && !isMarked) texts.push(data);
     }
     return texts;
 }"""

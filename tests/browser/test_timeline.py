@@ -56,7 +56,7 @@ def test_hovering_explains_steps_waits_and_rollouts(open_page):
 
 
 def test_the_mouse_zooms_and_pans_and_a_plain_wheel_scrolls_the_page(open_page):
-    page = open_page(LINK, height=600)
+    page = open_page(LINK, height=800)
     (x, y), _ = point_on_step(page, 2)
     page.mouse.click(x, y)
     before = outline(page)
@@ -73,7 +73,7 @@ def test_the_mouse_zooms_and_pans_and_a_plain_wheel_scrolls_the_page(open_page):
     page.mouse.up()
     assert outline(page)["x"] == approx(zoomed["x"] - 100, abs=1)
 
-    page.mouse.wheel(0, 80)
+    page.mouse.wheel(0, 40)
     page.wait_for_function("() => document.querySelector('main').scrollTop > 0")
     assert outline(page)["width"] == approx(zoomed["width"], abs=1)
 

@@ -5,7 +5,7 @@ import { call, stream } from "../../lib/api.js";
 /** @import { Json, Knobs } from "../../lib/types.js" */
 
 /**
- * @typedef {{knobs: Knobs, risk: number, speed: number}} Point The knobs go on top of the workload's.
+ * @typedef {{risk: number, speed: number, knobs?: Knobs, changes?: Knobs}} Point The knobs go on top of the workload's.
  * @typedef {{points: Point[], progress: number}} Frontier
  */
 
@@ -30,8 +30,8 @@ export async function findFrontier(body, { signal, report }) {
 }
 
 /** @param {Json} found @returns {Point} */
-function pointOf({ knobs, figures }) {
-  return { knobs, risk: figures.collapse_risk, speed: figures.tokens_per_s };
+function pointOf({ knobs, changes, figures }) {
+  return { knobs, changes, risk: figures.collapse_risk, speed: figures.tokens_per_s };
 }
 
 /** Those that no other point beats on both risk and speed, the safest first. @param {Point[]} points */

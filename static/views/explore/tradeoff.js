@@ -54,28 +54,25 @@ export function tradeoffFigure(page) {
     table: () => [
       ["point", "collapse risk", "tokens/s", "knobs"],
       ...Object.entries(sets).flatMap(([name, points]) =>
-        points.map(({ risk, speed, knobs }) => [name, risk, speed, describeChanges(knobs)]),
+        points.map(({ risk, speed, changes = {} }) => [name, risk, speed, describeChanges(changes)]),
       ),
     ],
   });
-  plot.onClick(({ customdata }) => customdata !== undefined && load(sets.frontier[customdata]));
-
-  /** @param {Point} point */
-  function load({ knobs }) {
-    if (frontier.value) page.load({ ...omit(page.state.knobs, searched ?? []), ...knobs });
-  }
+  plot.onClick(({ customdata: knobs }) => {
+    if (knobs && frontier.value) page.load({ ...omit(page.state.knobs, searched ?? []), ...JSON.parse(knobs) });
+  });
 
   /** @param {Result} result */
   function draw(result) {
     const { summary, config } = result;
-    const present = { knobs: {}, risk: summary.collapse_risk, speed: summary.tokens_per_s };
+    const present = { risk: summary.collapse_risk, speed: summary.tokens_per_s };
     const isOtherCluster = ["model", "gpu", "gpus"].some((name) => config[name] !== drawn?.config[name]);
     if (isOtherCluster) trail = [];
     if (result !== drawn) trail = [...trail, present].slice(-TRAIL_POINTS);
     drawn = result;
 
     const ratio = summary.speedup_over_colocated;
-    const baseline = ratio ? [{ knobs: {}, risk: summary.baseline_risk, speed: present.speed / ratio }] : [];
+    const baseline = ratio ? [{ risk: summary.baseline_risk, speed: present.speed / ratio }] : [];
     sets = { "this setting": [present], baseline, frontier: frontier.value?.points ?? [], trail };
     speeds = speedRange(
       [present, ...baseline, ...sets.frontier].map(({ speed }) => speed),
@@ -147,7 +144,7 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
       mode: "lines+markers+text",
       text: frontier.map((_, at) => (at === frontier.length - 1 ? "frontier" : "")),
       textposition: (frontier.at(-1)?.risk ?? 0) > 0.7 ? "top left" : "middle right",
-      customdata: [...frontier.keys()],
+      customdata: frontier.map(({ knobs }) => JSON.stringify(knobs)),
       line: { color: colour("sampling"), width: 1.5 },
       marker: dot(colour("sampling"), 8),
     }),
@@ -170,7 +167,7 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
 }
 
 /** @param {Point} point */
-function describe({ knobs, risk, speed }) {
-  const lines = Object.entries(knobs).map(([name, value]) => describeChanges({ [name]: value }));
+function describe({ changes = {}, risk, speed }) {
+  const lines = Object.entries(changes).map(([name, value]) => describeChanges({ [name]: value }));
   return [`${figure(speed)} tokens/s, risk ${percent(risk)}`, ...lines].map(plainText).join("<br>");
 }
