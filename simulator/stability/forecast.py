@@ -127,7 +127,8 @@ class Forecast:
         return math.exp(self._log_load_at(share) - self._critical)
 
     def _share_past(self, drift: float) -> NDArray[np.float64]:
-        return 1 - np.searchsorted(self._log_loads, critical_log_load(self._times, drift)) / RUNS
+        held = np.searchsorted(self._log_loads, critical_log_load(self._times, drift))
+        return np.asarray(1 - held / RUNS)
 
 
 def _median_step(share_by_step: NDArray[np.float64]) -> int | None:

@@ -85,7 +85,7 @@ def _tune_mismatch(runs: Sequence[Run], start: Constants) -> MismatchConstants:
         gap = run.case.value("logprob_gap")
         measured_kl = constants.kl_per_squared_gap * gap**2 if gap else run.case.value("kl")
         # A study's rows share a stack, and often one reading, so they count as the root of their number.
-        return math.log(kl / measured_kl) / 2 / GAP_SIGMA / sizes[run.case.study] ** 0.25
+        return math.log(kl / measured_kl) / 2 / GAP_SIGMA / math.pow(sizes[run.case.study], 0.25)
 
     return solve(start.mismatch, lambda constants: np.array([error(run, constants) for run in logged]))
 
