@@ -10,6 +10,7 @@ import psutil
 NAMES = (
     "speed",
     "search",
+    "comparisons",
     "why",
     "load",
     "quantizers",

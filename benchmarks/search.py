@@ -10,9 +10,10 @@ from urllib.request import Request, urlopen
 import psutil
 from playwright.sync_api import sync_playwright
 
-from halfbyte.simulator import Config
+from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.search import search
+from halfbyte.simulator.search import search, stream_search
+from halfbyte.simulator.search.explore import USUAL_TRIALS
 from tests.browser.chromium import launch
 from tests.server import serving
 from tests.simulator.search import rivals
@@ -55,14 +56,26 @@ SPACES: dict[str, tuple[Config, dict[str, list[Any]]]] = {
 WORKLOADS = {
     "the defaults": Config(),
     "235B on GB200": Config(model="qwen3-235b-a22b", gpu="gb200", learning_rate=2e-6),
+    "8B under verl": Config(model="qwen3-8b", gpu="h100", gpus=32, framework="verl"),
 }
 LARGE = {"model": "deepseek-v3", "gpus": 512, "batch_size": 512, "group_size": 16, "steps": 200}
 FULL_MAP = {"x": "off_policy", "y": "sampler_gpus"}
 
 
 def figures() -> Iterator[tuple[str, str, str]]:
+    yield from cpu_time()
     yield from quality()
     yield from speed()
+
+
+def cpu_time() -> Iterator[tuple[str, str, str]]:
+    """Of all threads together, so on two cores the wall time is no longer."""
+    simulate(Config(steps=2))  # Loads the engine.
+    for name, start in WORKLOADS.items():
+        start_s = time.process_time()
+        first_s, *_, last_s = (time.process_time() - start_s for _ in stream_search(start))
+        yield f"A search's CPU time, {name}", f"{last_s:.1f} s", "4 s or less"
+        yield "Until its first answer", f"{first_s:.2f} s", "1 s or less"
 
 
 def quality() -> Iterator[tuple[str, str, str]]:
@@ -82,6 +95,8 @@ def quality() -> Iterator[tuple[str, str, str]]:
         for rival, speed in others.items():
             ratio = f"{rivals.best_speed(answer) / speed:.2f} times" if speed else "it has no stable point"
             yield f"Search over {rival}, {name}", ratio, "over 1"
+        share = rivals.best_speed(answer) / rivals.best_speed(search(start, trials=4 * USUAL_TRIALS))
+        yield f"Search against one of four times the trials, {name}", f"{share:.1%}", "97% or more"
 
     lags = [Config(off_policy=lag, sampler_gpus=gpus) for lag in (0, 1, 2, 4, 8, 16) for gpus in (2, 4, 8)]
     scaled = [Config().replace(**LARGE | {"off_policy": lag, "steps": 60}) for lag in (2, 4, 8)]
@@ -101,7 +116,7 @@ def window_error(config: Config) -> float:
 def speed() -> Iterator[tuple[str, str, str]]:
     with serving() as (process, url), sync_playwright() as playwright:
         first_s, *_, last_s = arrivals_s(f"{url}api/search", {})
-        yield "A full search", f"{last_s:.1f} s", "10 s or less"
+        yield "A full search", f"{last_s:.1f} s", "4 s or less"
         yield "Its first point", f"{first_s:.2f} s", "1 s or less"
         _, *cells_s = arrivals_s(f"{url}api/map", FULL_MAP)
         yield f"A map of {len(cells_s)} cells", f"{cells_s[-1]:.1f} s", "3 s or less"

@@ -6,8 +6,17 @@ from typing import Any
 from rich.table import Column, Table
 
 from halfbyte.simulator.errors import spell
+from halfbyte.simulator.result.words import field_of
 
-from .report import figure, print_warnings, printable, stdout
+from .report import print_warnings, printable, stdout
+
+FACTORS = {
+    "sampling": "Sampling",
+    "training": "Training",
+    "push": "Weight sync",
+    "overhead_s": "Seconds added to a step",
+    "mismatch": "Mismatch",
+}
 
 
 def print_fit(report: dict[str, Any]) -> None:
@@ -83,12 +92,14 @@ def _print_file(file: dict[str, Any]) -> None:
 
 def _figures(report: dict[str, Any]) -> Table:
     columns = ("observed", "steady", "predicted", "unfitted")
-    headings = (Column(name, justify="right") for name in ("median", "steady", "fitted", "unfitted"))
-    table = Table(Column(no_wrap=True), *headings, Column("from", overflow="fold"), box=None)
+    headings = (
+        Column(name, justify="right", no_wrap=True) for name in ("median", "steady", "fitted", "unfitted")
+    )
+    table = Table(Column(), *headings, Column("from", overflow="fold"), box=None)
     for field, source in report["found"].items():
-        table.add_row(
-            field, *(figure(report[name][field]) if field in report[name] else "" for name in columns), source
-        )
+        label, spell_value = field_of(field)
+        values = (report[name].get(field) for name in columns)
+        table.add_row(label, *("" if value is None else spell_value(value) for value in values), source)
     return table
 
 
@@ -97,5 +108,5 @@ def _factors(factors: dict[str, dict[str, Any]]) -> Table:
     for name, factor in factors.items():
         margin = "" if factor["margin"] is None else f"± {factor['margin']:.2g}"
         status = "" if factor["status"] == "fitted" else f"{factor['status']}: "
-        table.add_row(name, f"{factor['value']:.3g}", margin, status + factor["basis"])
+        table.add_row(FACTORS[name], f"{factor['value']:.3g}", margin, status + factor["basis"])
     return table

@@ -8,6 +8,7 @@ from rich.table import Column, Table
 
 from halfbyte.simulator import load_profile
 from halfbyte.simulator.catalogue.cases import shipped_cases
+from halfbyte.simulator.result.words import field_of
 from halfbyte.simulator.validation import report as validation
 from halfbyte.simulator.validation.parts import shipped_part_cases
 from halfbyte.simulator.validation.report import load_cases
@@ -52,7 +53,9 @@ def _print_report(report: dict[str, Any]) -> None:
             continue  # The shipped ones are hundreds, so they are shown by study.
         names = [name for name, value in case["measured"].items() if value is not None]
         for index, name in enumerate(names):
-            cases.add_row("" if index else printable(case["id"]), printable(name), *_compare(case, name))
+            cases.add_row(
+                "" if index else printable(case["id"]), printable(field_of(name).label), *_compare(case, name)
+            )
     stdout.print(cases)
     if any(case["ratios_only"] for case in report["cases"]):
         stdout.print(
@@ -133,10 +136,15 @@ def _compare(case: dict[str, Any], name: str) -> tuple[str, str, str]:
         risk = summary["collapse_risk"]
         return said, f"{risk:.0%}", "" if (risk >= 0.5) == bool(measured) else "miss"
     predicted = (summary or {}).get("final_reward" if name == "score" else name)
+    spell = field_of(name).spell
     if predicted is None or name == "score" or not measured:
-        return figure(measured), figure(predicted), "miss" if predicted is None else ""
+        return (
+            spell(measured),
+            "none" if predicted is None else spell(predicted),
+            "miss" * (predicted is None),
+        )
     error = f"{predicted / measured - 1:+.0%}"
-    return figure(measured), figure(predicted), f"({error})" if case["ratios_only"] else error
+    return spell(measured), spell(predicted), f"({error})" if case["ratios_only"] else error
 
 
 def _spell(entry: dict[str, Any]) -> str:

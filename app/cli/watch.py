@@ -15,11 +15,12 @@ from halfbyte.simulator import InputError, make_link
 from halfbyte.simulator.frameworks import follow_path, follow_stream, observe
 from halfbyte.simulator.logfit import watch_run
 from halfbyte.simulator.logs.following import Snapshot
+from halfbyte.simulator.result.words import field_of, spell_duration
 
 from .fit_report import print_adopted, print_alarm
 from .inputs import gather_inputs
 from .options import Described, ProfileFile, Settings, print_json, refusals
-from .report import figure, print_warnings, printable, stderr, stdout
+from .report import print_warnings, printable, stderr, stdout
 
 ALARM_EXIT = 3
 CLOCK = "%a %d %b %H:%M"
@@ -125,15 +126,18 @@ def _show(report: dict[str, Any], shown: dict[str, Any] | None, as_json: bool) -
             f"  Finishes {at:{CLOCK}}, between {between[0]:{CLOCK}} and {between[1]:{CLOCK}}.{assumed}"
         )
     if health := [
-        f"{field} {figure(value)}" for field, value in report["latest"].items() if field != "step_time_s"
+        f"{field_of(field).label} {field_of(field).spell(value)}"
+        for field, value in report["latest"].items()
+        if field != "step_time_s"
     ]:
-        stdout.print("  " + ", ".join(health))
+        stdout.print("  " + ". ".join(health) + ".")
 
 
 def _pace(report: dict[str, Any]) -> str:
     text = f"Step {report['step']:,} of {report['finish']['steps']:,}"
     if step_s := report["latest"].get("step_time_s"):
-        text += f": {figure(step_s)} s a step, against a forecast of {figure(report['predicted']['step_time_s'])} s"
+        forecast_s = report["predicted"]["step_time_s"]
+        text += f": {spell_duration(step_s)} a step, against a forecast of {spell_duration(forecast_s)}"
     if bottleneck := report["bottleneck"]:
         text += f". The bottleneck is {bottleneck['part']}, at {bottleneck['share']:.0%} of a step"
     return text + "."

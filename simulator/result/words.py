@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 # Each unit, its length, and the time from which it is used.
-TIME_UNITS = (("days", 86_400, 2 * 86_400), ("h", 3600, 3 * 3600), ("min", 60, 1200), ("s", 1, 0))
+TIME_UNITS = (("days", 86_400, 2 * 86_400), ("h", 3600, 3 * 3600), ("min", 60, 1200))
 
 
 def spell_number(value: float) -> str:
@@ -14,7 +14,7 @@ def spell_number(value: float) -> str:
 def spell_duration(time_s: float | None) -> str:
     if time_s is None:
         return "never"
-    unit, unit_s = next((unit, unit_s) for unit, unit_s, least_s in TIME_UNITS if abs(time_s) >= least_s)
+    unit, unit_s = next((each[:2] for each in TIME_UNITS if abs(time_s) >= each[2]), ("s", 1))
     return f"{spell_number(time_s / unit_s)} {unit}"
 
 
@@ -97,6 +97,7 @@ def field_of(name: str) -> Field:
     """Also for a figure that only a log or a case has, whose name carries its unit."""
     if name in FIELDS:
         return FIELDS[name]
-    words = name.replace("_per_s", " a second").removesuffix("_s").replace("_", " ").capitalize()
-    is_time = name.endswith("_s") and not name.endswith("_per_s")
-    return Field(words, spell_duration if is_time else spell_number)
+    words = name.replace("_per_s", " a second").replace("per_gpu", "per GPU")
+    spell = spell_duration if words.endswith("_s") else spell_number
+    words = words.removesuffix("_s").replace("_", " ")
+    return Field(words[:1].upper() + words[1:], spell)

@@ -17,10 +17,12 @@ MOST_TURNS = 60e6  # Of the engine's work, which ends the search of a very large
 
 # The weightier knobs come first, in case the budget cuts a climb short.
 BALANCE = ("sampler_gpus", "off_policy")
-SCHEDULE = ("kv_format", *BALANCE, "sync_interval", "sampler_tp")
+SAMPLING = ("kv_format", "sampler_tp", "off_policy")
+SCHEDULE = ("importance_correction", *SAMPLING[:2], *BALANCE, "sync_interval")
 RECIPE = ("quantized_layers", "backward", "four_over_six", "macro_block_scaling", "rollout_correction")
-EVERY_KNOB = tuple(dict.fromkeys(("max_concurrent", "importance_correction", *SEARCHED_KNOBS)))
+EVERY_KNOB = tuple(dict.fromkeys(("placement", "max_concurrent", *BALANCE, *SEARCHED_KNOBS)))
 RIVAL_FORMATS = 2
+MOST_ROUNDS = 5  # The usual budget ends within the first.
 
 # In shares of the speed.
 PRICE_OF_MISMATCH = 0.3  # At the limit, 1% more mismatch must buy so many percent of speed.
@@ -33,7 +35,10 @@ Climb = Generator[Trial, None, Trial]  # It yields each new trial, and returns w
 
 
 def gentle(trial: Trial) -> float:
-    return PRICE_OF_MISMATCH * trial.load**3 / 3 + PRICE_OF_REWARD * trial.shortfall
+    """Reward counts too, so that it isn't given up for next to nothing."""
+    return (
+        PRICE_OF_MISMATCH * trial.load**3 / 3 + PRICE_OF_REWARD * trial.shortfall - trial.figures.final_reward
+    )
 
 
 def hard(trial: Trial) -> float:
@@ -57,51 +62,62 @@ class Explorer:
             yield from self._try(self.space.every_point())
             return
         openings = (yield from self._try(self.space.openings())) or own
-        schedules = yield from self._climb_each(openings, SCHEDULE, until=0.3)
-        if not schedules:
+        if not (schedules := (yield from self._pass_each(openings, SCHEDULE, until=0.3))):
             return
         # Another format shifts the balance, so it can look bad until that has been struck again.
         formats = yield from self._try(self._after(schedules[0], self.space.format_pairs()))
-        formats = [each for each in self._best_first(formats, gentle) if each is not schedules[0]]
-        recipes = yield from self._climb_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.52)
-        for rival in self._best_first(schedules + recipes, gentle):
-            trial = yield from self._climb(rival, EVERY_KNOB, gentle, until=0.76)
-            trial = yield from self._climb(
-                trial, ("off_policy", *SCHEDULE, "max_concurrent"), hard, until=0.92
-            )
-            yield from self._climb(
-                self._best_first([trial, *self.trials], hard)[0], EVERY_KNOB, hard, until=0.92
-            )
+        formats = [
+            each for each in self._best_first(formats, gentle) if each.point.config.sampler_precision.weights
+        ]
+        yield from self._pass_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.45)
+        for _ in range(MOST_ROUNDS):
+            yield from self._pass(self._leader(gentle), EVERY_KNOB, gentle, until=0.65)
+            yield from self._follow_the_ridge(until=0.82)
+            yield from self._climb(self._leader(gentle), ("off_policy", *SCHEDULE), hard, until=0.93)
+            yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=0.93)
         yield from simplify(self.space, self.trials, self.most_trials)
 
-    def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
-        """From the best of the hints and of what has run, along these knobs alone."""
-        yield from self._try(map(self.space.settle, hints))
-        for trial in self._best_first(list(self.trials), hard)[:1]:
-            yield from self._climb(trial, names, hard, until=1)
+    def _follow_the_ridge(self, until: float) -> Iterator[Trial]:
+        """Where the two sides are in balance, neither gains alone. So move the split first, and tune for it."""
+        splits = [trial for trial in self.trials if trial.point.config.placement == "split"]
+        for trial in self._best_first(splits, gentle)[:1]:
+            for stride in reversed(strides_of(self.space, "sampler_gpus")[:2]):
+                before = None
+                while trial is not before and self.spent < until:
+                    before, moves = trial, moves_along(self.space, trial.point, "sampler_gpus", stride)
+                    for moved in (yield from self._try(self._after(trial, moves))):
+                        names = (
+                            (*SAMPLING, "rollout_format") if stride < 0 else ("rollout_format", "backward")
+                        )
+                        tuned = yield from self._pass(moved, names, gentle, until)
+                        trial = self._best_first([trial, tuned], gentle)[0]
 
-    def _climb_each(
+    def _pass_each(
         self, trials: list[Trial], names: Sequence[str], until: float
     ) -> Generator[Trial, None, list[Trial]]:
         begun, ends = self.spent, []
         for count, trial in enumerate(trials, 1):
-            ends.append(
-                (yield from self._climb(trial, names, gentle, begun + (until - begun) * count / len(trials)))
-            )
+            share = begun + (until - begun) * count / len(trials)
+            ends.append((yield from self._pass(trial, names, gentle, share)))
         return self._best_first(ends, gentle)
 
-    def _climb(self, trial: Trial, names: Sequence[str], price: Price, until: float) -> Climb:
-        steps = [(name, stride) for name in names for stride in strides_of(self.space, name)]
-        origin = None
-        while trial is not origin:
-            origin = trial
-            for name, stride in steps:
+    def _climb(self, trial: Trial, names: Sequence[str], price: Price, until: float) -> Iterator[Trial]:
+        while (better := (yield from self._pass(trial, names, price, until))) is not trial:
+            trial = better
+
+    def _pass(self, trial: Trial, names: Sequence[str], price: Price, until: float) -> Climb:
+        """Each knob in turn, for as long as it helps."""
+        for name in names:
+            for stride in strides_of(self.space, name):
                 before = None
                 while trial is not before and self.spent < until:
                     before, moves = trial, moves_along(self.space, trial.point, name, stride)
                     found = yield from self._try(self._after(trial, moves))
                     trial = self._best_first([trial, *found], price)[0]
         return trial
+
+    def _leader(self, price: Price) -> Trial:
+        return self._best_first(list(self.trials), price)[0]
 
     def _after(self, trial: Trial, moves: Iterable[Values]) -> list[Point | None]:
         return [self.space.settle(trial.point.values | move) for move in moves]

@@ -5,14 +5,14 @@ from ..throughput.trainer.choice import LAYOUT_KNOBS
 from .choices import Values
 from .space import SIDES, Point, Space
 
-LEAPS = 6  # So many of the longest strides cross all of a knob's values.
+LEAPS = 8  # So many of the longest strides cross all of a knob's values.
 
 
 def strides_of(space: Space, name: str) -> list[int]:
     """Along a knob's values, the longest first. A stride of 0 stands for all of them at once."""
     if not KNOBS[name].bounds or name in ("sampler_ep", *LAYOUT_KNOBS):
         return [0]
-    lengths = {*KNOBS[name].strides, len(space.choices.of(name)) // LEAPS} - {0}
+    lengths = {*KNOBS[name].strides, (len(space.choices.of(name)) + 1) // LEAPS} - {0}
     return [sign * length for length in sorted(lengths, reverse=True) for sign in (1, -1)]
 
 
@@ -25,9 +25,20 @@ def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Valu
     listed = each_value if name in space.choices.listed else []
     if name in LAYOUT_KNOBS:
         return listed or [space.released]
+    if name == "placement" and point.config.placement == "colocated" and "split" in space.choices.of(name):
+        return [{name: "split", "sampler_gpus": gpus} for gpus in _spread_splits(space)]
     if name == "sampler_ep":
         return listed or _replicas(space, point.values["sampler_tp"])
     return listed + space.format_pairs() if name in SIDES else each_value
+
+
+def _spread_splits(space: Space) -> list[int]:
+    def nearest(eighths: int) -> int:
+        return int(
+            min(space.choices.of("sampler_gpus"), key=lambda gpus: abs(8 * gpus - eighths * space.start.gpus))
+        )
+
+    return list(dict.fromkeys(map(nearest, range(2, 7))))
 
 
 def _step(space: Space, point: Point, name: str, stride: int) -> list[Values]:

@@ -69,9 +69,9 @@ print(json.dumps({
     "calibrated": simulate(unmeasured, parse_profile(shipped | {"terms": terms})),
     "dense": simulate(new.replace(model="qwen3-8b")),
     "refusals": refusals,
-    "searched": Space(start).choices,
+    "searched": Space(start).choices.free,
     "best": search(new, only={"rollout_format": ["e3m2", "e2m3"]}, trials=12)["best"]["config"],
-    "candidates": candidate_changes(start, plan_layout(start)),
+    "candidates": candidate_changes(start, plan_layout(start), research=True),
     "why": explain(new),
     "unsupported": [export(new, name)["unsupported"] for name in ("verl", "nemo-rl", "miles")],
 }))

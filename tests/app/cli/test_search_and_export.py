@@ -110,6 +110,7 @@ def test_the_routes_answer_as_python_does(answer):
         ("search", {"fix": "placement"}, "fix must be a list"),
         ("search", {"only": {"off_policy": 1}}, "list of values"),
         ("search", {"only": {"off_policy": [[1]]}}, "off_policy can't be a list"),
+        ("search", {"research": "yes"}, "true or false"),
         ("search", {"objective": "luck"}, "Choose from throughput"),
         ("search", {"trials": 10**9}, "trials can't be"),
         ("search", {"minibatches": 64}, "only 32 prompts"),

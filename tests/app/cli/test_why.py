@@ -45,7 +45,9 @@ def test_a_conflict_is_refused_with_its_fix(path):
 def test_the_changes_stop_when_the_client_leaves(monkeypatch):
     runs = []
     predict = changes.predict
-    monkeypatch.setattr(changes, "predict", lambda *arguments: runs.append(1) or predict(*arguments))
+    monkeypatch.setattr(
+        changes, "predict", lambda *run, **options: runs.append(1) or predict(*run, **options)
+    )
     messages = [{"type": "http.request", "body": json.dumps(KNOBS).encode()}]
 
     async def receive():

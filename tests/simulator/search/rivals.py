@@ -2,44 +2,26 @@
 
 import itertools
 import random
-from contextlib import suppress
-from statistics import fmean
 
-from halfbyte.simulator import InputError
 from halfbyte.simulator.config.scenarios import SCENARIOS
-from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.search import SEARCHED_KNOBS, search
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, search
 from halfbyte.simulator.search.parallel import in_parallel
 from halfbyte.simulator.search.space import Space
-
-MAX_RISK = 0.1
-
-
-def summary_of(config):
-    with suppress(InputError):
-        return predict(config).summary
+from halfbyte.simulator.search.trials import try_predict
 
 
-def best_stable(configs):
-    """The most tokens a second among those that keep the limit, with their own seed and on average with others."""
-    runs = [
-        (summary, config)
-        for config, summary in zip(configs, in_parallel(summary_of, configs), strict=True)
-        if summary
-    ]
-    for summary, config in sorted(runs, key=lambda run: -run[0]["tokens_per_s"]):
-        others = (summary_of(config.replace(seed=config.seed + offset)) for offset in range(1, 5))
-        if (
-            summary["collapse_risk"] <= MAX_RISK
-            and fmean(other["collapse_risk"] for other in others) <= MAX_RISK
-        ):
-            return summary["tokens_per_s"]
-    return 0.0
+def best_stable(start, configs):
+    """The most tokens a second among those that meet the default goal."""
+    profile = shipped_profile()
+    goal = Goal().filled_in(start, profile)
+    runs = filter(None, in_parallel(lambda config: try_predict(config, profile), configs))
+    return max((each.tokens_per_s for each in map(goal.read, runs) if goal.is_met(each)), default=0.0)
 
 
 def best_by_enumeration(start, lists):
-    combinations = itertools.product(*lists.values())
-    return best_stable([start.replace(**dict(zip(lists, values, strict=True))) for values in combinations])
+    combinations = (dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values()))
+    return best_stable(start, (start.replace(**knobs) for knobs in combinations))
 
 
 def search_within(start, lists, **options):
@@ -51,16 +33,20 @@ def best_scenario(start):
     choices = [
         {name: value for name, value in each.config.items() if name in SEARCHED_KNOBS} for each in SCENARIOS
     ]
-    return best_stable([start.replace(**knobs) for knobs in choices])
+    return best_stable(start, [start.replace(**knobs) for knobs in choices])
+
+
+def drawn_configs(space, count):
+    """So many that run, drawn evenly from the values that a search has."""
+    chance, free = random.Random(0), space.choices.free
+    draws = ({name: chance.choice(values) for name, values in free.items()} for _ in range(200 * count))
+    configs = [point.config for point in itertools.islice(filter(None, map(space.settle, draws)), count)]
+    assert len(configs) == count
+    return configs
 
 
 def best_at_random(start, trials):
-    """So many distinct points that run, drawn evenly from the values that a search has."""
-    space, chance, points = Space(start), random.Random(0), {}
-    while len(points) < trials:
-        if point := space.settle(space.draw(chance)):
-            points[point] = point.config
-    return best_stable(list(points.values()))
+    return best_stable(start, drawn_configs(Space(start), trials))
 
 
 def best_speed(answer):

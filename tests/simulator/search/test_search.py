@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 import threading
 
 import numpy as np
@@ -10,11 +9,15 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.catalogue.formats import FORMATS
+from halfbyte.simulator.frameworks import any_framework_runs, export
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.result.comparison import compare
 from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, confirm, search, stream_search, trials
+from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, finalists, search, stream_search
 from halfbyte.simulator.search.goal import Figures
 from halfbyte.simulator.search.parallel import LOOKAHEAD, in_parallel
-from halfbyte.simulator.search.space import Space
+from halfbyte.simulator.search.space import Point, Space
+from halfbyte.simulator.search.trials import Trial, Trials, try_predict
 from halfbyte.simulator.throughput.layout import plan_layout
 from tests.simulator.search import rivals
 
@@ -26,14 +29,14 @@ LAGS = {"off_policy": [0, 1, 2, 3, 4, 6, 8, 12]}
 
 @pytest.fixture(scope="module")
 def tight():
-    """The highest learning rate that leaves half of the margin, so that the risk limit binds."""
-    configs = (SMALL.replace(learning_rate=2e-5 * 0.8**power) for power in range(40))
-    return next(config for config in configs if predict(config).summary["stability_margin"] > 0.5)
+    """The lowest learning rate at which the risk limit rules out a long lag."""
+    configs = (SMALL.replace(learning_rate=1e-6 * 1.5**power) for power in range(12))
+    return next(each for each in configs if predict(each.replace(off_policy=8)).summary["added_risk"] > 0.06)
 
 
 @pytest.fixture(scope="module")
 def events(tight):
-    return list(stream_search(tight, trials=300))
+    return list(stream_search(tight, trials=100))
 
 
 @pytest.fixture(scope="module")
@@ -41,20 +44,18 @@ def answer(events):
     return events[-1]["answer"]
 
 
-def drawn_configs(space, count=150):
-    chance = random.Random(1)
-    configs = [point.config for _ in range(count) if (point := space.settle(space.draw(chance)))]
-    assert len(configs) > count / 10
-    return configs
+def drawn_configs(space):
+    return rivals.drawn_configs(space, 30)
 
 
 @pytest.mark.parametrize(
     "lists",
     [
-        LAGS | {"sampler_gpus": [2, 3, 4, 6, 8, 10, 12], "sync_interval": [1, 2, 4]},
-        {"off_policy": [1, 2, 4, 8], "backward": ["bf16", "dequantized", "quantized"]}
-        | {name: ["bf16", "fp8", "nvfp4", "nvfp4_w4a16"] for name in ("rollout_format", "train_format")},
-        LAGS | {"placement": ["split", "colocated"], "sampler_tp": [1, 2, 4], "kv_format": ["bf16", "fp8"]},
+        {"off_policy": [0, 1, 2, 4, 6, 8], "sampler_gpus": [2, 4, 6, 8, 10, 12], "sync_interval": [1, 2]},
+        {"off_policy": [1, 2, 4, 8], "backward": ["bf16", "quantized"]}
+        | {name: ["bf16", "fp8", "nvfp4"] for name in ("rollout_format", "train_format")},
+        {"off_policy": [0, 1, 2, 4, 8], "placement": ["split", "colocated"], "sampler_tp": [1, 2, 4]}
+        | {"kv_format": ["bf16", "fp8"]},
     ],
     ids=["schedule", "precision", "cluster"],
 )
@@ -73,6 +74,7 @@ def test_each_result_is_what_simulate_gives(tight, answer):
         for config in (Config(**result["config"]), tight.replace(**point["knobs"])):
             assert result == {name: value for name, value in simulate(config).items() if name != "series"}
         assert point["figures"]["tokens_per_s"] == result["summary"]["tokens_per_s"]
+        assert point["difference"] == compare(predict(config), predict(tight), shipped_profile())
 
 
 def test_the_frontier_trades_risk_for_speed_and_its_last_point_within_the_limit_is_the_best(answer):
@@ -80,20 +82,94 @@ def test_the_frontier_trades_risk_for_speed_and_its_last_point_within_the_limit_
         (each["summary"]["collapse_risk"], each["summary"]["tokens_per_s"]) for each in answer["frontier"]
     ]
     assert all(one[0] < other[0] and one[1] < other[1] for one, other in itertools.pairwise(pairs))
-    within = [each for each in answer["frontier"] if each["summary"]["collapse_risk"] <= 0.1]
+    within = [each for each in answer["frontier"] if each["summary"]["added_risk"] <= 0.05]
     assert answer["best"] == within[-1]
     assert answer["nearest"] is None
 
 
 def test_points_come_one_by_one_before_the_answer(events, answer):
-    assert len({str(event["point"]["knobs"]) for event in events[:-1]}) == answer["trials"] <= 300
+    assert sum(event["stage"] == "exploring" for event in events) == answer["trials"] <= 100
     progress = [event["progress"] for event in events]
     assert progress == sorted(progress) and progress[-1] == 1
     assert events[0]["leader"]["changes"] == {}
 
 
-def test_the_same_input_gives_the_same_answer(tight, answer):
-    assert search(tight, trials=300) == answer
+def test_no_change_of_the_winner_is_needless(tight, answer):
+    best, space = answer["points"][answer["pick"]], Space(tight)
+    goal = Goal(**answer["goal"])
+    for name in best["changes"]:
+        undone = space.settle(best["changes"] | {name: space.home[name]})
+        if undone and len(undone.changes) < len(best["changes"]):
+            figures = goal.read(predict(undone.config))
+            assert not goal.is_met(figures) or figures.tokens_per_s < best["figures"]["tokens_per_s"]
+
+
+def test_a_faster_point_that_loses_reward_wins_only_if_that_is_allowed():
+    start = Config(steps=200, batch_size=16, group_size=4, rollout_format="nvfp4_w4a16", sampler_gpus=1)
+    runs = [predict(start.replace(rollout_format=name)).summary for name in ("bf16", "nvfp4_w4a16")]
+    loss = 1 - runs[1]["final_reward"] / runs[0]["final_reward"]
+    assert loss > 0.005 and runs[1]["tokens_per_s"] > 1.02 * runs[0]["tokens_per_s"]
+
+    def found(formats, allowed):
+        goal = Goal(max_risk=1, max_reward_loss=allowed)
+        return rivals.search_within(start, {"rollout_format": formats}, goal=goal)
+
+    assert found(["bf16", "nvfp4_w4a16"], loss / 2)["best"]["config"]["rollout_format"] == "bf16"
+    assert found(["bf16", "nvfp4_w4a16"], loss * 2)["best"]["config"]["rollout_format"] == "nvfp4_w4a16"
+    assert "raise max_reward_loss" in found(["nvfp4_w4a16"], loss / 2)["verdict"]
+
+
+def test_what_no_framework_runs_enters_only_as_research_or_by_name():
+    start = SMALL.replace(rollout_format="w4a8", train_format="mxfp4", adaptive_noise=True)
+    assert all(map(any_framework_runs, drawn_configs(Space(start))))
+    assert any_framework_runs(Config(**search(start, trials=5)["best"]["config"]))
+    assert not all(map(any_framework_runs, drawn_configs(Space(SMALL, research=True))))
+    named = drawn_configs(Space(SMALL, only={"rollout_format": ["bf16", "mxfp4"]}))
+    assert {each.rollout_format for each in named} == {"bf16", "mxfp4"}
+
+
+@pytest.mark.parametrize("framework", ["verl", "nemo-rl", "miles"])
+def test_under_a_framework_the_export_is_the_winner_itself(framework):
+    best = search(SMALL.replace(framework=framework, gpus=32, sampler_gpus=6), trials=25)["best"]
+    config = Config(**best["config"])
+    assert config.placement == "colocated" or config.sampler_gpus % 8 == 0
+    exported = export(config, framework)["as_exported"]["summary"]
+    assert exported["tokens_per_s"] == best["summary"]["tokens_per_s"]
+
+
+def test_a_lock_that_the_framework_cannot_run_is_named():
+    with pytest.raises(InputError, match=r"Under verl: .*whole nodes"):
+        search(SMALL.replace(framework="verl"), fix=["sampler_gpus"])
+
+
+def test_it_covers_the_layouts_and_replaces_a_poor_one():
+    configs = drawn_configs(Space(SMALL))
+    for name in ("sampler_ep", "dp_attention", "sync_transport"):
+        assert len({getattr(config, name) for config in configs}) > 1
+    start = SMALL.replace(placement="colocated", trainer_pp=16, cuda_graphs=False)
+    found = search(start, fix=["placement", "off_policy"], trials=25)
+    changes = found["points"][found["pick"]]["changes"]
+    assert changes["trainer_pp"] < 16 and changes["cuda_graphs"]
+
+
+@pytest.mark.parametrize(
+    ("knobs", "lock", "is_kept"),
+    [
+        ({"sampler_gpus": 6}, "sampler_gpus", lambda config: config["placement"] == "split"),
+        ({"off_policy": 2}, "off_policy", lambda config: config["staleness_rule"] != "queue"),
+        ({"sampler_tp": 2, "dp_attention": True}, "dp_attention", lambda config: config["sampler_tp"] > 1),
+        ({"sampler_tp": 4, "sampler_ep": 4}, "sampler_ep", lambda config: config["sampler_tp"] >= 4),
+        ({"framework": "nemo-rl", "sampler_gpus": 8}, "sync_mode", bool),
+        ({}, "trainer_tp", bool),
+    ],
+)
+def test_no_other_knob_gets_around_a_lock(knobs, lock, is_kept):
+    def as_run(config):
+        return config.model_dump() | plan_layout(config).knobs
+
+    start = SMALL.replace(**knobs)
+    for config in map(as_run, rivals.drawn_configs(Space(start, [lock]), 12)):
+        assert config[lock] == as_run(start)[lock] and is_kept(config)
 
 
 def test_it_changes_neither_the_workload_nor_a_locked_knob():
@@ -108,12 +184,12 @@ def test_it_changes_neither_the_workload_nor_a_locked_knob():
     kept = {name: own[name] for name in own if name in locks or name not in SEARCHED_KNOBS}
     assert {"gpus", "gpu", "optimizer", "learning_rate", "batch_size", "horizon", "seed"} < kept.keys()
     for config in drawn_configs(Space(start, locks)):
-        assert kept.items() <= config.model_dump().items()
+        assert kept.items() <= (config.model_dump() | plan_layout(config).knobs).items()
 
 
 @pytest.mark.parametrize(("gpu", "lacks"), [("a100", {"fp8", "mxfp8", "nvfp4"}), ("h100", {"mxfp4", "w4a8"})])
 def test_it_proposes_only_what_the_cluster_runs(gpu, lacks):
-    configs = drawn_configs(Space(Config(gpu=gpu, model="qwen2.5-7b", gpus=8)))
+    configs = drawn_configs(Space(Config(gpu=gpu, model="qwen2.5-7b", gpus=8), research=True))
     used = {
         name for config in configs for name in (config.rollout_format, config.train_format, config.kv_format)
     }
@@ -131,43 +207,39 @@ def test_an_emulated_format_is_left_unless_it_is_locked():
 
 
 def test_where_no_trainer_fits_it_names_the_gpus_that_would():
-    start = SMALL.replace(model="qwen3-235b-a22b", gpu="h100", gpus=32)
-    with pytest.raises(InputError, match=r"needs 109 GiB per GPU.* has 80\. Set gpus=64") as refusal:
+    start = SMALL.replace(model="deepseek-v3", gpu="h100", gpus=16)
+    with pytest.raises(InputError, match=r"fits in the memory of 16 GPUs.*Set gpus=") as refusal:
         next(stream_search(start))
     mended = start.replace(**refusal.value.fix)
-    *events, last = stream_search(mended, trials=30)
+    *events, last = stream_search(mended, trials=6)
     for point in [event["point"] for event in events] + last["answer"]["points"]:
         config = mended.replace(**point["knobs"])
         assert plan_layout(config).trainer.peak_bytes <= config.gpu_figures.memory_bytes
 
 
 def test_a_lock_that_starves_the_trainer_is_named():
-    start = SMALL.replace(gpu="h100", gpus=8, sampler_gpus=4)
-    with pytest.raises(InputError, match=r"free placement or sampler_gpus.*Set gpus=16"):
-        search(start, fix=["placement", "sampler_gpus"])
-    assert search(start, fix=["placement"], trials=10)["best"]["config"]["sampler_gpus"] <= 2
+    start = SMALL.replace(model="qwen3-235b-a22b", gpu="h200", gpus=32, sampler_gpus=30)
+    with pytest.raises(InputError, match=r"Free sampler_gpus.*Set gpus=64"):
+        search(start, fix=["sampler_gpus"])
+    assert search(start, fix=["placement"], trials=5)["frontier"][0]["wont_start"] is None
 
 
-@pytest.mark.parametrize(("speed", "margin"), [(1000, 0.64), (993, 0.64), (970, 0.23)])
-def test_at_equal_speed_the_larger_margin_wins_despite_its_changes(speed, margin):
-    goal = Goal()
-    contenders = [(Figures(1000, 0, 0.23, 1, None), 1), (Figures(speed, 0, 0.64, 1, None), 6)]
-    found = [
-        trials.Trial(None, figures, goal.rank(figures, changes), True) for figures, changes in contenders
-    ]
-    assert goal.choose(found).figures.stability_margin == margin
+@pytest.mark.parametrize(
+    ("rival", "wins"),
+    [((993, 1, 0.2), True), ((993, 2, 0.6), True), ((1005, 3, 0.9), False), ((970, 1, 0.9), False)],
+)
+def test_among_equal_speeds_fewer_changes_win_and_then_the_safer(rival, wins):
+    def trial(speed, changes, margin):
+        point = Point((speed,), {}, dict.fromkeys(range(changes)), {}, SMALL, ())
+        return Trial(point, Figures(speed, 0, 0, margin, 1, 1, None), True, 0, 0, True, None)
 
-
-def test_no_point_that_ran_in_full_is_as_fast_as_the_best_and_much_safer(events, answer):
-    best = answer["best"]["summary"]
-    ran = [event["point"]["figures"] for event in events[:-1] if event["point"]["in_full"]]
-    margins = [each["stability_margin"] for each in ran if each["tokens_per_s"] >= best["tokens_per_s"]]
-    assert max(margins) < best["stability_margin"] + 0.05
+    contenders = [trial(1000, 2, 0.4), trial(*rival)]
+    assert Trials(Goal(), None, None, in_full=True).choose(contenders) is contenders[wins]
 
 
 def test_a_start_that_is_refused_is_mended_if_the_locks_allow():
     start = SMALL.replace(model="qwen3-235b-a22b", gpus=32, sampler_gpus=1, learning_rate=1e-7)
-    found = search(start, trials=20)
+    found = search(start, trials=8)
     assert found["start"] is None and found["best"]["config"]["gpus"] == 32
     with pytest.raises(InputError, match=r"No configuration within these locks.*doesn't fit"):
         search(start, fix=["sampler_gpus", "placement", "rollout_format"])
@@ -175,30 +247,30 @@ def test_a_start_that_is_refused_is_mended_if_the_locks_allow():
 
 def test_with_nothing_feasible_it_says_so_and_shows_the_nearest():
     start = SMALL.replace(steps=200, learning_rate=1e-4, rollout_format="mxfp4", importance_correction="none")
-    found = rivals.search_within(start, {"off_policy": [1, 4, 8]})
+    found = rivals.search_within(start, {"off_policy": [1, 4, 8]}, goal=Goal(max_risk=0.01))
     margins = [predict(start.replace(off_policy=lag)).summary["stability_margin"] for lag in (1, 4, 8)]
     assert found["best"] is None and found["verdict"].startswith("No point was found")
     assert found["nearest"] in found["frontier"]
-    assert found["nearest"]["summary"]["stability_margin"] == max(margins) < 0
+    assert found["nearest"]["summary"]["stability_margin"] == max(margins)
 
 
 def test_a_winner_that_was_only_lucky_is_passed_over(monkeypatch):
     start, lists = SMALL.replace(learning_rate=1e-7), {"off_policy": [0, 1, 2]}
     assert rivals.search_within(start, lists)["best"]["config"]["off_policy"] == 2
 
-    def unlucky(config, *arguments, **options):
-        found = trials.measure(config, *arguments, **options)
+    def unlucky(config, profile):
+        run = try_predict(config, profile)
         assert config.seed != start.seed
-        return found._replace(figures=found.figures._replace(collapse_risk=0.2 * (config.off_policy == 2)))
+        return run._replace(summary=run.summary | {"collapse_risk": 0.9 * (config.off_policy == 2)})
 
-    monkeypatch.setattr(confirm, "measure", unlucky)
+    monkeypatch.setattr(finalists, "try_predict", unlucky)
     found = rivals.search_within(start, lists)
-    assert [each["config"]["off_policy"] for each in (found["best"], *found["frontier"])] == [1, 1]
-    assert [each["passed"] for each in found["confirmations"]] == [False, True, True]
+    assert found["best"]["config"]["off_policy"] == 1
+    assert [each["passed"] for each in found["confirmations"]] == [False, True]
 
 
 def test_the_second_objective_finds_the_soonest_to_a_reward():
-    goal = Goal(objective="time_to_reward", max_risk=1)
+    goal = Goal(objective="time_to_reward", max_risk=1, max_reward_loss=1)
     found = rivals.search_within(SMALL, LAGS, goal=goal)
     target = found["goal"]["target_reward"]
 

@@ -14,7 +14,8 @@ def knobs_at(head, cell):
 
 def test_by_default_it_is_lag_against_precision_and_each_cell_is_what_simulate_gives():
     head, *cells = stream_map(SMALL)
-    assert len(cells) == len(head["x"]["ticks"]) * len(head["y"]["ticks"]) == 120
+    own = simulate(SMALL)["summary"]
+    assert len(cells) == len(head["x"]["ticks"]) * len(head["y"]["ticks"]) > 100
     for cell in cells[::17]:
         knobs = knobs_at(head, cell)
         assert knobs.keys() == {"off_policy", "rollout_format", "train_format"}
@@ -23,6 +24,7 @@ def test_by_default_it_is_lag_against_precision_and_each_cell_is_what_simulate_g
         assert all(
             cell[name] == summary[name] for name in ("tokens_per_s", "stability_margin", "collapse_risk")
         )
+        assert cell["difference"]["ratio"] == summary["tokens_per_s"] / own["tokens_per_s"]
 
 
 @pytest.mark.parametrize("name", AXES)

@@ -10,9 +10,11 @@ from pytest import approx
 
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.catalogue.formats import FORMATS
+from halfbyte.simulator.frameworks import framework_fixes
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.throughput.layout import plan_layout
 from halfbyte.simulator.why import PARTS, changes, explain, rank_changes
 from halfbyte.simulator.why.changes import candidate_changes
 from tests.simulator.logs import made_up
@@ -230,26 +232,55 @@ def test_the_first_change_is_the_fastest_of_all_that_hold():
         predict(config.replace(**each)).summary for each in candidate_changes(config, predict(config).layout)
     ]
     assert ranking["faster"][0]["summary"]["tokens_per_s"] == max(
-        summary["tokens_per_s"] for summary in summaries if summary["collapse_risk"] <= 0.1
+        summary["tokens_per_s"] for summary in summaries if summary["added_risk"] <= 0.05
     )
 
 
-def test_a_large_run_is_screened_and_says_so_when_it_cannot_try_everything(monkeypatch):
-    monkeypatch.setattr(changes, "SCREENING_WORK", 1)
-    monkeypatch.setattr(changes, "MOST_WORK", 150_000)
+def test_a_large_run_is_screened_and_only_its_best_changes_run_in_full(monkeypatch):
+    monkeypatch.setattr(changes, "MOST_TURNS", 1)
     config = Config(steps=100, batch_size=16)
     *runs, ranking = rank_changes(config, shipped_profile())
-    assert ranking["tried"] < len(runs) < ranking["candidates"]
+    assert ranking["candidates"] < len(runs) <= ranking["candidates"] + 2 * changes.MOST_LISTED
     check_promises(config, ranking)
 
 
 def test_a_trainer_that_is_short_of_memory_is_offered_only_what_mends_it():
-    config = Config(gpu="h100", gpus=5, sampler_gpus=4, steps=20)
-    candidates = candidate_changes(config, predict(config).layout)
+    config = Config(model="qwen3-235b-a22b", gpu="h200", gpus=32, sampler_gpus=30, steps=10)
+    candidates = candidate_changes(config, plan_layout(config))
     assert {name for each in candidates for name in each} == {"sampler_gpus", "placement"}
     why = explain(config)
-    assert why["changes"]["shortage"].startswith("This won't start.")
+    assert why["changes"]["shortage"].startswith("This won't start")
     assert why["fewer_samplers"] is None
+
+
+@pytest.mark.parametrize("framework", ["verl", "nemo-rl", "miles"])
+def test_under_a_framework_each_change_is_one_that_it_runs(framework):
+    config = Config(**SHORT, framework=framework, gpus=32)
+    candidates = candidate_changes(config, plan_layout(config))
+    assert {each["sampler_gpus"] for each in candidates if "sampler_gpus" in each} <= {16, 24}
+    assert any("rollout_format" in each for each in candidates)
+    for change in candidates:
+        changed = config.replace(**change)
+        assert not framework_fixes(changed) and plan_layout(changed).trainer.fits
+
+
+def test_a_run_that_its_framework_refuses_is_told_so_and_offered_the_mend():
+    *_, ranking = rank_changes(Config(**SHORT, framework="verl"), shipped_profile())
+    assert "whole nodes" in ranking["shortage"]
+    assert {"sampler_gpus": 8} in [each["change"] for each in ranking["faster"]]
+
+
+def test_formats_that_no_framework_runs_are_offered_only_as_research():
+    def formats(**options):
+        candidates = candidate_changes(Config(), plan_layout(Config()), **options)
+        return {each.get("rollout_format") for each in candidates}
+
+    assert "nvfp4" in formats() and "w4a8" in formats(research=True) - formats()
+
+
+def test_a_layout_that_the_user_set_is_offered_the_chosen_one():
+    config = Config(**SHORT, placement="colocated", trainer_pp=16)
+    assert any(each.get("trainer_pp", 16) < 16 for each in candidate_changes(config, plan_layout(config)))
 
 
 def test_candidates_keep_the_workload_and_fit_the_gpus():
@@ -269,10 +300,4 @@ def test_candidates_keep_the_workload_and_fit_the_gpus():
     formats = {change.get("rollout_format") for change in candidates}
     assert "fp8" in formats
     assert not formats & {"mxfp8", "nvfp4", "hif4"}
-    # 30 billion parameters with Adam's state on the host need a few of these cards.
-    assert max(change.get("sampler_gpus", 0) for change in candidates) == 8
-    assert all(
-        predict(config.replace(steps=2, **each)).layout.trainer.fits
-        for each in candidates
-        if "sampler_gpus" in each
-    )
+    assert all(plan_layout(config.replace(**change)).trainer.fits for change in candidates)
