@@ -17,21 +17,27 @@ MOST_TURNS = 60e6  # Of the engine's work, which ends the search of a very large
 
 # The weightier knobs come first, in case the budget cuts a climb short.
 BALANCE = ("sampler_gpus", "off_policy")
-SAMPLING = ("kv_format", "sampler_tp", "off_policy")
-SCHEDULE = ("importance_correction", *SAMPLING[:2], *BALANCE, "sync_interval")
+SAMPLING = ("kv_format", "sampler_tp", "sampler_ep", "off_policy")
+SCHEDULE = ("importance_correction", "kv_format", "sampler_ep", "sampler_tp", *BALANCE, "sync_interval")
 RECIPE = ("quantized_layers", "backward", "four_over_six", "macro_block_scaling", "rollout_correction")
-EVERY_KNOB = tuple(dict.fromkeys(("placement", "max_concurrent", *BALANCE, *SEARCHED_KNOBS)))
+EVERY_KNOB = tuple(dict.fromkeys(("placement", *BALANCE, "staleness_rule", *SEARCHED_KNOBS)))
 RIVAL_FORMATS = 2
-MOST_ROUNDS = 5  # The usual budget ends within the first.
+WORTH_PAYING = 1.03  # The least gain for which a move is tried again with less lag.
+# A change of one of these can look bad until the rest has been tuned for it.
+KIND = ("placement", "staleness_rule", "sampler_tp", "train_format")
 
 # In shares of the speed.
-PRICE_OF_MISMATCH = 0.3  # At the limit, 1% more mismatch must buy so many percent of speed.
+PRICE_OF_MISMATCH = 0.45  # At the limit, 1% more mismatch must buy so many percent of speed.
 PRICE_OF_REWARD = 10  # The same for each 1% of reward under the least that is allowed.
 PRICE_OF_A_CHANGE = 0.004
 LOG_SPEED_OF_A_MISS = -100  # Below that of any run that reaches its target.
 
 Price = Callable[[Trial], float]
 Climb = Generator[Trial, None, Trial]  # It yields each new trial, and returns where it ends.
+
+
+def free(_: Trial) -> float:
+    return 0
 
 
 def gentle(trial: Trial) -> float:
@@ -62,20 +68,33 @@ class Explorer:
             yield from self._try(self.space.every_point())
             return
         openings = (yield from self._try(self.space.openings())) or own
-        if not (schedules := (yield from self._pass_each(openings, SCHEDULE, until=0.3))):
+        if not (schedules := (yield from self._pass_each(openings, SCHEDULE, until=0.25))):
             return
         # Another format shifts the balance, so it can look bad until that has been struck again.
         formats = yield from self._try(self._after(schedules[0], self.space.format_pairs()))
         formats = [
             each for each in self._best_first(formats, gentle) if each.point.config.sampler_precision.weights
         ]
-        yield from self._pass_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.45)
-        for _ in range(MOST_ROUNDS):
-            yield from self._pass(self._leader(gentle), EVERY_KNOB, gentle, until=0.65)
-            yield from self._follow_the_ridge(until=0.82)
-            yield from self._climb(self._leader(gentle), ("off_policy", *SCHEDULE), hard, until=0.93)
-            yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=0.93)
+        yield from self._pass_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.38)
+        for rival in self._rivals():
+            rival = yield from self._pass(rival, EVERY_KNOB, gentle, until=min(self.spent + 0.27, 0.93))
+            yield from self._follow_the_ridge(until=0.75)
+            for trial in (self._leader(gentle), rival):
+                yield from self._climb(trial, ("off_policy", *SCHEDULE), hard, until=0.93)
+                yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=0.93)
         yield from simplify(self.space, self.trials, self.most_trials)
+
+    def _rivals(self) -> Iterator[Trial]:
+        """The best of each kind, for as long as there is budget. The usual one lasts for the first."""
+        seen = set()
+        while self.spent < 0.9:
+            for trial in self._best_first(list(self.trials), gentle):
+                if (kind := tuple(trial.point.values[name] for name in KIND)) not in seen:
+                    seen.add(kind)
+                    yield trial
+                    break
+            else:
+                return
 
     def _follow_the_ridge(self, until: float) -> Iterator[Trial]:
         """Where the two sides are in balance, neither gains alone. So move the split first, and tune for it."""
@@ -86,9 +105,7 @@ class Explorer:
                 while trial is not before and self.spent < until:
                     before, moves = trial, moves_along(self.space, trial.point, "sampler_gpus", stride)
                     for moved in (yield from self._try(self._after(trial, moves))):
-                        names = (
-                            (*SAMPLING, "rollout_format") if stride < 0 else ("rollout_format", "backward")
-                        )
+                        names = SAMPLING if stride < 0 else ("backward",)
                         tuned = yield from self._pass(moved, names, gentle, until)
                         trial = self._best_first([trial, tuned], gentle)[0]
 
@@ -114,7 +131,21 @@ class Explorer:
                     before, moves = trial, moves_along(self.space, trial.point, name, stride)
                     found = yield from self._try(self._after(trial, moves))
                     trial = self._best_first([trial, *found], price)[0]
+                    if trial is before and found and name != "off_policy":
+                        trial = yield from self._pay_with_lag(trial, self._best_first(found, free)[0], price)
         return trial
+
+    def _pay_with_lag(self, trial: Trial, rival: Trial, price: Price) -> Climb:
+        """A rival that is faster but past the risk limit may stay ahead with less lag."""
+        speed, lags = self.trials.goal.speed, self.space.choices.of("off_policy")
+        while rival.load > max(1, trial.load) and speed(rival.figures) > WORTH_PAYING * speed(trial.figures):
+            lag = rival.point.config.off_policy
+            less = max((each for each in lags if each < lag and each <= 1 + lag / rival.load), default=lag)
+            found = yield from self._try(self._after(rival, [{"off_policy": less}]))
+            if not found or found[0].point.config.off_policy >= lag:
+                break
+            rival = found[0]
+        return self._best_first([trial, rival], price)[0]
 
     def _leader(self, price: Price) -> Trial:
         return self._best_first(list(self.trials), price)[0]

@@ -27,6 +27,10 @@ def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Valu
         return listed or [space.released]
     if name == "placement" and point.config.placement == "colocated" and "split" in space.choices.of(name):
         return [{name: "split", "sampler_gpus": gpus} for gpus in _spread_splits(space)]
+    if name == "staleness_rule" and "queue" in space.choices.of(name):
+        # Running rollouts add to the lag there, so the same staleness takes a smaller off_policy.
+        lag = min(space.choices.of("off_policy"), key=lambda lag: abs(2 * lag - 1 - point.config.off_policy))
+        return [*each_value, {name: "queue", "off_policy": lag}]
     if name == "sampler_ep":
         return listed or _replicas(space, point.values["sampler_tp"])
     return listed + space.format_pairs() if name in SIDES else each_value
@@ -50,7 +54,7 @@ def _step(space: Space, point: Point, name: str, stride: int) -> list[Values]:
         return []
     if name == "sampler_tp":
         kinds = _replicas(space, number)
-        return kinds if now == 1 else [kinds[2 if values["dp_attention"] else values["sampler_ep"] > 1]]
+        return kinds[2:] if values["dp_attention"] else [kinds[values["sampler_ep"] > 1], kinds[2]]
     lag = values["off_policy"] + number - now
     if name == "sync_interval" and lag in space.choices.of(
         "off_policy"
