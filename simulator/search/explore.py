@@ -84,6 +84,12 @@ class Explorer:
                 yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=0.93)
         yield from simplify(self.space, self.trials, self.most_trials)
 
+    def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
+        """From the best of the hints and of what has run, along these knobs alone."""
+        yield from self._try(map(self.space.settle, hints))
+        if any(self.trials):
+            yield from self._climb(self._leader(hard), names, hard, until=1)
+
     def _rivals(self) -> Iterator[Trial]:
         """The best of each kind, for as long as there is budget. The usual one lasts for the first."""
         seen = set()
