@@ -14,7 +14,6 @@ from ..search.explore import EVERY_KNOB, Explorer
 from ..search.finalists import run_finalists
 from ..search.space import Point, Space
 from ..search.trials import Trials
-from ..throughput.trainer.choice import LAYOUT_KNOBS, plan_trainer
 from ..throughput.window import BUDGET_TURNS
 from .offer import Offer
 from .question import Question
@@ -55,9 +54,7 @@ class Cluster:
 
     def glance(self) -> None:
         """The user's own setting and a search's openings, on a short window."""
-        # Training on every GPU takes the least memory on each, so this spares a search of what can't fit.
-        if plan_trainer(self.space.start.replace(**dict.fromkeys(LAYOUT_KNOBS)), self.gpus).fits:
-            deque(self.screened.run([self.space.nearest_that_runs({}), *self.space.openings()]), maxlen=0)
+        deque(self.screened.run([self.space.nearest_that_runs({}), *self.space.openings()]), maxlen=0)
         if any(self.screened):
             self._offer(self.screened.choose().point, budget_turns=0)
 

@@ -26,7 +26,7 @@ def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Valu
     if name in LAYOUT_KNOBS:
         return listed or [space.released]
     if name == "placement" and point.config.placement == "colocated" and "split" in space.choices.of(name):
-        return [{name: "split", "sampler_gpus": gpus} for gpus in _spread_splits(space)]
+        return [{name: "split", "sampler_gpus": gpus} for gpus in space.spread_splits(2, 3, 4, 5, 6)]
     if name == "staleness_rule" and "queue" in space.choices.of(name):
         # Running rollouts add to the lag there, so the same staleness takes a smaller off_policy.
         lag = min(space.choices.of("off_policy"), key=lambda lag: abs(2 * lag - 1 - point.config.off_policy))
@@ -34,15 +34,6 @@ def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Valu
     if name == "sampler_ep":
         return listed or _replicas(space, point.values["sampler_tp"])
     return listed + space.format_pairs() if name in SIDES else each_value
-
-
-def _spread_splits(space: Space) -> list[int]:
-    def nearest(eighths: int) -> int:
-        return int(
-            min(space.choices.of("sampler_gpus"), key=lambda gpus: abs(8 * gpus - eighths * space.start.gpus))
-        )
-
-    return list(dict.fromkeys(map(nearest, range(2, 7))))
 
 
 def _step(space: Space, point: Point, name: str, stride: int) -> list[Values]:

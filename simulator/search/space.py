@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError
 from ..frameworks import RESEARCH_CORRECTIONS, any_framework_runs, framework_fixes
 from ..throughput.layout import Layout, plan_layout
-from ..throughput.trainer.choice import LAYOUT_KNOBS
+from ..throughput.trainer.choice import LAYOUT_KNOBS, TrainerLayout, plan_trainer
 from .choices import SEARCHED_KNOBS, Choices, Values, as_run
 
 SIDES = ("rollout_format", "train_format")
@@ -77,15 +79,20 @@ class Space:
 
     def nearest_that_runs(self, wanted: Values) -> Point | None:
         """Like `settle`, but it also tries other splits, formats and lags."""
-        splits = sorted(
-            self.choices.of("sampler_gpus"), key=lambda gpus: abs(gpus - self.home["sampler_gpus"])
-        )
+        if not roomiest_trainer(self.start).fits:
+            return None
+        splits = dict.fromkeys((self.home["sampler_gpus"], *self.spread_splits(2, 4, 1, 6, 0)))
         # Where the user's own lag conflicts, the longest never does.
         lags = [{}, {"off_policy": self.choices.of("off_policy")[-1]}]
         for lag, formats, gpus in itertools.product(lags, [{}, *self.format_pairs()], splits):
             if point := self.settle(wanted | lag | formats | {"sampler_gpus": gpus}):
                 return point
         return None
+
+    def spread_splits(self, *eighths: int) -> list[int]:
+        """The splits that are nearest to these shares of the GPUs."""
+        splits = self.choices.of("sampler_gpus")
+        return [splits[np.abs(8 * np.array(splits) - each * self.start.gpus).argmin()] for each in eighths]
 
     def settle(self, wanted: Values) -> Point | None:
         """The nearest point that runs, by way of the knobs that depend on others. None if there is none."""
@@ -130,15 +137,14 @@ class Space:
             formats = dict(zip(SIDES, pair, strict=True))
             return any_framework_runs(self.start.replace(**formats, **RESEARCH_CORRECTIONS))
 
-        if self.research or self.choices.named.issuperset(SIDES) or runs(sampler, trainer):
+        of, named = self.choices.of, self.choices.named
+        if self.research or named.issuperset(SIDES) or runs(sampler, trainer):
             return True
-        named = [
-            name for side, name in zip(SIDES, (sampler, trainer), strict=True) if side in self.choices.named
-        ]
-        return any(
-            {sampler, trainer} <= {name, "bf16"} and not runs(name, name) and not runs(name, "bf16")
-            for name in named
-        )
+        if "rollout_format" in named and trainer in (sampler, "bf16"):
+            return not any(runs(sampler, each) for each in of("train_format"))
+        if "train_format" in named and sampler in (trainer, "bf16"):
+            return not any(runs(each, trainer) for each in of("rollout_format"))
+        return False
 
     def _cap(self, name: str, most: float, values: Values) -> None:
         if values[name] > most:
@@ -190,3 +196,8 @@ class Space:
                 knobs[name] = spelt[name]
                 config = self.start.replace(**knobs)
         return Point(tuple(values.values()), values, changes, knobs, config, inactive)
+
+
+def roomiest_trainer(config: Config) -> TrainerLayout:
+    """On every GPU, in any layout. If even that doesn't fit, nothing does."""
+    return plan_trainer(config.replace(**dict.fromkeys(LAYOUT_KNOBS)), config.gpus)

@@ -94,7 +94,7 @@ def make_axis(name: object, config: Config) -> Axis:
 
 def _current_values(config: Config) -> dict[str, Any]:
     try:
-        return config.model_dump() | {"sampler_tp": plan_layout(config).tp}
+        return config.model_dump() | plan_layout(config).knobs
     except InputError:
         return config.model_dump()
 
@@ -115,11 +115,16 @@ def _precisions(config: Config) -> list[Tick]:
 
 def _ticks(name: str, knob: Knob, current: dict[str, Any]) -> list[Tick]:
     if knob.choices:
-        return [{"label": label, "knobs": {name: value}} for value, label in knob.choices.items()]
-    if isinstance(current[name], bool):
+        values = list(knob.choices)
+        kept = _around(values.index(current[name]) if current[name] in values else 0, values)
+        return [{"label": knob.choices[value], "knobs": {name: value}} for value in kept]
+    if not knob.bounds:
         return [{"label": "Off", "knobs": {name: False}}, {"label": "On", "knobs": {name: True}}]
-    numbers = _around(current[name], _stops(name, knob, current))
-    return [{"label": _label(number), "knobs": {name: number}} for number in numbers]
+    stops = _stops(name, knob, current)
+    spaced = stops[:: max(1, round(len(stops) / MOST_TICKS))]
+    numbers = sorted({*spaced, current[name]} - {None})
+    kept = _around(0 if current[name] is None else numbers.index(current[name]), numbers)
+    return [{"label": _label(number), "knobs": {name: number}} for number in kept]
 
 
 def _stops(name: str, knob: Knob, current: dict[str, Any]) -> Sequence[float]:
@@ -130,13 +135,10 @@ def _stops(name: str, knob: Knob, current: dict[str, Any]) -> Sequence[float]:
     return [stop for stop in knob.stops or range(MOST_TICKS) if most is None or stop <= current[most]]
 
 
-def _around(current: float | None, stops: Sequence[float]) -> list[float]:
-    """A dozen stops near the user's value, which is one of them."""
-    spaced = stops[:: max(1, round(len(stops) / MOST_TICKS))]
-    numbers = sorted({*spaced, *([] if current is None else [current])})
-    middle = 0 if current is None else numbers.index(current)
-    first = max(0, min(middle - MOST_TICKS // 2, len(numbers) - MOST_TICKS))
-    return numbers[first : first + MOST_TICKS]
+def _around(middle: int, values: list[Any]) -> list[Any]:
+    """A dozen near the user's own."""
+    first = max(0, min(middle - MOST_TICKS // 2, len(values) - MOST_TICKS))
+    return values[first : first + MOST_TICKS]
 
 
 def _label(number: float) -> str:

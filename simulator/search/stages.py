@@ -11,12 +11,11 @@ from ..frameworks import first_objection
 from ..profile import Profile, Terms, shipped_profile
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import describe_shortage
-from ..throughput.trainer.choice import LAYOUT_KNOBS, plan_trainer
 from .answer import Answer, Found, describe_trial, make_answer
 from .explore import Explorer, simplify
 from .finalists import Confirmation, confirm, frontier_through, run_finalists
 from .goal import Goal
-from .space import Space
+from .space import Space, roomiest_trainer
 from .trials import Trial, Trials, try_predict
 
 MAX_ASKED_TRIALS = 10_000
@@ -113,8 +112,7 @@ def _refine(space: Space, screened: Trials, verified: Trials) -> Iterator[Trial]
 
 def _nothing_runs(space: Space) -> InputError:
     config, choices, lead = space.start, space.choices, "No configuration within these locks can run."
-    # Training on every GPU takes the least memory on each. If even that is too much, no lock is at fault.
-    trainer = plan_trainer(config.replace(**dict.fromkeys(LAYOUT_KNOBS)), config.gpus)
+    trainer = roomiest_trainer(config)
     if not trainer.fits:
         lead = f"No configuration fits in the memory of {config.gpus} GPUs."
     else:

@@ -9,6 +9,7 @@ from halfbyte.simulator.search import SEARCHED_KNOBS, Goal, search
 from halfbyte.simulator.search.parallel import in_parallel
 from halfbyte.simulator.search.space import Space
 from halfbyte.simulator.search.trials import try_predict
+from halfbyte.simulator.throughput.trainer.choice import LAYOUT_KNOBS
 
 
 def best_stable(start, configs):
@@ -25,7 +26,7 @@ def best_by_enumeration(start, lists):
 
 
 def search_within(start, lists, **options):
-    return search(start, fix=set(SEARCHED_KNOBS) - set(lists), only=lists, **options)
+    return search(start, fix=set(SEARCHED_KNOBS) - {*lists, *LAYOUT_KNOBS}, only=lists, **options)
 
 
 def best_scenario(start):

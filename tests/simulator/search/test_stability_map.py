@@ -32,8 +32,9 @@ def test_any_knob_is_an_axis_with_the_present_setting_on_it(name):
     config = Config(off_policy=7, gpus=24, learning_rate=1.23e-6, rollout_format="nvfp4", seed=99)
     axis = make_axis(name, config)
     assert 2 <= len({tick["label"] for tick in axis["ticks"]}) == len(axis["ticks"]) <= MOST_TICKS
-    present = config.model_dump() | {"sampler_tp": plan_layout(config).tp}
-    assert sum(tick["knobs"].items() <= present.items() for tick in axis["ticks"]) == 1
+    present = config.model_dump() | plan_layout(config).knobs
+    is_set = present.get(name, True) is not None
+    assert sum(tick["knobs"].items() <= present.items() for tick in axis["ticks"]) == is_set
     for tick in axis["ticks"]:
         assert config.replace(**tick["knobs"]).explicit.items() >= tick["knobs"].items()
 
@@ -46,7 +47,7 @@ def test_a_refused_cell_carries_its_reason():
 
 
 def test_it_says_what_is_emulated_inactive_or_out_of_memory():
-    head, *cells = stream_map(SMALL.replace(gpu="h100"), x="sampler_gpus", y="four_over_six")
+    head, *cells = stream_map(SMALL.replace(gpu="h100", offload=False), x="sampler_gpus", y="four_over_six")
     assert head["notes"] == ["Four Over Six has no effect here. Only NVFP4 has this choice."]
     assert cells[0]["trainer_fits"] and not cells[-1]["trainer_fits"]
     labels = {tick["label"] for tick in make_axis("precision", Config(gpu="h100"))["ticks"]}

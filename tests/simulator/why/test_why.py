@@ -255,9 +255,9 @@ def test_a_trainer_that_is_short_of_memory_is_offered_only_what_mends_it():
 
 @pytest.mark.parametrize("framework", ["verl", "nemo-rl", "miles"])
 def test_under_a_framework_each_change_is_one_that_it_runs(framework):
-    config = Config(**SHORT, framework=framework, gpus=32)
+    config = Config(**SHORT, framework=framework, gpus=32, sampler_gpus=16)
     candidates = candidate_changes(config, plan_layout(config))
-    assert {each["sampler_gpus"] for each in candidates if "sampler_gpus" in each} <= {16, 24}
+    assert {each["sampler_gpus"] for each in candidates if "sampler_gpus" in each} <= {8, 24}
     assert any("rollout_format" in each for each in candidates)
     for change in candidates:
         changed = config.replace(**change)
