@@ -1,15 +1,17 @@
 """What `halfbyte fit` prints for people."""
 
+import re
 from itertools import groupby
 from typing import Any
 
 from rich.table import Column, Table
 
 from halfbyte.simulator.errors import spell
-from halfbyte.simulator.result.words import field_of
+from halfbyte.simulator.result.words import FIELDS, field_of
 
 from .report import print_warnings, printable, stdout
 
+FIELD_NAMES = re.compile(rf"\b({'|'.join(FIELDS)})\b")
 FACTORS = {
     "sampling": "Sampling",
     "training": "Training",
@@ -108,5 +110,6 @@ def _factors(factors: dict[str, dict[str, Any]]) -> Table:
     for name, factor in factors.items():
         margin = "" if factor["margin"] is None else f"± {factor['margin']:.2g}"
         status = "" if factor["status"] == "fitted" else f"{factor['status']}: "
-        table.add_row(FACTORS[name], f"{factor['value']:.3g}", margin, status + factor["basis"])
+        basis = FIELD_NAMES.sub(lambda name: f'"{FIELDS[name[0]].label}"', factor["basis"])
+        table.add_row(FACTORS[name], f"{factor['value']:.3g}", margin, status + basis)
     return table

@@ -99,7 +99,7 @@ def _success(goal: Goal, pick: Trial, start: Figures | None) -> str:
         speed = f"reaches a reward of {goal.target_reward:g} in {spell_duration(figures.time_to_reward_s)}"
     return (
         f"The best point {speed}.{gain} Its collapse risk is {spell_risk(figures.collapse_risk)}, within "
-        f"{_limit(goal)}. Its final reward is {figures.final_reward:.3f}, and may be at most {_allowance(goal)}."
+        f"{_limit(goal)}. Its final reward is {figures.final_reward:.3f}, no more than {_allowance(goal)}."
     )
 
 
@@ -116,7 +116,7 @@ def _failure(goal: Goal, nearest: Figures) -> str:
             f"The nearest peaks at {nearest.peak_reward:.3f}. Lower the target, or raise steps."
         )
     return (
-        f"{lead} whose final reward is at most {_allowance(goal)}. The nearest ends at "
+        f"{lead} whose final reward is no more than {_allowance(goal)}. The nearest ends at "
         f"{nearest.final_reward:.3f}. Unlock a knob, or raise max_reward_loss."
     )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from .goal import Figures, Goal
+from .goal import TIMING_NOISE, Figures, Goal
 from .parallel import in_parallel
 from .trials import Trial, Trials, try_predict
 
@@ -75,7 +75,11 @@ def frontier_through(pick: Trial, trials: Trials) -> list[Trial]:
         t for t in trials if t.meets_goal and t.figures.collapse_risk < risk and goal.speed(t.figures) < speed
     )
     limit = max(risk, goal.risk_limit)
-    faster = (t for t in trials if t.figures.collapse_risk > limit and goal.speed(t.figures) > speed)
+    faster = (
+        t
+        for t in trials
+        if t.figures.collapse_risk > limit and goal.speed(t.figures) > (1 + TIMING_NOISE) * speed
+    )
     below = _frontier(goal, safer, MOST_ON_FRONTIER // 2)
     return [*below, pick, *_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
 
@@ -85,7 +89,7 @@ def _frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
     frontier: list[Trial] = []
     speeds = [0.0]
     for trial in sorted(trials, key=lambda trial: (trial.figures.collapse_risk, -goal.speed(trial.figures))):
-        if (speed := goal.speed(trial.figures)) > speeds[-1]:
+        if (speed := goal.speed(trial.figures)) > (1 + TIMING_NOISE) * speeds[-1]:
             frontier.append(trial)
             speeds.append(speed)
     while len(frontier) > most:
