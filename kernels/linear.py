@@ -12,7 +12,6 @@ For NVFP4, `quantized` is the pretraining recipe: see `Recipe.pretraining`.
 Operands are dequantized before each matmul, so the layer has a format's error but not its speed.
 """
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -67,14 +66,22 @@ def rounded_matmul(
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`. A CPU that lacks a type's matmuls runs them several times faster by way of float32."""
-    if not a.is_cpu or a.dtype not in _emulated_on_cpu() or len(a) < WIDEN_FROM_ROWS:
+    if not a.is_cpu or a.dtype not in EMULATED_ON_CPU or len(a) < WIDEN_FROM_ROWS:
         return a @ b
+    return (_widened_operator if torch.compiler.is_compiling() else _widened)(a, b)
+
+
+def _widened(a: Tensor, b: Tensor) -> Tensor:
     wide = a.float()
     parts = [(wide @ part.float()).to(a.dtype) for part in torch.split(b, WIDEN_COLUMNS, dim=1)]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
-@cache
+# Traced, the loop would be unrolled, and an operand's cast to 16 bits dropped.
+_widened_operator = torch.library.custom_op("halfbyte::widened_matmul", _widened, mutates_args=[])
+_widened_operator.register_fake(lambda a, b: a.new_empty((*a.shape[:-1], b.shape[1])))
+
+
 def _emulated_on_cpu() -> tuple[torch.dtype, ...]:
     # PyTorch has only private names for these.
     checks = (
@@ -82,6 +89,9 @@ def _emulated_on_cpu() -> tuple[torch.dtype, ...]:
     )
     has_bf16 = any(check() for check in checks if check)
     return (torch.float16,) if has_bf16 else (torch.float16, torch.bfloat16)
+
+
+EMULATED_ON_CPU = _emulated_on_cpu()
 
 
 class _RoundedMatmul(torch.autograd.Function):

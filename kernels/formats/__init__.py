@@ -1,5 +1,6 @@
 """Low-precision number formats: Triton kernels on CUDA, and PyTorch references with the same bits elsewhere."""
 
+from . import operators  # noqa: F401 (registers them)
 from .base import Quantized
 from .table import fake_quantize, quantize
 

@@ -22,6 +22,10 @@ class Quantized(ABC):
     shape: Size
     backend: Backend
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.data, self.scales]
+
     @abstractmethod
     def dequantize(self) -> Tensor:
         """The stored values in float32, in the input's shape."""
@@ -38,18 +42,34 @@ class Codec(ABC):
     def bits(self) -> int:
         """Of one value, without its share of the scales."""
 
+    @property
+    def name(self) -> str:
+        """Stands for this codec in a compiled graph, which holds only tensors and plain values."""
+        settings = ("bits", "dtype", "scale", "scale_rule", "four_over_six", "tiled", "stochastic")
+        return ",".join([type(self).__name__] + [str(getattr(self, setting, "")) for setting in settings])
+
     @abstractmethod
-    def quantize(self, x: Tensor, backend: Backend) -> Quantized: ...
+    def empty(self, x: Tensor, backend: Backend) -> Quantized:
+        """Room for the stored form of `x`."""
+
+    @abstractmethod
+    def encode(self, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+        """Fill the tensors of a stored form."""
+
+    @abstractmethod
+    def decode(self, stored: list[Tensor], out: Tensor, backend: Backend) -> None:
+        """Write a stored form's values to the contiguous float32 `out`."""
 
     @abstractmethod
     def round(self, x: Tensor, out: Tensor) -> None:
         """Write the reference's dequantized values to the contiguous `out`, without packing them on the way."""
 
-    def fake_quantize(self, x: Tensor, backend: Backend, dtype: torch.dtype) -> Tensor:
-        if backend == "triton":
-            return self.quantize(x, backend).dequantize().to(dtype)
-        out = x.new_empty(x.shape, dtype=dtype)
-        self.round(x, out)
+    def dequantize(self, quantized: Quantized) -> Tensor:
+        out = quantized.data.new_empty(quantized.shape, dtype=torch.float32)
+        if torch.compiler.is_compiling():
+            torch.ops.halfbyte.decode(self.name, quantized.tensors, out, quantized.backend)
+        else:
+            self.decode(quantized.tensors, out, quantized.backend)
         return out
 
 

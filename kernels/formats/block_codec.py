@@ -57,8 +57,14 @@ class BlockCodec(Codec):
         """How many rows share their scales."""
         return 1
 
-    def quantize(self, x: Tensor, backend: Backend) -> "BlockScaled":
+    def empty(self, x: Tensor, backend: Backend) -> "BlockScaled":
         data, scales = empty_stored_form(x, self.element, self.block, self.scale_dtype)
+        if self.tile_rows > 1:
+            scales = scales.new_empty(scales[..., :: self.tile_rows, :].shape)
+        return BlockScaled(data, scales, x.shape, backend, self)
+
+    def encode(self, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+        data, scales = stored[0], self._by_row(stored[1], x)
         if backend == "triton":
             from .triton_parts.blocks import encode_kernel
             from .triton_parts.tiles import launch
@@ -82,13 +88,31 @@ class BlockCodec(Codec):
                 scale_rows.copy_(self._scales(blocks))
                 blocks.pack(self.element, data_rows)
         if self.tile_rows > 1:
-            scales = scales[..., :: self.tile_rows, :].contiguous()
-        return BlockScaled(data, scales, x.shape, backend, self)
+            stored[1].copy_(scales[..., :: self.tile_rows, :])
+
+    def decode(self, stored: list[Tensor], out: Tensor, backend: Backend) -> None:
+        data, scales = stored[0], self._by_row(stored[1], out)
+        if backend == "triton":
+            from .triton_parts.blocks import decode_kernel
+            from .triton_parts.tiles import launch
+
+            _, steps, _, decode = self.kernels()
+            for matrix in matrices(out, data, scales):
+                launch(decode_kernel, *matrix, BLOCK=self.block, BITS=self.bits, STEPS=steps, DECODE=decode)
+        else:
+            for out_rows, data_rows, scale_rows in chunks(out, data, scales):
+                scale_blocks(self.element.decode(data_rows), self.steps(scale_rows), out_rows)
 
     def round(self, x: Tensor, out: Tensor) -> None:
         for values, out_rows in chunks(x, out, tile_rows=self.tile_rows):
             blocks = Blocks(values, self.block, self.tile_rows)
             blocks.restore(self.element, self.steps(self._scales(blocks)), out_rows)
+
+    def _by_row(self, scales: Tensor, values: Tensor) -> Tensor:
+        """The scales, with a tile's repeated for each of its rows."""
+        if self.tile_rows == 1:
+            return scales
+        return scales.repeat_interleave(self.tile_rows, dim=-2)[..., : values.shape[-2], :].contiguous()
 
     def _scales(self, blocks: Blocks) -> Tensor:
         return self.normalize(blocks).masked_fill_(blocks.not_finite, self.nan_scale)
@@ -101,18 +125,4 @@ class BlockScaled(Quantized):
     codec: BlockCodec
 
     def dequantize(self) -> Tensor:
-        codec, scales = self.codec, self.scales
-        if codec.tile_rows > 1:
-            scales = scales.repeat_interleave(codec.tile_rows, dim=-2)[..., : self.shape[-2], :].contiguous()
-        out = self.data.new_empty(self.shape, dtype=torch.float32)
-        if self.backend == "triton":
-            from .triton_parts.blocks import decode_kernel
-            from .triton_parts.tiles import launch
-
-            _, steps, _, decode = codec.kernels()
-            for matrix in matrices(out, self.data, scales):
-                launch(decode_kernel, *matrix, BLOCK=codec.block, BITS=codec.bits, STEPS=steps, DECODE=decode)
-        else:
-            for out_rows, data_rows, scale_rows in chunks(out, self.data, scales):
-                scale_blocks(codec.element.decode(data_rows), codec.steps(scale_rows), out_rows)
-        return out
+        return self.codec.dequantize(self)

@@ -56,6 +56,9 @@ def chunks(*tensors: Tensor, tile_rows: int = 1) -> Iterator[tuple[Tensor, ...]]
     """Views of the same few rows of each tensor, in whole tiles, sized by the first tensor."""
     values = CPU_CHUNK_VALUES if tensors[0].is_cpu else ACCELERATOR_CHUNK_VALUES
     for parts in matrices(*tensors, tile_rows=tile_rows):
+        if torch.compiler.is_compiling():  # It fuses the sweeps, and would unroll the chunks.
+            yield parts
+            continue
         rows = max(1, values // (parts[0].shape[1] * tile_rows)) * tile_rows
         yield from zip(*(torch.split(part, rows) for part in parts), strict=True)
 
@@ -64,7 +67,7 @@ def empty_stored_form(
     x: Tensor, element: Element, block: int, scale_dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
     """Room for the codes of `x`, and for one scale to a block."""
-    blocks = math.ceil(x.shape[-1] / block)
+    blocks = (x.shape[-1] + block - 1) // block
     data = x.new_empty((*x.shape[:-1], blocks * block * element.bits // 8), dtype=torch.uint8)
     return data, x.new_empty((*x.shape[:-1], blocks), dtype=scale_dtype)
 

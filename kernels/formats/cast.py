@@ -8,9 +8,10 @@ from torch import Tensor
 from .base import Backend, Codec, Quantized
 
 
+@dataclass(frozen=True, eq=False)
 class Unscaled(Quantized):
     def dequantize(self) -> Tensor:
-        return self.data.float()
+        return Cast(self.data.dtype).dequantize(self)
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,15 @@ class Cast(Codec):
     block = 1
     bits = 16
 
-    def quantize(self, x: Tensor, backend: Backend) -> Unscaled:
+    def empty(self, x: Tensor, backend: Backend) -> Unscaled:
         no_scales = x.new_empty((*x.shape[:-1], 0), dtype=torch.uint8)
-        return Unscaled(x.to(self.dtype, copy=True), no_scales, x.shape, backend)
+        return Unscaled(x.new_empty(x.shape, dtype=self.dtype), no_scales, x.shape, backend)
+
+    def encode(self, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+        stored[0].copy_(x)
+
+    def decode(self, stored: list[Tensor], out: Tensor, backend: Backend) -> None:
+        out.copy_(stored[0])
 
     def round(self, x: Tensor, out: Tensor) -> None:
         out.copy_(x.to(self.dtype))

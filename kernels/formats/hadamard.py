@@ -9,6 +9,9 @@ from .blocks import to_blocks
 
 # "Random" once: TransformerEngine uses these signs for every layer and step.
 SIGNS = (1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1)
+ROWS = tuple(
+    tuple(sign * (-1) ** (i & j).bit_count() / 4 for j in range(len(SIGNS))) for i, sign in enumerate(SIGNS)
+)
 
 
 def hadamard(x: Tensor) -> Tensor:
@@ -17,12 +20,12 @@ def hadamard(x: Tensor) -> Tensor:
     The rotation cancels in a matmul whose operands both get it along the summed axis. The result is in
     float32, and padded to a multiple of 16.
     """
-    return (to_blocks(x, len(SIGNS)) @ _matrix(x.device)).flatten(-2)
+    matrix = _matrix if torch.compiler.is_compiling() else _cached_matrix
+    return (to_blocks(x, len(SIGNS)) @ matrix(x.device)).flatten(-2)
 
 
-@cache
 def _matrix(device: torch.device) -> Tensor:
-    rows = [
-        [sign * (-1) ** (i & j).bit_count() / 4 for j in range(len(SIGNS))] for i, sign in enumerate(SIGNS)
-    ]
-    return torch.tensor(rows, dtype=torch.float32, device=device)
+    return torch.tensor(ROWS, dtype=torch.float32, device=device)
+
+
+_cached_matrix = cache(_matrix)

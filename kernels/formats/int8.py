@@ -21,16 +21,12 @@ LARGEST = 127.0
 SMALLEST_SCALE = torch.finfo(torch.float32).tiny
 
 
+@dataclass(frozen=True, eq=False)
 class RowScaled(Quantized):
     """`data` holds an int8 a value, and `scales` a float32 a row."""
 
     def dequantize(self) -> Tensor:
-        if self.backend == "torch":
-            return self.data * self.scales
-        out = self.data.new_empty(self.shape, dtype=torch.float32)
-        for matrix in matrices(out, self.data, self.scales):
-            launch(_decode, *matrix)
-        return out
+        return Int8().dequantize(self)
 
 
 @dataclass(frozen=True)
@@ -38,21 +34,33 @@ class Int8(Codec):
     block = 128  # A row shares one scale, so this only sizes the corrections' blocks.
     bits = 8
 
-    def quantize(self, x: Tensor, backend: Backend) -> RowScaled:
-        data = x.new_empty(x.shape, dtype=torch.int8)
-        scales = x.new_zeros((*x.shape[:-1], 1), dtype=torch.float32)
-        for values, data_rows, scale_rows in (matrices if backend == "triton" else chunks)(x, data, scales):
+    def empty(self, x: Tensor, backend: Backend) -> RowScaled:
+        scales = x.new_empty((*x.shape[:-1], 1), dtype=torch.float32)
+        return RowScaled(x.new_empty(x.shape, dtype=torch.int8), scales, x.shape, backend)
+
+    def encode(self, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+        if x.numel() == 0:
+            stored[1].zero_()
+        for values, data_rows, scale_rows in (matrices if backend == "triton" else chunks)(x, *stored):
             scale = divide(largest(values.abs().float())[:, None], LARGEST).clamp_(min=SMALLEST_SCALE)
             scale_rows.copy_(scale.masked_fill_(scale.isinf(), math.nan))
             if backend == "triton":
                 launch(_encode, values, data_rows, scale_rows)
             else:
                 data_rows.copy_((values.float() / scale).round_().nan_to_num_(0.0))
-        return RowScaled(data, scales, x.shape, backend)
+
+    def decode(self, stored: list[Tensor], out: Tensor, backend: Backend) -> None:
+        if backend == "triton":
+            for matrix in matrices(out, *stored):
+                launch(_decode, *matrix)
+        else:
+            torch.mul(*stored, out=out)
 
     def round(self, x: Tensor, out: Tensor) -> None:
         for values, out_rows in chunks(x, out):
-            out_rows.copy_(self.quantize(values, "torch").dequantize())
+            stored = self.empty(values, "torch").tensors
+            self.encode(values, stored, "torch")
+            out_rows.copy_(torch.mul(*stored))
 
 
 # Triton reads a kernel's annotations itself, so only the constexpr ones are written.

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack, get_args
 import torch
 from torch import Tensor
 
+from . import dispatch
 from .base import Backend, Codec, Quantized, Scale, ScaleRule
 from .cast import Cast
 from .elements import E2M1, E4M3
@@ -87,7 +88,9 @@ def quantize(
             (the default for `mxfp8`).
     """
     x, codec = _prepare(x, format, options)
-    return codec.quantize(x, _choose_backend(backend, x.device))
+    quantized = codec.empty(x, _choose_backend(backend, x.device))
+    dispatch.encode(codec, x, quantized.tensors, quantized.backend)
+    return quantized
 
 
 def fake_quantize(
@@ -105,7 +108,7 @@ def fake_quantize(
     values, codec = _prepare(x, format, options)
     if dtype is not None and dtype not in INPUT_DTYPES:
         raise TypeError(f"dtype must be bfloat16, float16, float32 or float64, not {dtype}.")
-    round = partial(codec.fake_quantize, values, _choose_backend(backend, x.device), dtype or x.dtype)
+    round = partial(dispatch.round_trip, codec, values, _choose_backend(backend, x.device), dtype or x.dtype)
     return _StraightThrough.apply(x, round) if x.requires_grad else round()  # type: ignore[no-untyped-call]
 
 
@@ -170,10 +173,12 @@ def default_backend(device: torch.device) -> Backend:
 def _prepare(x: Tensor, format: str, options: Options) -> tuple[Tensor, Codec]:
     x = check_input(x)
     if (amax := options.get("amax")) is not None:
-        options["amax"] = _amax_per_row(amax, x)
+        options["amax"] = _check_amax(amax, x)
     codec = look_up(format, **options)
     if options.get("tiled") and x.ndim < 2:
         raise ValueError("Tiles span two dimensions, and x has one. Pass a matrix, or leave tiled out.")
+    if isinstance(codec, NVFP4Codec) and codec.stochastic:
+        codec = replace(codec, keys=dispatch.row_keys(x))
     return x, codec
 
 
@@ -186,14 +191,15 @@ def _choose_backend(backend: Backend | None, device: torch.device) -> Backend:
     return backend
 
 
-def _amax_per_row(amax: Tensor, x: Tensor) -> Tensor:
+def _check_amax(amax: Tensor, x: Tensor) -> Tensor:
     if not isinstance(amax, Tensor):
         raise TypeError(f"amax must be a tensor, not {type(amax).__name__}. Wrap it in torch.tensor().")
-    magnitude = amax.detach().to(x.device, torch.float32).abs()
-    try:
-        return magnitude.expand(x.shape[:-1])
-    except RuntimeError:
+    rows = x.shape[:-1]
+    if amax.ndim > len(rows) or any(
+        a != 1 and a != b for a, b in zip(amax.shape[::-1], rows[::-1], strict=False)
+    ):
         raise ValueError(
             f"amax has shape {tuple(amax.shape)}, which does not broadcast to the rows of x, "
-            f"{tuple(x.shape[:-1])}. Pass one value, or one for each row."
-        ) from None
+            f"{tuple(rows)}. Pass one value, or one for each row."
+        )
+    return amax.detach().to(x.device, torch.float32).abs()

@@ -17,9 +17,9 @@ from ..blocks import (
     over_tiles,
     scale_blocks,
     tensor_amax,
-    to_blocks,
 )
 from ..elements import E2M1, E4M3, E4M3_NAN, FLOAT32_MAX
+from ..noise import noise
 from .layout import BLOCK, full_range
 
 
@@ -29,19 +29,20 @@ class NVFP4(Quantized):
 
     amax: Tensor
     four_over_six: bool
+    scale: Scale = "per_token"  # `per_tensor` if all rows have one `amax`.
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [self.data, self.scales, self.amax]
+
+    @property
+    def global_scale(self) -> Tensor:
+        """A value is its code times its block's scale times this: a float32 scalar, or a column of them."""
+        amax = tensor_amax(self.amax) if self.scale == "per_tensor" else self.amax[..., None]
+        return divide(amax, full_range(self.four_over_six))
 
     def dequantize(self) -> Tensor:
-        out = self.data.new_empty(self.shape, dtype=torch.float32)
-        tensors = out, self.data, self.scales, self.amax[..., None]
-        if self.backend == "triton":
-            from . import kernel
-
-            for matrix in matrices(*tensors):
-                kernel.decode(*matrix, four_over_six=self.four_over_six)
-        else:
-            for values, data, scales, amax in chunks(*tensors):
-                scale_blocks(E2M1.decode(data), _steps(E4M3.decode(scales), amax, self.four_over_six), values)
-        return out
+        return NVFP4Codec(self.scale, self.four_over_six).dequantize(self)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class NVFP4Codec(Codec):
     tiled: bool = False
     stochastic: bool = False
     amax: Tensor | None = None
+    keys: Tensor | None = None  # Of stochastic rounding's noise, one for each row.
 
     block = BLOCK
     bits = E2M1.bits
@@ -69,10 +71,15 @@ class NVFP4Codec(Codec):
     def tile_rows(self) -> int:
         return BLOCK if self.tiled else 1
 
-    def quantize(self, x: Tensor, backend: Backend) -> NVFP4:
+    def empty(self, x: Tensor, backend: Backend) -> NVFP4:
         data, scales = empty_stored_form(x, E2M1, BLOCK, torch.uint8)
-        amax, noise = self._outer_amax(x), self._noise(x)
-        tensors = x, data, scales, amax[..., None], noise
+        scale = self.scale if self.amax is None else "per_tensor" if self.amax.numel() == 1 else "per_token"
+        amax = x.new_empty(x.shape[:-1], dtype=torch.float32)
+        return NVFP4(data, scales, x.shape, backend, amax, self.four_over_six, scale)
+
+    def encode(self, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+        data, scales, amax = stored
+        tensors = x, data, scales, *self.per_row(x, amax)
         if backend == "triton":
             for matrix in matrices(*tensors, tile_rows=self.tile_rows):
                 self._launch(*matrix)
@@ -81,46 +88,51 @@ class NVFP4Codec(Codec):
                 blocks, scale = self._normalize(values, *per_row)
                 scale_rows.copy_(E4M3.encode(scale).masked_fill_(blocks.not_finite, E4M3_NAN))
                 blocks.pack(E2M1, data_rows)
-        return NVFP4(data, scales, x.shape, backend, amax, self.four_over_six)
+
+    def decode(self, stored: list[Tensor], out: Tensor, backend: Backend) -> None:
+        tensors = out, stored[0], stored[1], stored[2][..., None]
+        if backend == "triton":
+            from . import kernel
+
+            for matrix in matrices(*tensors):
+                kernel.decode(*matrix, four_over_six=self.four_over_six)
+        else:
+            for values, data, scales, amax in chunks(*tensors):
+                scale_blocks(E2M1.decode(data), _steps(E4M3.decode(scales), amax, self.four_over_six), values)
 
     def round(self, x: Tensor, out: Tensor) -> None:
-        tensors = x, out, self._outer_amax(x)[..., None], self._noise(x)
-        for values, out_rows, amax, noise in chunks(*tensors, tile_rows=self.tile_rows):
-            blocks, scale = self._normalize(values, amax, noise)
+        tensors = x, out, *self.per_row(x, x.new_empty(x.shape[:-1], dtype=torch.float32))
+        for values, out_rows, amax, keys in chunks(*tensors, tile_rows=self.tile_rows):
+            blocks, scale = self._normalize(values, amax, keys)
             steps = _steps(scale.masked_fill_(blocks.not_finite, math.nan), amax, self.four_over_six)
             blocks.restore(E2M1, steps, out_rows)
 
     @property
-    def _finds_amax(self) -> bool:
+    def finds_amax(self) -> bool:
         """A row's own amax is found while the row is in the cache anyway."""
         return self.amax is None and self.scale == "per_token"
 
-    def _outer_amax(self, x: Tensor) -> Tensor:
-        amax = x.new_empty(x.shape[:-1], dtype=torch.float32)
-        if not self._finds_amax or x.numel() == 0:
+    def per_row(self, x: Tensor, amax: Tensor) -> tuple[Tensor, Tensor]:
+        """Columns of `amax`, filled in unless each row finds its own, and of the keys, if there are any."""
+        if not self.finds_amax or x.numel() == 0:
             amax.copy_(tensor_amax(x) if self.amax is None else self.amax)
-        return amax
+        return amax[..., None], x.new_empty((*amax.shape, 0)) if self.keys is None else self.keys[..., None]
 
-    def _noise(self, x: Tensor) -> Tensor:
-        """Drawn here, so that a seed gives the same codes on both backends."""
-        width = x.shape[-1] if self.stochastic else 0
-        return torch.rand((*x.shape[:-1], width), dtype=torch.float32, device=x.device)
-
-    def _launch(self, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, noise: Tensor) -> None:
+    def _launch(self, x: Tensor, data: Tensor, scales: Tensor, amax: Tensor, keys: Tensor) -> None:
         from . import kernel, training_kernel
 
         if self.tiled or self.stochastic:
-            if self._finds_amax:
+            if self.finds_amax:
                 amax.copy_(x.abs().amax(1, keepdim=True))
-            draws = noise if self.stochastic else None
-            training_kernel.encode(x, data, scales, amax, draws, self.tile_rows, self.four_over_six)
+            row_keys = keys if self.stochastic else None
+            training_kernel.encode(x, data, scales, amax, row_keys, self.tile_rows, self.four_over_six)
         else:
-            kernel.encode(x, data, scales, amax, find_amax=self._finds_amax, four_over_six=self.four_over_six)
+            kernel.encode(x, data, scales, amax, find_amax=self.finds_amax, four_over_six=self.four_over_six)
 
-    def _normalize(self, x: Tensor, amax: Tensor, noise: Tensor) -> tuple[Blocks, Tensor]:
+    def _normalize(self, x: Tensor, amax: Tensor, keys: Tensor) -> tuple[Blocks, Tensor]:
         """The blocks of `x`, divided by their steps, and their scales in float32."""
         blocks = Blocks(x, BLOCK, self.tile_rows)
-        if self._finds_amax:
+        if self.finds_amax:
             amax.copy_(largest(blocks.amax)[:, None])
         gain = divide(full_range(self.four_over_six), amax).clamp_(max=FLOAT32_MAX).masked_fill_(amax == 0, 1)
 
@@ -133,7 +145,7 @@ class NVFP4Codec(Codec):
             scale = E4M3.round(blocks.amax * (gain * (1 / E2M1.largest)))
         blocks.magnitude *= _reciprocal_step(scale, gain)
         if self.stochastic:
-            E2M1.round_stochastically(blocks.magnitude, to_blocks(noise, BLOCK))
+            E2M1.round_stochastically(blocks.magnitude, noise(keys, blocks.magnitude.shape))
         blocks.amax = torch.maximum(blocks.amax, amax)  # A row's NaN spoils all of its blocks.
         return blocks, scale
 

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..noise import random_bits
 from ..triton_parts.elements import (
     E2M1_MAX,
     E4M3_NAN,
@@ -34,13 +35,13 @@ def encode(
     data: Tensor,
     scales: Tensor,
     amax: Tensor,
-    noise: Tensor | None,
+    keys: Tensor | None,
     tile_rows: int,
     four_over_six: bool,
 ) -> None:
     launch(
         encode_kernel,
-        *(x, data, scales, amax, noise),
+        *(x, data, scales, amax, keys),
         tile_rows=tile_rows,
         FULL_RANGE=full_range(four_over_six),
         FOUR_OVER_SIX=four_over_six,
@@ -54,7 +55,7 @@ def encode_kernel(
     data,
     scales,
     amaxes,
-    noise,
+    keys,
     height,
     width,
     stride,
@@ -81,8 +82,10 @@ def encode_kernel(
             ideal = largest * (gain * (1 / E2M1_MAX))
         scale, scale_codes = round_e4m3(ideal)
         magnitude = tl.abs(x) * reciprocal_step(scale, gain)[:, :, None]
-        if noise is not None:
-            draws = load_values(noise, rows, start, height, width, width, COLUMNS)
+        if keys is not None:
+            pairs = (start // 2).to(tl.int32) + tl.arange(0, COLUMNS // 2)[None, :]
+            bits = random_bits(tl.load(keys + rows, rows < height, other=0), pairs)
+            draws = tl.interleave(bits & 0xFFFF, bits >> 16).to(tl.float32) * 2.0**-16
             magnitude = round_e2m1_stochastically(magnitude, tl.reshape(draws, x.shape))
 
         finite = is_finite(largest) & is_finite(amax)
