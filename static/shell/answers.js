@@ -26,7 +26,11 @@ export function followStore(store) {
   /** @type {Page["showResult"]} */
   function showResult(body, draw, options) {
     const reason = () => reasonFor(result) ?? (result.error && "There is no result yet.");
-    const framed = frame(result, { name: "result", body, draw, waiting: "Simulating…", ...options }, { reason });
+    const framed = frame(
+      result,
+      { name: "result", body, draw, waiting: "Simulating…", graceMs: GRACE_MS, ...options },
+      { reason },
+    );
     store.subscribe(framed.update);
     return framed;
   }

@@ -6,16 +6,21 @@ import { byId, darkScheme, element, fill, quietButton } from "../lib/dom.js";
 /** @import { Frame, Question } from "../lib/types.js" */
 
 const DIM_MS = 250; // Dimming for less would only flicker.
+const PRESSES = ["mousedown", "click"];
 
 /**
  * @template T
  * @param {Answer<T>} answer
- * @param {Pick<Question<T>, "name" | "body" | "draw" | "waiting" | "lazy" | "manual">} question
+ * @param {Pick<Question<T>, "name" | "body" | "draw" | "waiting" | "lazy" | "manual" | "graceMs">} question
  * @param {{reason: () => string | null, onVisible?: (isVisible: boolean) => void}} shell `reason` is why there can be
  *   no answer, where the page's banner has the details.
  * @returns {Frame & {update: () => void}}
  */
-export function frame(answer, { name, body, draw, waiting = "Working…", lazy, manual }, { reason, onVisible }) {
+export function frame(
+  answer,
+  { name, body, draw, waiting = "Working…", lazy, manual, graceMs },
+  { reason, onVisible },
+) {
   const status = element("p", { class: "answer-status", role: "status" });
   const content = element("div", { class: "answer-body" }, body);
   const node = element("div", { class: "answer", "data-answer": name }, status, content);
@@ -42,11 +47,7 @@ export function frame(answer, { name, body, draw, waiting = "Working…", lazy, 
 
   /** @param {string} state */
   function mark(state) {
-    // The frame stands in for its inert body: it holds the focus, and Tab scrolls a lazy one into view.
-    node.tabIndex = lazy && state !== "current" ? 0 : -1;
-    if (state !== "current" && content.contains(document.activeElement)) node.focus({ preventScroll: true });
     node.dataset.state = state;
-    content.inert = state !== "current";
     clearTimeout(dimming);
     dim(false);
     if (state === "outdated") dimming = setTimeout(() => (dim(true), update()), answer.isBusy ? DIM_MS : 0);
@@ -55,6 +56,19 @@ export function frame(answer, { name, body, draw, waiting = "Working…", lazy, 
   /** @param {boolean} isOn */
   function dim(isOn) {
     isDimmed = node.classList.toggle("dimmed", isOn);
+    // `inert` restyles the whole body, which is too slow for each move of a slider. `refuse` covers the gap.
+    const isInert = graceMs ? isDimmed : node.dataset.state !== "current";
+    // The frame stands in for its inert body: it holds the focus, and Tab scrolls a lazy one into view.
+    node.tabIndex = lazy && (isInert || !drawn) ? 0 : -1;
+    if (isInert && content.contains(document.activeElement)) node.focus({ preventScroll: true });
+    content.inert = isInert;
+  }
+
+  /** @param {Event} event */
+  function refuse(event) {
+    if (node.dataset.state === "current") return;
+    event.preventDefault();
+    event.stopPropagation();
   }
 
   /** @param {string} state @returns {[text: string, action?: string]} */
@@ -90,6 +104,7 @@ export function frame(answer, { name, body, draw, waiting = "Working…", lazy, 
     },
     { root: byId("main"), rootMargin: lazy ? "0px" : "100000px" },
   ).observe(node);
+  for (const press of PRESSES) content.addEventListener(press, refuse, true);
   answer.subscribe(update);
   darkScheme.addEventListener("change", redraw);
   update();

@@ -34,7 +34,7 @@ export function buildScene(timeline) {
   const visible = (slices) => slices.filter(({ startS, endS }) => endS > Math.max(startS, timeline.start_s) && startS < timeline.end_s);
   const tracks = {
     Samplers: visible(samplerSlices(periods, timeline)),
-    Pushes: visible(pushSlices(timeline)),
+    Syncs: visible(pushSlices(timeline)),
     Trainer: visible(trainerSlices(timeline)),
   };
   return { startS: timeline.start_s, endS: timeline.end_s, periods, lanes, tracks };

@@ -222,3 +222,15 @@ def test_the_tour_goes_by_keyboard_and_shows_what_it_talks_about_on_a_phone(open
         expect(figure).to_be_in_viewport(ratio=0.99)
         headline = page.locator("#headline").bounding_box()
         assert figure.bounding_box()["y"] >= headline["y"] + headline["height"]
+
+
+def test_an_outdated_result_cannot_be_used_even_before_it_is_dimmed(open_page):
+    page = open_page("?v=1&steps=20", height=700)
+    network(page, held="simulate")
+    page.get_by_role("button", name="Don't assume that").evaluate("""(button) => {
+        document.querySelector("#scenarios button").click();
+        button.click();
+    }""")
+    expect(page.locator("#headline")).to_contain_text("Outdated")
+    network(page)
+    expect_result_of(page, **SCENARIOS[0].config)

@@ -29,7 +29,7 @@ UNMARKED = """() => {
     const texts = [];
     while (walker.nextNode()) {
         const { data, parentElement: parent } = walker.currentNode;
-        const isMarked = parent.closest("[inert], .answer-status, .chart");
+        const isMarked = parent.closest('[data-state=outdated], .answer-status, .chart');
         if (/\\d/.test(data) && parent.checkVisibility() && !isMarked) texts.push(data);
     }
     return texts;

@@ -7,7 +7,7 @@ import { chart, faded } from "../../lib/plot.js";
 /** @import { Layout, Trace } from "../../lib/plot.js" */
 /** @import { Page, Result } from "../../lib/types.js" */
 
-const MAX_POINTS = 100; // The curves are smooth.
+const MAX_POINTS = 100;
 const AXIS_OPTION = "reward.axis";
 /** @type {Record<string, string>} */
 const CAUSE_COLOURS = {
@@ -149,10 +149,13 @@ function rule(x, y, label, textposition) {
   return { x, y, text: [label, ""], textposition, mode: "lines+text", hoverinfo: "skip", ...look };
 }
 
-/** @param {number[]} values */
+/** Averages runs of steps, since picking single ones would alias the sawtooth of rare syncs. @param {number[]} values */
 function thin(values) {
   const stride = Math.ceil(values.length / MAX_POINTS);
-  return values.filter((_, at) => at % stride === 0 || at === values.length - 1);
+  return Array.from({ length: Math.ceil(values.length / stride) }, (_, at) => {
+    const run = values.slice(at * stride, (at + 1) * stride);
+    return run.reduce((sum, value) => sum + value) / run.length;
+  });
 }
 
 /** @param {Result | null} result @param {string} name */
