@@ -93,8 +93,8 @@ def parse_link(text: str) -> Link:
         )
     if knobs.pop("ends", None) is not None and not revision:
         raise InputError(
-            f"The link was cut short: it should end with `rev=` and a number. {COPY_AGAIN} To open what is left, "
-            "which may end in half a value, remove `&ends=rev`.",
+            f"The link was cut short, so knobs may be missing and the last value may be wrong. {COPY_AGAIN} "
+            "What is left opens without its &ends=rev.",
             knob="ends",
         )
     if revision is not None and not (revision.isdecimal() and len(revision) < 10):

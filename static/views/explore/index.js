@@ -42,10 +42,12 @@ export function mount(root, page) {
     target?.classList.remove("toured");
     target = targets[page.schema.tour[Number(tour) - 1]?.shows ?? view];
     target?.classList.toggle("toured", Boolean(tour));
-    target?.scrollIntoView({ block: tour ? "nearest" : "start" });
+    target?.scrollIntoView({ block: tour ? "center" : "start" });
   }
-  // The figures have no place on the screen until the first result is drawn.
-  new ResizeObserver(update).observe(first.node);
+  new ResizeObserver(() => {
+    if (page.result && first.node.dataset.state === "current") drawTimeline(page.result); // At its new width.
+    update(); // The figures have no place on the screen until the first result is drawn.
+  }).observe(first.node);
   return { update };
 }
 

@@ -61,3 +61,9 @@ def test_each_part_goes_alone_and_the_last_leaves_the_shipped_profile(fitted):
         profile = remove_part(profile, part)
         assert list_parts(profile) == left
     assert profile is None
+
+
+def test_a_fit_made_on_the_calibration_in_use_leaves_it_its_details(fitted):
+    detailed = CALIBRATED.model_copy(update={"details": {"plot": [1]}})
+    both, words = add_parts(detailed, add_parts(CALIBRATED, fitted)[0].model_copy(update={"details": None}))
+    assert (both.details, words) == (detailed.details, "Added: your fit. Kept: your calibration.")
