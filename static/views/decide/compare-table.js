@@ -7,6 +7,7 @@ import { addedRiskOf, chance, gainOf, valueText } from "./words.js";
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { Knob, Page } from "../../lib/types.js" */
 /** @import { Entry } from "./compare.js" */
+/** @import { Difference } from "./words.js" */
 
 /** @type {[field: string, label: string, write: (value: number) => string][]} */
 const RESULTS = [
@@ -19,7 +20,7 @@ const RESULTS = [
   ["collapse_risk", "Collapse risk", chance],
   ["final_reward", "Final reward", (reward) => reward.toFixed(2)],
 ];
-const IN_POINTS = ["stability_margin", "collapse_risk"];
+const TIMES = ["step_time_s", "gpu_hours"];
 
 /** With the values that knobs left out took. A refused setting has only those set. @param {Entry} entry @param {Knob} knob */
 const valueOf = ({ result, knobs }, { name, follows, default: usual }) =>
@@ -67,10 +68,14 @@ export function comparisonTable(page, entries) {
     row("Added risk", ({ difference }) => addedRiskOf(difference)),
   ];
   const results = RESULTS.map(([field, label, write]) =>
-    row(label, ({ result }) => {
+    row(label, ({ result, difference }) => {
       if (!result || !baseline.result) return "–";
       const [value, base] = [result.summary[field], baseline.result.summary[field]];
-      const change = element("span", { class: "detail change" }, changeOf(field, value, base));
+      const change = element(
+        "span",
+        { class: "detail change" },
+        difference ? changeOf(field, value, base, difference) : "",
+      );
       return element("span", {}, element("span", { class: "value" }, write(value)), change);
     }),
   );
@@ -85,11 +90,23 @@ export function comparisonTable(page, entries) {
   );
 }
 
-/** Empty where it rounds to nothing. @param {string} field @param {number} value @param {number} base */
-function changeOf(field, value, base) {
-  const isInPoints = IN_POINTS.includes(field);
-  const text = isInPoints || base ? signedPercent(isInPoints ? value - base : value / base - 1) : "+0%";
-  return text === "+0%" ? "" : isInPoints ? text.replace("%", " pt") : text;
+/**
+ * Empty where it rounds to nothing, or has a row of its own.
+ * @param {string} field
+ * @param {number} value
+ * @param {number} base
+ * @param {Difference} difference
+ */
+function changeOf(field, value, base, { ratio, ratio_range: ends, call }) {
+  if (field === "tokens_per_s" || field === "collapse_risk") return "";
+  const isInPoints = field === "stability_margin";
+  const change = signedPercent(isInPoints ? value - base : base && value / base - 1);
+  if (change === "+0%") return "";
+  if (isInPoints) return change.replace("%", " pt");
+  if (!TIMES.includes(field) || call === "the same speed") return change;
+  // A time is as much in doubt as the speed, the other way round.
+  const range = ends.toReversed().map((end) => signedPercent(((value / base) * ratio) / end - 1));
+  return `${change} (${range.join(" to ")})`;
 }
 
 /** @param {Page} page @param {Entry} entry */

@@ -57,10 +57,13 @@ export function menuField(page, option, label, choices, read = () => choiceIn(pa
  * @returns {Field}
  */
 export function jobForm(verb, answer, fields, start = answer.start) {
-  const button = element("button", { class: "primary" }, verb);
+  // The second click of two would cancel what the first has started.
+  const onclick = (/** @type {MouseEvent} */ event) => event.detail > 1 && event.preventDefault();
+  const button = element("button", { class: "primary", onclick }, verb);
   const bar = element("progress", { "aria-label": "Progress", hidden: "" });
   answer.subscribe(() => {
     setText(button, answer.isBusy ? "Cancel" : verb);
+    answer.node.classList.toggle("failed", answer.error !== null);
     bar.hidden = !answer.isBusy;
     if (answer.value?.progress < 1) bar.value = answer.value.progress;
     else bar.removeAttribute("value");

@@ -61,7 +61,7 @@ export function drawing(grid, present, cursor, widthPx) {
     { ...marks("this setting", present ? [present] : [], dot, -1), zorder: 1 },
     { name: "critical mismatch", ...boundary(grid), ...line("risk", 3), showlegend: true },
     marks("most runs collapse", runs.filter(collapses), { ...warning, symbol: "triangle-up" }, 1),
-    marks("riskier than BF16", atRisk, { ...warning, symbol: "triangle-up-open" }, 1),
+    marks("adds risk", atRisk, { ...warning, symbol: "triangle-up-open" }, 1),
     marks("trainer out of memory", short, { ...muted, symbol: "square-open", size: 16 }),
     marks("refused", refused, { ...muted, symbol: "x-thin-open", size: 9 }),
     { ...outline(cursor), ...line("text", 2), showlegend: false },

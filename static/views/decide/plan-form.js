@@ -4,15 +4,18 @@ import { element, fill, quietButton } from "../../lib/dom.js";
 import { choiceIn, listIn, menuField, textField } from "./fields.js";
 import { knobNamed } from "./words.js";
 
-/** @import { Page } from "../../lib/types.js" */
+/** @import { Knobs, Page } from "../../lib/types.js" */
 /** @import { Field } from "./fields.js" */
 
 const AIMS = { "": "Auto", cost: "Cost", gpus: "GPUs", time: "Time" };
 
+/** @param {Page} page @param {Knobs} knobs @returns {string} */
+export const gpuOf = (page, knobs) => knobs.gpu ?? knobNamed(page, "gpu").default;
+
 /** The types of GPU to consider. With none named, it is the setting's. @param {Page} page @returns {string[]} */
 function typesIn(page) {
   const named = listIn(page, "plan.gpus");
-  return named.length ? named : [page.state.knobs.gpu ?? knobNamed(page, "gpu").default];
+  return named.length ? named : [gpuOf(page, page.state.knobs)];
 }
 
 /** As the routes take it. @param {Page} page */

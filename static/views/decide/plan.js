@@ -21,7 +21,7 @@ const INVITATION =
   "Give a budget to find the soonest finish.";
 const dayFormat = new Intl.DateTimeFormat("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
 const day = (/** @type {string} */ iso) => dayFormat.format(new Date(iso));
-const dollars = (/** @type {number} */ usd) => `$${figure(usd)}`;
+const dollars = (/** @type {number} */ usd) => `$${usd < 10 ? usd.toFixed(2) : figure(Math.round(usd))}`;
 
 /** A column is left out where its field is null. @type {Record<string, [string, (value: any, ends: any[]) => Child]>} */
 const COLUMNS = {

@@ -7,16 +7,17 @@ import { shortlist } from "./compare.js";
 import { frameworkField, frameworkIn } from "./export.js";
 import { choiceIn, jobForm, menuField, textField } from "./fields.js";
 import { limitsIn } from "./limits.js";
-import { questionIn } from "./plan-form.js";
+import { gpuOf, questionIn } from "./plan-form.js";
 
-/** @import { Page } from "../../lib/types.js" */
+/** @import { Knobs, Page } from "../../lib/types.js" */
 /** @import { Searchable, View } from "./index.js" */
 
 const SUBJECTS = { settings: "This setting and the pins", plan: "A plan" };
 const FORMATS = { html: "HTML", markdown: "Markdown" };
 const CONTENT =
   "It holds the recommendation, the comparison with its ranges, assumptions, the nearest published runs, the launch " +
-  "command and the link, and opens with no server. The deadline, budget, prices and limits are those under Plan.";
+  "command and the link, and opens with no server. The deadline, budget, prices and limits are those under Plan. " +
+  "Costs need a price for every type of GPU compared.";
 
 /** @param {Page} page @param {Searchable} searchable @returns {View} */
 export function reportView(page, searchable) {
@@ -28,7 +29,7 @@ export function reportView(page, searchable) {
     return {
       ...page.body(first),
       ...limitsIn(page, searchable),
-      ...questionIn(page),
+      ...(isOnPlan() ? questionIn(page) : termsFor(page, [first, ...settings])),
       settings,
       plan: isOnPlan(),
       format: choiceIn(page, "report.format", FORMATS),
@@ -72,10 +73,19 @@ export function reportView(page, searchable) {
 
   function update() {
     form.update();
-    const [first, ...others] = shortlist(page).map(({ name }) => name);
-    const compared = others.length ? `Compares ${others.join(", ")} with ${first}.` : "Covers this setting alone.";
+    const [first, ...others] = shortlist(page).map(({ name, pin }) => (pin === null ? name.toLowerCase() : name));
+    const compared = others.length
+      ? `Compares ${new Intl.ListFormat("en-US").format(others)} with ${first}.`
+      : "Covers this setting alone.";
     setText(scope, isOnPlan() ? "Plans afresh from this setting." : compared);
   }
   const about = element("div", { class: "stack" }, form.node, scope, element("p", { class: "detail" }, CONTENT));
   return { nodes: [about, answer.node], update };
+}
+
+/** What of a plan's question bears on given settings. @param {Page} page @param {Knobs[]} settings */
+function termsFor(page, settings) {
+  const { deadline, confidence, begin, budget, prices } = questionIn(page);
+  const arePriced = settings.every((knobs) => gpuOf(page, knobs) in prices);
+  return { deadline, confidence, begin, ...(arePriced && { budget, prices }) };
 }
