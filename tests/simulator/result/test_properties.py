@@ -29,6 +29,8 @@ def values_of(knob):
         return st.sampled_from(knob["choices"])
     if knob["type"] == "boolean":
         return st.booleans()
+    if knob["type"] == "string":  # A list of layers.
+        return st.sampled_from(["", "0", "1,2"])
     numbers = st.integers if knob["type"] == "integer" else st.floats
     return numbers(knob["minimum"], SMALL.get(knob["name"], knob["maximum"]))
 

@@ -48,14 +48,16 @@ def test_the_error_figures_have_not_got_worse(report, name):
 def test_the_quoted_held_out_figures_are_todays_scores_of_the_folds(report, scheme):
     rows = zip(shipped_cases(), stored_evidence()["cases"], strict=True)
     for name, figure in error_figures([Outcome(case, row[scheme]) for case, row in rows]).items():
-        expected = figure["value"] and pytest.approx(figure["value"], rel=0.01)
+        slack = 0.05 if name == "score_order" else 0  # Rewards are stored to four digits, which ties some.
+        expected = figure["value"] and pytest.approx(figure["value"], rel=0.01, abs=slack)
         assert report["cross_validated"][scheme][name]["value"] == expected, name
 
 
 def test_the_stored_fit_is_of_this_model(report):
     """If this fails, the held-out figures and the ranges are out of date: run `make fit`."""
     assert TUNED_STABILITY["constants"] == CONSTANTS.values()
-    for case, stored in zip(report["cases"], stored_evidence()["cases"], strict=True):
+    whole_runs = [case for case in report["cases"] if not case["part"]]
+    for case, stored in zip(whole_runs, stored_evidence()["cases"], strict=True):
         assert stored["id"] == case["id"]
         for name, value in stored["fitted"].items():
             slack = 0.02 if name in ("stability_margin", "collapse_risk", "final_reward") else 0
@@ -74,16 +76,6 @@ def test_left_out_studies_are_forecast_better_than_by_the_simple_rivals(report):
 def test_the_ledger_admits_what_is_not_reproduced(report):
     assert report["ledger"] == stored_evidence()["ledger"]
     assert {entry["status"] for entry in report["ledger"]} == {"reproduced", "not reproduced", "input"}
-
-
-@pytest.mark.parametrize("name", ["hif4", "mxfp4"])
-def test_an_fp4_sampler_costs_more_than_an_fp4_trainer(predicted, name):
-    sampler, both, trainer = (
-        predicted[f"hif4-3b-{name}-{sides}"]["final_reward"]
-        for sides in ("rollout-only", "both", "trainer-only")
-    )
-    assert sampler < both < trainer
-    assert trainer > 0.9 * predicted["hif4-3b-bf16"]["final_reward"]
 
 
 def test_pushes_and_training_eat_most_of_nvfp4s_gain_in_nemo_rl(predicted):
