@@ -91,14 +91,19 @@ def knobs_from_bytes(content: bytes, path: Path) -> dict[str, Any]:
     syntaxes = SYNTAXES.get(path.suffix.lower(), list(PARSERS))
     table = parse_table(decode(within_limit(content, path), str(path)), str(path), syntaxes, WRITE_KNOBS)
     if isinstance(table.get("config"), dict):  # A saved result.
-        described = table.get("profile")
-        table = {
-            **table["config"],
-            "profile": described.get("custom") if isinstance(described, dict) else None,
-        }
+        table = _input_of(table)
     elif "hidden_size" in table or "model_type" in table:
         table = {"model": table}
     return read_named_files(table, path.parent)
+
+
+def _input_of(result: dict[str, Any]) -> dict[str, Any]:
+    """What was chosen for the user is left out again, unless they have edited it."""
+    chosen, profile = (
+        part if isinstance(part, dict) else {} for part in map(result.get, ("chosen", "profile"))
+    )
+    knobs = {name: value for name, value in result["config"].items() if chosen.get(name) != value}
+    return knobs | {"profile": profile.get("custom")}
 
 
 def read_named_files(table: dict[str, Any], folder: Path) -> dict[str, Any]:

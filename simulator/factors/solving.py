@@ -18,7 +18,7 @@ from ..throughput.timing import Timing, steady_steps, time_with_costs
 
 TIMERS = {"sampling": "generation_s", "training": "train_s", "push": "sync_s"}
 TOLERANCE = 0.002
-MAX_ROUNDS = 12
+MAX_ROUNDS = 6
 FITTED, AT_MOST, LEFT_ALONE = "fitted", "at most", "left alone"
 
 NUDGE = 0.1  # Large enough that the engine's own roughness doesn't show in a slope.
@@ -84,10 +84,21 @@ class Trials:
         for _ in range(MAX_ROUNDS):
             misses = {name: self.miss(factors, TIMERS[name]) for name in self.timed}
             if all(abs(miss) < TOLERANCE for miss in misses.values()):
-                break
+                return factors
             for name, miss in misses.items():
                 factors = scaled(factors, [name], 1 / max(1 + miss, 1e-9))
-        return factors
+        return self._match_generation(factors) if "sampling" in self.timed else factors
+
+    def _match_generation(self, factors: Factors) -> Factors:
+        """Samplers that never rest generate for the whole step at any speed. Rounds only creep along that plateau."""
+
+        def miss(log_scale: float) -> float:
+            return self.miss(scaled(factors, ["sampling"], math.exp(log_scale)), "generation_s")
+
+        if abs(miss(0)) < TOLERANCE:
+            return factors
+        log_scale = find_root(miss, *sorted((0, math.copysign(math.log(FASTEST_SCALE), -miss(0)))))
+        return scaled(factors, ["sampling"], math.exp(log_scale))
 
     def overhead_s(self, factors: Factors) -> float:
         """In all: the model's own, and the factors'."""

@@ -23,6 +23,7 @@ class Result(TypedDict):
     """Plain JSON values throughout. docs/reference.md explains each field."""
 
     config: dict[str, Any]
+    chosen: dict[str, Any]
     summary: dict[str, Any]
     gain: Headline | None
     ranges: dict[str, list[float]]
@@ -60,8 +61,13 @@ def simulate(config: Config, profile: Profile | None = None, *, budget_turns: fl
     shortage = find_shortage(config, layout.trainer)
     lead = [shortage["reason"]] if shortage else []
     verdict = shortage["reason"] if shortage else state_verdict(stability, risk, gain)
+    knobs = config.model_dump() | layout.knobs
+    given = config.model_dump(exclude_unset=True, exclude_none=True)
     return {
-        "config": config.model_dump() | layout.knobs,
+        "config": knobs,
+        "chosen": {
+            name: knobs[name] for name in ("mean_response_tokens", *layout.knobs) if name not in given
+        },
         "summary": summary | speedups,
         "gain": gain,
         "ranges": estimate_ranges(run, profile) | stability.ranges,

@@ -17,6 +17,7 @@ from ..data import TUNED_TIME
 from ..profile import Profile
 from ..throughput.fitted_run import is_near
 from ..throughput.timing import Timing
+from ..throughput.trainer.choice import LAYOUT_KNOBS
 
 Vector = NDArray[np.float64]
 
@@ -54,7 +55,7 @@ def find_exposure(config: Config, timing: Timing) -> Exposure:
         summary["sync_s"] / config.sync_interval,
         (1 - training) * trainer_s,
     ]
-    settings = (
+    parts = (
         (
             costs.decode_s[1],
             costs.decode_s_per_pair,
@@ -65,11 +66,12 @@ def find_exposure(config: Config, timing: Timing) -> Exposure:
         (costs.train_fixed_s, costs.train_s_per_pair),
         summary["sync_s"],
         costs.overhead_s,
-        config.model_dump(exclude=STABILITY_KNOBS),
     )
+    # The layout counts through its costs, so that it makes no difference whether it was set or chosen.
+    schedule = (parts, config.model_dump(exclude={*STABILITY_KNOBS, *LAYOUT_KNOBS, "sampler_tp"}))
     return Exposure(
         np.append(np.array(seconds) / max(sum(seconds), summary["step_time_s"]), 1),
-        tuple(zlib.crc32(repr(each).encode()) for each in settings),
+        tuple(zlib.crc32(repr(each).encode()) for each in (*parts, schedule)),
     )
 
 

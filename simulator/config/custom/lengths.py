@@ -79,6 +79,12 @@ class ResponseLengths(CustomTable):
         """Of the responses, those that all stop at the longest length."""
         return 1 - float(SHARES[self.percentiles.index(self.longest)])
 
+    @property
+    def spread(self) -> float:
+        """The sigma of a log-normal with the same variance for its mean."""
+        lengths = self.at((np.arange(2000) + 0.5) / 2000)
+        return float(np.sqrt(np.log1p(lengths.var() / lengths.mean() ** 2)))
+
     def at(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
         """The length below which each share of the responses lies."""
         lengths: NDArray[np.float64] = np.interp(shares, SHARES, self.percentiles)

@@ -90,7 +90,7 @@ def describe_job(config: Config, gpus: int) -> Job:
         sequences=config.batch_size * config.group_size / config.minibatches,
         mean_tokens=given_tokens + config.mean_response_tokens,
         most_tokens=given_tokens + config.horizon,
-        spread=config.length_spread,
+        spread=config.response_lengths.spread if config.response_lengths else config.length_spread,
         scoring_passes=config.recompute_logprobs + config.reference_model,
         has_reference=config.reference_model,
         has_critic=config.critic,

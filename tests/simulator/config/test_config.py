@@ -68,6 +68,8 @@ def test_every_value_of_every_knob_changes_the_result(knob):
         values = knob["choices"]
     elif knob["type"] == "boolean":
         values = [False, True]
+    elif knob["name"] == "bf16_layers":
+        values = ["", "3", "3,7"]
     elif now is None:
         values = [None, knob["stops"][0]]
     else:
@@ -132,7 +134,8 @@ def test_samplers_that_flood_the_trainer_are_stopped_early():
 @pytest.mark.parametrize(
     ("knobs", "words"),
     [
-        ({"sampler_tp": 3}, "leave 1 of the sampler GPUs idle"),
+        ({"sampler_gpus": 5, "sampler_tp": 2}, "leave 1 of the sampler GPUs idle"),
+        ({"sampler_tp": 3}, "sampler_tp=4, the nearest that runs"),
         ({"gpus": 2}, "would offload"),
         ({"gpu": "h100", "rollout_format": "mxfp8"}, "MXFP8 is emulated"),
         ({"gpu": "rubin"}, "announced"),

@@ -64,6 +64,14 @@ def test_a_saved_result_is_a_configuration(tmp_path):
     assert simulate(load_config(tmp_path / "result.json")) == result
 
 
+def test_an_edit_to_a_saved_results_choices_holds(tmp_path):
+    result = simulate(Config(steps=4))
+    result["config"]["mean_response_tokens"] = 900
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    config = load_config(tmp_path / "result.json")
+    assert (config.mean_response_tokens, config.sampler_tp) == (900, None)
+
+
 def test_a_profile_saved_by_powershell_reads(tmp_path):
     (tmp_path / "profile.json").write_text(shipped_profile().model_dump_json(indent=2), encoding="utf-16")
     assert load_profile(tmp_path / "profile.json") == shipped_profile()

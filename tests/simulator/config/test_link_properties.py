@@ -21,6 +21,8 @@ def values_of(knob):
         return st.sampled_from([LLAMA_8B, DEEPSEEK_V3])
     if knob["name"] == "response_lengths":
         return st.lists(st.integers(0, 2**20), min_size=1, max_size=5)
+    if knob["name"] == "bf16_layers":
+        return st.lists(st.integers(0, 60), max_size=5)
     if "fields" in knob:
         return st.fixed_dictionaries({field["name"]: values_of(field) for field in knob["fields"]})
     if "choices" in knob:

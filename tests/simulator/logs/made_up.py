@@ -31,16 +31,16 @@ def observed(*contents):
     return {"steps": run.step_count, **run.medians}
 
 
-def with_factors(factors):
-    """The shipped profile, as if a log had given these factors under this revision of the model."""
-    nothing = {"knobs": {}, "adopted": [], "observed": {}, "times": {}, "mismatch": {}, "undetermined": []}
+def with_factors(factors, **knobs):
+    """The shipped profile, as if a log of this run had given these factors under this revision of the model."""
+    nothing = {"knobs": knobs, "adopted": [], "observed": {}, "times": {}, "mismatch": {}, "undetermined": []}
     run = FittedRun(model_revision=MODEL_REVISION, framework="verl", grown_by=(1, 1), **nothing)
     return shipped_profile().model_copy(update={"fit": factors, "run": run})
 
 
 def simulated_steps(config, factors, seed=0, noise=0.03):
     """The engine's own step times, with noise on each timer, and the trainer's wait making up the rest."""
-    prediction = predict(config, with_factors(factors))
+    prediction = predict(config, with_factors(factors, **config.explicit))
     summary, series = prediction.summary, prediction.timing.series
     costs = estimate_costs(config, prediction.layout, factors)
     overhead_s, lengths, steady = costs.overhead_s, series["mean_response_tokens"], prediction.timing.steady

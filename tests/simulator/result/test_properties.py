@@ -106,7 +106,11 @@ def test_an_accepted_configuration_ends_with_sane_numbers(knobs):
         == (summary["collapse_risk"] >= 0.5)
         == bool(summary["collapse_step"])
     )
-    assert simulate(Config(**result["config"]))["series"] == series
+    again = simulate(Config(**result["config"]))
+    # A length that was left out is stated by then, which narrows the ranges.
+    ranged = ("ranges", "unknowns", "gain", "verdict") if "mean_response_tokens" in knobs else ()
+    for part in ("config", "summary", "series", "risk", *ranged):
+        assert again[part] == result[part]
 
 
 @thorough
