@@ -81,16 +81,27 @@ def test_admit_and_drop_never_exceed_off_policy(cluster):
     assert (steps["staleness_sum"] <= steps["max_staleness"] * steps["tokens"]).all()
 
 
-@thorough
+def follow_fixes(knobs):
+    """The configuration that the offered fixes lead to, and its result."""
+    for _ in range(8):
+        try:
+            return Config(**knobs), simulate(Config(**knobs))
+        except InputError as error:
+            if not error.fix:
+                assert "More GPUs would not help" in str(error)
+                reject()
+            knobs = knobs | error.fix
+    raise AssertionError(f"The fixes go in circles: {knobs}")
+
+
+@settings(thorough, max_examples=150)
 @given(any_knobs)
-def test_an_accepted_configuration_ends_with_sane_numbers(knobs):
-    try:
-        result = simulate(Config(**knobs))
-    except InputError:
-        reject()
+def test_the_offered_fixes_lead_to_a_result_with_sane_numbers(knobs):
+    config, result = follow_fixes(knobs)
     json.dumps(result, allow_nan=False)
     summary, series = result["summary"], result["series"]
-    assert all(len(values) == knobs["steps"] for values in series.values())
+    assert summary["tokens_per_s"] > 0
+    assert all(len(values) == config.steps for values in series.values())
     assert (np.diff(series["time_s"]) > 0).all()
     for share in [
         "sampler_utilization",
@@ -108,41 +119,24 @@ def test_an_accepted_configuration_ends_with_sane_numbers(knobs):
     )
     again = simulate(Config(**result["config"]))
     # A length that was left out is stated by then, which narrows the ranges.
-    ranged = ("ranges", "unknowns", "gain", "verdict") if "mean_response_tokens" in knobs else ()
+    ranged = (
+        ("ranges", "unknowns", "gain", "verdict") if "mean_response_tokens" not in result["chosen"] else ()
+    )
     for part in ("config", "summary", "series", "risk", *ranged):
         assert again[part] == result[part]
 
 
-@thorough
-@given(any_knobs)
-def test_following_the_offered_fixes_leads_to_a_result(knobs):
-    for _ in range(8):
-        try:
-            assert simulate(Config(**knobs))["summary"]["tokens_per_s"] > 0
-            return
-        except InputError as error:
-            if not error.fix:
-                assert "More GPUs would not help" in str(error)
-                return
-            knobs = knobs | error.fix
-    raise AssertionError(f"The fixes go in circles: {knobs}")
-
-
-@thorough
+@settings(thorough, max_examples=40)
 @given(any_knobs, st.data())
 def test_a_knob_said_not_to_matter_does_not(knobs, data):
-    try:
-        config = Config(**knobs)
-        result = simulate(config)
-    except InputError:
-        reject()
+    config, result = follow_fixes(knobs)
     for knob in KNOBS:
         if inactive := result["inactive_knobs"].get(knob["name"]):
             moved = simulate(config.replace(**{knob["name"]: data.draw(values_of(knob))}))
             assert moved["summary"] == result["summary"], inactive["reason"]
 
 
-@thorough
+@settings(thorough, max_examples=60)
 @given(any_knobs)
 def test_a_link_gives_back_exactly_the_knobs_that_were_set(knobs):
     assert parse_link(make_link(Config(**knobs))).config.explicit == knobs
