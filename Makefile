@@ -63,6 +63,7 @@ profile: .venv/base.stamp
 
 docs: .venv/base.stamp
 	$(BIN)/python -m docs.tables
+	$(BIN)/python -m docs.examples
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

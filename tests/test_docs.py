@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from docs.examples import BLOCK, GUIDE, refresh
 from docs.tables import DOCS
 from halfbyte.simulator import Config, Result, simulate
 
@@ -40,6 +41,13 @@ def test_every_page_that_the_source_names_exists():
     }
     assert named
     assert {name for name in named if not (ROOT / name).exists()} == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["search", "plan", "report"])
+def test_the_guide_shows_what_its_example_prints(command):
+    (block,) = (each for each in BLOCK.finditer(GUIDE.read_text()) if each[1].startswith(command))
+    assert block[0] == refresh(block), "Run `make docs`."
 
 
 def test_the_readme_lists_every_page():

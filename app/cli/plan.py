@@ -88,11 +88,11 @@ def plan(
     """Find the cheapest setup or the fewest GPUs for a deadline, or the soonest finish for a budget."""
     with refusals(as_json):
         locks, words = gather_locks(fix or [], [*filter(None, [source]), *context.args])
-        words = without_prices(words, context)
+        prices, words = gather_prices(prices or [], words)
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
         )
-        question = gather_question(config, context)
+        question = gather_question(config, context, prices)
         lists = dict(map(read_list, only or []))
         goal = gather_goal(context)
         answer = follow(
@@ -104,11 +104,11 @@ def plan(
         _print_answer(answer, question, config, profile)
 
 
-def without_prices(words: list[str], context: typer.Context) -> list[str]:
-    """The later pairs of `--price a=1 b=2` arrive among the arguments, and go back to their option."""
-    more = [word for word in words if context.params["prices"] and _names_a_gpu(word)]
-    context.params["prices"] = [*(context.params["prices"] or ()), *more]
-    return [word for word in words if word not in more]
+def gather_prices(prices: list[str], words: list[str]) -> tuple[list[str], list[str]]:
+    """The later pairs of `--price a=1 b=2` arrive among the arguments. Return all pairs, and the other words."""
+    more = [word for word in words if prices and _names_a_gpu(word)]
+    pairs = [pair for text in (*prices, *more) for pair in NEXT_PAIR.split(text)]
+    return pairs, [word for word in words if word not in more]
 
 
 def _names_a_gpu(word: str) -> bool:
@@ -116,10 +116,12 @@ def _names_a_gpu(word: str) -> bool:
     return bool(equals and read_choice(name, KNOBS["gpu"].choices or {}))
 
 
-def gather_question(config: Config, context: typer.Context, gpu_types: Iterable[str] = ()) -> Question:
+def gather_question(
+    config: Config, context: typer.Context, prices: list[str], gpu_types: Iterable[str] = ()
+) -> Question:
     """From the options that `plan` and `report` share. A price with no name is for the setting's GPU."""
     given = context.params
-    pairs = (pair.rpartition("=") for text in given["prices"] for pair in NEXT_PAIR.split(text))
+    pairs = (pair.rpartition("=") for pair in prices)
     named = [name.strip() for text in given["gpu_types"] or () for name in text.split(",") if name.strip()]
     return read_question(
         config,

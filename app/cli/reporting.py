@@ -35,8 +35,8 @@ from .plan import (
     Prices,
     follow,
     gather_goal,
+    gather_prices,
     gather_question,
-    without_prices,
 )
 from .report import stderr, stdout
 from .search import Fix, MaxRewardLoss, MaxRisk, Only, gather_locks, read_list
@@ -104,20 +104,21 @@ def report(
         )
         options = Options(origin, asked, framework, model_path)
         locks, words = gather_locks(fix or [], sources or [])
+        prices, words = gather_prices(prices or [], words)
         with files_read() as inputs:
-            configs, profile = _gather_settings(without_prices(words, context), settings or [], profile_file)
+            configs, profile = _gather_settings(words, settings or [], profile_file)
         output, goal = Output("--out", out, report_loss, inputs), gather_goal(context)
         if planned:
             if len(configs) > 1:
                 raise InputError("A plan starts from one setting. Give one, or leave out --plan.")
             start, lists = configs[0], dict(map(read_list, only or []))
-            question = gather_question(start, context)
+            question = gather_question(start, context, prices)
             events = stream_plan(
                 start, question, profile, goal=goal, fix=locks, only=lists, research=research
             )
             written = report_on_plan(start, follow(events), question, profile, options)
         else:
-            question = gather_question(configs[0], context, [config.gpu for config in configs])
+            question = gather_question(configs[0], context, prices, [config.gpu for config in configs])
             with stderr.status("Comparing."):
                 written = report_on_settings(configs, question, profile, goal, options)
         output.write(render(written, format_))

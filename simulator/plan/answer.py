@@ -89,7 +89,13 @@ def _choose_options(ranked: list[Cluster]) -> list[Cluster]:
     count = max(OPTIONS_OF_EACH_TYPE, MOST_OPTIONS // (len(best) + 1) + 1)
     options = []
     for gpu in dict.fromkeys(cluster.gpu for cluster in ranked):
-        sizes = sorted((each for each in ranked if each.gpu == gpu), key=lambda each: each.gpus)
+        lead = best[gpu].offer
+        of_type = [
+            each
+            for each in ranked
+            if each.gpu == gpu and each.offer and lead and not each.offer.is_awkward(lead)
+        ]
+        sizes = sorted(of_type, key=lambda each: each.gpus)
         first = max(0, min(sizes.index(best[gpu]) - count // 2, len(sizes) - count))
         options += sizes[first : first + count]
     return options
@@ -100,7 +106,7 @@ def _verdict(brief: Brief, lead: Offer, plan: Plan) -> str:
     forecast = f"{spell_forecast(plan)} {spell_odds(plan)}"
     limits = spell_limits(question)
     if lead.is_feasible:
-        return f"{AIMS[question.minimize].capitalize()}{f' {limits}' * bool(limits)}: {plan['label']}. {forecast}"
+        return f"The {AIMS[question.minimize]}{f' {limits}' * bool(limits)}: {plan['label']}. {forecast}"
     if not lead.is_safe:
         return (
             f"No setup keeps the collapse risk within {spell_risk(goal.risk_limit)} and the final reward at "

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..config import Config
@@ -21,6 +22,8 @@ from .question import Question
 # What has to be struck again when a setup moves to another number of GPUs.
 SIZED_KNOBS = ("sampler_gpus", "sampler_tp", "off_policy", "trainer_tp")
 EXPLORING_TRIALS, ADAPTING_TRIALS, POLISHING_TRIALS = 160, 24, 80
+USUAL_TRIAL_TURNS = 100_000  # Dearer trials come in smaller numbers, down to a third.
+NEAREST_SPLITS = 16
 
 
 class Brief(NamedTuple):
@@ -45,7 +48,7 @@ class Cluster:
         if "sampler_gpus" in brief.fix:
             self.size["sampler_gpus"] = config.sampler_gpus
         elif "sampler_gpus" in config.model_fields_set and config.placement == "split":
-            self.size["sampler_gpus"] = self._share_of(config.sampler_gpus / config.gpus)
+            self.size["sampler_gpus"] = max(1, config.sampler_gpus * gpus // config.gpus)
         self.space = Space(config.replace(**self.size), brief.fix, brief.only, research=brief.research)
         self.screened, self.verified = self._trials(in_full=False), self._trials(in_full=True)
         self.point: Point | None = None
@@ -68,11 +71,17 @@ class Cluster:
     def adapt(self, neighbour: "Cluster") -> None:
         """Start from the neighbour's setup, in each placement."""
         assert neighbour.point
-        values = {name: neighbour.point.values[name] for name in self.space.choices.free}
-        if "sampler_gpus" in values and "sampler_gpus" not in self.brief.only:
-            share = values["sampler_gpus"] / neighbour.gpus if values["placement"] == "split" else 0.5
-            values["sampler_gpus"] = self._share_of(share)
-        starts = [values | {"placement": each} for each in self.space.choices.of("placement")]
+        choices, known = self.space.choices, neighbour.point.values
+        # Another type of GPU may lack a format, and a smaller cluster a size of replica.
+        values = {name: known[name] for name in choices.free if known[name] in choices.of(name)}
+        share = known["sampler_gpus"] / neighbour.gpus if known["placement"] == "split" else 0.5
+        # A framework refuses many splits, since the batch must divide among the trainer's ranks.
+        splits = sorted(choices.of("sampler_gpus"), key=lambda gpus: abs(gpus - share * self.gpus))
+        starts: list[Values] = []
+        for placement in choices.of("placement"):
+            tried = splits[: NEAREST_SPLITS if placement == "split" else 1]
+            hints = (values | {"placement": placement, "sampler_gpus": gpus} for gpus in tried)
+            starts += islice(filter(self.space.settle, hints), 1)
         self._refine(starts, SIZED_KNOBS, ADAPTING_TRIALS)
 
     def polish(self) -> None:
@@ -88,7 +97,9 @@ class Cluster:
             self.point, self.offer = found
 
     def _refine(self, starts: list[Values], names: Sequence[str], trials: int, finalists: int = 1) -> None:
-        explorer = Explorer(self.space, self.screened, len(self.screened.by_point) + trials)
+        done = len(self.screened.by_point)
+        affordable = USUAL_TRIAL_TURNS * done / max(self.screened.turns, 1)
+        explorer = Explorer(self.space, self.screened, done + round(trials * min(max(affordable, 1 / 3), 1)))
         deque(explorer.refine(starts, names), maxlen=0)
         self._verify(finalists)
 
@@ -113,6 +124,3 @@ class Cluster:
 
     def _trials(self, *, in_full: bool) -> Trials:
         return Trials(self.brief.goal, self.brief.profile, None, in_full=in_full)
-
-    def _share_of(self, share: float) -> int:
-        return max(1, min(round(share * self.gpus), self.gpus - 1))

@@ -12,7 +12,8 @@ from .cluster import Brief, Cluster
 from .offer import Offer
 
 RUNGS_AROUND = 2  # Two rungs are a doubling.
-LEAST_GAIN = 1.03  # From a doubling. With less, more GPUs are no use.
+LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. The lead can still climb higher.
+KNEE_POWER = 0.3  # The search begins where a doubling still gains about a fifth.
 FINEST_STEP = 1.02  # Between two sizes worth telling apart.
 WITHIN_REACH = 1.06  # What polishing may still gain.
 MOST_ADAPTED, MOST_POLISHED = 16, 3
@@ -49,11 +50,20 @@ class Ladder:
                 if is_behind or is_level:
                     return
 
-    def climb(self) -> Iterator[None]:
-        if self.leader:
-            self.leader.explore()
-            yield
-            yield from self._follow_the_lead()
+    def climb(self, teacher: Cluster | None) -> Iterator[None]:
+        """`teacher` is of another type, and spares this one a search of its own."""
+        if not (leader := self.leader):
+            return
+        # An untuned setting can lead far up the ladder, where a search would learn little about the sizes below.
+        offers = {gpus: offer for gpus, offer in self.offers.items() if gpus <= leader.gpus}
+        first = self.clusters[min(offers, key=lambda gpus: offers[gpus].duration_s * gpus**KNEE_POWER)]
+        if teacher:
+            first.adapt(teacher)
+            first.polish()
+        else:
+            first.explore()
+        yield
+        yield from self._follow_the_lead()
 
     def polish(self) -> Iterator[None]:
         for _ in range(MOST_POLISHED):
@@ -70,7 +80,11 @@ class Ladder:
                 and sum(each.is_adapted for each in self.clusters.values()) >= MOST_ADAPTED
             ):
                 return
-            teachers = [each for each in self.clusters.values() if each.is_adapted and each.offer]
+            teachers = [
+                each
+                for size, each in self.clusters.items()
+                if each.is_adapted and not self._is_dead_end(size)
+            ]
             if gpus not in self.clusters:
                 self._cluster(gpus).glance()
             if (cluster := self.clusters[gpus]).offer:
@@ -83,7 +97,11 @@ class Ladder:
     def _sizes_around(self, gpus: int) -> Iterator[int]:
         """Those still to do: the nearby rungs, and then the sizes halfway to the nearest that run."""
         below, above = [n for n in self.rungs if n < gpus], [n for n in self.rungs if n > gpus]
-        sizes = [gpus, *below[::-1][:RUNGS_AROUND], *above[:RUNGS_AROUND]]
+        sizes = [gpus]
+        for rungs in below[::-1], above:
+            sizes += [size for size in rungs[: 2 * RUNGS_AROUND] if not self._is_dead_end(size)][
+                :RUNGS_AROUND
+            ]
         running = [size for size, each in self.clusters.items() if each.offer]
         lower = max((size for size in running if size < gpus), default=below[-1] if below else gpus)
         upper = min((size for size in running if size > gpus), default=gpus)
@@ -95,6 +113,12 @@ class Ladder:
             cluster = self.clusters.get(size)
             if not cluster or (cluster.offer and not cluster.is_adapted):
                 yield size
+
+    def _is_dead_end(self, gpus: int) -> bool:
+        """Such a size says nothing about those beyond it."""
+        if not (cluster := self.clusters.get(gpus)) or not (lead := self.leader and self.leader.offer):
+            return False
+        return not cluster.offer or (cluster.is_adapted and cluster.offer.is_awkward(lead))
 
     def _contenders(self) -> list[Cluster]:
         """The leader, and those that a little more speed would put ahead of it."""

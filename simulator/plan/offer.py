@@ -17,6 +17,7 @@ from .question import Question
 
 # Where time alone counts, twice the GPUs must save about 1% of it, or noise would choose the largest cluster.
 PRICE_OF_SIZE = 0.015
+AWKWARD = 1.25
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Offer:
     @property
     def is_feasible(self) -> bool:
         return self.is_safe and self.overrun <= 1
+
+    def is_awkward(self, beside: "Offer") -> bool:
+        """Much slower than its size explains, as when a framework can't lay out the other's setup on it."""
+        return self.duration_s > AWKWARD * beside.duration_s * max(1, beside.gpus / self.gpus)
 
     @property
     def burden(self) -> float:

@@ -56,8 +56,8 @@ def stream_plan(
     ladders = [Ladder(brief, gpu) for gpu in question.prices]
 
     progress, shown = 0.0, None
-    for stage, steps in zip(STAGES, _stages(ladders), strict=True):
-        for _ in steps:
+    for stage, work in zip(STAGES, (_glance, _climb, _polish), strict=True):
+        for _ in work(ladders):
             progress += PROGRESS_OF_A_STEP * (STAGES[stage] - progress)
             event: Event = {"stage": stage, "progress": progress}
             if (ranked := _ranked(ladders)) and ranked[0][0] is not shown:
@@ -72,18 +72,24 @@ def stream_plan(
     yield {"stage": "done", "progress": 1.0, "answer": make_answer(brief, clusters)}
 
 
-def _stages(ladders: list[Ladder]) -> list[Iterator[None]]:
-    def is_in_the_running(ladder: Ladder) -> bool:
-        if not (ladder.leader and (own := ladder.leader.offer)):
-            return False
-        lead = _ranked(ladders)[0][0]
-        return own is lead or (own.overrun <= WITHIN_REACH and own.burden <= WITHIN_REACH * lead.burden)
+def _glance(ladders: list[Ladder]) -> Iterator[None]:
+    for ladder in ladders:
+        yield from ladder.glance()
 
-    return [
-        (step for ladder in ladders for step in ladder.glance()),
-        (step for ladder in ladders for step in ladder.climb()),
-        (step for ladder in ladders if is_in_the_running(ladder) for step in ladder.polish()),
-    ]
+
+def _climb(ladders: list[Ladder]) -> Iterator[None]:
+    """The most promising type first."""
+    by_gpu = {ladder.gpu: ladder for ladder in ladders}
+    for gpu in dict.fromkeys(cluster.gpu for _, cluster in _ranked(ladders)):
+        yield from by_gpu[gpu].climb(next((each for _, each in _ranked(ladders) if each.is_adapted), None))
+
+
+def _polish(ladders: list[Ladder]) -> Iterator[None]:
+    for ladder in ladders:
+        if ladder.leader and (own := ladder.leader.offer):
+            lead = _ranked(ladders)[0][0]
+            if own is lead or (own.overrun <= WITHIN_REACH and own.burden <= WITHIN_REACH * lead.burden):
+                yield from ladder.polish()
 
 
 def _ranked(ladders: list[Ladder]) -> list[tuple[Offer, Cluster]]:

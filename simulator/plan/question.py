@@ -28,7 +28,7 @@ UNITS_S = {
     for unit in (word, word + "s" * (len(word) > 1))
 }
 DURATION_PART = re.compile(r" *([\d.,]+) *([a-z]+),?")
-AIMS = {"cost": "the cheapest setup", "gpus": "the fewest GPUs", "time": "the soonest finish"}
+AIMS = {"cost": "cheapest setup", "gpus": "fewest GPUs", "time": "soonest finish"}
 CONFIDENCE = Knob("Plan", "Confidence", "", bounds=(0.01, 0.99), is_share=True)
 MOST_GPUS = Knob("Plan", "Most GPUs", "", bounds=(1, MAX_GPUS))
 MINIMIZE = Knob("Plan", "Minimize", "", choices=AIMS)

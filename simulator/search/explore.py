@@ -87,6 +87,10 @@ class Explorer:
     def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
         """From the best of the hints and of what has run, along these knobs alone."""
         yield from self._try(map(self.space.settle, hints))
+        # A split that is out of balance would lose to colocation before it had a chance.
+        splits = [trial for trial in self.trials if trial.point.config.placement == "split"]
+        for trial in self._best_first(splits, hard)[:1]:
+            yield from self._climb(trial, ("sampler_gpus",), hard, until=1)
         if any(self.trials):
             yield from self._climb(self._leader(hard), names, hard, until=1)
 

@@ -135,7 +135,7 @@ def _gains(report: Report) -> RangeChart | None:
     for label, gain in gains.items():
         low, high = (scale.at(end - 1) for end in gain["ratio_range"])
         bars.append(Bar(label, gain["words"], low, scale.at(gain["ratio"] - 1), high, label == "In all"))
-    ticks = scale.ticks(lambda change: spell_change(1 + change) if change else "0")
+    ticks = scale.ticks(lambda change: "" if change < -1 else spell_change(1 + change) if change else "0")
     title = f"Throughput of {report.pick.letter} over the best synchronous BF16 setup, with 80% ranges"
     return RangeChart(title, bars, ticks, (scale.at(0), ""))
 

@@ -28,7 +28,13 @@ MOST_SETTINGS = 6
 MAX_QUESTION_CHARACTERS = 500
 ORIGIN = re.compile(r"https?://[\w.:/\[\]~%-]{1,200}", re.ASCII)
 MOST_NAMED_KNOBS = 2
-SHOWN = ("tokens_per_s", "step_time_s"), ("collapse_risk", "final_reward")  # Around a plan's figures.
+SHOWN = {
+    "tokens_per_s": Field("Tokens a second"),
+    "step_time_s": FIELDS["step_time_s"],
+    **PLAN_FIELDS,
+    **{name: FIELDS[name] for name in ("collapse_risk", "final_reward")},
+}
+WORK = ("model", "steps", "batch_size", "group_size", "horizon", "mean_response_tokens", "turns")
 
 
 class Setting(NamedTuple):
@@ -114,6 +120,11 @@ def report_on_settings(
         raise InputError(f"A report takes 1 to {MOST_SETTINGS} settings, not {len(configs)}. Remove some.")
     settings = _run(configs, _name(configs), question, profile, goal, options)
     pick, recommendation, reasons = _recommend(settings)
+    if differing := [name for name in WORK if len({getattr(each, name) for each in configs}) > 1]:
+        reasons.append(
+            f"The settings do different work ({', '.join(differing)}), so the one that trains more tokens a second "
+            "need not finish first or learn as much."
+        )
     first, *rest = (each.name for each in settings)
     usual = f"{' or '.join(rest)} against {first}?" if rest else f"What can we expect of {first}?"
     gain = split_gain(pick.offer.run, profile)
@@ -129,7 +140,9 @@ def report_on_plan(
     plans = [answer["options"][each] for each in (place, *sorted(order[1:]))]
     configs, names = [start.replace(**plan["knobs"]) for plan in plans], [plan["label"] for plan in plans]
     settings = _run(configs, names, question, profile, Goal(**answer["goal"]), options)
-    usual = f"Which setup gives {AIMS[question.minimize].replace('setup', 'run')} {spell_limits(question)}"
+    usual = (
+        f"Which setup gives the {AIMS[question.minimize].replace('setup', 'run')} {spell_limits(question)}"
+    )
     changes = ", ".join(f"{name}={spell(value)}" for name, value in plans[0]["changes"].items())
     reasons = [answer["verdict"], f"It changes {changes}." if changes else "It changes no other knob."]
     recommendation = f"Use {names[0]}." if answer["best"] else "No plan meets these terms."
@@ -299,14 +312,14 @@ def _figure_lines(settings: list[Setting]) -> Iterator[Line]:
             if value is None or each.result["wont_start"]:
                 cells.append(("won't start" if each.result["wont_start"] else "", ""))
             else:
-                cells.append((field.spell(value), field.spell_range(ends) if ends else ""))
+                words, range_ = field.spell(value), field.spell_range(ends) if ends else ""
+                cells.append((words, "" if range_ == words else range_))
         if any(value not in ("", "won't start") for value, _ in cells):
             yield Line(field.label, cells)
 
     if len(settings) > 1:
         yield Line("Throughput against A", [_gain_cell(each) for each in settings])
-    before, after = ({name: FIELDS[name] for name in names} for names in SHOWN)
-    for name, field in (before | PLAN_FIELDS | after).items():
+    for name, field in SHOWN.items():
         yield from line(name, field)
 
 
