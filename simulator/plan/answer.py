@@ -1,6 +1,6 @@
 """What a plan reports: the best setup, the sizes around it, and a verdict."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 from ..config import Config
 from ..errors import Changes
@@ -24,7 +24,7 @@ class Plan(Figures):
     knobs: Changes  # Set these on the start to get the plan.
     changes: Changes  # Those of them, besides the cluster's size, that differ from the start's.
     summary: dict[str, Any]
-    difference: NotRequired[Comparison]  # From the best or nearest plan.
+    difference: Comparison | None  # From the best or nearest plan, in the other options.
 
 
 class Answer(TypedDict):
@@ -55,6 +55,7 @@ def describe_plan(cluster: Cluster) -> Plan:
         "knobs": knobs,
         "changes": {name: value for name, value in changes.items() if value != getattr(start, name)},
         "summary": run.summary,
+        "difference": None,
     }
 
 

@@ -11,10 +11,14 @@ def spell_number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def time_unit(time_s: float) -> tuple[str, int]:
+    return next((each[:2] for each in TIME_UNITS if abs(time_s) >= each[2]), ("s", 1))
+
+
 def spell_duration(time_s: float | None) -> str:
     if time_s is None:
         return "never"
-    unit, unit_s = next((each[:2] for each in TIME_UNITS if abs(time_s) >= each[2]), ("s", 1))
+    unit, unit_s = time_unit(time_s)
     return f"{spell_number(time_s / unit_s)} {unit}"
 
 

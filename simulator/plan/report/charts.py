@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...result.comparison import Gain
-from ...result.words import TIME_UNITS, spell_change
+from ...result.words import spell_change, time_unit
 from ..words import PLAN_FIELDS
 from .content import Report, Setting
 
@@ -82,7 +82,7 @@ def draw_charts(report: Report) -> Charts:
     settings = [each for each in report.settings if not each.result["wont_start"]]
     if not settings:
         return Charts(None, None, [])
-    unit, unit_s = _time_unit(max(each.offer.duration_s for each in settings))
+    unit, unit_s = time_unit(max(each.offer.duration_s for each in settings))
     curves = [
         _curves(
             "Reward of the median run",
@@ -100,17 +100,13 @@ def draw_charts(report: Report) -> Charts:
     return Charts(_durations(settings, report.pick, unit, unit_s), _gains(report), curves)
 
 
-def _time_unit(time_s: float) -> tuple[str, float]:
-    return next((unit, unit_s) for unit, unit_s, least_s in TIME_UNITS if time_s >= least_s)
-
-
 def _durations(settings: list[Setting], pick: Setting, unit: str, unit_s: float) -> RangeChart:
-    rows = [(each, *each.figures["ranges"]["duration_s"]) for each in settings]
-    most_s, deadline_s = max(high for _, _, high in rows), pick.offer.question.deadline_s
+    ranges_s = [each.figures["ranges"]["duration_s"] for each in settings]
+    most_s, deadline_s = max(map(max, ranges_s)), pick.offer.question.deadline_s
     due = deadline_s / unit_s if deadline_s and deadline_s < 4 * most_s else None
     scale, words = Scale.covering([0, most_s / unit_s, due or 0]), PLAN_FIELDS["duration_s"].spell
     bars = []
-    for each, low_s, high_s in rows:
+    for each, (low_s, high_s) in zip(settings, ranges_s, strict=True):
         low, middle, high = (scale.at(time_s / unit_s) for time_s in (low_s, each.offer.duration_s, high_s))
         bars.append(Bar(each.label, words(each.offer.duration_s), low, middle, high, each is pick))
     ticks = scale.ticks(lambda value: f"{value:,.10g} {unit}" if value else "0")
