@@ -110,6 +110,8 @@ def _factors(factors: dict[str, dict[str, Any]]) -> Table:
     for name, factor in factors.items():
         margin = "" if factor["margin"] is None else f"± {factor['margin']:.2g}"
         status = "" if factor["status"] == "fitted" else f"{factor['status']}: "
-        basis = FIELD_NAMES.sub(lambda name: f'"{FIELDS[name[0]].label}"', factor["basis"])
+        basis = FIELD_NAMES.sub(
+            lambda name: FIELDS[name[0]].label.lower().replace("kl", "KL"), factor["basis"]
+        )
         table.add_row(FACTORS[name], f"{factor['value']:.3g}", margin, status + basis)
     return table

@@ -34,7 +34,9 @@ class Choices:
                 if name not in LAYOUT_KNOBS or name in self.fixed or self.current[name] is not None:
                     self.current[name] = value
 
-        usual = {name: self._usual(name, start) for name in SEARCHED_KNOBS} | self._not_sidestepping(start)
+        narrowed = self._not_sidestepping(start)
+        self._strict = self.named | narrowed.keys()
+        usual = {name: self._usual(name, start) for name in SEARCHED_KNOBS} | narrowed
         if not research:
             usual |= {name: (off,) for name, off in RESEARCH_CORRECTIONS.items()}
         self.free = {name: self.listed.get(name, usual[name]) for name in usual if name not in self.fixed}
@@ -50,12 +52,9 @@ class Choices:
     def allow(self, changes: Values) -> bool:
         """For values that the layout or the framework asks for, which need not be among the usual ones."""
         return all(
-            name in SEARCHED_KNOBS and (value in self.of(name) or not self._is_narrowed(name))
+            name in SEARCHED_KNOBS and (value in self.of(name) or name not in self._strict)
             for name, value in changes.items()
         )
-
-    def _is_narrowed(self, name: str) -> bool:
-        return name in self.named or (name == "placement" and "sampler_gpus" in self.named)
 
     def _usual(self, name: str, start: Config) -> tuple[Any, ...]:
         knob, current = KNOBS[name], self.current[name]

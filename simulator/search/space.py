@@ -154,14 +154,8 @@ class Space:
     def _lay_out(self, values: Values) -> tuple[Config, Layout] | None:
         """Take the nearest replica size that holds the model, and the nearest split that leaves no GPU idle."""
         wanted_tp, wanted_gpus = values["sampler_tp"] or 1, values["sampler_gpus"]
-        sizes = (
-            self.choices.of("sampler_tp")
-            if "sampler_tp" in self.choices.named
-            else (wanted_tp, *self.choices.of("sampler_tp"))
-        )
-        for tp in sorted(
-            dict.fromkeys(sizes), key=lambda tp: ((tp or 1) < wanted_tp, abs((tp or 1) - wanted_tp))
-        ):
+        sizes = {*self.choices.of("sampler_tp"), *[wanted_tp] * self.choices.allow({"sampler_tp": wanted_tp})}
+        for tp in sorted(sizes, key=lambda tp: ((tp or 1) < wanted_tp, abs((tp or 1) - wanted_tp))):
             whole = (gpus for gpus in self.choices.of("sampler_gpus") if gpus % (tp or 1) == 0)
             gpus = min(whole, key=lambda gpus: abs(gpus - wanted_gpus), default=wanted_gpus)
             tried = values | {"sampler_tp": tp, "sampler_gpus": gpus}

@@ -32,7 +32,7 @@ async def comparisons(request: Request) -> Response:
     profile = profile or shipped_profile()
     baseline = await compute(request, predict, config, profile)
     shared = {"profile": body["profile"]} if "profile" in body else {}
-    found = []
+    found: list[object] = []
     for knobs in settings:
         try:
             run = await compute(request, predict, config_from(request, knobs | shared)[0], profile)
@@ -41,5 +41,5 @@ async def comparisons(request: Request) -> Response:
                 raise
             found.append({"refusal": str(error)})
         else:
-            found.append({**compare(run, baseline, profile)})
+            found.append(compare(run, baseline, profile))
     return json_response({"comparisons": found})

@@ -62,7 +62,7 @@ def test_the_report_for_people_says_what_was_found_skipped_and_left_alone(tmp_pa
     for part in (
         "Skipped line 3",
         "notes.txt has no metrics",
-        "left alone: the log has no sync_s",
+        "left alone: the log has no weight sync",
         "training takes",
     ):
         assert part in text
