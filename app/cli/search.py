@@ -71,7 +71,8 @@ def search(
     with refusals(as_json):
         objective = objective or ("throughput" if target_reward is None else "time_to_reward")
         typed: dict[str, Any] = {"max_risk": max_risk, "objective": objective, "target_reward": target_reward}
-        goal = Goal(**typed | {"max_reward_loss": max_reward_loss})
+        typed["max_reward_loss"] = max_reward_loss
+        goal = Goal(**typed)
         locks, words = gather_locks(fix or [], [*filter(None, [source]), *context.args])
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
