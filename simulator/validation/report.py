@@ -86,12 +86,16 @@ def _with_known_runs(outcomes: list[Outcome], profile: Profile) -> list[Outcome]
     ]
 
 
-def stored_evidence() -> dict[str, Any]:
+def stored_predictions() -> list[dict[str, Any]]:
     """The shipped cases with their predictions, as tuning stored them."""
     cases = sorted(shipped_cases(), key=lambda case: not case.is_timed)
     rows = zip(cases, TUNED_TIME["predictions"] + TUNED_STABILITY["predictions"], strict=True)
+    return [case.model_dump() | predictions for case, predictions in rows]
+
+
+def stored_evidence() -> dict[str, Any]:
     return {
-        "cases": [case.model_dump() | predictions for case, predictions in rows],
+        "cases": stored_predictions(),
         "figures": {scheme: _stored_figures(scheme) for scheme in TUNED_TIME["figures"]},
         "parts": _stored_parts(),
         "reliability": TUNED_STABILITY["reliability"],

@@ -23,7 +23,7 @@ from ..capacity import Capacity
 from ..guard import Guard
 from ..openapi import complete_document, config_body
 from ..requests import compute_json, config_from, read_object
-from . import calibration, compare, evidence, fit, lab, launch, plan, reading, search, timeline, why
+from . import calibration, compare, evidence, fit, identify, lab, launch, plan, reading, search, timeline, why
 
 STATIC = Path(__file__).parents[3] / "static"
 REVALIDATE = {"Cache-Control": "no-cache"}
@@ -61,7 +61,7 @@ def create_app(
     app.exception_handler(HTTPException)(_declined)
     app.exception_handler(ClientDisconnect)(_abandoned)
     complete_document(app)
-    for routes in (reading, why, compare, timeline, search, plan, launch, fit, evidence, calibration, lab):
+    for routes in (reading, why, compare, timeline, search, plan, launch, identify, fit, evidence, calibration, lab):
         app.include_router(routes.router)
 
     @app.get("/", include_in_schema=False)

@@ -4,15 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.responses import Response
 
-from halfbyte.simulator import InputError, Profile
+from halfbyte.simulator import Config, InputError, Profile
 from halfbyte.simulator.errors import BusyError, quote
 from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.result.calibrated import USUAL_BUDGET, measured_setting, recommend_layers
 
 from ..job import Job
 from ..local_only import OwnPageOnly
-from ..openapi import json_body
-from ..requests import read_object
+from ..openapi import config_body, json_body
+from ..requests import compute_json, config_from, read_object
 
 GUARD = OwnPageOnly(
     "calibration", "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
@@ -65,6 +67,23 @@ async def status(request: Request) -> dict[str, Any]:
 async def shipped() -> Profile:
     """The shipped profile, with its details."""
     return shipped_profile()
+
+
+@router.post("/layers", openapi_extra=config_body())
+async def layers(request: Request, keep: float = USUAL_BUDGET) -> Response:
+    """The layers to keep in BF16, by the `profile`'s ranking. `keep` is the share of all layers that may be."""
+    config, profile = config_from(request, await read_object(request))
+    return await compute_json(request, _advise, config, profile or shipped_profile(), keep)
+
+
+def _advise(config: Config, profile: Profile, keep: float) -> dict[str, Any]:
+    """Where the ranking says nothing of `config`, the advice is for the `measured_setting`."""
+    if not profile.layers:
+        raise InputError("This profile ranks no layers. Calibrate first.", knob="profile")
+    if profile.source.describes(config.model_shape) and config.rollout_format in profile.layers:
+        return recommend_layers(profile, config, keep) | {"measured_setting": None}
+    measured = measured_setting(profile)
+    return recommend_layers(profile, measured, keep) | {"measured_setting": measured.explicit}
 
 
 @router.post("/start", openapi_extra=json_body(START_BODY))
