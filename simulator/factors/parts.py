@@ -16,6 +16,8 @@ def add_parts(profile: Profile | None, added: Profile) -> tuple[Profile | None, 
     """With a sentence on what became of each part. A new outcome of the same knobs replaces the old one."""
     old = profile or shipped_profile()
     runs = [run for run in old.known_runs if all(run.knobs != new.knobs for new in added.known_runs)]
+    if old.run and added.run and old.run != added.run and old.run.observed == added.run.observed:
+        runs = [run for run in runs if run.knobs != old.run.knobs]  # One log, fitted again, is one outcome.
     outcomes = (runs + added.known_runs)[-MAX_KNOWN_RUNS:]
     # A fit carries a copy of the calibration that it was made on, perhaps without its details.
     is_new = {

@@ -32,7 +32,10 @@ export function comparisons({ measured, by_study: leftOut, fitted }) {
     rows.unshift(["Outcome", measured.collapsed ? `collapsed${at}` : "held", ...risks]);
   }
   if (!rows.length && measured.score)
-    rows.push(["Score, against final reward", ...[measured.score, leftOut.final_reward, fitted.final_reward].map(figure)]);
+    rows.push([
+      "Score, against final reward",
+      ...[measured.score, leftOut.final_reward, fitted.final_reward].map(figure),
+    ]);
   return rows;
 }
 

@@ -24,7 +24,8 @@
  *   The same, for the result.
  * @property {(changes: Knobs) => void} change Merges knobs. Undefined resets one.
  * @property {(knobs: Knobs, view?: string) => void} load Replaces all knobs.
- * @property {(knobs: Knobs) => void} loadPublished Opens someone else's run, to which the user's profile doesn't apply.
+ * @property {(knobs: Knobs, id: string) => void} loadPublished Opens a published run without the user's profile, and
+ *   says what was measured and predicted.
  * @property {(source: Json | File, knobs?: Knobs) => Promise<void>} addProfile Adds its parts to those in use, loads
  *   the knobs if given, and shows the figures before and after. It rejects with a Refusal, and then changes nothing.
  * @property {(part: string) => Promise<void>} removeProfilePart

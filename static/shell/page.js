@@ -1,6 +1,8 @@
 /** The `Page` that the places get. lib/types.js describes it. */
 
+import { call } from "../lib/api.js";
 import { sameKnobs } from "../lib/knobs.js";
+import { describeComparison } from "../lib/published.js";
 import { say } from "./banner.js";
 import { labelOf, pinName } from "./labels.js";
 import { addressOf } from "./link.js";
@@ -41,10 +43,16 @@ export function createPage(store, { result, answer, showResult }) {
     showResult,
     change: (changes) => store.change(changes),
     load: (knobs, view) => store.commit({ knobs, tour: null, ...(view && viewing(view)) }),
-    loadPublished(knobs) {
-      const hadProfile = store.state.profile !== null;
+    loadPublished(knobs, id) {
+      const apart =
+        store.state.profile && "It is another team's run, so it opens without your profile. Undo brings yours back.";
       store.commit({ knobs, view: null, tour: null, ...SHIPPED });
-      if (hadProfile) say("This run is another team's, so it opens without your profile. Undo brings yours back.");
+      const opened = store.state.knobs;
+      say(apart ?? "");
+      call(`evidence/case?${new URLSearchParams({ id })}`).then(
+        (run) => store.state.knobs === opened && say(`${describeComparison(run)} ${apart ?? ""}`),
+        () => {}, // The result's own frame says that the server is away.
+      );
     },
     addProfile: (source, knobs) => changeProfile(store, { source, knobs }),
     removeProfilePart: (part) => changeProfile(store, { remove: part }),

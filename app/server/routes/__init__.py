@@ -61,7 +61,20 @@ def create_app(
     app.exception_handler(HTTPException)(_declined)
     app.exception_handler(ClientDisconnect)(_abandoned)
     complete_document(app)
-    for routes in (reading, why, compare, timeline, search, plan, launch, identify, fit, evidence, calibration, lab):
+    for routes in (
+        reading,
+        why,
+        compare,
+        timeline,
+        search,
+        plan,
+        launch,
+        identify,
+        fit,
+        evidence,
+        calibration,
+        lab,
+    ):
         app.include_router(routes.router)
 
     @app.get("/", include_in_schema=False)

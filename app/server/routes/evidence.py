@@ -24,7 +24,7 @@ def evidence() -> Response:
 
 
 @router.get("/case")
-def case(id: str) -> dict[str, Any]:  # noqa: A002
+def case(id: str) -> dict[str, Any]:
     """One of those cases."""
     if found := next((each for each in stored_predictions() if each["id"] == id), None):
         return found

@@ -17,11 +17,21 @@ const SCHEMES = { by_study: "Study left out", by_setup: "Model and GPU left out"
 /** @type {Record<string, string>} */
 const EXPLANATIONS = {
   by_study: "Each run is predicted by a fit that never saw its study.",
-  by_setup: "Each run is predicted by a fit that never saw its model on its GPU. Parts alone, and the tables of time, leave out the study.",
-  fitted: "The shipped constants were fitted to these very runs, so expect worse on yours. Parts alone, and the tables of time, leave out the study.",
+  by_setup:
+    "Each run is predicted by a fit that never saw its model on its GPU. Parts alone, and the tables of time, leave out the study.",
+  fitted:
+    "The shipped constants were fitted to these very runs, so expect worse on yours. Parts alone, and the tables of time, leave out the study.",
 };
 const WHOLE_RUNS = ["runs", "throughput"];
-const COLLAPSE = ["brier", "brier_base_rate", "brier_logistic", "sure_and_wrong", "collapse_order", "brier_knowing_none", "brier_knowing_one"];
+const COLLAPSE = [
+  "brier",
+  "brier_base_rate",
+  "brier_logistic",
+  "sure_and_wrong",
+  "collapse_order",
+  "brier_knowing_none",
+  "brier_knowing_one",
+];
 const STEP_FACTOR = 2; // Repeated runs of one recipe differ by about this.
 const HEIGHT_PX = 260;
 
@@ -37,11 +47,20 @@ export function accuracyView(page, load) {
     made.onClick(({ customdata }) => customdata !== undefined && pick(customdata));
     return made;
   }
-  const time = plot("Predicted against measured", "A click on a point shows its run. For whole steps, the band is the 80% range.");
+  const time = plot(
+    "Predicted against measured",
+    "A click on a point shows its run. For whole steps, the band is the 80% range.",
+  );
   const risks = plot("Risk given, by outcome", "A miss is on the wrong side of one half.");
-  const reliable = plot("Reliability, study left out", "Of the runs that were given some risk, the share that collapsed. Labels count them.");
+  const reliable = plot(
+    "Reliability, study left out",
+    "Of the runs that were given some risk, the share that collapsed. Labels count them.",
+  );
   const gap = plot("Log-probability gap", "Where a source gives only KL, it is drawn as the gap that goes with it.");
-  const when = plot("Collapse step", "The band is a factor of two. A run whose risk stays under one half is drawn at the top.");
+  const when = plot(
+    "Collapse step",
+    "The band is a factor of two. A run whose risk stays under one half is drawn at the top.",
+  );
   const pair = (/** @type {Node[]} */ ...nodes) => element("div", { class: "columns" }, ...nodes);
   const body = element(
     "div",
@@ -53,13 +72,22 @@ export function accuracyView(page, load) {
     section("Mismatch, and every run", pair(gap.node, more)),
     picked,
   );
-  const { node, redraw } = page.answer({ name: "accuracy", standalone: true, input: () => "all", ask: load, body, draw });
+  const { node, redraw } = page.answer({
+    name: "accuracy",
+    standalone: true,
+    input: () => "all",
+    ask: load,
+    body,
+    draw,
+  });
 
   /** @param {Json} run */
   function linksTo(run) {
     const source = { href: run.source, target: "_blank", rel: "noreferrer", "aria-label": `source of ${run.id}` };
     const open = () => page.loadPublished(run.knobs, run.id);
-    const name = run.knobs ? pageLink({ href: page.linkTo(run.knobs, "shipped"), title: "Open in Explore" }, open, run.id) : run.id;
+    const name = run.knobs
+      ? pageLink({ href: page.linkTo(run.knobs, "shipped"), title: "Open in Explore" }, open, run.id)
+      : run.id;
     return element("span", {}, name, " (", element("a", source, "source"), ")");
   }
 
@@ -67,16 +95,27 @@ export function accuracyView(page, load) {
   async function pick(id) {
     const { cases, part_cases: parts } = await load();
     const run = [...cases, ...parts].find((each) => each.id === id);
-    const open = run.knobs ? element("button", { class: "primary", onclick: () => page.loadPublished(run.knobs, id) }, "Open in Explore") : "";
+    const open = run.knobs
+      ? element("button", { class: "primary", onclick: () => page.loadPublished(run.knobs, id) }, "Open in Explore")
+      : "";
     const header = ["Figure", "Measured", "Study left out", "Shipped"];
     picked.replaceChildren(
-      element("div", { class: "toolbar" }, linksTo(run), open, quietButton("Close", () => picked.replaceChildren())),
+      element(
+        "div",
+        { class: "toolbar" },
+        linksTo(run),
+        open,
+        quietButton("Close", () => picked.replaceChildren()),
+      ),
       run.knobs ? table("The run's figures", [header, ...comparisons(run)], { numeric: [1, 2, 3] }) : "",
       detail(run.note),
     );
   }
 
-  const choices = () => [Object.hasOwn(SCHEMES, page.state.options.scheme) ? page.state.options.scheme : "by_study", page.state.options.part];
+  const choices = () => [
+    Object.hasOwn(SCHEMES, page.state.options.scheme) ? page.state.options.scheme : "by_study",
+    page.state.options.part,
+  ];
   let drawn = "";
 
   /** @param {Json} evidence */
@@ -96,8 +135,18 @@ export function accuracyView(page, load) {
     /** @param {Part} each */
     const pointsOf = ({ name, field, score }) =>
       WHOLE_RUNS.includes(name)
-        ? partPoints(cases.filter((/** @type {Json} */ run) => run.study in score.studies), field, chosen, factors.time)
-        : partPoints(evidence.part_cases.filter((/** @type {Json} */ run) => run.part === name), field, "by_study", Infinity);
+        ? partPoints(
+            cases.filter((/** @type {Json} */ run) => run.study in score.studies),
+            field,
+            chosen,
+            factors.time,
+          )
+        : partPoints(
+            evidence.part_cases.filter((/** @type {Json} */ run) => run.part === name),
+            field,
+            "by_study",
+            Infinity,
+          );
     time.draw(...scatter(pointsOf(part), unitOf(part.field), WHOLE_RUNS.includes(part.name) ? factors.time : 1));
 
     const points = {
@@ -107,13 +156,18 @@ export function accuracyView(page, load) {
       Gap: gapPoints(cases, chosen, factors.gap),
     };
     const others = Object.keys(figures.fitted).filter((name) => !COLLAPSE.includes(name));
-    fill(brier, "once", () => [figuresTable("Collapse", figures, COLLAPSE), detail("A lower Brier score is better, and 0 is perfect.")]);
+    fill(brier, "once", () => [
+      figuresTable("Collapse", figures, COLLAPSE),
+      detail("A lower Brier score is better, and 0 is perfect."),
+    ]);
     reliable.draw(...reliability(evidence.reliability));
     risks.draw(...strip(points.Outcome));
     when.draw(...scatter(points["Collapse step"], "step", STEP_FACTOR));
     gap.draw(...scatter(points.Gap, "gap", factors.gap));
     fill(more, "once", () => [figuresTable("Other error figures", figures, others)]);
-    everyRun.replaceChildren(folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]));
+    everyRun.replaceChildren(
+      folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]),
+    );
   }
   const everyRun = element("div", { class: "every-run" });
   picked.before(everyRun);
@@ -123,12 +177,19 @@ export function accuracyView(page, load) {
 /** Users' runs come first, since they are the most like the reader's. @param {Json} evidence @returns {Part[]} */
 function partsOf({ parts }) {
   return [...new Set([...WHOLE_RUNS, ...Object.keys(parts)])].flatMap((name) =>
-    Object.entries(parts[name]).map(([field, score]) => ({ key: `${name}.${field}`, name, field, score, label: score.label.split(",")[0] })),
+    Object.entries(parts[name]).map(([field, score]) => ({
+      key: `${name}.${field}`,
+      name,
+      field,
+      score,
+      label: score.label.split(",")[0],
+    })),
   );
 }
 
 /** @param {string} field */
-const unitOf = (field) => (field.includes("per_gpu") ? "tokens/s per GPU" : field.endsWith("_ms") ? "time, ms" : "time, s");
+const unitOf = (field) =>
+  field.includes("per_gpu") ? "tokens/s per GPU" : field.endsWith("_ms") ? "time, ms" : "time, s";
 
 /** @param {Json} entry */
 function spell({ kind, value }) {
@@ -149,7 +210,10 @@ function summarize({ parts, figures: { by_study: figures }, range_coverage: cove
 /** @param {Part[]} parts @param {(key: string) => void} choose */
 function partsTable(parts, choose) {
   const rows = parts.map(({ key, label, score }) => [
-    Object.assign(quietButton(label, () => choose(key)), { value: key }),
+    Object.assign(
+      quietButton(label, () => choose(key)),
+      { value: key },
+    ),
     Object.keys(score.studies).length,
     score.count,
     spell(score),
@@ -178,8 +242,18 @@ function everyComparison(points, cases, linksTo) {
   const all = Object.entries(points).flatMap(([quantity, each]) => each.map((point) => ({ ...point, quantity })));
   const rows = all
     .toSorted((a, b) => Number(b.miss) - Number(a.miss) || Math.min(b.error, 99) - Math.min(a.error, 99))
-    .map(({ run, quantity, measured, predicted, miss }) => [linksTo(run), quantity, measured, predicted, miss ? element("span", { class: "miss" }, "miss") : "hit"]);
+    .map(({ run, quantity, measured, predicted, miss }) => [
+      linksTo(run),
+      quantity,
+      measured,
+      predicted,
+      miss ? element("span", { class: "miss" }, "miss") : "hit",
+    ]);
   const plotted = new Set(all.map(({ run }) => run));
-  const rest = cases.filter((run) => !plotted.has(run)).map((run) => [linksTo(run), "Only within its study", null, null, null]);
-  return table("Every published run", [["Run", "Quantity", "Measured", "Predicted", "Call"], ...rows, ...rest], { numeric: [2, 3] });
+  const rest = cases
+    .filter((run) => !plotted.has(run))
+    .map((run) => [linksTo(run), "Only within its study", null, null, null]);
+  return table("Every published run", [["Run", "Quantity", "Measured", "Predicted", "Call"], ...rows, ...rest], {
+    numeric: [2, 3],
+  });
 }

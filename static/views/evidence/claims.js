@@ -20,7 +20,10 @@ export function claimsView(page, load) {
   function draw({ ledger }) {
     const groups = ORDER.map((status) => ledger.filter((entry) => entry.status === status));
     const [missed, met, inputs] = groups.map(({ length }) => length);
-    setText(lead, `Of ${ledger.length} published claims, the model reproduces ${met}, misses ${missed}, and takes ${inputs} as inputs.`);
+    setText(
+      lead,
+      `Of ${ledger.length} published claims, the model reproduces ${met}, misses ${missed}, and takes ${inputs} as inputs.`,
+    );
     const header = ["Claim", "Published", "Ours", "Status"];
     rows.replaceChildren(table("The sources' claims", [header, ...groups.flat().map(cellsOf)], { numeric: [1, 2] }));
   }
@@ -31,7 +34,13 @@ export function claimsView(page, load) {
 /** @param {Json} entry */
 function cellsOf({ claim, source, measure, published, ours, status }) {
   return [
-    element("div", {}, element("a", { href: source, target: "_blank", rel: "noreferrer" }, claim), " ", element("span", { class: "detail" }, measure)),
+    element(
+      "div",
+      {},
+      element("a", { href: source, target: "_blank", rel: "noreferrer" }, claim),
+      " ",
+      element("span", { class: "detail" }, measure),
+    ),
     published === null ? "over 1" : figure(published),
     figure(ours),
     element("span", { class: status === ORDER[0] ? "miss" : status === "input" ? "unit" : undefined }, status),

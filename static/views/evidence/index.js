@@ -1,10 +1,10 @@
 /** Evidence: how far to trust the forecast. */
 
+import { call } from "../../lib/api.js";
 import { viewSwitch } from "../../lib/sections.js";
 import { accuracyView } from "./accuracy.js";
 import { claimsView } from "./claims.js";
 import { labView } from "./lab.js";
-import { call } from "../../lib/api.js";
 
 /** @type {import("../../lib/types.js").Mount} */
 export function mount(root, page) {

@@ -8,7 +8,13 @@ import { guide } from "./points.js";
 /** @import { Drawing, Layout, Trace } from "../../lib/plot.js" */
 /** @import { Json } from "../../lib/types.js" */
 
-export const MEASURES = { kl: "KL", logprob_gap: "Gap", entropy: "Entropy", gradient_norm: "Gradient", effective_sample_share: "Samples" };
+export const MEASURES = {
+  kl: "KL",
+  logprob_gap: "Gap",
+  entropy: "Entropy",
+  gradient_norm: "Gradient",
+  effective_sample_share: "Samples",
+};
 
 const SHARE = { range: [0, 1.02] };
 const LOG = { type: "log", exponentformat: "power", dtick: 1 };
@@ -24,6 +30,7 @@ const AXES = {
 
 /** Each source holds lists by name, and may be absent, or lack this one. @param {string} name @param {Json} sources @returns {Drawing} */
 export function curveChart(name, { study, simulated, live }) {
+  /** @type {Trace[]} */
   const traces = [
     ...curve(study, name, "study", { color: colour("training") }),
     ...curve(simulated, name, "simulator", { color: colour("muted"), dash: "dash" }),
@@ -56,7 +63,11 @@ function curve(source, name, label, line) {
 /** @param {Json[]} settings @param {Json} picked @returns {Drawing} */
 export function agreementChart(settings, picked) {
   const points = settings.map((setting) => ({ ...finalReward(setting), setting }));
-  const at = (/** @type {typeof points} */ own) => ({ x: own.map(({ median }) => median), y: own.map(({ setting }) => setting.simulated.final_reward), mode: "markers" });
+  const at = (/** @type {typeof points} */ own) => ({
+    x: own.map(({ median }) => median),
+    y: own.map(({ setting }) => setting.simulated.final_reward),
+    mode: "markers",
+  });
   const traces = [false, true].map((heldOut) => {
     const own = points.filter(({ setting }) => setting.held_out === heldOut);
     const hue = colour(heldOut ? "sampling" : "muted");
@@ -73,8 +84,14 @@ export function agreementChart(settings, picked) {
   });
   const guides = [
     guide([0, 1], [0, 1]),
-    { ...at(points.filter(({ setting }) => setting === picked)), marker: { size: 18, symbol: "circle-open", color: colour("text") } },
+    {
+      ...at(points.filter(({ setting }) => setting === picked)),
+      marker: { size: 18, symbol: "circle-open", color: colour("text") },
+    },
   ].map((each) => ({ ...each, hoverinfo: "skip", showlegend: false }));
   const axis = (/** @type {string} */ kind) => ({ title: `${kind} final reward`, range: [-0.04, 1.04] });
-  return [[...guides, ...traces], { showlegend: true, hovermode: "closest", xaxis: axis("measured"), yaxis: axis("predicted") }];
+  return [
+    [...guides, ...traces],
+    { showlegend: true, hovermode: "closest", xaxis: axis("measured"), yaxis: axis("predicted") },
+  ];
 }

@@ -138,8 +138,12 @@ function describeDefaults(defaults, knobs) {
   const isSlow = knobs.learning_rate < defaults.learning_rate / 10;
   return [
     "Runs train on the serving machine, and stop if you close this tab.",
-    Object.keys(taken).length ? `Knobs that you left at their defaults take the lab's own: ${describeChanges(taken)}.` : "",
-    isSlow ? `At your learning rate, so small a model hardly moves: the lab's is ${spell(defaults.learning_rate)}.` : "",
+    Object.keys(taken).length
+      ? `Knobs that you left at their defaults take the lab's own: ${describeChanges(taken)}.`
+      : "",
+    isSlow
+      ? `At your learning rate, so small a model hardly moves: the lab's is ${spell(defaults.learning_rate)}.`
+      : "",
   ].join(" ");
 }
 

@@ -12,7 +12,11 @@ const reward = (/** @type {number} */ value) => value.toFixed(2);
 export function finalReward({ seeds }) {
   const sorted = seeds.final_reward.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
-  return { median: (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2, low: sorted[0], high: sorted[sorted.length - 1] };
+  return {
+    median: (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2,
+    low: sorted[0],
+    high: sorted[sorted.length - 1],
+  };
 }
 
 /** @param {{seeds: {collapse_step: (number | null)[]}}} setting */
@@ -56,5 +60,7 @@ export function groupTable(settings, pick) {
     reward(setting.simulated.final_reward),
     collapses(setting),
   ]);
-  return table("The group's settings", [["Setting", "Measured", "Predicted", "Collapsed"], ...rows], { numeric: [1, 2, 3] });
+  return table("The group's settings", [["Setting", "Measured", "Predicted", "Collapsed"], ...rows], {
+    numeric: [1, 2, 3],
+  });
 }

@@ -21,7 +21,11 @@ export function labView(page) {
   const named = (/** @type {string} */ name) => settings.find((setting) => setting.name === name);
   const picker = element("select", { onchange: () => pick(picker.value) });
   const knobsShown = () => (named(picker.value) ?? runs.of(picker.value))?.knobs;
-  const runs = runPanel(page, { picked: () => ({ name: picker.value, knobs: knobsShown() }), pick, onChange: () => redraw() });
+  const runs = runPanel(page, {
+    picked: () => ({ name: picker.value, knobs: knobsShown() }),
+    pick,
+    onChange: () => redraw(),
+  });
 
   const measure = segments("Second curve", MEASURES, (name) => page.setOption("lab.measure", name));
   const [intro, group] = [element("div", { class: "stack" }), element("div", { class: "stack" })];
@@ -38,7 +42,17 @@ export function labView(page) {
     { class: "view" },
     intro,
     element("div", { class: "toolbar" }, element("label", {}, "Setting", picker), ...runs.controls),
-    element("div", { class: "stack" }, finding, detail(command, " ", quietButton("Use these knobs", () => page.load(knobsShown()))), ...runs.notes),
+    element(
+      "div",
+      { class: "stack" },
+      finding,
+      detail(
+        command,
+        " ",
+        quietButton("Use these knobs", () => page.load(knobsShown())),
+      ),
+      ...runs.notes,
+    ),
     element("div", { class: "columns" }, reward.node, second.node),
     element("div", { class: "columns ruled" }, agreement.node, group),
   );
@@ -80,7 +94,10 @@ export function labView(page) {
     const name = Object.hasOwn(MEASURES, wantedMeasure) ? wantedMeasure : "kl";
     const sources = { study: setting?.curves, simulated: setting?.simulated ?? run?.simulated, live: run?.curves };
     measure.show(name);
-    setText(rewardNote, `Each point is a mean of ${terms.window_steps} steps. The study's band spans its seeds, and the simulator's 80% of its runs.`);
+    setText(
+      rewardNote,
+      `Each point is a mean of ${terms.window_steps} steps. The study's band spans its seeds, and the simulator's 80% of its runs.`,
+    );
     setText(measureNote, name === "kl" ? "" : "The simulator has no curve for this.");
     reward.draw(...curveChart("reward", sources));
     second.draw(...curveChart(name, sources));

@@ -77,7 +77,11 @@ export const guide = (x, y) => ({
 function dots(points, names, top = Infinity) {
   return [false, true].flatMap((miss) => {
     const own = points.filter((point) => point.miss === miss);
-    const words = own.map(({ run, measured, predicted }) => [run.id, `measured: ${measured}`, `predicted: ${predicted}`]);
+    const words = own.map(({ run, measured, predicted }) => [
+      run.id,
+      `measured: ${measured}`,
+      `predicted: ${predicted}`,
+    ]);
     const trace = {
       name: `${names[Number(miss)]} (${own.length})`,
       x: own.map(({ x }) => x),
@@ -96,12 +100,23 @@ function dots(points, names, top = Infinity) {
 export function scatter(points, axis, factor) {
   const values = points.flatMap(({ x, y }) => [x, y]).filter(Number.isFinite);
   const ends = [Math.min(...values) / 1.4, Math.max(...values) * 1.4];
-  const edge = (/** @type {number} */ scale) => ({ ...guide(ends, ends.map((end) => end * scale)), line: { width: 0 } });
+  const edge = (/** @type {number} */ scale) => ({
+    ...guide(
+      ends,
+      ends.map((end) => end * scale),
+    ),
+    line: { width: 0 },
+  });
   const band = [edge(1 / factor), { ...edge(factor), fill: "tonexty", fillcolor: faded(colour("muted"), 0.12) }];
   const scale = { type: "log", range: ends.map(Math.log10), tickvals: ticks(ends), tickformat: ",~g" };
   return [
     [...band, guide(ends, ends), ...dots(points, [factor > 1 ? "in the band" : "cases", "outside"], ends[1] / 1.1)],
-    { showlegend: true, hovermode: "closest", xaxis: { ...scale, title: `measured ${axis}` }, yaxis: { ...scale, title: `predicted ${axis}` } },
+    {
+      showlegend: true,
+      hovermode: "closest",
+      xaxis: { ...scale, title: `measured ${axis}` },
+      yaxis: { ...scale, title: `predicted ${axis}` },
+    },
   ];
 }
 

@@ -73,7 +73,7 @@ function describeRun({ id, study, source, config, measured, differences }, page)
   return element(
     "li",
     {},
-    pageLink(properties, () => page.loadPublished(config), setup),
+    pageLink(properties, () => page.loadPublished(config, id), setup),
     element("p", { class: "detail" }, figures.slice(0, MOST_FIGURES).join(", ")),
     element("p", { class: "detail", title: describeChanges(differences) }, cited, ` · ${apart}`),
   );

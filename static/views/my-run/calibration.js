@@ -49,7 +49,9 @@ function profileSection(page) {
       plot.draw(traces.length ? traces : [{ x: [], y: [] }], { showlegend: true, ...layout });
     }
     const absent = figures.filter(({ plot }) => plot.node.hidden).map(({ title }) => title);
-    const why = profile.details ? "A full calibration measures all." : "Links leave out a profile's details: drop its file to see them.";
+    const why = profile.details
+      ? "A full calibration measures all."
+      : "Links leave out a profile's details: drop its file to see them.";
     setText(missing, absent.length ? `Not in this profile: ${absent.join("; ")}. ${why}` : "");
   }
 
@@ -64,7 +66,10 @@ function profileSection(page) {
       const own = page.state.profile;
       const shipped = await call("calibration/shipped", undefined, signal);
       // A link to a fit of the shipped profile has lost the details, which still hold.
-      return { ...(own ?? shipped), details: own?.details ?? (!own || sameKnobs(own.terms, shipped.terms) ? shipped.details : null) };
+      return {
+        ...(own ?? shipped),
+        details: own?.details ?? (!own || sameKnobs(own.terms, shipped.terms) ? shipped.details : null),
+      };
     },
     body: element("div", { class: "stack" }, element("div", { class: "toolbar" }, source, save), missing, plots),
     draw,

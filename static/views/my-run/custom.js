@@ -10,7 +10,8 @@ import { tableForm } from "./table-form.js";
 /** @import { Json, Knobs, Page } from "../../lib/types.js" */
 
 const whole = (/** @type {number} */ value) => Math.round(value).toLocaleString("en-US");
-const billions = (/** @type {number} */ count) => (count < 1e9 ? `${figure(count / 1e6)} M` : `${figure(count / 1e9)} B`);
+const billions = (/** @type {number} */ count) =>
+  count < 1e9 ? `${figure(count / 1e6)} M` : `${figure(count / 1e9)} B`;
 
 /** @param {Page} page */
 export function customView(page) {
@@ -23,13 +24,17 @@ export function customView(page) {
 
 /** @param {Page} page */
 function modelPart(page) {
-  const form = tableForm(page, "custom_model", "Use this shape", (table) => page.change({ custom_model: table, model: "custom" }));
+  const form = tableForm(page, "custom_model", "Use this shape", (table) =>
+    page.change({ custom_model: table, model: "custom" }),
+  );
   const summary = element("summary", {}, "Shape, field by field");
   const choice = chooser(page, "model", summary);
   const facts = factsOn(page, "custom_model", (known, own) => ({
     Parameters: billions(known.parameters) + (own.experts ? `, ${billions(known.active_parameters)} active` : ""),
     Layers: `${own.layers}, ${whole(own.hidden)} wide`,
-    Attention: own.kv_rank ? `MLA, ${own.heads} heads` : `${own.heads} heads of ${own.head_dim}, ${own.kv_heads} for KV`,
+    Attention: own.kv_rank
+      ? `MLA, ${own.heads} heads`
+      : `${own.heads} heads of ${own.head_dim}, ${own.kv_heads} for KV`,
     Experts: own.experts ? `${own.top_k} of ${own.experts}${own.shared_ffn ? ", and shared" : ""}` : "None",
     "KV cache": `${figure(known.kv_bytes_per_token / 1024)} KiB a token in BF16`,
   }));
@@ -42,10 +47,13 @@ function modelPart(page) {
 
 /** @param {Page} page */
 function gpuPart(page) {
-  const form = tableForm(page, "custom_gpu", "Use this GPU", (table) => page.change({ custom_gpu: table, gpu: "custom" }));
+  const form = tableForm(page, "custom_gpu", "Use this GPU", (table) =>
+    page.change({ custom_gpu: table, gpu: "custom" }),
+  );
   const presets = page.schema.gpu_presets;
   const options = Object.entries(presets).map(([value, { name }]) => element("option", { value }, name));
-  const onchange = () => form.fill(start.value && { ...presets[start.value], name: `Custom ${presets[start.value].name}` });
+  const onchange = () =>
+    form.fill(start.value && { ...presets[start.value], name: `Custom ${presets[start.value].name}` });
   const start = element("select", { onchange }, element("option", { value: "" }, "Nothing"), ...options);
   const choice = chooser(page, "gpu", start);
   const card = detail();
@@ -79,7 +87,13 @@ function lengthsPart(page) {
       yaxis: { title: "percentile", range: [0, 102] },
     });
     const at = (/** @type {number} */ percent) => `${whole(percentiles[percents.indexOf(percent)])} tokens`;
-    return { Responses: whole(count), Mean: `${whole(mean)} tokens`, Median: at(50), "99th percentile": at(99), Longest: at(100) };
+    return {
+      Responses: whole(count),
+      Mean: `${whole(mean)} tokens`,
+      Median: at(50),
+      "99th percentile": at(99),
+      Longest: at(100),
+    };
   }
   const facts = factsOn(page, "response_lengths", describe, plot.node);
   const hint = detail("Drop a column with one response's tokens a line. The horizon and the mean length follow it.");
@@ -127,7 +141,11 @@ function chooser(page, knob, nextFocus) {
   const act = (/** @type {Knobs} */ knobs) => (page.change(knobs), nextFocus.focus());
   const [name, state] = [element("b"), element("span", { class: "detail" })];
   const use = quietButton("Use it", () => act({ [knob]: "custom" }));
-  const remove = quietButton("Remove", () => act({ [own]: undefined, ...(isUsed() && { [knob]: undefined }) }), `Remove your ${knob}`);
+  const remove = quietButton(
+    "Remove",
+    () => act({ [own]: undefined, ...(isUsed() && { [knob]: undefined }) }),
+    `Remove your ${knob}`,
+  );
   const node = element("div", { class: "toolbar", role: "status" }, name, state, use, remove);
 
   function update() {

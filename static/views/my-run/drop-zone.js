@@ -40,7 +40,11 @@ export function dropZone(takers, show) {
 
   const picker = element("input", { type: "file", multiple: "", hidden: "", onchange: takePicked });
   const pick = element("button", { class: "primary", onclick: () => picker.click() }, "Choose files");
-  const box = element("textarea", { rows: 1, "aria-label": "Paste a command or a log", placeholder: "or paste a command" });
+  const box = element("textarea", {
+    rows: 1,
+    "aria-label": "Paste a command or a log",
+    placeholder: "or paste a command",
+  });
   box.addEventListener("paste", takePasted);
   box.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey) return;
@@ -174,10 +178,19 @@ export function dropZone(takers, show) {
     const items = [];
     for (const file of files) {
       progress(`Looking at ${file.name}`);
-      const head = await file.slice(0, HEAD_BYTES).arrayBuffer().catch(() => {
-        throw new Refusal({ detail: `${file.name} can't be read. If it is a folder, give the files in it.`, status: 422 });
+      const head = await file
+        .slice(0, HEAD_BYTES)
+        .arrayBuffer()
+        .catch(() => {
+          throw new Refusal({
+            detail: `${file.name} can't be read. If it is a folder, give the files in it.`,
+            status: 422,
+          });
+        });
+      items.push({
+        file,
+        ...(await call(`identify?${new URLSearchParams({ name: file.name })}`, new Blob([head]), signal)),
       });
-      items.push({ file, ...(await call(`identify?${new URLSearchParams({ name: file.name })}`, new Blob([head]), signal)) });
     }
     placeholder.parentElement?.remove();
     for (const item of items.filter(({ kind }) => kind === "unknown" || kind === "knobs"))

@@ -30,7 +30,12 @@ const CHARTS = [
   },
   { title: "KL", unit: "per token", lines: [["kl", "risk"]], unfitted: true },
   { title: "Log-probability gap", unit: "per token", lines: [["logprob_gap", "risk"]], unfitted: true },
-  { title: "Reward", unit: "reward", lines: [["reward", "training"]], note: "Not fitted: the simulated curve is a typical run's." },
+  {
+    title: "Reward",
+    unit: "reward",
+    lines: [["reward", "training"]],
+    note: "Not fitted: the simulated curve is a typical run's.",
+  },
   { title: "Response length", unit: "tokens", lines: [["mean_response_tokens", "sampling"]] },
   { title: "Staleness", unit: "steps", lines: [["mean_staleness", "warning"]] },
   { title: "Entropy", unit: "nats", lines: [["entropy", "text"]] },
@@ -55,7 +60,10 @@ export function fitCharts() {
         const alarm = report.alarms.find((/** @type {Json} */ { signal }) => signal === lines[0][0]);
         node.style.order = alarm ? "-1" : "";
         legend.replaceChildren(...lines.filter(([, , name]) => name).map(([, hue, name]) => swatch(hue, name)));
-        draw(lines.flatMap((line) => tracesOf(spec, line, report, result)), layoutOf(spec, alarm));
+        draw(
+          lines.flatMap((line) => tracesOf(spec, line, report, result)),
+          layoutOf(spec, alarm),
+        );
       }
     },
   };
@@ -114,7 +122,8 @@ function smoothed({ x, y }) {
 }
 
 /** @param {number[]} steps @param {number | undefined} value */
-const level = (steps, value) => value !== undefined && { x: [steps[0] - 0.5, steps[steps.length - 1] + 0.5], y: [value, value] };
+const level = (steps, value) =>
+  value !== undefined && { x: [steps[0] - 0.5, steps[steps.length - 1] + 0.5], y: [value, value] };
 
 /** @param {Spec} spec @param {Json} alarm */
 function layoutOf({ unit }, alarm) {

@@ -14,12 +14,14 @@ const FACTORS = {
   overhead_s: "Overhead per step",
   mismatch: "Mismatch, as KL",
 };
-const MARGINS = "Above 1 is slower or worse. A margin is two standard errors, and assumes that the knobs describe the run.";
+const MARGINS =
+  "Above 1 is slower or worse. A margin is two standard errors, and assumes that the knobs describe the run.";
 
 /** @param {number} number @param {string} noun */
 const count = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 /** @param {string} name @param {number} value */
-const sizeOf = (name, value) => (name === "overhead_s" ? `${value > 0 ? "+" : ""}${figure(value)} s` : `× ${figure(value)}`);
+const sizeOf = (name, value) =>
+  name === "overhead_s" ? `${value > 0 ? "+" : ""}${figure(value)} s` : `× ${figure(value)}`;
 /** @param {string[]} texts */
 const list = (texts) => element("ul", { class: "detail" }, ...texts.map((text) => element("li", {}, text)));
 
@@ -99,7 +101,8 @@ function fileOf({ name, kind, run, lines, lines_used: used, repeated_steps: repe
     return `Skipped line${total > 1 ? "s" : ""} ${named.join(", ")}${more}: ${reason}.`;
   });
   const remarks = [
-    kind && `${kind}${run ? ` of ${run}` : ""}, with metrics on ${used.toLocaleString("en-US")} of ${count(lines, "line")}.`,
+    kind &&
+      `${kind}${run ? ` of ${run}` : ""}, with metrics on ${used.toLocaleString("en-US")} of ${count(lines, "line")}.`,
     ...skips,
     repeated && `${count(repeated, "step")} logged again, as after a restart. The last counts.`,
     ...notes,

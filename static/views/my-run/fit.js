@@ -96,7 +96,14 @@ export function fitPanel(page, work) {
   }
 
   /** @type {Taker["take"]} */
-  const take = async (items, task) => fitTo(await readLogs(items.map(({ file }) => file), task), task);
+  const take = async (items, task) =>
+    fitTo(
+      await readLogs(
+        items.map(({ file }) => file),
+        task,
+      ),
+      task,
+    );
   return { node, update, take };
 }
 

@@ -1,5 +1,6 @@
 /** My run: one drop zone, and what came of the files. */
 
+import { element } from "../../lib/dom.js";
 import { viewSwitch } from "../../lib/sections.js";
 import { calibrationView } from "./calibration.js";
 import { customView } from "./custom.js";
@@ -8,13 +9,12 @@ import { fitPanel } from "./fit.js";
 import { outcomePanel } from "./outcome.js";
 import { scriptPanel } from "./script.js";
 import { takersFor } from "./takers.js";
-import { element } from "../../lib/dom.js";
 
 /** @type {import("../../lib/types.js").Mount} */
 export function mount(root, page) {
   const script = scriptPanel(page);
   const fit = fitPanel(page, (name, act) => zone.work(name, act));
-  const panels = [fit, script, outcomePanel(page)];
+  const panels = [script, fit, outcomePanel(page)];
   const views = viewSwitch(page, "Part of my run", {
     fit: {
       title: "Script and log",

@@ -43,7 +43,9 @@ export function layersPanel(page) {
     const changes = { bf16_layers: best.bf16_layers, bf16_last_fraction: 0 };
     if (setting) page.load({ ...setting, ...changes });
     else page.change(changes);
-    page.say(setting ? "The knobs are those of the measured model. Undo brings yours back." : "These layers stay in BF16.");
+    page.say(
+      setting ? "The knobs are those of the measured model. Undo brings yours back." : "These layers stay in BF16.",
+    );
   }
 
   /** @param {Json} answer @param {Json} input */
@@ -51,7 +53,10 @@ export function layersPanel(page) {
     const kept = best.bf16_layers.split(",").filter(Boolean).map(Number);
     const subject = `${body.profile.source.model} under ${page.labelOf("rollout_format", format)}`;
     const gain = `That removes ${percent(best.kl_removed)} of the KL, where as many of the last layers remove ${percent(best.kl_removed_by_last)}.`;
-    setText(lead, kept.length ? `For ${subject}, keep layers ${kept.join(", ")}. ${gain}` : "That share is less than one layer.");
+    setText(
+      lead,
+      kept.length ? `For ${subject}, keep layers ${kept.join(", ")}. ${gain}` : "That share is less than one layer.",
+    );
     setText(apply, setting ? "Open the measured model with these layers" : "Keep these layers in BF16");
 
     const x = [...shares.keys()];
@@ -61,7 +66,11 @@ export function layersPanel(page) {
       yaxis: { title: "share of KL", tickformat: ".0%", hoverformat: ".1%" },
     });
     const rows = all.map((/** @type {Json} */ option) => [
-      element(option.bf16_layers === best.bf16_layers ? "b" : "span", {}, option.bf16_layers.replaceAll(",", ", ") || "none"),
+      element(
+        option.bf16_layers === best.bf16_layers ? "b" : "span",
+        {},
+        option.bf16_layers.replaceAll(",", ", ") || "none",
+      ),
       percent(option.kl_removed),
       percent(option.kl_removed_by_last),
       figure(option.tokens_per_s),
@@ -79,8 +88,17 @@ export function layersPanel(page) {
 
   /** @param {string} title @param {string} text */
   function copyable(title, text) {
-    const button = quietButton("Copy", async () => page.say((await copy(text)) ? "Copied." : "Select the text to copy it."), `Copy ${title}`);
-    return element("div", {}, element("div", { class: "toolbar" }, element("h3", {}, title), button), element("pre", {}, text));
+    const button = quietButton(
+      "Copy",
+      async () => page.say((await copy(text)) ? "Copied." : "Select the text to copy it."),
+      `Copy ${title}`,
+    );
+    return element(
+      "div",
+      {},
+      element("div", { class: "toolbar" }, element("h3", {}, title), button),
+      element("pre", {}, text),
+    );
   }
 
   const choice = element("div", { class: "toolbar" }, "Keep at most", budget.node);

@@ -12,7 +12,11 @@ const MOST_NAMED = 6;
 /** @param {Page} page */
 export function outcomePanel(page) {
   const fates = Object.entries({ held: "held up to step", collapsed: "collapsed at step" });
-  const fate = element("select", { "aria-label": "Outcome" }, ...fates.map(([value, text]) => element("option", { value }, text)));
+  const fate = element(
+    "select",
+    { "aria-label": "Outcome" },
+    ...fates.map(([value, text]) => element("option", { value }, text)),
+  );
   const step = element("input", { type: "number", min: 1, step: 1, required: "", "aria-label": "Step" });
   const problem = element("p", { class: "problem", role: "alert" });
   const known = element("ul", { id: "outcomes" });
@@ -38,10 +42,22 @@ export function outcomePanel(page) {
 
   /** @param {Json} run */
   function describe({ knobs, steps, collapsed }) {
-    const labels = new Set(Object.entries(knobs).flatMap(([name, value]) => (name === "steps" ? [] : [page.labelOf(name, value)])));
+    const labels = new Set(
+      Object.entries(knobs).flatMap(([name, value]) => (name === "steps" ? [] : [page.labelOf(name, value)])),
+    );
     const named = [...labels].slice(0, MOST_NAMED).join(", ") + (labels.size > MOST_NAMED ? "…" : "");
-    const words = element("b", {}, `${collapsed ? "Collapsed at" : "Held up to"} step ${steps.toLocaleString("en-US")}`);
-    return element("li", {}, words, " with ", quietButton(named || "the default knobs", () => page.load(knobs)));
+    const words = element(
+      "b",
+      {},
+      `${collapsed ? "Collapsed at" : "Held up to"} step ${steps.toLocaleString("en-US")}`,
+    );
+    return element(
+      "li",
+      {},
+      words,
+      " with ",
+      quietButton(named || "the default knobs", () => page.load(knobs)),
+    );
   }
 
   function update() {

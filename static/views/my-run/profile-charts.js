@@ -71,7 +71,8 @@ const grouped = (/** @type {Layout} */ yaxis) => ({
   xaxis: { type: "category", nticks: 0, automargin: true },
   yaxis,
 });
-const bars = (/** @type {Trace[]} */ traces) => (traces.some(({ error_y }) => error_y.array.some(Boolean)) ? " Bars are 95% intervals." : "");
+const bars = (/** @type {Trace[]} */ traces) =>
+  traces.some(({ error_y }) => error_y.array.some(Boolean)) ? " Bars are 95% intervals." : "";
 
 /** @type {Build} */
 function formatsChart(measured) {

@@ -31,7 +31,10 @@ export function scriptPanel(page) {
   async function take(items, { signal }) {
     const given = await Promise.all(items.map(sourceOf));
     const isWanted = given.every(({ name }) => sources.some((other) => names(other, name)));
-    const all = [...(isWanted ? sources.filter(({ name }) => given.every((each) => each.name !== name)) : []), ...given];
+    const all = [
+      ...(isWanted ? sources.filter(({ name }) => given.every((each) => each.name !== name)) : []),
+      ...given,
+    ];
     const main = all.find(({ name }) => !all.some((other) => names(other, name))) ?? all[0];
     const others = all.filter((each) => each !== main);
     const files = Object.fromEntries(others.map(({ name, content }) => [name, content]));
@@ -59,10 +62,17 @@ export function scriptPanel(page) {
     const open = last.questions.filter((each) => !each.show()).map(({ label }) => label);
     const defaults = Object.fromEntries(page.schema.knobs.map((knob) => [knob.name, knob.default]));
     const now = { ...defaults, ...page.state.knobs };
-    const stated = Object.entries(omit(last.config, last.questions.map(({ name }) => name)));
+    const stated = Object.entries(
+      omit(
+        last.config,
+        last.questions.map(({ name }) => name),
+      ),
+    );
     const moved = stated.filter(([name, value]) => isPlain(value) && fingerprint(now[name]) !== fingerprint(value));
     const differs = moved.length > 3 ? `${moved.length} knobs` : moved.map(([name]) => name).join(", ");
-    const ready = moved.length ? `The setting differs from the file's in ${differs}.` : "The forecast above is for this file.";
+    const ready = moved.length
+      ? `The setting differs from the file's in ${differs}.`
+      : "The forecast above is for this file.";
     setText(standing, open.length ? `The forecast above is a guess until you give: ${open.join(", ")}.` : ready);
     standing.className = open.length || moved.length ? "warning" : "lead";
     explore.hidden = open.length > 0;
@@ -83,7 +93,10 @@ const isPlain = (value) => typeof value !== "object";
 const names = (source, name) => source.name !== name && source.content.includes(name);
 
 /** @param {Item} item @returns {Promise<Source>} */
-const sourceOf = async ({ file, text }) => ({ name: file.name, content: text ?? (await file.slice(0, 2 ** 21).text()) });
+const sourceOf = async ({ file, text }) => ({
+  name: file.name,
+  content: text ?? (await file.slice(0, 2 ** 21).text()),
+});
 
 /** @param {Page} page @param {string} name @param {string} reason @param {() => void} onAnswer */
 function question(page, name, reason, onAnswer) {

@@ -32,7 +32,10 @@ export function tableForm(page, knob, action, use) {
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
-    const typed = [...inputs].map(([name, input]) => [name, input.type === "checkbox" ? input.checked : input.value.trim() || null]);
+    const typed = [...inputs].map(([name, input]) => [
+      name,
+      input.type === "checkbox" ? input.checked : input.value.trim() || null,
+    ]);
     try {
       const { config } = await call("knobs", { [knob]: Object.fromEntries(typed) });
       mark("");
@@ -71,7 +74,13 @@ export function tableForm(page, knob, action, use) {
 
   let shown = "";
   return {
-    node: element("form", { class: "stack", onsubmit }, ...rows, problem, element("div", {}, element("button", {}, action))),
+    node: element(
+      "form",
+      { class: "stack", onsubmit },
+      ...rows,
+      problem,
+      element("div", {}, element("button", {}, action)),
+    ),
     fill,
     /** What is half typed stays, until the table itself changes. */
     update() {
