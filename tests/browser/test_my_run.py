@@ -154,7 +154,7 @@ def test_a_phone_offers_the_runs_leads_with_the_alarm_and_keeps_names_as_text(op
 def test_an_outcome_travels_in_the_link(open_page):
     page = open_page(f"{SMALL}&view=my-run")
     page.get_by_label("Outcome", exact=True).select_option("collapsed")
-    page.get_by_label("Step", exact=True).fill("15")
+    page.get_by_role("spinbutton", name="Step").fill("15")
     page.keyboard.press("Enter")
     expect(page.locator("#outcomes")).to_contain_text("Collapsed at step 15")
     expect(page.locator("#notice")).to_contain_text("Before and after")

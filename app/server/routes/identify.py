@@ -23,7 +23,7 @@ from ..requests import compute_json, read_body
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 MAX_KNOBS_CHARACTERS = 2**16
 SAMPLED_CHARACTERS = 2**14
-NUMBER_CELL = re.compile(r'(^|[\[,;"])\d')
+NUMBER_CELL = re.compile(r'(^ *|[\[,;"\t])\d')
 LENGTH_FIELDS = {"mean_response_tokens", "prompt_tokens"}
 
 router = APIRouter(prefix="/api")
@@ -92,5 +92,5 @@ def _knobs_in(text: str) -> dict[str, Any] | None:
 
 
 def _is_mostly_numbers(text: str) -> bool:
-    words = text[:SAMPLED_CHARACTERS].split()
-    return 2 * sum(NUMBER_CELL.search(word) is not None for word in words) > len(words)
+    lines = [line for line in text[:SAMPLED_CHARACTERS].splitlines() if line.strip()]
+    return 0 < len(lines) <= 2 * sum(NUMBER_CELL.search(line) is not None for line in lines)
