@@ -28,6 +28,10 @@ def lab_config(config: Config) -> Config:
             f"batch_size x group_size is past the lab's limit of {MAX_ROLLOUTS:,} rollouts a step.",
             batch_size=MAX_ROLLOUTS // config.group_size,
         )
+    if (
+        config.bf16_layers
+    ):  # They count the configured model's layers, so the lab spares a like share of its own.
+        return config.replace(bf16_layers=None, bf16_last_fraction=config.bf16_share)
     return config
 
 

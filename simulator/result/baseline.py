@@ -39,6 +39,8 @@ def compare_with_baselines(
 ) -> tuple[dict[str, float | None], Headline | None]:
     """The summary's speed-ups, and the gain to lead with. Each is None where its baseline can't run."""
     config, fitted = run.config, profile.fitted_run
+    if run.layout.tp == 1:  # These do nothing in the run, but would in a baseline's larger replicas.
+        config = config.replace(sampler_ep=None, dp_attention=None)
     own = fitted and config_of(fitted)
     baselines = {
         "speedup": _time_synchronous(config, config.placement, profile, budget_turns),

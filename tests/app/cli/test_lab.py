@@ -74,7 +74,9 @@ def test_every_precision_and_stabilizer_knob_reaches_the_trainer():
     knobs = {
         each["name"] for each in describe_schema()["knobs"] if each["group"] in ("Precision", "Stabilizers")
     }
-    assert knobs and knobs <= {field.name for field in fields(Settings)}
+    assert knobs - {field.name for field in fields(Settings)} == {"bf16_layers"}
+    listed = lab_config(Config(bf16_layers="0,1,20"))
+    assert (listed.bf16_layers, listed.bf16_last_fraction) == ("", 3 / 48)
 
 
 def test_the_lags_come_from_the_engine(runs):

@@ -21,7 +21,7 @@ AGENTS = {"steps": 16, "turns": 50, "turn_wait_s": 2, "tool_tokens": 500, "turn_
     [
         {"off_policy": 4, "length_growth": 3, "mean_response_tokens": 1000},
         {"length_growth": 0.5, "sync_interval": 3},
-        AGENTS,
+        AGENTS | {"tool_tokens": 100},  # Too few to fill the cache: evictions have their own test.
         AGENTS | {"gpu": "h100", "sandboxes": 60},
     ],
 )
