@@ -8,6 +8,8 @@ from halfbyte.simulator.catalogue.gpus import GPUS
 from halfbyte.simulator.catalogue.models import MODELS
 from halfbyte.simulator.config.relevance import inactive_knobs
 from halfbyte.simulator.config.schema import describe_schema
+from halfbyte.simulator.result.prediction import predict
+from halfbyte.simulator.throughput.shortage import find_shortage
 
 KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"]
 
@@ -40,11 +42,11 @@ def test_replace_lets_followers_move_but_not_what_was_set():
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("gpu", GPUS)
-def test_every_model_runs_on_every_gpu_with_nothing_else_set(model, gpu):
-    result = simulate(Config(model=model, gpu=gpu, steps=8))
-    assert result["summary"]["tokens_per_s"] > 0
-    assert result["wont_start"] is None
+def test_every_model_runs_on_every_gpu_with_nothing_else_set(model):
+    for gpu in GPUS:
+        run = predict(Config(model=model, gpu=gpu, steps=2))
+        assert run.summary["tokens_per_s"] > 0, gpu
+        assert find_shortage(run.config, run.layout.trainer) is None, gpu
 
 
 # A setting in which nearly every knob has something to act on.
