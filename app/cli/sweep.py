@@ -1,6 +1,7 @@
 """`halfbyte sweep`."""
 
 import csv
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +34,7 @@ SHOWN = {
     "collapse_risk": Field("risk", spell_risk),
     "final_reward": FIELDS["final_reward"]._replace(label="reward"),
 }
+GROUPED = re.compile(r".*=\d{1,3}(,\d{3})+")
 EXAMPLE = "Write it as in --over off_policy=0,1,2."
 
 
@@ -52,6 +54,10 @@ def sweep(
         words = [*filter(None, [source]), *context.args]
         # The later lists of `--over a=1,2 b=3,4` arrive among the arguments.
         lists = [word for word in words if _is_list(word)]
+        if settings and (unclear := next(filter(GROUPED.fullmatch, lists), None)):
+            raise InputError(
+                f"{quote(unclear)} could be one number or a list. Put --set or --over before it."
+            )
         words = [word for word in words if word not in lists]
         with files_read() as inputs:
             config, profile = gather_inputs(

@@ -121,7 +121,7 @@ def _verdict(brief: Brief, lead: Offer, plan: Plan) -> str:
         needs.append(spell_usd(lead.sure_s * lead.usd_per_s))
     return (
         f"No setup finishes {limits}. The closest is {plan['label']}, which needs {' and '.join(needs)} for that "
-        f"confidence. {forecast} Allow that much, or lower steps or the confidence."
+        f"confidence: allow that much, or lower steps. {forecast}"
     )
 
 

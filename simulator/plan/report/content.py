@@ -34,6 +34,7 @@ SHOWN = {
     **PLAN_FIELDS,
     **{name: FIELDS[name] for name in ("collapse_risk", "final_reward")},
 }
+TRAITS = ("model", "custom_model", "gpu", "custom_gpu", "gpus", "rollout_format", "train_format")
 WORK = ("model", "steps", "batch_size", "group_size", "horizon", "mean_response_tokens", "turns")
 
 
@@ -125,6 +126,16 @@ def report_on_settings(
             f"The settings do different work ({', '.join(differing)}), so the one that trains more tokens a second "
             "need not finish first or learn as much."
         )
+    unnamed = [
+        name
+        for name in KNOBS
+        if name not in (*TRAITS, *WORK)
+        and f"{name}=" not in pick.name
+        and any(name in each.model_fields_set for each in configs)
+        and any(getattr(each, name) != getattr(configs[0], name) for each in configs)
+    ]
+    if unnamed:
+        reasons.append(f"Besides what their names say, the settings differ in {', '.join(unnamed)}.")
     first, *rest = (each.name for each in settings)
     usual = f"{' or '.join(rest)} against {first}?" if rest else f"What can we expect of {first}?"
     gain = split_gain(pick.offer.run, profile)
@@ -193,8 +204,7 @@ def _name(configs: Sequence[Config]) -> list[str]:
         return [f"{formats(configs[0])} on {spell_cluster(configs[0])}"]
     traits = (lambda config: config.model_shape.label, spell_cluster, formats)
     columns = [column for trait in traits if len(set(column := list(map(trait, configs)))) > 1]
-    named = ("model", "custom_model", "gpu", "custom_gpu", "gpus", "rollout_format", "train_format")
-    for knob in [name for name in KNOBS if name not in named and not KNOBS[name].build]:
+    for knob in [name for name in KNOBS if name not in TRAITS and not KNOBS[name].build]:
         column = [f"{knob}={spell(getattr(config, knob))}".replace("=None", "=auto") for config in configs]
         is_set = any(knob in config.model_fields_set for config in configs)
         tells_more = len(set(zip(*columns, column, strict=True))) > max(

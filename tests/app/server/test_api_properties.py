@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 EXAMPLES = int(os.environ.get("API_EXAMPLES", "8"))
 # A valid request may ask for minutes of work, so its size is held down here. test_limits.py has the limits.
 SMALL = {"steps": 3, "batch_size": 8, "group_size": 4, "turns": 2, "max_concurrent": 8}
+SMALL_JOBS = {"/api/search": {"trials": 2}, "/api/plan": {"max_gpus": 8}, "/api/report": {"max_gpus": 8}}
 
 schema = schemathesis.openapi.from_asgi("/openapi.json", create_app())
 schema.config.seed = 0
@@ -35,7 +36,7 @@ def test_no_request_gets_a_server_error(case):
     if case.method == "POST" and (case.body is NOT_SET or case.body in ("", b"")):
         case.body, case.media_type = {}, "application/json"  # To the server, no body means the defaults.
     if isinstance(case.body, dict) and case.path not in ("/api/profile", "/api/calibration/start"):
-        for knob, most in (SMALL | ({"trials": 2} if case.path == "/api/search" else {})).items():
+        for knob, most in (SMALL | SMALL_JOBS.get(case.path, {})).items():
             value = case.body.get(knob)
             if value is None or (isinstance(value, int | float) and value > most):
                 case.body[knob] = most

@@ -68,6 +68,11 @@ def test_it_recommends_a_clear_winner_with_its_range_command_and_link(format_):
     assert make_link(BASE) in page.links and ("svg" in page.tags) == (format_ == "html")
 
 
+def test_a_format_gets_no_credit_for_other_changes():
+    reasons = report(SLOW, BASE.replace(rollout_format="fp8", steps=13)).reasons
+    assert "different work (steps)" in reasons[-2] and "differ in cuda_graphs, off_policy" in reasons[-1]
+
+
 def test_a_rival_that_is_too_close_to_call_does_not_displace_the_first():
     written = report(BASE, BASE.replace(seed=1))
     assert written.recommendation.startswith("Stay with") and written.pick.letter == "A"
