@@ -16,6 +16,7 @@ from halfbyte.simulator.logfit.outcome import fit_outcome, is_same_run, stated_o
 from halfbyte.simulator.logs.detection import files_of
 from halfbyte.simulator.logs.logged_run import Run
 from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.profile.outcomes import KnownRun
 from halfbyte.simulator.writing import Output
 
 from .fit_report import print_fit, print_outcome
@@ -99,14 +100,17 @@ def _loss(base: Profile, unlogged: Config | None, content: bytes) -> str | None:
         earlier = profile_from_bytes(content, "The file")
     except InputError:
         return "is not an earlier fit"
+
+    def is_told_anew(run: KnownRun) -> bool:
+        """A fit to a log takes the place of an earlier one, with what that log showed."""
+        return is_same_run(unlogged, run) if unlogged else run.knobs == getattr(earlier.run, "knobs", None)
+
     if not base.keeps_calibration_of(earlier):
         lost = "a calibration"
     elif unlogged and earlier.fit not in (None, base.fit):
         lost = "a fit to a log"
-    elif unlogged and any(
-        run not in base.known_runs and not is_same_run(unlogged, run) for run in earlier.known_runs
-    ):
-        lost = "another run's outcome"
+    elif any(run not in base.known_runs and not is_told_anew(run) for run in earlier.known_runs):
+        lost = "a run's outcome"
     else:
         return None
     return f"holds {lost} that this fit would not keep (to add the fit to it, give it as --profile too)"

@@ -19,7 +19,7 @@ from halfbyte.simulator.errors import quote, spell
 from halfbyte.simulator.frameworks import TABLES, Imported, import_launch
 from halfbyte.simulator.frameworks.foreign_keys import meanings, translate_keys
 from halfbyte.simulator.frameworks.sources import find_on_disk, head_of, is_launch_file, model_on_disk
-from halfbyte.simulator.throughput.fitted_run import change_run
+from halfbyte.simulator.throughput.fitted_run import change_run, config_of
 
 from .hub import hub_model, is_hub_name
 from .report import print_warnings, stderr
@@ -30,8 +30,8 @@ def gather_inputs(
 ) -> tuple[Config, Profile | None]:
     """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs.
 
-    With no file or link, a fitted `--profile` gives the run to start from. `keep_adopted` is for the knobs
-    that its log filled in.
+    With no file or link, a fitted `--profile` gives the run to start from: its log's, or else the first whose
+    outcome it knows. `keep_adopted` is for the knobs that its log filled in. It is off where a new log fills them in.
     """
     knobs: dict[str, Any] | None = None
     linked_profile = None
@@ -49,7 +49,10 @@ def gather_inputs(
         content, name = _read_source(source)
         if is_launch_file(text := head_of(content, name), name):
             imported = _import(text, name, changes)
-            knobs, changes = _usable_knobs(imported), {k: v for k, v in changes.items() if k == "profile"}
+            knobs = _usable_knobs(imported, has_log=not keep_adopted)
+            changes = {k: v for k, v in changes.items() if k == "profile"}
+        elif name.removesuffix(".gz").endswith((".log", ".out")):
+            raise InputError(f"{name} doesn't print its run's settings. Give it to `halfbyte fit` as a log.")
         else:
             knobs = knobs_from_bytes(content, Path(name))
 
@@ -59,6 +62,8 @@ def gather_inputs(
         changes.pop("profile", None)
         config = change_run(profile.fitted_run, changes, keep_adopted=keep_adopted)
     else:
+        if knobs is None and profile and profile.known_runs:
+            knobs = config_of(profile.known_runs[0]).explicit
         config, embedded_profile = parse_config((knobs or {}) | changes)
         profile = profile or embedded_profile or linked_profile
     return config.with_local_gpu(profile), profile
@@ -88,7 +93,7 @@ def _import(text: str, name: str, changes: dict[str, Any]) -> Imported:
     return import_launch(text, name, find_on_disk, knobs, model_on_disk)
 
 
-def _usable_knobs(imported: Imported) -> dict[str, Any]:
+def _usable_knobs(imported: Imported, *, has_log: bool) -> dict[str, Any]:
     """A figure for another model would be no use, but one with stand-ins for the rest is a start."""
     missing = {each["knob"]: each for each in imported["assumed"] if each["knob"] in imported["missing"]}
     if "model" in missing:
@@ -96,6 +101,7 @@ def _usable_knobs(imported: Imported) -> dict[str, Any]:
     stand_ins = [
         f"{knob}={spell(each['value'])} is a guess: give yours with --set. {each['reason']}"
         for knob, each in missing.items()
+        if not (has_log and knob in ("mean_response_tokens", "steps"))
     ]
     hidden = [f"Unknown, on line {each['line']}: {each['text']}" for each in imported["unknown"]]
     print_warnings([*stand_ins, *imported["warnings"], *hidden], stderr)

@@ -92,6 +92,8 @@ def knobs_from_bytes(content: bytes, path: Path) -> dict[str, Any]:
     table = parse_table(decode(within_limit(content, path), str(path)), str(path), syntaxes, WRITE_KNOBS)
     if isinstance(table.get("config"), dict):  # A saved result.
         table = _input_of(table)
+    elif "terms" in table:
+        raise InputError(f"{path} is a profile, and not a file of knobs. Give it as --profile.")
     elif "hidden_size" in table or "model_type" in table:
         table = {"model": table}
     return read_named_files(table, path.parent)
@@ -103,7 +105,7 @@ def _input_of(result: dict[str, Any]) -> dict[str, Any]:
         part if isinstance(part, dict) else {} for part in map(result.get, ("chosen", "profile"))
     )
     knobs = {name: value for name, value in result["config"].items() if chosen.get(name) != value}
-    return knobs | {"profile": profile.get("custom")}
+    return knobs | {"profile": profile if "terms" in profile else profile.get("custom")}  # A fit's is whole.
 
 
 def read_named_files(table: dict[str, Any], folder: Path) -> dict[str, Any]:

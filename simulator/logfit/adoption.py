@@ -21,6 +21,10 @@ NEGLIGIBLE_SHARE = 0.01  # Of a step.
 LEAST_SEEN_SHARE = 0.25  # Of the run. A trend in less of it is not drawn out to the end.
 LEAST_RESPONSE_TOKENS = 16  # Shorter ones are a collapse, and no setting.
 SCHEDULE = {"off_policy", "sync_interval", "staleness_rule", "sync_mode"}
+# What `take_workload` fills in.
+MEASURED = {"horizon", "mean_response_tokens", "prompt_tokens", "length_growth", "reward_s"}.union(
+    *PAUSE_KNOBS.items()
+)
 PASSES = {
     "recompute_logprobs": "an old-policy pass",
     "reference_model": "a reference pass",

@@ -32,6 +32,7 @@ FAR = {
     "push": ("weight syncs take", 2.0, "model, rollout_format, quantize_on and placement"),
     "mismatch": ("KL is", 2.5, "rollout_format, train_format, routing_replay, off_policy and learning_rate"),
 }
+CAPS = ("steps", "turns", "horizon")  # A run need not reach these.
 LARGE_OVERHEAD_SHARE = 0.15
 LARGE_MISS = 0.05
 
@@ -63,6 +64,13 @@ def about_knobs(run: Run, config: Config, simulated: Mapping[str, Any]) -> Itera
             "knobs",
             f"The log's settings don't give {' or '.join(unset)}, so {defaults} is assumed. Set yours.",
         )
+    if differing := {
+        knob: value
+        for knob, value in run.printed_knobs.items()
+        if knob not in CAPS and not isinstance(value, dict) and value != getattr(config, knob)
+    }:
+        used = " and ".join(f"{knob}={spell(getattr(config, knob))}" for knob in differing)
+        yield finding("knobs", f"The log prints other settings than {used}.", **differing)
     yield from _about_schedule(run, config, simulated)
     yield from _about_lengths(run, config)
     for knob, is_on in run.passes.items():

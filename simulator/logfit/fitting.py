@@ -16,12 +16,12 @@ from ..logs.logged_run import Run
 from ..profile import Profile, shipped_profile
 from ..profile.alarms import Alarm, state_alarms
 from ..profile.factors import Factors, FittedRun, Target
-from ..profile.outcomes import MAX_KNOWN_STEPS
+from ..profile.outcomes import MAX_KNOWN_STEPS, KnownRun
 from ..result.prediction import predict
-from ..throughput.fitted_run import adopted_knobs
-from .adoption import Adoption
+from ..throughput.fitted_run import adopted_knobs, config_of
+from .adoption import MEASURED, Adoption
 from .findings import about_factors, about_knobs, about_misses, about_signs, about_timers
-from .outcome import Outcome, with_outcome
+from .outcome import Outcome, is_same_run, with_outcome
 from .pauses import find_pauses
 from .signals import LEAST_STEPS, find_signs
 from .targets import TIME_FIELDS, Targets, grown_by, settled, time_targets, typical
@@ -89,10 +89,13 @@ def fit_run(
             "shipped_terms": None if profile.is_calibrated else profile.terms_digest,
         }
     )
-    if earlier and same_run and "reward" in whole.series:  # A later log of one run tells its outcome anew.
-        others = [each for each in fitted.known_runs if each.knobs != earlier.knobs]
-        fitted = fitted.model_copy(update={"outcomes": others or None})
     outcome = stated or _outcome(whole, alarms + weak_signs)
+    if known := _known_before(record, profile):
+        is_told_anew = stated or ("reward" in whole.series and whole.trainer_steps[-1] + 1 >= known.steps)
+        if not (is_told_anew or (outcome and outcome.collapsed)):
+            outcome = Outcome(known.steps, known.collapsed)
+        others = [each for each in fitted.known_runs if each != known]
+        fitted = fitted.model_copy(update={"outcomes": others or None})
     fitted = with_outcome(fitted, config, outcome)
     predicted, trial = predict(config, fitted).summary, solver.trials.time(solver.factors).summary
 
@@ -133,6 +136,13 @@ def _before(run: Run, signs: list[Alarm]) -> Run:
     """The steps before the first sign, if there are enough. A collapse distorts times and lengths too."""
     earlier = run.until(min(sign.since_step for sign in signs)) if signs else run
     return earlier if len(earlier.steps) >= LEAST_HEALTHY_STEPS else run
+
+
+def _known_before(run: FittedRun, profile: Profile) -> KnownRun | None:
+    """The profile's outcome of this run. Two logs of one run may differ in what is measured from them."""
+    config, earlier = config_of(run), profile.fitted_run
+    measured = MEASURED & {*run.adopted, *(earlier.adopted if earlier else ())}
+    return next((known for known in profile.known_runs if is_same_run(config, known, measured)), None)
 
 
 def _outcome(run: Run, signs: list[Alarm]) -> Outcome | None:

@@ -1,6 +1,6 @@
 """Whether a run of the user's held or collapsed: as they state it, or as its log shows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..config import Config
@@ -9,6 +9,7 @@ from ..profile import Profile, shipped_profile
 from ..profile.outcomes import MAX_KNOWN_RUNS, MAX_KNOWN_STEPS, KnownRun
 from ..result.prediction import predict
 from ..result.verdict import describe_risk
+from ..throughput.fitted_run import config_of
 
 NOT_OF_THE_RUN = ("steps", "assume_bf16_holds")
 
@@ -31,29 +32,27 @@ def stated_outcome(held: object, collapsed: object) -> Outcome | None:
     return Outcome(steps, collapsed is not None)
 
 
-def is_same_run(config: Config, run: KnownRun) -> bool:
+def is_same_run(config: Config, run: KnownRun, ignored: Collection[str] = ()) -> bool:
     """A run is known by its knobs, so give a repeat another seed."""
-
-    def identity(knobs: Mapping[str, Any]) -> dict[str, Any]:
-        return Config(**knobs).model_dump(exclude=set(NOT_OF_THE_RUN))
-
-    return identity(config.explicit) == identity(run.knobs)
+    exclude = {*NOT_OF_THE_RUN, *ignored}
+    return config.model_dump(exclude=exclude) == config_of(run).model_dump(exclude=exclude)
 
 
 def with_outcome(profile: Profile, config: Config, outcome: Outcome | None) -> Profile:
     """It replaces what the profile knew of the same run."""
     if outcome is None:
         return profile
-    others = [run for run in profile.known_runs if not is_same_run(config, run)]
-    if len(others) == MAX_KNOWN_RUNS:
+    known = KnownRun(knobs=config.explicit, steps=outcome.steps, collapsed=outcome.collapsed)
+    runs = [known if is_same_run(config, run) else run for run in profile.known_runs]
+    runs += [known] * (known not in runs)
+    if len(runs) > MAX_KNOWN_RUNS:
         raise InputError(
             f"The profile already knows the outcomes of {MAX_KNOWN_RUNS} runs, which is the limit. "
             "Remove one from its `outcomes`.",
             knob="profile",
         )
-    known = KnownRun(knobs=config.explicit, steps=outcome.steps, collapsed=outcome.collapsed)
     copied = None if profile.is_calibrated else profile.terms_digest
-    return profile.model_copy(update={"outcomes": [*others, known], "shipped_terms": copied})
+    return profile.model_copy(update={"outcomes": runs, "shipped_terms": copied})
 
 
 def fit_outcome(config: Config, profile: Profile | None, outcome: Outcome) -> tuple[Profile, dict[str, Any]]:

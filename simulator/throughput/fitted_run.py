@@ -9,6 +9,7 @@ import numpy as np
 from ..config import Config
 from ..errors import InputError
 from ..profile.factors import FittedRun
+from ..profile.outcomes import KnownRun
 from .workload import draw_workload
 
 NEAR = 2.0  # A size within this factor of the run's leaves the same things as the bottleneck.
@@ -19,7 +20,7 @@ SIZES: tuple[Callable[[Config], float], ...] = (
 )
 
 
-def config_of(run: FittedRun) -> Config:
+def config_of(run: FittedRun | KnownRun) -> Config:
     knobs: dict[str, Any] = run.knobs
     try:
         return Config(**knobs)

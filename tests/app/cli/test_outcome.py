@@ -46,6 +46,37 @@ def test_an_outcome_adds_to_a_fit_and_never_overwrites_one(tmp_path):
     assert [run.steps for run in load_profile(out).known_runs] == [60, 300]
 
 
+def test_a_fit_to_a_log_never_overwrites_stated_outcomes(tmp_path):
+    out, log = tmp_path / "mine.json", write_log(tmp_path / "log.csv", [0.5] * 60)
+    fit("--collapsed", 140, "--out", out)
+    refused = fit(log, "--out", out)
+    assert refused.exit_code == 2 and "outcome" in refused.stderr
+    fit(log, "--profile", out, "--out", out)  # The log ends before the collapse.
+    assert [(run.steps, run.collapsed) for run in load_profile(out).known_runs] == [(140, True)]
+
+
+def test_a_log_replaces_the_outcome_of_its_own_run_alone(tmp_path):
+    out, log = tmp_path / "mine.json", tmp_path / "log.csv"
+    for steps, tokens in ((60, 300), (90, 340)):
+        rows = "".join(f"{step},50,0.5,{tokens}\n" for step in range(1, steps + 1))
+        log.write_text("step,step_time_s,reward,mean_response_tokens\n" + rows)
+        fit(log, "--out", out, *["--profile", out] * out.exists())
+    assert [run.steps for run in load_profile(out).known_runs] == [90]
+    write_log(log, [0.6] * 40 + [0.1] * 20)
+    arguments = ["fit", log, "--set", "rollout_format=nvfp4", "--profile", out, "--out", out]
+    CliRunner().invoke(app, list(map(str, arguments)))
+    assert [run.collapsed for run in load_profile(out).known_runs] == [False, True]
+
+
+def test_a_saved_outcome_and_its_report_both_start_from_its_run(tmp_path):
+    out, saved = tmp_path / "mine.json", tmp_path / "report.json"
+    saved.write_text(fit("--collapsed", 40, "--out", out, "--json").stdout)
+    for arguments in (["--profile", str(out)], [str(saved)]):
+        result = json.loads(CliRunner().invoke(app, ["simulate", *arguments, "--json"]).stdout)
+        assert json.loads(saved.read_text())["predicted"].items() <= result["summary"].items()
+    assert "--profile" in CliRunner().invoke(app, ["simulate", str(out)]).stderr
+
+
 def test_a_log_shows_its_own_outcome_unless_one_is_stated(tmp_path):
     log = write_log(tmp_path / "log.csv", [0.6] * 40 + [0.1] * 20)
     shown = json.loads(fit(log, "--json").stdout)["outcome"]
