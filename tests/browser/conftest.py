@@ -10,6 +10,19 @@ from tests.server import serving
 
 expect.set_options(timeout=30_000)
 
+NETWORK = Path(__file__).with_name("network.js")
+# As when the user goes back to an entry that the page didn't make.
+OPEN_IN_PLACE = """(link) => {
+    network.release();
+    document.activeElement.blur();
+    main.scrollTop = 0;
+    history.pushState(null, "", link);
+    dispatchEvent(new PopStateEvent("popstate"));
+    return new Promise(function opened(resolve) {
+        history.state ? resolve() : setTimeout(opened, 10, resolve);
+    });
+}"""
+
 
 @pytest.fixture(scope="session")
 def url():
@@ -47,7 +60,7 @@ def open_page(browser, url, idle_tabs):
             page = browser.new_context(
                 permissions=["clipboard-read", "clipboard-write"], **options
             ).new_page()
-            page.add_init_script(path=Path(__file__).with_name("network.js"))
+            page.add_init_script(path=NETWORK)
         listeners = {
             "pageerror": lambda error: faults.append(str(error)),
             "console": lambda message: (
@@ -75,4 +88,33 @@ def open_page(browser, url, idle_tabs):
             idle_tabs.append(page)
         else:
             page.context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def loaded_page(browser, url):
+    page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
+    page.add_init_script(path=NETWORK)
+    page.goto(f"{url}?v=1&steps=10")
+    rest(page)
+    return page
+
+
+@pytest.fixture
+def visit(loaded_page):
+    """Opens a link in a page that stays loaded, which is far cheaper. What a link doesn't hold is left from before."""
+    faults = []
+
+    def visit_(link="?v=1", width=1440, height=700):
+        loaded_page.set_viewport_size({"width": width, "height": height})
+        loaded_page.evaluate(OPEN_IN_PLACE, link)
+        rest(loaded_page)
+        return loaded_page
+
+    def note(error):
+        faults.append(str(error))
+
+    loaded_page.on("pageerror", note)
+    yield visit_
+    loaded_page.remove_listener("pageerror", note)
     assert faults == []

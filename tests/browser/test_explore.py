@@ -50,8 +50,8 @@ def test_a_newcomer_sees_a_collapse_and_recovers_with_three_controls_without_scr
     assert page.evaluate("main.scrollTop") == 0
 
 
-def test_a_dragged_slider_moves_the_point_leaves_a_trail_and_is_one_step_of_undo(open_page):
-    page = open_page("?v=1&steps=40", height=700)
+def test_a_dragged_slider_moves_the_point_leaves_a_trail_and_is_one_step_of_undo(visit):
+    page = visit("?v=1&steps=40")
     box = page.get_by_label("Off-policy slider").bounding_box()
     middle = box["y"] + box["height"] / 2
     page.mouse.move(box["x"] + box["width"] * 0.09, middle)
@@ -62,14 +62,14 @@ def test_a_dragged_slider_moves_the_point_leaves_a_trail_and_is_one_step_of_undo
         summary = expect_result_of(page, steps=40, off_policy=lag)["summary"]  # The button is still down.
         speeds.append(summary["tokens_per_s"])
     page.mouse.up()
-    assert points(page, "trail") == approx(speeds)
+    assert points(page, "trail")[-3:] == approx(speeds)
     assert points(page, "baseline") == approx([speeds[-1] / summary["speedup_over_colocated"]])
     page.get_by_role("button", name="Undo").click()
     expect_result_of(page, steps=40)
 
 
-def test_a_sketch_lies_where_plotly_then_draws(open_page):
-    page = open_page("?v=1&steps=100", height=700)
+def test_a_sketch_lies_where_plotly_then_draws(visit):
+    page = visit("?v=1&steps=100")
     page.evaluate(f"""() => new MutationObserver(() => {{
         window.sketched ??= ["reward-chart", "mismatch-chart"].map({SKETCHED_LINE});
     }}).observe(window["mismatch-chart"].parentNode, {{ childList: true }})""")
@@ -80,8 +80,8 @@ def test_a_sketch_lies_where_plotly_then_draws(open_page):
         assert sketched == approx(page.evaluate(DRAWN_LINE, name), abs=1)
 
 
-def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_under_it(open_page):
-    page = open_page("?v=1&steps=40", height=700)
+def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_under_it(visit):
+    page = visit("?v=1&steps=40")
     found = [
         {"knobs": {"off_policy": lag}, "figures": {"collapse_risk": risk, "tokens_per_s": speed}}
         for lag, risk, speed in ((2, 0.3, 15_000), (3, 0.35, 15_500))
@@ -114,8 +114,8 @@ def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_u
     assert points(page, "frontier") == []
 
 
-def test_every_knob_is_a_search_away_and_a_changed_one_stays_in_view(open_page):
-    page = open_page("?v=1&steps=40&trainer_tp=2", height=700)
+def test_every_knob_is_a_search_away_and_a_changed_one_stays_in_view(visit):
+    page = visit("?v=1&steps=40&trainer_tp=2")
     expect(knob(page, "trainer_tp")).to_be_visible()
     expect(knob(page, "learning_rate")).to_be_hidden()
     page.get_by_role("button", name="All knobs").click()
@@ -135,8 +135,8 @@ def test_every_knob_is_a_search_away_and_a_changed_one_stays_in_view(open_page):
     expect(page.locator("#knob-trainer_tp")).to_have_value(str(result["config"]["trainer_tp"]))
 
 
-def test_a_refusal_and_a_run_that_wont_start_each_offer_a_fix_that_works(open_page):
-    page = open_page("?v=1&steps=40&off_policy=2", height=700)
+def test_a_refusal_and_a_run_that_wont_start_each_offer_a_fix_that_works(visit):
+    page = visit("?v=1&steps=40&off_policy=2")
     enter(page, "sync_interval", 8)
     expect(knob(page, "sync_interval")).to_contain_text("would stall")
     expect(page.locator("#headline .answer")).to_contain_text("Outdated")
@@ -155,9 +155,9 @@ def test_a_refusal_and_a_run_that_wont_start_each_offer_a_fix_that_works(open_pa
     expect(page.locator("#verdict")).to_contain_text("risk of collapse")
 
 
-def test_a_scenario_keeps_ones_own_gpu_and_reset_all_drops_it(open_page, url):
+def test_a_scenario_keeps_ones_own_gpu_and_reset_all_drops_it(visit, url):
     own = Config(gpu=GPU).explicit
-    page = open_page(make_link(Config(**own, steps=20), origin=url.rstrip("/")), height=700)
+    page = visit(make_link(Config(**own, steps=20), origin=url.rstrip("/")))
     page.get_by_role("button", name=SCENARIOS[0].name, exact=True).click()
     expect_result_of(page, **SCENARIOS[0].config, **own)
     expect(page.locator("#knob-gpu :checked")).to_have_text(GPU["name"])
@@ -165,8 +165,8 @@ def test_a_scenario_keeps_ones_own_gpu_and_reset_all_drops_it(open_page, url):
     expect_result_of(page)
 
 
-def test_why_explains_the_run_and_a_change_gives_what_it_promised(open_page):
-    page = open_page("?v=1&steps=20&batch_size=8&view=why", height=1600)
+def test_why_explains_the_run_and_a_change_gives_what_it_promised(visit):
+    page = visit("?v=1&steps=20&batch_size=8&view=why", height=1600)
     expect(page.locator("#bottleneck")).to_contain_text("bottleneck")
     apply = answer(page, "changes").get_by_role("button", name="Apply").first
     promised = apply.locator("xpath=../../td[2]").inner_text().split()[0]
@@ -177,11 +177,14 @@ def test_why_explains_the_run_and_a_change_gives_what_it_promised(open_page):
     expect(answer(page, "changes")).to_contain_text("Outdated")
 
 
-def test_results_and_charts_save_with_their_titles_and_the_link_keeps_the_reward_axis(open_page):
-    page = open_page("?v=1&steps=40", height=700)
+def test_results_and_charts_save_with_their_titles_and_the_link_keeps_the_reward_axis(visit):
+    page = visit("?v=1&steps=40")
     result = simulate(Config(steps=40))
     page.get_by_role("radio", name="Time").check()
-    page.reload()
+    link = page.url
+    visit("?v=1&steps=40")
+    expect(page.get_by_role("radio", name="Step")).to_be_checked()
+    visit(link)
     expect(page.get_by_role("radio", name="Time")).to_be_checked()
     texts = list(ElementTree.fromstring(saved(page, "Reward as SVG")).itertext())
     assert {"Reward", "median", "middle 80% of runs", "wall time, min"} <= set(texts)
@@ -196,8 +199,8 @@ def test_results_and_charts_save_with_their_titles_and_the_link_keeps_the_reward
     assert len(saved_rows(page, "CSV by step")) == 41
 
 
-def test_on_a_phone_the_slider_stays_under_the_finger_with_the_verdict_and_a_chart_in_view(open_page):
-    page = open_page("?v=1&steps=40", width=360, height=640)
+def test_on_a_phone_the_slider_stays_under_the_finger_with_the_verdict_and_a_chart_in_view(visit):
+    page = visit("?v=1&steps=40", width=360, height=640)
     slider = page.get_by_label("Weight sync slider")
     box = slider.bounding_box()
     page.mouse.move(box["x"] + 8, box["y"] + box["height"] / 2)
@@ -210,8 +213,8 @@ def test_on_a_phone_the_slider_stays_under_the_finger_with_the_verdict_and_a_cha
     page.mouse.up()
 
 
-def test_the_tour_goes_by_keyboard_and_shows_what_it_talks_about_on_a_phone(open_page):
-    page = open_page(width=360, height=640)
+def test_the_tour_goes_by_keyboard_and_shows_what_it_talks_about_on_a_phone(visit):
+    page = visit(width=360, height=640)
     network(page, held="why")
     page.get_by_role("link", name="Tour").focus()
     for step in TOUR:
@@ -224,8 +227,8 @@ def test_the_tour_goes_by_keyboard_and_shows_what_it_talks_about_on_a_phone(open
         assert figure.bounding_box()["y"] >= headline["y"] + headline["height"]
 
 
-def test_an_outdated_result_cannot_be_used_even_before_it_is_dimmed(open_page):
-    page = open_page("?v=1&steps=20", height=700)
+def test_an_outdated_result_cannot_be_used_even_before_it_is_dimmed(visit):
+    page = visit("?v=1&steps=20")
     network(page, held="simulate")
     page.get_by_role("button", name="Don't assume that").evaluate("""(button) => {
         document.querySelector("#scenarios button").click();

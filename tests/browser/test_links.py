@@ -28,8 +28,8 @@ def pins(page):
     return parse_link(page.url).page.pins
 
 
-def test_saved_links_open_with_their_knobs_and_old_views_open_their_places(open_page):
-    page = open_page("?v=1&steps=20", height=700)
+def test_saved_links_open_with_their_knobs_and_old_views_open_their_places(visit):
+    page = visit("?v=1&steps=20")
     network(page, held="^(?!link|health)")
     for each in SAVED_LINKS:
         paste(page, each["link"])
@@ -44,8 +44,8 @@ def test_saved_links_open_with_their_knobs_and_old_views_open_their_places(open_
             expect(page.locator("#places [aria-current]")).to_have_text(place)
 
 
-def test_pins_outlast_a_bad_pin_a_reload_a_foreign_link_and_a_double_click(open_page):
-    page = open_page("?v=1&steps=20&pin=steps%3D30&pin=steps%3D40", height=700)
+def test_pins_outlast_a_bad_pin_a_reload_a_foreign_link_and_a_double_click(visit):
+    page = visit("?v=1&steps=20&pin=steps%3D30&pin=steps%3D40")
     network(page, held="simulate")  # So that the page can't know yet that it is refused.
     enter(page, "off_policy", 300)
     page.get_by_role("button", name="Pin", exact=True).click()
@@ -89,20 +89,20 @@ def test_a_refused_link_shows_no_answer_keeps_the_address_and_offers_the_rest(op
     expect_result_of(page, steps=30)
 
 
-def test_a_half_typed_field_counts_when_a_tap_copies_or_pins(open_page):
-    page = open_page("?v=1&steps=20", width=360, height=640)
+def test_a_half_typed_field_counts_when_a_tap_copies_or_pins(visit):
+    page = visit("?v=1&steps=20", width=360, height=640)
     network(page, held="knobs")
-    # As on iOS, where a tap on a button leaves the focus in the field.
-    page.evaluate("addEventListener('mousedown', (event) => event.preventDefault())")
     for text, button in (("0.2", "Copy link"), ("25%", "Pin")):
         page.locator("#knob-bf16_last_fraction").select_text()
         page.locator("#knob-bf16_last_fraction").press_sequentially(text)
+        # As on iOS, where a tap on a button leaves the focus in the field.
+        page.evaluate("addEventListener('mousedown', (event) => event.preventDefault(), { once: true })")
         page.get_by_role("button", name=button, exact=True).click()
     assert parse_link(page.evaluate("navigator.clipboard.readText()")).config.bf16_last_fraction == 0.2
     assert pins(page) == [{"steps": 20, "bf16_last_fraction": 0.25}]
 
 
-def test_a_part_of_the_profile_goes_alone_and_a_published_run_opens_without_any(open_page, url):
+def test_a_part_of_the_profile_goes_alone_and_a_published_run_opens_without_any(visit, url):
     shipped = shipped_profile()
     own = shipped.model_copy(
         update={
@@ -111,7 +111,7 @@ def test_a_part_of_the_profile_goes_alone_and_a_published_run_opens_without_any(
             "outcomes": [KnownRun(knobs={"steps": 20}, steps=20, collapsed=False)],
         }
     )
-    page = open_page(make_link(Config(steps=20), own, url.rstrip("/")), height=700)
+    page = visit(make_link(Config(steps=20), own, url.rstrip("/")))
     network(page, held="why")
     page.get_by_role("heading", name="Save this result").scroll_into_view_if_needed()
     expect(page.locator("#profile")).to_contain_text(own.source.model)

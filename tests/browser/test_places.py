@@ -56,8 +56,8 @@ def recover(page):
     rest(page)
 
 
-def test_random_edits_slow_replies_and_failures_never_leave_an_old_answer_unmarked(open_page):
-    page, chance = open_page(SMALL), random.Random(0)
+def test_random_edits_slow_replies_and_failures_never_leave_an_old_answer_unmarked(visit):
+    page, chance = visit(SMALL, height=900), random.Random(0)
     outdated = 0
     for place in PLACES:
         go_to(page, place)

@@ -35,8 +35,8 @@ def outline(page):
     return page.locator(".timeline .outline").bounding_box()
 
 
-def test_hovering_explains_steps_waits_and_rollouts(open_page):
-    page = open_page(LINK)
+def test_hovering_explains_steps_waits_and_rollouts(visit):
+    page = visit(LINK, height=900)
     tip = page.locator("#timeline-tip")
     (x, y), step = point_on_step(page, 0)
     page.mouse.move(x, y)
