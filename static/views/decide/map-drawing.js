@@ -76,14 +76,17 @@ function heatmap(grid, widthPx) {
   /** @param {(spot: Spot) => unknown} read */
   const each = (read) => grid.y.ticks.map((_, row) => grid.x.ticks.map((_, column) => read({ column, row })));
   const wrapped = (/** @type {string} */ text) => plainText(text.replace(HOVER_LINE, "$1\n"));
+  const hasColour = grid.cells.flat().some(fits);
+  const blank = hasColour ? null : 0; // Plotly drops a heatmap with no number, and its clicks with it.
   return {
     type: "heatmap",
-    z: each(({ column, row }) => (fits(grid.cells[row][column]) ? grid.cells[row][column].tokens_per_s : null)),
+    z: each(({ column, row }) => (fits(grid.cells[row][column]) ? grid.cells[row][column].tokens_per_s : blank)),
     text: each((spot) => describeCell(grid, spot).map(wrapped).join("\n").replaceAll("\n", "<br>")),
     hoverinfo: "text",
     colorscale: [0.04, 0.62].map((opacity, end) => [end, faded(colour("sampling"), opacity)]),
     colorbar: { title: { text: widthPx > 500 ? "tokens/s" : "" }, thickness: 10, outlinewidth: 0, xpad: 4 },
-    showscale: grid.cells.flat().some(fits),
+    showscale: hasColour,
+    opacity: Number(hasColour),
     xgap: 1,
     ygap: 1,
   };
