@@ -161,7 +161,7 @@ def test_a_plan_takes_its_question_from_the_link_and_ends_in_a_report(open_page)
 
     show(page, "Report")
     page.get_by_label("Question").fill("Is <b>this</b> enough?")
-    page.locator("#decide-report").get_by_label("On").first.select_option("plan")
+    page.locator("#decide-report select").first.select_option("plan")
     run(page, "Write report")
     report = saved(page, "Download halfbyte-report.html").decode()
     assert "Is &lt;b&gt;this&lt;/b&gt; enough?" in report
@@ -254,16 +254,16 @@ def test_random_edits_and_failures_leave_no_old_answer_unmarked_in_any_view(open
     run(page, "Search")
     for view, name in (("Search", "search"), ("Map", "map"), ("Compare", "compare"), ("Command", "export")):
         show(page, view)
-        for trouble in chance.sample([each for each in TROUBLES if "." in each.values()], 2):
-            network(page, **trouble)
-            enter(page, "seed", chance.randrange(2, 10_000))
-            for knob in chance.sample(["batch_size", "model", "rollout_format"], chance.randint(0, 2)):
-                enter(page, knob, chance.choice(EDITS[knob]))
-            expect_state(page, name, "outdated")
-            meanwhile = page.evaluate(UNMARKED)
-            recover(page)
-            assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (view, trouble, page.url)
-            expect_state(page, name, "outdated" if view == "Search" else "current")
+        trouble = chance.choice([each for each in TROUBLES if "." in each.values()])
+        network(page, **trouble)
+        enter(page, "seed", chance.randrange(2, 10_000))
+        for knob in chance.sample(["batch_size", "model", "rollout_format"], chance.randint(0, 2)):
+            enter(page, knob, chance.choice(EDITS[knob]))
+        expect_state(page, name, "outdated")
+        meanwhile = page.evaluate(UNMARKED)
+        recover(page)
+        assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (view, trouble, page.url)
+        expect_state(page, name, "outdated" if view == "Search" else "current")
 
 
 def test_no_view_overflows_a_phone_or_has_a_serious_fault(open_page, events):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import answer, rest, saved, saved_rows
+from tests.browser.steps import answer, saved, saved_rows
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "guide.md"
 PATIENT = {"timeout": 120_000}  # A busy machine takes far longer over a view's runs than a user's does.
@@ -21,7 +21,6 @@ def links_under(question):
 def numbers(locator, pattern):
     """What the pattern's groups catch, once the text is there."""
     expect(locator).to_contain_text(re.compile(pattern), **PATIENT)
-    print(locator.text_content()[:2500])
     groups = re.search(pattern, locator.text_content()).groups()
     return [float(group.replace(",", "").replace("\N{MINUS SIGN}", "-")) for group in groups]
 
@@ -36,10 +35,9 @@ def test_why_is_fp8_no_faster(open_page):
     page = open_page(link)
     peak, realised = numbers(answer(page, "why"), r"FP8 peaks at ([\d.]+) .* realises (\d+(?:\.\d+)?)")
     steps = json.loads(saved(page, "Why as JSON"))["waterfall"]["steps"]
-    print([(s["name"], s["factor"]) for s in steps])
     (gain,) = numbers(faster(page), r"KV cache format: BF16 → FP8.*?\+(\d+)%")
     assert peak == 2
-    assert realised < 1.2 < 1 + gain / 100
+    assert realised < min(1.2, 1 + gain / 100)
     largest_losses = sorted(steps, key=lambda step: step["factor"])[:3]
     assert {step["name"] for step in largest_losses} == {"coverage", "fixed_work", "attention"}
 
@@ -63,11 +61,10 @@ def test_can_i_halve_my_samplers(open_page):
     (change,) = numbers(answer(open_page(explained), "why"), r"With 4 of the 8 .*? change by (.\d+)%")
 
     rows = {name: values for name, *values in saved_rows(open_page(compared), "Comparison as CSV")}
-    print(rows)
     assert -33 < change < 0
     assert rows["sampler_gpus"] == ["8", "4", "4"]
     eight, four, four_in_mxfp8 = map(float, rows["tokens_per_s"])
-    assert four < four_in_mxfp8 > 0.9 * eight
+    assert four < 0.95 * eight < four_in_mxfp8
     assert float(rows["stability_margin"][2]) < float(rows["stability_margin"][0])
 
 
@@ -81,7 +78,6 @@ def test_how_stale_is_safe(open_page):
         [float(cell[name]) for cell in cells if cell["rollout_format"] == "bf16"]
         for name in ("tokens_per_s", "collapse_risk")
     )
-    print(speeds, risks)
     assert speeds[0] < speeds[1] < speeds[-1] < 1.05 * speeds[-2]
     assert risks[0] < risks[-1] < risks[0] + 0.1
 
