@@ -214,7 +214,8 @@ def test_compare_gives_ranges_spares_a_refused_pin_and_removes_one_pin_at_a_time
         f"{SMALL}&view=compare" + pins("off_policy=0", "off_policy=0&sampler_gpus=9", "sampler_gpus=40")
     )
     gains = page.locator(".comparison tr", has_text="Gain in speed").locator("td")
-    expect(gains).to_have_text(["–", re.compile("too close to call|the same"), "–", re.compile(r"% to \+")])
+    none, close, ranged = "\N{EN DASH}", re.compile("too close to call|the same"), re.compile(r"% to \+")
+    expect(gains).to_have_text([none, close, none, ranged])
     expect(page.locator("#decide .problem")).to_contain_text("Pin C: ")
     rows = {name: values for name, *values in saved_rows(page, "Comparison as CSV")}
     assert rows["off_policy"][::3] == ["0", "1"]

@@ -83,7 +83,9 @@ def test_how_stale_is_safe(open_page):
 
 
 def test_should_i_drop_or_pace(open_page):
-    figures = r"(\d+)% of the longest.*? (\d+)% of the shortest.*? ([\d,]+) tokens, against ([\d,]+).*? ([-+\u2212]\d+)%"
+    figures = (
+        r"(\d+)% of the longest.*? (\d+)% of the shortest.*? ([\d,]+) tokens, against ([\d,]+).*? ([-+]\d+)%"
+    )
     sampling, tools = links_under("Should I drop or pace?")
     page = open_page(sampling)
     longest, shortest, trained_tokens, generated_tokens, gain = numbers(answer(page, "why"), figures)
