@@ -15,29 +15,43 @@ from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.errors import spell
 
 DOCS = Path(__file__).parent
+# Any other route serves the page, and the reference only names it.
+SCRIPTED_ROUTES = {
+    *("schema", "simulate", "compare", "why", "search", "map", "plan", "report"),
+    *("import", "export", "logs", "fit", "health"),
+}
 
 
-def knob_line(knob: dict[str, Any]) -> str:
-    facts = []
+def default_of(knob: dict[str, Any]) -> str:
     if knob.get("required"):
-        facts.append("required")
-    elif knob["follows"] or knob["default"] not in (None, ""):
-        facts.append(knob["follows"] or f"`{spell(knob['default'])}`")
-    if "choices" in knob:
-        choices = [choice for key in knob if key.endswith("choices") for choice in knob[key]]
-        facts.append(", ".join(f"`{choice}`" for choice in choices))
-    elif "minimum" in knob:
-        facts.append(f"{spell(knob['minimum'])} to {spell(knob['maximum'])} {knob['unit']}".strip())
-    brackets = f" ({'; '.join(facts)})" if facts else ""
+        return "required"
+    return str(knob["follows"] or ("" if knob["default"] in (None, "") else f"`{spell(knob['default'])}`"))
+
+
+def values_of(knob: dict[str, Any]) -> str:
+    if "minimum" in knob:
+        return f"{spell(knob['minimum'])}\N{EN DASH}{spell(knob['maximum'])} {knob['unit']}".strip()
+    return ", ".join(f"`{choice}`" for key in knob if key.endswith("choices") for choice in knob[key])
+
+
+def knob_line(knob: dict[str, Any], *facts: str) -> str:
+    brackets = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
     return f"- `{knob['name']}`{brackets}: {knob['help']}"
 
 
 def knob_lines() -> Iterator[str]:
     for group, knobs in groupby(describe_schema()["knobs"], key=lambda knob: knob["group"]):
         yield f"\n### {group}\n"
-        for knob in knobs:
-            yield knob_line(knob)
-            yield from (f"  {knob_line(field)}" for field in knob.get("fields", ()))
+        yield from (knob_line(knob, default_of(knob), values_of(knob)) for knob in knobs)
+
+
+def field_lines() -> Iterator[str]:
+    for table in (knob for knob in describe_schema()["knobs"] if "fields" in knob):
+        yield f"\n### `{table['name']}`\n"
+        for field in table["fields"]:
+            is_plain = field["label"].lower() == field["name"].replace("_", " ")
+            labelled = field if is_plain else field | {"help": f"{field['label']}. {field['help']}"}
+            yield knob_line(labelled, "" if field["default"] == 0 else default_of(field))
 
 
 def command_lines() -> Iterator[str]:
@@ -59,9 +73,14 @@ def command_lines() -> Iterator[str]:
 
 
 def route_lines() -> Iterator[str]:
+    others = []
     for path, methods in sorted(create_app().openapi()["paths"].items()):
         for method, route in methods.items():
-            yield f"- `{method.upper()} {path}`: {' '.join(route['description'].split())}"
+            if path.split("/")[2] in SCRIPTED_ROUTES:
+                yield f"- `{method.upper()} {path}`: {' '.join(route['description'].split())}"
+            else:
+                others.append(f"`{method.upper()} {path}`")
+    yield f"\nThe page also uses {', '.join(others)}."
 
 
 def limit(name: str) -> str:
@@ -79,7 +98,12 @@ def limit(name: str) -> str:
 
 def render() -> dict[str, str]:
     template = Template((DOCS / "reference.template").read_text(encoding="utf-8"))
-    lists = {"knobs": knob_lines(), "commands": command_lines(), "routes": route_lines()}
+    lists = {
+        "knobs": knob_lines(),
+        "fields": field_lines(),
+        "commands": command_lines(),
+        "routes": route_lines(),
+    }
     parts = {name: "\n".join(lines).strip() for name, lines in lists.items()}
     limits = {name: limit(name) for name in template.get_identifiers() if name.isupper()}
     return {"reference.md": template.substitute(parts | limits)}
