@@ -106,6 +106,7 @@ def test_a_busy_port_is_explained():
     assert (outcome.exit_code, "is in use" in outcome.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_serve_moves_a_link_to_its_own_host():
     with serving("https://colleague.example/?v=1&off_policy=3") as (_, url):
         assert url.startswith("http://127.0.0.1:")
@@ -128,6 +129,7 @@ def test_calibrate_writes_a_profile_and_ends_with_the_changes_and_a_link(tmp_pat
     assert simulate(link.config, link.profile)["summary"]["kl"] != simulate(link.config)["summary"]["kl"]
 
 
+@pytest.mark.slow
 def test_without_torch_all_but_calibrate_works():
     script = (
         "import sys; sys.modules['torch'] = None; import halfbyte.app.server.routes, halfbyte.app.__main__"

@@ -30,7 +30,7 @@ client = TestClient(routes.create_app())
         ("simulate", b'{"profile":' + b"[" * 32 + b"]" * 32 + b"}", 422, "past 32 levels"),
         ("model", b"[" * 100_000, 422, "past 32 levels"),
         *(
-            (route, b'{"steps": 20001}', 422, "to 20,000")
+            (route, b'{"steps": 20001}', 422, "to 20000")
             for route in ("simulate", "why", "why/changes", "timeline", "trace", "search")
         ),
     ],

@@ -31,6 +31,7 @@ def test_the_schema_describes_every_knob():
         assert knob["group"] and knob["help"].endswith(".")
         assert (
             knob["type"] == "boolean"
+            or knob["name"] == "bf16_layers"  # A list, which the model's layers bound.
             or knob.get("choices")
             or knob.get("fields")
             or knob["minimum"] < knob["maximum"]

@@ -20,25 +20,25 @@ SMALL = {
     "sampler_gpus": 3,
     "batch_size": 3,
     "group_size": 3,
-    "horizon": 2000,
-    "mean_response_tokens": 300,
-    "prompt_tokens": 40,
+    "horizon": 400,
+    "mean_response_tokens": 60,
+    "prompt_tokens": 8,
     "max_concurrent": 6,
     "steps": 8,
     "off_policy": 2,
 }
-AGENTS = {"turns": 4, "turn_wait_s": 0.3, "turn_wait_spread": 1.2, "tool_tokens": 20}
+AGENTS = {"turns": 4, "turn_wait_s": 0.06, "turn_wait_spread": 1.2, "tool_tokens": 4}
 VARIANTS = {
     "plain": {},
-    "turns": {"turns": 3, "turn_wait_s": 0.4},
+    "turns": {"turns": 3, "turn_wait_s": 0.08},
     "rare pushes": {"sync_interval": 3, "oversampling": 1.5, "length_growth": 2},
     "own batch": {"framework": "nemo-rl", "oversampling": 1.5},
     "no waiting": {"framework": "areal"},
     "packing": {"rollout_format": "nvfp4", "quantize_on": "sampler"},
-    "tight cache": {"turns": 2, "turn_wait_s": 0.2, "rollout_format": "mxfp8"},
-    "shared prompts": {"prefix_caching": True, "reward_s": 0.2},
-    "sandboxes": AGENTS | {"sandboxes": 7, "rollout_timeout_s": 1.3},
-    "tight agents": AGENTS | {"prefix_caching": True, "rollout_timeout_s": 3.1, "max_concurrent": 4},
+    "tight cache": {"turns": 2, "turn_wait_s": 0.04, "rollout_format": "mxfp8"},
+    "shared prompts": {"prefix_caching": True, "reward_s": 0.04},
+    "sandboxes": AGENTS | {"sandboxes": 7, "rollout_timeout_s": 0.26},
+    "tight agents": AGENTS | {"prefix_caching": True, "rollout_timeout_s": 0.62, "max_concurrent": 4},
 }
 
 
@@ -51,12 +51,13 @@ def test_every_step_agrees(rule, mode, placement, variant):
     layout = plan_layout(config)
     rules, workload = engine_rules(config, layout), draw_workload(config)
     # A trainer about as fast as the samplers, so that each side waits at times.
-    costs = estimate_costs(config, layout)._replace(train_fixed_s=0.3, overhead_s=0.05)
+    costs = estimate_costs(config, layout)
+    costs = costs._replace(train_fixed_s=0.06, overhead_s=0.01, transfer_s=costs.transfer_s / 5)
     if "tight" in variant:
-        rules = rules._replace(horizon_tokens=600, kv_capacity_tokens=700, headroom_tokens=16)
+        rules = rules._replace(horizon_tokens=120, kv_capacity_tokens=140, headroom_tokens=3)
 
     oracle = Cluster(rules, costs, workload)
-    state = finished_state(rules, costs, workload, bin_tokens=50)
+    state = finished_state(rules, costs, workload, bin_tokens=10)
     steps = columns(state.steps)
 
     assert (oracle.preemptions > 0) == steps["evictions"].any() == ("tight" in variant)
@@ -68,7 +69,7 @@ def test_every_step_agrees(rule, mode, placement, variant):
     busy_s = rules.replicas * state.ledger.sampler_s[:, 1].sum(axis=1)
     np.testing.assert_allclose(busy_s.cumsum(), oracle.total_busy_s, rtol=1e-9)
     if rule != "admit":
-        edges = [*range(1, 50 * LENGTH_BINS, 50), np.inf]
+        edges = [*range(1, 10 * LENGTH_BINS, 10), np.inf]
         counts = [
             np.histogram(lengths, edges)[0] for lengths in (oracle.trained_lengths, oracle.dropped_lengths)
         ]

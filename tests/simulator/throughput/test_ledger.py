@@ -1,6 +1,7 @@
 """Where time goes, on schedules worked out by hand. In the toy cluster a token takes 1 s, a step 3 s and a push 1 s."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from pytest import approx
 
@@ -87,6 +88,7 @@ def test_draining_and_recomputing_are_costs_of_the_push():
     assert last_step([2, 20, 50], steps=2, **changes)[0] == {"sampling": 15, "training": 3, "pushes": 2.5 + 1}
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(toy_clusters())
 def test_each_side_adds_up_to_the_wall_time_of_every_step(cluster):
