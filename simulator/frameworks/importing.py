@@ -65,6 +65,8 @@ def import_launch(
         keys = start_reading(table, settings, given)
         checkpoint, missing = _read_model(table, keys, load_model)
         stated, undecided = read_rows(table, keys)
+    except InputError as error:
+        raise InputError(f"Can't import {name}. {error}", knob=error.knob, fix=error.fix) from None
     except RecursionError:
         raise InputError(
             f"Can't import {name}. It is nested too deeply. Give the launch command alone."

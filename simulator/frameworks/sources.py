@@ -59,17 +59,14 @@ def read_settings(text: str, name: str, find: FindFile) -> tuple[str, Settings, 
     text = _tidy(_exported_command(text) or text)
     settings, source = Settings(), Word(text, Place(name, 1))
     is_yaml = name.lower().endswith((".yaml", ".yml", ".json")) or (SECTION.search(text) and "<<" not in text)
-    try:
-        if not _is_script(text, name) and is_printed(text):
-            read_printed(settings, source, find, SIGNATURE)
-        if not settings.entries and is_yaml and not _is_script(text, name):
-            read_yaml(settings, source, find)
-            _read_embedded_script(settings, find)
-        elif not settings.entries:
-            read_script(settings, source, find, lambda words: bool(SIGNATURE.search(words)))
-        framework = _whose(settings)
-    except InputError as error:
-        raise InputError(f"Can't import {name}. {error}", knob=error.knob) from None
+    if not _is_script(text, name) and is_printed(text):
+        read_printed(settings, source, find, SIGNATURE)
+    if not settings.entries and is_yaml and not _is_script(text, name):
+        read_yaml(settings, source, find)
+        _read_embedded_script(settings, find)
+    elif not settings.entries:
+        read_script(settings, source, find, lambda words: bool(SIGNATURE.search(words)))
+    framework = _whose(settings)
     bases = TABLES[framework].base_recipes
     settings.unread_parents = [
         path for path in settings.unread_parents if not re.fullmatch(bases, PurePosixPath(path.text).stem)

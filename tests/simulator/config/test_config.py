@@ -125,8 +125,8 @@ def test_a_conflict_is_refused_with_a_fix_that_works(knobs, words):
     assert simulate(config.replace(**caught.value.fix))["summary"]["tokens_per_s"] > 0
 
 
-@pytest.mark.slow
-def test_samplers_that_flood_the_trainer_are_stopped_early():
+def test_samplers_that_flood_the_trainer_are_stopped_early(monkeypatch):
+    monkeypatch.setattr("halfbyte.simulator.throughput.timing.MAX_EVENTS", 4_000_000)
     config = Config(staleness_rule="queue", gpus=512, sampler_gpus=511, horizon=16, prompt_tokens=1)
     with pytest.raises(InputError, match="much more than is trained") as caught:
         simulate(config)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from halfbyte.simulator import Config
+from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.throughput.costs import estimate_costs
 from halfbyte.simulator.throughput.engine.state import LENGTH_BINS, columns
 from halfbyte.simulator.throughput.layout import plan_layout
@@ -27,18 +28,19 @@ SMALL = {
     "steps": 8,
     "off_policy": 2,
 }
-AGENTS = {"turns": 4, "turn_wait_s": 0.06, "turn_wait_spread": 1.2, "tool_tokens": 4}
+SLOW_SAMPLERS = Factors(sampling=5)  # So that a few tokens take as long as a wait.
+AGENTS = {"turns": 4, "turn_wait_s": 0.3, "turn_wait_spread": 1.2, "tool_tokens": 4}
 VARIANTS = {
     "plain": {},
-    "turns": {"turns": 3, "turn_wait_s": 0.08},
+    "turns": {"turns": 3, "turn_wait_s": 0.4},
     "rare pushes": {"sync_interval": 3, "oversampling": 1.5, "length_growth": 2},
     "own batch": {"framework": "nemo-rl", "oversampling": 1.5},
     "no waiting": {"framework": "areal"},
     "packing": {"rollout_format": "nvfp4", "quantize_on": "sampler"},
-    "tight cache": {"turns": 2, "turn_wait_s": 0.04, "rollout_format": "mxfp8"},
-    "shared prompts": {"prefix_caching": True, "reward_s": 0.04},
-    "sandboxes": AGENTS | {"sandboxes": 7, "rollout_timeout_s": 0.26},
-    "tight agents": AGENTS | {"prefix_caching": True, "rollout_timeout_s": 0.62, "max_concurrent": 4},
+    "tight cache": {"turns": 2, "turn_wait_s": 0.2, "rollout_format": "mxfp8"},
+    "shared prompts": {"prefix_caching": True, "reward_s": 0.2},
+    "sandboxes": AGENTS | {"sandboxes": 7, "rollout_timeout_s": 1.3},
+    "tight agents": AGENTS | {"prefix_caching": True, "rollout_timeout_s": 3.1, "max_concurrent": 4},
 }
 
 
@@ -51,8 +53,7 @@ def test_every_step_agrees(rule, mode, placement, variant):
     layout = plan_layout(config)
     rules, workload = engine_rules(config, layout), draw_workload(config)
     # A trainer about as fast as the samplers, so that each side waits at times.
-    costs = estimate_costs(config, layout)
-    costs = costs._replace(train_fixed_s=0.06, overhead_s=0.01, transfer_s=costs.transfer_s / 5)
+    costs = estimate_costs(config, layout, SLOW_SAMPLERS)._replace(train_fixed_s=0.3, overhead_s=0.05)
     if "tight" in variant:
         rules = rules._replace(horizon_tokens=120, kv_capacity_tokens=140, headroom_tokens=3)
 
