@@ -55,7 +55,7 @@ def export(
         stderr.print(
             f"  {each['knob']} is {spell(each['exported'])}, not {spell(each['asked'])}. {each['reason']}"
         )
-    print_warnings((each for each in exported["warnings"] if each != exported["verdict"]), stderr)
+    print_warnings((each for each in exported["warnings"] if each not in exported["verdict"]), stderr)
     changed = {each["knob"] for each in exported["differences"]}
     stderr.print(
         f"Not expressed: {', '.join(knob for knob in exported['unsupported'] if knob not in changed)}."

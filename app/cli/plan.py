@@ -19,7 +19,7 @@ from halfbyte.simulator.search import Goal
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
-from .report import print_warnings, spell_knobs, stderr, stdout
+from .report import print_standing_alarm, print_warnings, spell_knobs, stderr, stdout
 from .search import Fix, MaxRewardLoss, MaxRisk, Only, gather_locks, read_list
 
 Deadline = Annotated[
@@ -92,6 +92,7 @@ def plan(
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
         )
+        print_standing_alarm(config, profile)
         question = gather_question(config, context, prices)
         lists = dict(map(read_list, only or []))
         goal = gather_goal(context)

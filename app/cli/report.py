@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.console import Console
 from rich.table import Column, Table
 
-from halfbyte.simulator import Result
+from halfbyte.simulator import Config, Profile, Result
 from halfbyte.simulator.errors import Value, spell
+from halfbyte.simulator.profile.alarms import state_alarms
+from halfbyte.simulator.result.verdict import heed_alarms
 from halfbyte.simulator.result.words import FIELDS, field_of, spell_number
 
 RARE = ("dropped_share", "timed_out_share", "evicted_share")  # Shown only above zero.
@@ -19,6 +21,12 @@ stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 def print_warnings(warnings: Iterable[str], console: Console = stdout) -> None:
     for warning in warnings:
         console.print(f"Warning: {warning}", style="yellow")
+
+
+def print_standing_alarm(config: Config, profile: Profile | None) -> None:
+    """For a command whose risks are forecasts alone."""
+    if alarms := profile and heed_alarms(config, profile)[0]:
+        stderr.print(f"{state_alarms(alarms)} The risks below don't count that.", style="bold red")
 
 
 def number_table(labels: str, *numbers: str) -> Table:

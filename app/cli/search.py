@@ -15,7 +15,7 @@ from halfbyte.simulator.search.explore import USUAL_TRIALS
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
-from .report import print_warnings, spell_knobs, stderr, stdout
+from .report import print_standing_alarm, print_warnings, spell_knobs, stderr, stdout
 
 MaxRisk = Annotated[
     str | None,
@@ -77,6 +77,7 @@ def search(
         config, profile = gather_inputs(
             next(iter(words), None), [*(settings or []), *words[1:]], profile_file
         )
+        print_standing_alarm(config, profile)
         lists = dict(map(read_list, only or []))
         with stderr.status("Searching.") as status:
             for event in stream_search(

@@ -18,7 +18,7 @@ from halfbyte.simulator.writing import Output
 from .inputs import gather_inputs, read_settings
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
 from .progress import progress_bar
-from .report import printable, stderr, stdout
+from .report import print_standing_alarm, printable, stderr, stdout
 
 Over = Annotated[
     list[str] | None,
@@ -64,6 +64,7 @@ def sweep(
                 next(iter(words), None), [*(settings or []), *words[1:]], profile_file
             )
             points = Sweep(config, [_read_list(text) for text in (*over, *lists)], profile)
+        print_standing_alarm(config, profile)
         output = out and Output("--out", out, csv_loss, inputs)
         rows = []
         with progress_bar("Sweeping", len(points)) as update:

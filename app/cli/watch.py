@@ -70,7 +70,7 @@ def watch(
                     if shown is None or any(
                         report[part] != shown[part] for part in ("observed", "latest", "step")
                     ):
-                        _show(report, shown, as_json)
+                        _show(report, shown, as_json, is_undescribed="model" not in fit.config.explicit)
                         shown = report
                 busy_s = time.process_time() - started
             if problem and shown is None:
@@ -94,7 +94,9 @@ def _follow(log: str, once: bool, pause_s: Callable[[], float | None]) -> Iterat
     return follow_path(Path(log), pause_s)
 
 
-def _show(report: dict[str, Any], shown: dict[str, Any] | None, as_json: bool) -> None:
+def _show(
+    report: dict[str, Any], shown: dict[str, Any] | None, as_json: bool, *, is_undescribed: bool
+) -> None:
     finish, now = report["finish"], datetime.now().astimezone()
     # Past a century, a date says no more, and can overflow.
     at, *between = (
@@ -114,6 +116,9 @@ def _show(report: dict[str, Any], shown: dict[str, Any] | None, as_json: bool) -
         stdout.print(report["link"] if signals[0] else "The alarm has cleared.")
     if shown is None:
         print_adopted(report)
+        if is_undescribed:
+            model, gpu = report["config"]["model"], report["config"]["gpu"]
+            stdout.print(f"The forecast is for {model} on {gpu}. Describe your run with --config.")
         print_warnings(
             finding["text"] for finding in report["findings"] if finding["topic"] not in ("rise", "factor")
         )

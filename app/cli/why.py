@@ -9,6 +9,8 @@ import typer
 from halfbyte.simulator.config.files import files_read
 from halfbyte.simulator.result.trace import chrome_trace
 from halfbyte.simulator.result.words import spell_risk
+from halfbyte.simulator.throughput.layout import plan_layout
+from halfbyte.simulator.throughput.shortage import find_shortage
 from halfbyte.simulator.why import explain
 from halfbyte.simulator.why.changes import Ranking
 from halfbyte.simulator.why.memory import Memory
@@ -18,7 +20,7 @@ from halfbyte.simulator.writing import Output
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
-from .report import number_table, spell_knobs, stderr, stdout
+from .report import number_table, print_standing_alarm, spell_knobs, stderr, stdout
 
 TraceFile = Annotated[
     Path | None,
@@ -48,6 +50,9 @@ def why(
     if as_json:
         print_json(answer)
         return
+    print_standing_alarm(config, profile)
+    if shortage := find_shortage(config, plan_layout(config).trainer):
+        stdout.print(shortage["reason"], style="bold red")
     stdout.print(answer["bottleneck"]["sentence"], style="bold")
     if answer["fewer_samplers"]:
         stdout.print(answer["fewer_samplers"]["sentence"])

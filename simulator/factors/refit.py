@@ -15,6 +15,7 @@ from ..throughput.fitted_run import config_of
 from .solving import Estimate, Solver, scaled, trial_config
 
 KL_POWERS = {"kl": 1, "logprob_gap": 2}  # KL grows as this power of each.
+MAX_LEVEL = 1e9  # Far past what any factor reaches, and still safe to square.
 
 
 def refitted(profile: Profile) -> Profile:
@@ -58,7 +59,9 @@ def match_mismatch(config: Config, profile: Profile, level: Mapping[str, Estimat
     if field is None:
         return profile.factors
     per_squared_gap = CONSTANTS.mismatch.kl_per_squared_gap
-    logged_kl = level[field].value ** KL_POWERS[field] * (1 if field == "kl" else per_squared_gap)
+    logged_kl = min(level[field].value, MAX_LEVEL) ** KL_POWERS[field] * (
+        1 if field == "kl" else per_squared_gap
+    )
     kl = estimate_mismatch(config, profile, find_lag(config, profile.factors)).steady_kl
     return rounded(scaled(profile.factors, ["mismatch"], logged_kl / kl))
 

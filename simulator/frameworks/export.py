@@ -13,6 +13,7 @@ from ..errors import InputError, closest, quote, spell
 from ..profile import Profile
 from ..result.prediction import predict
 from ..result.simulation import simulate
+from ..result.words import spell_risk
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import find_shortage
 from .adjusting import adjust, described, read_back, write
@@ -221,10 +222,12 @@ def _verdict(table: Table, differences: list[Difference], asked: dict[str, Any],
         if changes
         else f"{table.label} runs this setting as you asked."
     )
+    if run.get("wont_start") or run.get("alarms"):  # Either outranks the figures.
+        return f"{run['verdict']} {words}" if changes else str(run["verdict"])
     if not (asked["summary"] and run["summary"]):
         return words
     speeds = [f"{result['summary']['tokens_per_s']:,.0f}" for result in (run, asked)]
-    risks = [f"{result['summary']['collapse_risk']:.0%}" for result in (run, asked)]
+    risks = [spell_risk(result["summary"]["collapse_risk"]) for result in (run, asked)]
     against = f", against {speeds[1]} and {risks[1]} as asked" if differences else ""
     return f"{words} Expect {speeds[0]} tokens/s and a collapse risk of {risks[0]}{against}."
 

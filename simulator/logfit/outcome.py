@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..config import Config
 from ..errors import InputError, quote
 from ..profile import Profile, shipped_profile
+from ..profile.factors import FittedRun
 from ..profile.outcomes import MAX_KNOWN_RUNS, MAX_KNOWN_STEPS, KnownRun
 from ..result.prediction import predict
 from ..result.verdict import describe_risk
@@ -32,7 +33,7 @@ def stated_outcome(held: object, collapsed: object) -> Outcome | None:
     return Outcome(steps, collapsed is not None)
 
 
-def is_same_run(config: Config, run: KnownRun, ignored: Collection[str] = ()) -> bool:
+def is_same_run(config: Config, run: KnownRun | FittedRun, ignored: Collection[str] = ()) -> bool:
     """A run is known by its knobs, so give a repeat another seed."""
     exclude = {*NOT_OF_THE_RUN, *ignored}
     return config.model_dump(exclude=exclude) == config_of(run).model_dump(exclude=exclude)
@@ -52,7 +53,10 @@ def with_outcome(profile: Profile, config: Config, outcome: Outcome | None) -> P
             knob="profile",
         )
     copied = None if profile.is_calibrated else profile.terms_digest
-    return profile.model_copy(update={"outcomes": runs, "shipped_terms": copied})
+    run = profile.run
+    if run and not outcome.collapsed and is_same_run(config, run):  # It held past these.
+        run = run.model_copy(update={"alarms": [each for each in run.alarms if each.step >= outcome.steps]})
+    return profile.model_copy(update={"outcomes": runs, "run": run, "shipped_terms": copied})
 
 
 def fit_outcome(config: Config, profile: Profile | None, outcome: Outcome) -> tuple[Profile, dict[str, Any]]:

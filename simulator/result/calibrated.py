@@ -24,6 +24,8 @@ BUDGETS = (0.0, 0.05, 0.1, USUAL_BUDGET, 0.25)
 
 def measured_setting(profile: Profile) -> Config:
     """The NVFP4 recipe, on the measured model's shape and the measured GPU. Another format if only that is ranked."""
+    if not profile.has_own_terms:
+        raise InputError("This profile holds no calibration. Run `halfbyte calibrate`.", knob="profile")
     ranked = [name for name in profile.layers or () if name in FORMATS]
     formats = (
         {}

@@ -71,7 +71,7 @@ def heed_alarms(config: Config, profile: Profile) -> tuple[list[Alarm], list[str
     logged = config_of(run)
     if changed := [knob for knob in RECIPE if getattr(config, knob) != getattr(logged, knob)]:
         return [], [f"{state_alarms(run.alarms)} This setting differs in {', '.join(changed)}."]
-    return run.alarms, [advise(run.alarms)]
+    return run.alarms, [f"A run of this recipe raised an alarm. {advise(run.alarms)}"]
 
 
 def list_causes(forecast: Forecast) -> list[Cause]:

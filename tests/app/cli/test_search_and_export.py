@@ -138,3 +138,9 @@ def test_a_client_that_leaves_stops_its_work():
             time.sleep(1)
             used_s.append(sum(server.cpu_times()[:2]))
             assert used_s[-1] - used_s[0] < 5
+
+
+@pytest.mark.parametrize("command", [["export", "verl"], ["why"]])
+def test_a_trainer_that_cannot_fit_comes_before_any_figure(command):
+    link = "?v=1&model=deepseek-v3&gpu=h200&gpus=17&sampler_gpus=16&steps=5"
+    assert CliRunner().invoke(app, [*command, link]).output.startswith("This won't start.")

@@ -72,8 +72,23 @@ def test_an_alarm_travels_in_the_link_and_overrides_the_headline_until_the_recip
     assert (changed["alarms"], changed["warnings"][0][:6]) == ([], "Alarm:")
 
 
+def test_every_command_on_an_alarmed_recipe_says_so_until_the_run_is_known_to_have_held(tmp_path):
+    (path := tmp_path / "job.log").write_text(log(rises=True))
+    profile = ["--profile", tmp_path / "fit.json"]
+    run("fit", path, "--out", profile[1], *SETTINGS)
+    for command in (["export", "verl"], ["sweep", "--over", "seed=1"], ["search", "--trials", 10], ["why"]):
+        assert run(*command, *profile).stderr.startswith("Alarm:"), command
+    for steps, stands in ((20, True), (100, False)):
+        link = json.loads(run("fit", *profile, "--held", steps, "--json").stdout)["link"]
+        assert run("simulate", link).stdout.startswith("Alarm:") == stands
+
+
 def test_the_settings_that_a_log_prints_describe_its_run_unless_the_user_does(tmp_path):
     command = "+ python3 -m verl.trainer.main_ppo data.train_batch_size=64 actor_rollout_ref.rollout.n=4\n"
     (path := tmp_path / "job.log").write_text(command + log(5))
-    config = json.loads(run("fit", path, "--json", *SETTINGS).stdout)["config"]
-    assert (config["group_size"], config["batch_size"]) == (4, 8)
+    report = json.loads(run("fit", path, "--json", *SETTINGS).stdout)
+    assert (report["config"]["group_size"], report["config"]["batch_size"]) == (4, 8)
+    assert {"batch_size": 64} in [finding["fix"] for finding in report["findings"]]
+    assert "--config" in run("watch", path, "--once", *SETTINGS).stdout
+    path.write_text(log(5))
+    assert "halfbyte fit" in run("simulate", path).stderr
