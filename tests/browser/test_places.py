@@ -10,6 +10,7 @@ from tests.browser.steps import enter, expect_result_of, go_to, network, rest
 
 SMALL = "?v=1&model=qwen3-8b&gpu=h100&steps=20&batch_size=4&horizon=1024&pin=steps%3D10"
 PLACES = ("Explore", "Decide", "My run", "Evidence")
+ROUNDS = {"explore": 4, "map": 1, "compare": 2, "export": 2, "my-run": 1, "evidence": 1}  # By view.
 EDITS = {
     "off_policy": [0, 2, 3, 300],
     "batch_size": [4, 6],
@@ -57,12 +58,10 @@ def recover(page):
 
 
 def test_random_edits_slow_replies_and_failures_never_leave_an_old_answer_unmarked(visit):
-    page, chance = visit(SMALL, height=900), random.Random(0)
-    outdated = 0
-    for place in PLACES:
-        go_to(page, place)
-        rest(page)
-        for trouble in TROUBLES if place == "Explore" else chance.sample(TROUBLES, 2):
+    chance, outdated = random.Random(0), 0
+    for view, rounds in ROUNDS.items():
+        page = visit(f"{SMALL}&view={view}", height=900)
+        for trouble in chance.sample(TROUBLES, rounds):
             network(page, **trouble)
             for name in chance.sample(sorted(EDITS), chance.randint(1, 3)):
                 enter(page, name, chance.choice(EDITS[name]))
@@ -73,13 +72,13 @@ def test_random_edits_slow_replies_and_failures_never_leave_an_old_answer_unmark
             meanwhile = page.evaluate(UNMARKED)
             outdated += page.locator('[data-state="outdated"]:visible').count()
             recover(page)
-            assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (place, trouble, page.url)
+            assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (trouble, page.url)
 
             while (fix := page.locator("#problem button")).count():
                 fix.click()
                 rest(page)
             expect_result_of(page, **parse_link(page.url).config.explicit)
-    assert outdated > len(PLACES)
+    assert outdated > len(ROUNDS)
 
 
 def test_no_place_has_a_serious_fault_or_scrolls_sideways_in_light_or_on_a_dark_phone(open_page):
