@@ -14,7 +14,7 @@ from .offer import Offer
 RUNGS_AROUND = 2  # Two rungs are a doubling.
 LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. The lead can still climb higher.
 KNEE_POWER = 0.3  # The search begins where a doubling still gains about a fifth.
-FINEST_STEP = 1.02  # Between two sizes worth telling apart.
+FINEST_STEP = 1.03  # Between two sizes worth telling apart.
 WITHIN_REACH = 1.06  # What polishing may still gain.
 MOST_ADAPTED, MOST_POLISHED = 16, 3
 
@@ -63,9 +63,10 @@ class Ladder:
         else:
             first.explore()
         yield
-        yield from self._follow_the_lead()
+        yield from self._follow_the_lead(between_rungs=False)
 
     def polish(self) -> Iterator[None]:
+        yield from self._follow_the_lead()
         for _ in range(MOST_POLISHED):
             if not (cluster := next((each for each in self._contenders() if not each.is_polished), None)):
                 return
@@ -73,8 +74,11 @@ class Ladder:
             yield
             yield from self._follow_the_lead()
 
-    def _follow_the_lead(self) -> Iterator[None]:
-        while (leader := self.leader) and (gpus := next(self._sizes_around(leader.gpus), None)):
+    def _follow_the_lead(self, *, between_rungs: bool = True) -> Iterator[None]:
+        while leader := self.leader:
+            sizes = (size for size in self._sizes_around(leader.gpus) if between_rungs or size in self.rungs)
+            if not (gpus := next(sizes, None)):
+                return
             if (
                 gpus != leader.gpus
                 and sum(each.is_adapted for each in self.clusters.values()) >= MOST_ADAPTED

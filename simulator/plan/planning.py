@@ -11,12 +11,14 @@ from ..profile import Profile, shipped_profile
 from ..search import Goal
 from .answer import Answer, Plan, describe_plan, make_answer
 from .cluster import Brief, Cluster
-from .ladder import WITHIN_REACH, Ladder
+from .ladder import Ladder
 from .offer import Offer
 from .question import Question
 
 # The share of the time by which each stage ends, roughly.
-STAGES = {"glancing": 0.1, "climbing": 0.65, "polishing": 0.9}
+STAGES = {"glancing": 0.1, "climbing": 0.55, "polishing": 0.9}
+# What the sizes between two rungs can gain. Time falls, and cost rises, more slowly than the GPUs grow.
+RUNG_GAIN = {"gpus": 1.5, "cost": 1.25, "time": 1.25}
 PROGRESS_OF_A_STEP = 0.2  # Of what is left of the stage.
 
 
@@ -85,10 +87,15 @@ def _climb(ladders: list[Ladder]) -> Iterator[None]:
 
 
 def _polish(ladders: list[Ladder]) -> Iterator[None]:
+    """Only the types that a size between two rungs, or a little more speed, could put in the lead."""
     for ladder in ladders:
         if ladder.leader and (own := ladder.leader.offer):
             lead = _ranked(ladders)[0][0]
-            if own is lead or (own.overrun <= WITHIN_REACH and own.burden <= WITHIN_REACH * lead.burden):
+            if (
+                own is lead
+                or not lead.is_feasible
+                or own.burden <= RUNG_GAIN[own.question.minimize] * lead.burden
+            ):
                 yield from ladder.polish()
 
 
