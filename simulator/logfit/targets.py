@@ -108,7 +108,7 @@ def time_targets(run: Run, config: Config, simulated_steps_s: Values | None = No
     is_outlier = np.zeros(len(growth), bool)
     for field in timers:
         is_outlier |= outlying(parts[field], notable_s) & outlying(parts[field] / growth)
-    means = {field: parts[field] for field in timers}
+    means: dict[str, Values] = {field: parts[field] for field in timers}
     if (
         steps_s is not None
         and waits_s is not None

@@ -24,7 +24,7 @@ GOLDEN = (5**0.5 - 1) / 2  # Its multiples fill the unit interval more evenly th
 def _standard_draws(columns: int) -> NDArray[np.float64]:
     """With a mean of exactly 0 and a covariance of exactly 1."""
     half = np.linalg.qr(np.random.default_rng(0).standard_normal((DRAWS // 2, columns)))[0]
-    return np.vstack([half, -half]) * math.sqrt(DRAWS / 2)
+    return np.asarray(np.vstack([half, -half]) * math.sqrt(DRAWS / 2))
 
 
 CONSTANT_DRAWS, ROUNDING_DRAWS = np.split(_standard_draws(len(DRIFT_NAMES) + 2).T, [len(DRIFT_NAMES)])

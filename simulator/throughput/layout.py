@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..config import Config
+from ..config.conflicts import check_conflicts
 from .replica import kv_capacity_tokens, replica_gpus, sampling_gpus
 from .trainer.choice import TrainerLayout, plan_trainer
 
@@ -27,11 +28,14 @@ class Layout(NamedTuple):
 def plan_layout(config: Config) -> Layout:
     colocated = config.placement == "colocated"
     sampler_gpus = sampling_gpus(config)
+    trainer_gpus = config.gpus if colocated else config.gpus - sampler_gpus
+    if trainer_gpus < 1:
+        check_conflicts(config)  # Which refuses it, with a fix.
     tp = replica_gpus(config, sampler_gpus)
     return Layout(
         replicas=sampler_gpus // tp,
         tp=tp,
         kv_capacity_tokens=kv_capacity_tokens(config, tp),
-        trainer=plan_trainer(config, config.gpus if colocated else config.gpus - sampler_gpus),
+        trainer=plan_trainer(config, trainer_gpus),
         idle_gpus=sampler_gpus % tp,
     )

@@ -97,7 +97,7 @@ class Sampler(Roofline):
             gpu_s += self._matmuls_s(matrices, sequences)
         if not config.cuda_graphs:  # The GPU runs behind the host, so the slower one counts.
             gpu_s = np.maximum(gpu_s, (self.layers + self.model.moe_layers) * eager_layer_s)
-        total_s = gpu_s + busiest * constants.sequence_overhead_s * self.engine_overhead
+        total_s: Vector = gpu_s + busiest * constants.sequence_overhead_s * self.engine_overhead
         return total_s * (1 + constants.replay_overhead * bool(config.routing_replay and self.model.experts))
 
     def decode_s_per_pair(self) -> float:

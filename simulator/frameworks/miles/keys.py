@@ -114,11 +114,8 @@ def write_schedule(config: Config) -> Values:
 def schedules(config: Config) -> list[Fix]:
     """The three that it has, each as near as it comes to a paced one."""
     lag = config.off_policy
-    return [
-        {"off_policy": config.sync_interval, "sync_mode": "drain"},
-        {"staleness_rule": "drop"},
-        *({"staleness_rule": "queue", "off_policy": batches} for batches in {lag, max(1, lag - 1)}),
-    ]
+    queues: list[Fix] = [{"staleness_rule": "queue", "off_policy": each} for each in {lag, max(1, lag - 1)}]
+    return [{"off_policy": config.sync_interval, "sync_mode": "drain"}, {"staleness_rule": "drop"}, *queues]
 
 
 def read_concurrency(keys: Reading) -> int | None:
@@ -146,7 +143,7 @@ EXPERTS = by_backend("trainer_ep", Key("--expert-model-parallel-size", int, 1))
 TENSOR = by_backend("trainer_tp", Key("--tensor-model-parallel-size", int, 1))
 EXPERT_TP, SEQUENCE_PARALLEL = Key("--expert-tensor-parallel-size", int), Key("--sequence-parallel", bool)
 GRANULARITY = Key("--recompute-granularity", str, "none")
-WHOLE_LAYERS = {Key("--recompute-method", str): "uniform", Key("--recompute-num-layers", int): 1}
+WHOLE_LAYERS: Values = {Key("--recompute-method", str): "uniform", Key("--recompute-num-layers", int): 1}
 CHECKPOINTING = Key("--gradient-checkpointing", bool, False)
 OFFLOAD, NO_OFFLOAD = (
     Key("--offload-train", bool, False, others=("--offload",)),

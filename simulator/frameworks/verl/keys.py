@@ -201,7 +201,7 @@ ENGINE_ULYSSES = Key(f"{FSDP}.ulysses_sequence_parallel_size", int, 1)
 CONTEXT = by_backend("trainer_cp", Key(f"{MEGATRON}.context_parallel_size", int, 1), ULYSSES)
 CHECKPOINTING = Key(f"{MODEL}.enable_gradient_checkpointing", bool, True)
 GRANULARITY = Key(f"{TRANSFORMER}.recompute_granularity", str, "none", "++")
-WHOLE_LAYERS = {
+WHOLE_LAYERS: Values = {
     Key(f"{TRANSFORMER}.recompute_method", str, prefix="++"): "uniform",
     Key(f"{TRANSFORMER}.recompute_num_layers", int, prefix="++"): 1,
 }
