@@ -115,7 +115,7 @@ def make_runnable(
     """The nearest setting that starts, with its layout filled in, and why each knob had to move."""
     # Every knob is set as it was simulated, so that none follows a later change. These two are the stack's.
     usual = {"engine", "prefix_caching"} - asked.model_fields_set
-    config = Config(**dict(asked) | dict.fromkeys(usual) | {"framework": framework})
+    config = asked.replace(**dict(asked) | dict.fromkeys(usual) | {"framework": framework})
     own = f"{TABLES[framework].label}'s own defaults and overhead apply."
     reasons = {name: own for name, value in config if value != getattr(asked, name)}
     if (preset := path and preset_for(path)) and config.model not in (preset, "custom"):

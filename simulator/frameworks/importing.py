@@ -141,7 +141,7 @@ def _annotated(script: str) -> dict[str, Any]:
     if not (found := ANNOTATION.search(script)):
         return {}
     try:
-        pairs = dict(word.split("=", 1) for word in shlex.split(found[1]))
+        pairs: dict[str, Any] = dict(word.split("=", 1) for word in shlex.split(found[1]))
     except ValueError:
         return {}  # A comment of another kind.
     config = Config(**pairs)

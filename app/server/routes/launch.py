@@ -43,7 +43,11 @@ def _import(content: bytes) -> object:
     match body:
         case {"content": str(text), **rest} if rest.keys() <= {"name", "files"}:
             name, files = rest.get("name", "the file"), rest.get("files", {})
-            if isinstance(files, dict) and all(isinstance(each, str) for each in (name, *files.values())):
+            if (
+                isinstance(name, str)
+                and isinstance(files, dict)
+                and all(isinstance(each, str) for each in files.values())
+            ):
                 if len(files) > MAX_FILES or max(map(len, (name, *files))) > MAX_NAME_CHARACTERS:
                     raise InputError(
                         f"Send at most {MAX_FILES} files, with names of up to {MAX_NAME_CHARACTERS} characters."
