@@ -166,6 +166,8 @@ def test_a_plan_takes_its_question_from_the_link_and_ends_in_a_report(open_page)
     report = saved(page, "Download halfbyte-report.html").decode()
     assert "Is &lt;b&gt;this&lt;/b&gt; enough?" in report
     assert best["label"] in report
+    enter(page, "batch_size", 6)
+    expect_state(page, "report", "outdated")
 
 
 def test_a_cell_is_loaded_by_click_or_key_without_a_new_map(open_page):

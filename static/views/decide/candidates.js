@@ -3,7 +3,7 @@
 import { element, pageLink, quietButton, setText } from "../../lib/dom.js";
 import { saveCsv } from "../../lib/download.js";
 import { sameKnobs } from "../../lib/knobs.js";
-import { knobNamed, remarked, valueText } from "./words.js";
+import { knobLabel, remarked, valueText } from "./words.js";
 
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { Json, Knobs, Page, Question } from "../../lib/types.js" */
@@ -79,7 +79,7 @@ export function candidateTable(page, label) {
     const pin = quietButton("Pin", () => page.pin(knobs), `Pin ${name}`);
     const launch = quietButton("Command", () => page.load(knobs, "export"), `Command for ${name}`);
     const listed = Object.entries(changes).map(([knob, value]) =>
-      element("li", {}, `${knobNamed(page, knob).label} `, element("b", {}, valueText(page, knob, value))),
+      element("li", {}, `${knobLabel(page, knob)} `, element("b", {}, valueText(page, knob, value))),
     );
     const line = element(
       "tr",

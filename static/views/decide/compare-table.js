@@ -2,7 +2,7 @@
 
 import { element, quietButton } from "../../lib/dom.js";
 import { duration, figure, percent, signedPercent } from "../../lib/format.js";
-import { addedRiskOf, chance, gainOf, valueText } from "./words.js";
+import { addedRiskOf, chance, gainOf, knobLabel, valueText } from "./words.js";
 
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { Knob, Page } from "../../lib/types.js" */
@@ -58,7 +58,7 @@ export function comparisonTable(page, entries) {
   }
 
   const knobs = differingKnobs(page, entries).map((knob) =>
-    row(knob.unit ? `${knob.label}, ${knob.unit}` : knob.label, (entry) => {
+    row(knobLabel(page, knob.name) + (knob.unit ? `, ${knob.unit}` : ""), (entry) => {
       const isChanged = JSON.stringify(valueOf(entry, knob)) !== JSON.stringify(valueOf(baseline, knob));
       return element(isChanged ? "b" : "span", {}, valueText(page, knob.name, valueOf(entry, knob)));
     }),
@@ -76,7 +76,7 @@ export function comparisonTable(page, entries) {
         { class: "detail change" },
         difference ? changeOf(field, value, base, difference) : "",
       );
-      return element("span", {}, element("span", { class: "value" }, write(value)), change);
+      return element("span", { class: "result" }, element("span", { class: "value" }, write(value)), change);
     }),
   );
   const starts = row("Starts", ({ result }) => (result && !result.wont_start ? "yes" : element("b", {}, "no")));

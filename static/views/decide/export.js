@@ -6,7 +6,7 @@ import { download, fileName, saveJson } from "../../lib/download.js";
 import { table } from "../../lib/tables.js";
 import { heading, saveButtons, warningsOf } from "./candidates.js";
 import { menuField } from "./fields.js";
-import { knobNamed, valueText } from "./words.js";
+import { knobLabel, valueText } from "./words.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
 /** @import { View } from "./index.js" */
@@ -75,13 +75,13 @@ function commandOf(exported, to) {
 /** @param {Page} page @param {Json} exported */
 function caveatsOf(page, { verdict, differences, warnings, reasons, framework, as_exported: run }) {
   const changed = differences.map((/** @type {Json} */ { knob, asked, exported, reason }) => [
-    knobNamed(page, knob).label,
+    knobLabel(page, knob),
     element("span", {}, `${valueText(page, knob, asked)} → `, element("b", {}, valueText(page, knob, exported))),
     reason,
   ]);
   const unsaid = Object.entries(reasons)
     .filter(([name]) => !differences.some((/** @type {Json} */ { knob }) => knob === name))
-    .map(([name, reason]) => [knobNamed(page, name).label, reason]);
+    .map(([name, reason]) => [knobLabel(page, name), reason]);
   const others = warnings.filter((/** @type {string} */ text) => text !== verdict);
   const load = quietButton("Load what will run", () => page.load(run.config));
   const cannot = `What ${framework} can't express`;

@@ -46,14 +46,14 @@ export function jobWords(page, invitation) {
   let drawn;
 
   /** @param {AnswerView<Job>} view */
-  function update({ isBusy, error }) {
+  function update({ value, isBusy, error }) {
     empty.hidden = Boolean(drawn || isBusy || error || page.state.refusedLink !== null);
     if (!drawn) return;
     const { answer } = drawn.job;
     const unfinished = `${isBusy ? "Still looking" : "Stopped early"}. The best so far is an estimate, and unconfirmed.`;
     setText(verdict, answer?.verdict ?? unfinished);
     verdict.dataset.found = answer ? String(answer.best !== null) : "";
-    moved.hidden = !answer?.verdict.includes("your setting") || sameKnobs(drawn.start.knobs, page.state.knobs);
+    moved.hidden = !value?.answer?.verdict.includes("your setting") || sameKnobs(drawn.start.knobs, page.state.knobs);
   }
   return {
     empty,

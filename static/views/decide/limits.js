@@ -3,7 +3,7 @@
 import { element, setText } from "../../lib/dom.js";
 import { percent } from "../../lib/format.js";
 import { listIn, textField } from "./fields.js";
-import { knobNamed, valueText } from "./words.js";
+import { knobLabel, valueText } from "./words.js";
 
 /** @import { Page } from "../../lib/types.js" */
 /** @import { Field } from "./fields.js" */
@@ -47,7 +47,7 @@ export function locksField(page, searchable, more = []) {
   });
   const locks = searchable.knobs.map((name) => {
     const [box, value] = [element("input", { type: "checkbox" }), element("span", { class: "detail" })];
-    return { name, box, value, node: element("label", {}, box, `${knobNamed(page, name).label} `, value) };
+    return { name, box, value, node: element("label", {}, box, `${knobLabel(page, name)} `, value) };
   });
   function onchange() {
     const names = locks.filter(({ box }) => box.checked).map(({ name }) => name);
@@ -78,7 +78,7 @@ export function locksField(page, searchable, more = []) {
       setText(value, name in values ? valueText(page, name, values[name]) : "");
     }
     const set = [
-      ...limits.fix.map((name) => `${knobNamed(page, name).label} locked`),
+      ...limits.fix.map((name) => `${knobLabel(page, name)} locked`),
       ...fields.map((field) => field.summary?.()),
       limits.research && "with research formats",
     ].filter(Boolean);

@@ -20,6 +20,13 @@ import { percent, signedPercent, spell } from "../../lib/format.js";
 /** @param {Page} page @param {string} name */
 export const knobNamed = (page, name) => /** @type {Knob} */ (page.schema.knobs.find((knob) => knob.name === name));
 
+/** Away from the panel, a label that two groups share needs its group's name. @param {Page} page @param {string} name */
+export function knobLabel(page, name) {
+  const { label, group } = knobNamed(page, name);
+  const isShared = page.schema.knobs.some((other) => other.label === label && other.name !== name);
+  return isShared ? `${group} ${label.toLowerCase()}` : label;
+}
+
 /** A value that stands beside its knob's label. @param {Page} page @param {string} name @param {Json} value */
 export function valueText(page, name, value) {
   const knob = knobNamed(page, name);
