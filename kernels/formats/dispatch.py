@@ -15,6 +15,11 @@ def encode(codec: Codec, x: Tensor, stored: list[Tensor], backend: Backend) -> N
 
 
 def encode_eagerly(codec: Codec, x: Tensor, stored: list[Tensor], backend: Backend) -> None:
+    if backend == "triton":
+        from .tuned.guard import try_encode
+
+        if try_encode(codec, x, stored):
+            return
     codec.encode(x, stored, backend)
 
 

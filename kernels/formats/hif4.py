@@ -77,10 +77,15 @@ _SEVENTH, _MIN, _MAX, _NAN, _SHIFT, _OFFSET = map(
 
 
 @jit
-def _normalize(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def scale_and_gain(amax: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """A block's E6M2 code, and the BF16 reciprocal of its value."""
     scale = _drop_bits(tl.minimum(tl.maximum(_drop_bits(amax * _SEVENTH, 16), _MIN), _MAX), _SHIFT)
-    gain = _drop_bits(tl.div_rn(1.0, scale), 16)
+    return (as_bits(scale) >> _SHIFT) - _OFFSET, _drop_bits(tl.div_rn(1.0, scale), 16)
 
+
+@jit
+def _normalize(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    code, gain = scale_and_gain(amax)
     scaled = magnitude * gain[:, :, None]
     nested = tl.reshape(scaled, (scaled.shape[0], scaled.shape[1], 8, 2, 4))
     four_amax = as_float(tl.max(as_bits(nested), axis=4))
@@ -92,7 +97,7 @@ def _normalize(magnitude: tl.tensor, amax: tl.tensor, LARGEST: tl.constexpr) -> 
     fours = 2 * eights + tl.arange(0, 2)[None, None, None, :]
     flags = tl.sum(by_eight.to(tl.int32) << (8 + eights), axis=3)
     flags += tl.sum(by_four.to(tl.int32) << (16 + fours), axis=3)
-    stored = ((as_bits(scale) >> _SHIFT) - _OFFSET) | tl.sum(flags, axis=2)
+    stored = code | tl.sum(flags, axis=2)
     return tl.reshape(nested * tl.expand_dims(in_quarters, 4), magnitude.shape), stored
 
 
