@@ -40,7 +40,7 @@ def quantizers() -> dict[str, tuple[str, Options]]:
 
 def compare_quantizer(format: str, options: Options, device: torch.device, thorough: bool) -> str | None:
     """The first difference from the reference, in words, or None."""
-    for description, x in _inputs(thorough):
+    for description, x in _inputs(thorough, device):
         x = x.to(device)
         kernel = _stored_form(x, format, options, "triton")
         # The CPU's reference is the one that the known answers vouch for, but it draws other random numbers.
@@ -69,7 +69,7 @@ def _bits(x: Tensor) -> Tensor:
     return torch.where(x.isnan(), -1, x.float().view(torch.int32)) if x.is_floating_point() else x
 
 
-def _inputs(thorough: bool) -> Iterator[tuple[str, Tensor]]:
+def _inputs(thorough: bool, device: torch.device) -> Iterator[tuple[str, Tensor]]:
     """Every shape and type is compiled anew, so the quick ones share theirs."""
     generator = torch.Generator().manual_seed(0)
 
@@ -89,3 +89,5 @@ def _inputs(thorough: bool) -> Iterator[tuple[str, Tensor]]:
         yield "float32 from subnormal to infinite", rows
         yield "tiny float32", rows[:40]
         yield "wide BF16 rows", heavy_tailed(16, 7168).bfloat16()
+        if device.type == "cuda":
+            yield "enough BF16 rows for the tuned kernels", heavy_tailed(160, 7168).bfloat16()

@@ -1,31 +1,27 @@
 """Compile the kernels for GPUs that need not be here, and print what came out as JSON.
 
-Each argument is `capability-call-input`. Calls go through the public functions and Triton's own dispatch, so
-each kernel is specialized as it would be on the GPU. This needs a process without TRITON_INTERPRET, so
-`test_compile.py` runs it as a script.
+Each argument is `capability-call-input`, where the input `tuned` allows the tuned kernels.
+This needs a process without TRITON_INTERPRET, so `test_compile.py` runs it as a script.
 """
 
 import json
 import math
 import re
-import subprocess
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import replace
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
+from benchmarks.instructions import compiling, cuobjdump
 from halfbyte.kernels.formats import quantize
-from halfbyte.kernels.formats.triton_parts import tiles
 from halfbyte.kernels.products import grouped_packed_matmul, packed_matmul
 from halfbyte.kernels.products import kernel as _kernel  # noqa: F401
 from halfbyte.kernels.selfcheck.quantizers import quantizers
 
 INPUTS = {
     "aligned": ((128, 7168), torch.bfloat16),
+    "tuned": ((256, 7168), torch.bfloat16),
     "few": ((4, 7168), torch.bfloat16),
     "some": ((48, 7168), torch.bfloat16),
     "many": ((4096, 7168), torch.bfloat16),
@@ -34,22 +30,6 @@ INPUTS = {
     "single": ((1, 1), torch.float32),
     "huge": ((1, 2**31 + 64), torch.bfloat16),
 }
-
-
-class AbsentGPU:
-    """As much of a driver as compiling takes."""
-
-    def __init__(self, capability):
-        self.capability = capability
-
-    def get_current_device(self):
-        return self.capability
-
-    def get_current_stream(self, device):
-        return 0
-
-    def get_current_target(self):
-        return GPUTarget("cuda", self.capability, 32)
 
 
 def call(name, x):
@@ -77,19 +57,14 @@ def tile_bytes(source, operation):
 
 def describe(kernel):
     source, ptx = kernel.asm["ttir"], kernel.asm["ptx"]
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
-        cubin.write(kernel.asm["cubin"])
-        cubin.flush()
-        usage = subprocess.check_output(
-            [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True
-        )
+    usage = cuobjdump(kernel, "-res-usage")
     return {
         "name": kernel.name,
         "target": re.search(r"\.target (sm_\d+)", ptx)[1],
         "stack_bytes": int(re.search(r"STACK:(\d+)", usage)[1]),
         "shared_bytes": kernel.metadata.shared,
         "may_fuse": kernel.metadata.enable_fp_fusion,
-        "asks_for_fma": "math.fma" in source,
+        "asks_for_fma": "math.fma" in source or "fma.r" in source,
         "bytes_read": tile_bytes(source, "load"),
         "bytes_written": tile_bytes(source, "store"),
         "loops": len(re.findall(r"scf\.(?:for|while) ", source)),
@@ -100,16 +75,13 @@ def describe(kernel):
 
 
 def main(jobs):
-    compiled, report, run = [], {}, triton.JITFunction.run
-    triton.JITFunction.run = lambda *args, **kwargs: compiled.append(run(*args, **kwargs | {"warmup": True}))
-    tiles.INTERPRETED = True  # Lets other tensors than CUDA's through. The kernels have read it by now.
+    report = {}
     for job in jobs:
         capability, name, input_name = job.split("-")
         shape, dtype = INPUTS[input_name]
-        triton.runtime.driver.set_active(AbsentGPU(int(capability)))
-        compiled.clear()
-        call(name, torch.empty(shape, dtype=dtype, device="meta"))
-        report[job] = [describe(kernel) for kernel in compiled]
+        with compiling(int(capability), tuned=input_name == "tuned") as launches:
+            call(name, torch.empty(shape, dtype=dtype, device="meta"))
+        report[job] = [describe(launch.kernel) for launch in launches]
     print(json.dumps(report))
 
 

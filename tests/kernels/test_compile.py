@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -25,13 +24,15 @@ ALIGNED = [
     if EVERYTHING or turn == list(FORMATS).index(format) % len(CAPABILITIES)
 ]
 AWKWARD = ["80-nvfp4-single", "100-nvfp4-huge", "89-mxfp4-ragged"]
+TUNED = ["90-nvfp4.stochastic-tuned", "100-nvfp4.four_over_six-tuned", "90-fp8-tuned", "120-mxfp4-tuned"]
 UNPACKING = ["80-matmul-many", "89-grouped-few", "90-matmul-few", "90-grouped-many"]
 NATIVE = ["100-grouped-few", "120-matmul-few", "120-grouped-many"]
 if EVERYTHING:
+    TUNED = [f"{c}-{name}-tuned" for c in (90, 100, 120) for name in quantizers() if "tiled" not in name]
     calls = [f"{call}-{rows}" for call in ("matmul", "grouped") for rows in ("few", "some", "many", "ragged")]
     UNPACKING = [f"{capability}-{call}" for capability in (80, 89, 90) for call in calls]
     NATIVE = [f"{capability}-{call}" for capability in (100, 120) for call in calls]
-QUANTIZERS, MATMULS = [*ALIGNED, *AWKWARD], [*UNPACKING, *NATIVE]
+QUANTIZERS, MATMULS = [*ALIGNED, *AWKWARD, *TUNED], [*UNPACKING, *NATIVE]
 SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120.
 
 
@@ -39,8 +40,10 @@ SMALLEST_SHARED_BYTES = 99 * 1024  # For one program, on sm_86, sm_89 and sm_120
 def report(pytestconfig):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     environment["TRITON_CACHE_DIR"] = str(pytestconfig.cache.mkdir("triton"))  # Only what changed is built.
-    command = [sys.executable, Path(__file__).with_name("compile_for_gpus.py"), *QUANTIZERS, *MATMULS]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "tests.kernels.compile_for_gpus", *QUANTIZERS, *MATMULS]
+    result = subprocess.run(
+        command, env=environment, cwd=pytestconfig.rootpath, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
@@ -69,7 +72,15 @@ def test_no_quantizer_fuses_approximates_or_flushes(report, job):
         assert not kernel["may_fuse"]
 
 
-@pytest.mark.parametrize("job", ALIGNED)
+@pytest.mark.parametrize("job", TUNED)
+def test_tuned_kernels_compare_pairs_and_use_fp4_conversions_where_there_are_any(report, job):
+    encode, _ = report[job]
+    assert matching(encode, r"max\.NaN\.xorsign\.abs\.bf16x2")
+    native = not job.startswith("90") and bool(re.search(r"-(nv|mx)fp4(?!\.stochastic)", job))
+    assert bool(matching(encode, r"cvt.*e2m1x2")) == native
+
+
+@pytest.mark.parametrize("job", [*ALIGNED, *TUNED])
 def test_aligned_values_move_in_vectors(report, job):
     encode, decode = report[job]
     assert matching(encode, r"ld\.global.*\.(v4\.b32|v8\.b32|v[24]\.b64)")
@@ -82,7 +93,7 @@ def test_the_input_is_read_once(report, job):
     encode, _ = report[job]
     values = sum(size for dtype, size in encode["bytes_read"] if dtype == "bf16") // 2
     code_bytes = max(size for _, size in encode["bytes_written"])
-    assert values == code_bytes * (1 if "fp8" in job else 2)
+    assert values == code_bytes * (1 if "fp8" in job or "int8" in job else 2)
     assert encode["loops"] <= 1
 
 

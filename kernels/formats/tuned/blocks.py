@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from .. import hif4, int8
-from ..triton_parts.elements import as_bits, as_float, is_finite
+from ..triton_parts.elements import E2M1_MAX, as_bits, as_float, is_finite
 from . import e2m1, ptx
 from .pairs import (
     alternate,
@@ -57,7 +57,7 @@ def minifloats(
     factor, stored = _normalize_one(amax, LARGEST, NORMALIZE)
     even, odd = widen(pairs)
     even, odd = even * factor, odd * factor
-    if LARGEST == e2m1.E2M1_MAX:
+    if LARGEST == E2M1_MAX:
         words = e2m1.words(e2m1.prepare(even, NATIVE), e2m1.prepare(odd, NATIVE), pairs, NATIVE)
     else:
         (a, c), (b, d) = alternate(even), alternate(odd)

@@ -20,7 +20,7 @@ from ..triton_parts import tiles
 from . import blocks, nvfp4
 
 HOPPER, BLACKWELL = 90, 100
-THREAD_VALUES = 64  # Enough to spread a row's own costs thin, in about 64 registers.
+THREAD_VALUES = 64  # Enough to spread a row's own costs thin.
 TILE_VALUES = 2**15 if tiles.INTERPRETED else THREAD_VALUES * 32 * tiles.WARPS
 RUN = 2 * blocks.PAIRS.value
 ENCODERS = {MX: blocks.minifloats, FP8: blocks.minifloats, Int4: blocks.int4, HiF4: blocks.hifloat4}
@@ -45,7 +45,7 @@ def holds_rows(codec: Codec) -> bool:
 
 
 def tile_columns(codec: Codec, width: int) -> int:
-    """All that a kernel's binary depends on in the input's shape."""
+    """A kernel's binary depends on the input's shape only through this."""
     if isinstance(codec, BlockCodec):
         return TILE_VALUES
     return int(min(triton.next_power_of_2(width), WIDEST_ROW if holds_rows(codec) else TILE_VALUES))

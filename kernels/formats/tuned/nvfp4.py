@@ -7,7 +7,7 @@ from ..noise import random_bits
 from ..nvfp4.kernel import add_in_order, reciprocal_step
 from ..triton_parts.elements import E2M1_MAX, E4M3_NAN, FLOAT32_MAX, as_float, is_finite, round_e4m3
 from . import e2m1, ptx
-from .pairs import load_pairs, locate_runs, run_amax, shared_amax, store_words, widen
+from .pairs import load_by_row, load_pairs, locate_runs, run_amax, shared_amax, store_words, widen
 
 PAIRS = tl.constexpr(8)
 # 1/1536 in two float32. Both are positive, so that infinity stays infinity.
@@ -40,26 +40,29 @@ def encode_kernel(
         amax = shared_amax(block_amax, RUNS)
         tl.store(amaxes + row, amax, inside & (place == 0))
     else:
-        amax = tl.load(amaxes + row, row < height, other=0.0)
+        amax = load_by_row(amaxes, row, height, ROWS)
     finite = is_finite(block_amax) & is_finite(amax)
     gain = tl.where(amax == 0, 1.0, tl.minimum(tl.div_rn(FULL_RANGE, amax), FLOAT32_MAX))
     block_amax = tl.where(inside, block_amax, amax)  # Zeros would take a division's slow path.
 
-    even, odd = widen(pairs)
+    # Divisions branch. With all of them first, the values wait as pairs, in half as many registers.
     if FOUR_OVER_SIX:
         ideal = tl.div_rn(block_amax, E2M1_MAX) * gain
-        error_4, code_4, even_4, odd_4 = _candidate(even, odd, ideal * 1.5, gain, amax, NATIVE)
-        error_6, code_6, even_6, odd_6 = _candidate(even, odd, ideal, gain, amax, NATIVE)
+        (scale_4, code_4), (scale_6, code_6) = round_e4m3(ideal * 1.5), round_e4m3(ideal)
+        factor_4, factor_6 = reciprocal_step(scale_4, gain), reciprocal_step(scale_6, gain)
+        error_4, even_4, odd_4 = _candidate(pairs, scale_4, factor_4[:, None], amax, NATIVE)
+        error_6, even_6, odd_6 = _candidate(pairs, scale_6, factor_6[:, None], amax, NATIVE)
         four = error_4 < error_6
         code = tl.where(four, code_4, code_6)
         even, odd = tl.where(four[:, None], even_4, even_6), tl.where(four[:, None], odd_4, odd_6)
     else:
         scale, code = round_e4m3(block_amax * (gain * (1 / E2M1_MAX)))
         factor = reciprocal_step(scale, gain)[:, None]
+        even, odd = widen(pairs)
         if keys is None:
             even, odd = e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE)
         else:
-            key = tl.load(keys + row, row < height, other=0) + place * PAIRS
+            key = load_by_row(keys, row, height, ROWS) + place * PAIRS
             bits = random_bits(key[:, None], tl.arange(0, PAIRS)[None, :]).to(tl.int32, bitcast=True)
             even = e2m1.prepare_stochastically(
                 even * factor, as_float(ptx.pick_bytes(bits, BITS_OF_64, 0x7610))
@@ -73,15 +76,14 @@ def encode_kernel(
 
 
 @triton.jit
-def _candidate(even, odd, ideal, gain, amax, NATIVE: tl.constexpr):
-    """Under one scale of Four Over Six: the squared error, the scale's code, and the prepared values."""
-    scale, code = round_e4m3(ideal)
-    factor = reciprocal_step(scale, gain)[:, None]
+def _candidate(pairs, scale, factor, amax, NATIVE: tl.constexpr):
+    """Under one scale of Four Over Six: the squared error, and the prepared values, to keep if it wins."""
+    even, odd = widen(pairs)
     q_even, q_odd = e2m1.magnitudes(even * factor, odd * factor, NATIVE)
     rounded, x = tl.interleave(q_even, q_odd), tl.interleave(even, odd)
     error = over_1536((rounded * scale[:, None]) * amax[:, None]) - tl.abs(x)
     total = add_in_order(tl.zeros_like(scale), error * error)
-    return total, code, e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE)
+    return total, e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE)
 
 
 @triton.jit

@@ -82,6 +82,16 @@ def locate_runs(height, runs, ROWS: tl.constexpr, RUNS: tl.constexpr):
 
 
 @triton.jit
+def load_by_row(column, row, height, ROWS: tl.constexpr):
+    """Each run's entry. From a scalar, what depends on it is computed once for each thread."""
+    if ROWS == 1:
+        entries = tl.broadcast_to(tl.load(column + tl.program_id(0)), row.shape)
+    else:
+        entries = tl.load(column + row, row < height, other=0)
+    return entries
+
+
+@triton.jit
 def low_bytes(x):
     """The low bytes of each four columns, as one word."""
     a, b = alternate(x)
