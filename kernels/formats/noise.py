@@ -8,7 +8,7 @@ from torch import Size, Tensor
 
 from .triton_parts.jit import jit, tl
 
-# MurmurHash3's finalizer, in which each input bit flips each output bit half of the time.
+# The multipliers and shifts of MurmurHash3's finalizer. A random key makes its first shift needless.
 FIRST, SECOND = 0x85EBCA6B, 0xC2B2AE35
 _FIRST, _SECOND = tl.constexpr(FIRST), tl.constexpr(SECOND)
 
@@ -20,8 +20,8 @@ def draw_keys(like: Tensor) -> Tensor:
 
 def noise(keys: Tensor, shape: Size) -> Tensor:
     """Uniform float32 in [0, 1), for a column of keys. `shape` starts with the rows."""
-    bits = keys + torch.arange(shape[1:].numel() // 2, dtype=torch.int32, device=keys.device)
-    bits.bitwise_xor_(_shift_right(bits, 16)).mul_(FIRST - 2**32)
+    pairs = torch.arange(shape[1:].numel() // 2, dtype=torch.int32, device=keys.device)
+    bits = torch.add(keys, pairs, alpha=FIRST - 2**32)
     bits.bitwise_xor_(_shift_right(bits, 13)).mul_(SECOND - 2**32)
     bits.bitwise_xor_(_shift_right(bits, 16))
     return bits.view(torch.uint16).float().mul_(2.0**-16).view(shape)
@@ -35,7 +35,6 @@ def _shift_right(bits: Tensor, places: int) -> Tensor:
 @jit
 def random_bits(keys: tl.tensor, pairs: tl.tensor) -> tl.tensor:
     """The hash in Triton, as uint32, for pairs counted from a row's start. The even column has the low bits."""
-    bits = (keys + pairs).to(tl.uint32, bitcast=True)
-    bits = (bits ^ (bits >> 16)) * _FIRST
+    bits = keys.to(tl.uint32, bitcast=True) + pairs.to(tl.uint32, bitcast=True) * _FIRST
     bits = (bits ^ (bits >> 13)) * _SECOND
     return bits ^ (bits >> 16)

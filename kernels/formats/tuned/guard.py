@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..base import Codec
 from ..nvfp4.codec import NVFP4Codec
+from ..nvfp4.kernel import WIDEST_ROW
 from . import launch
 
 # A smaller call, such as a decoding step's, costs little but its launch, and is not worth a check.
@@ -29,7 +30,7 @@ def try_encode(codec: Codec, x: Tensor, stored: list[Tensor]) -> bool:
     if binary not in _verdicts:
         if x.is_cuda and torch.cuda.is_current_stream_capturing():
             return False  # A check waits for the GPU, which a graph's capture forbids.
-        _verdicts[binary] = _passes(codec, min(x.shape[-1], launch.WIDEST_ROW), x.device, capability)
+        _verdicts[binary] = _passes(codec, min(x.shape[-1], WIDEST_ROW), x.device, capability)
     if _verdicts[binary]:
         launch.encode(codec, x, stored, capability)
     return _verdicts[binary]

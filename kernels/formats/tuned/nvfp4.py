@@ -5,7 +5,7 @@ import triton.language as tl
 
 from ..noise import random_bits
 from ..nvfp4.kernel import add_in_order, reciprocal_step
-from ..triton_parts.elements import E2M1_MAX, E4M3_NAN, FLOAT32_MAX, as_float, is_finite, round_e4m3
+from ..triton_parts.elements import E2M1_MAX, E4M3_NAN, FLOAT32_MAX, as_bits, as_float, is_finite, round_e4m3
 from . import e2m1, ptx
 from .pairs import load_by_row, load_pairs, locate_runs, run_amax, shared_amax, store_words, widen
 
@@ -62,8 +62,8 @@ def encode_kernel(
         if keys is None:
             even, odd = e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE)
         else:
-            key = load_by_row(keys, row, height, ROWS) + place * PAIRS
-            bits = random_bits(key[:, None], tl.arange(0, PAIRS)[None, :]).to(tl.int32, bitcast=True)
+            key = load_by_row(keys, row, height, ROWS)
+            bits = as_bits(random_bits(key[:, None], place[:, None] * PAIRS + tl.arange(0, PAIRS)[None, :]))
             even = e2m1.prepare_stochastically(
                 even * factor, as_float(ptx.pick_bytes(bits, BITS_OF_64, 0x7610))
             )
