@@ -35,9 +35,9 @@ class Blocks:
         data.copy_(pack_nibbles(codes) if element.bits == 4 else codes)
         data.view(torch.int64).view(*self.amax.shape, -1).masked_fill_(self.not_finite[..., None], 0)
 
-    def restore(self, element: Element, steps: Tensor, out: Tensor) -> None:
+    def restore(self, element: Element, steps: Tensor, out: Tensor, rounded: bool = False) -> None:
         """Write to `out` what the codes would decode to."""
-        scale_blocks(element.round(self.magnitude).flatten(1), steps, out)
+        scale_blocks((self.magnitude if rounded else element.round(self.magnitude)).flatten(1), steps, out)
         element.apply_sign(out, from_blocks(self.values, out.shape[1]))
 
 

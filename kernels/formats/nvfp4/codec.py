@@ -105,7 +105,7 @@ class NVFP4Codec(Codec):
         for values, out_rows, amax, keys in chunks(*tensors, tile_rows=self.tile_rows):
             blocks, scale = self._normalize(values, amax, keys)
             steps = _steps(scale.masked_fill_(blocks.not_finite, math.nan), amax, self.four_over_six)
-            blocks.restore(E2M1, steps, out_rows)
+            blocks.restore(E2M1, steps, out_rows, rounded=self.stochastic)
 
     @property
     def finds_amax(self) -> bool:
