@@ -66,7 +66,7 @@ def test_a_calibration_is_cancelled_restarted_and_joins_a_fit_and_names_its_laye
     expect(answer(page, "layers")).to_have_attribute("data-state", "outdated")
     page.get_by_role("radio", name="15%").check()
     network(page)
-    button(page, "Open the measured model with these layers").click()
+    button(page, "Open this model with these layers").click()
     expect(button(page, "Keep these layers in BF16")).to_be_visible()
     config = parse_link(page.url).config
     assert config.bf16_layers == advice["best"]["bf16_layers"] and profile.source.describes(

@@ -40,6 +40,7 @@ export function accuracyView(page, load) {
   const scheme = segments("Predictions", SCHEMES, (name) => page.setOption("scheme", name));
   const [lead, explanation] = [element("p", { class: "lead" }), element("span", { class: "detail" })];
   const [byPart, byStudy, brier, more] = [0, 1, 2, 3].map(() => element("div", { class: "stack" }));
+  const everyRun = element("div", { class: "every-run" });
   const picked = element("div", { class: "picked", role: "status" });
   /** @param {string} title @param {string} note */
   function plot(title, note) {
@@ -49,7 +50,7 @@ export function accuracyView(page, load) {
   }
   const time = plot(
     "Predicted against measured",
-    "A click on a point shows its run. For whole steps, the band is the 80% range.",
+    "A click on a point shows its run. For whole steps, the band is a typical 80% range.",
   );
   const risks = plot("Risk given, by outcome", "A miss is on the wrong side of one half.");
   const reliable = plot(
@@ -57,10 +58,7 @@ export function accuracyView(page, load) {
     "Of the runs that were given some risk, the share that collapsed. Labels count them.",
   );
   const gap = plot("Log-probability gap", "Where a source gives only KL, it is drawn as the gap that goes with it.");
-  const when = plot(
-    "Collapse step",
-    "The band is a factor of two. A run whose risk stays under one half is drawn at the top.",
-  );
+  const when = plot("Collapse step", "The band is a factor of two. An unforeseen collapse is drawn at the top.");
   const pair = (/** @type {Node[]} */ ...nodes) => element("div", { class: "columns" }, ...nodes);
   const body = element(
     "div",
@@ -69,7 +67,8 @@ export function accuracyView(page, load) {
     element("div", { class: "toolbar" }, scheme.node, explanation),
     section("Time", pair(element("div", { class: "stack" }, byPart, byStudy), time.node)),
     section("Collapse", pair(brier, reliable.node), pair(risks.node, when.node)),
-    section("Mismatch, and every run", pair(gap.node, more)),
+    section("Mismatch and other figures", pair(gap.node, more)),
+    everyRun,
     picked,
   );
   const { node, redraw } = page.answer({
@@ -129,7 +128,10 @@ export function accuracyView(page, load) {
     setText(lead, summarize(evidence));
     setText(explanation, EXPLANATIONS[chosen]);
 
-    fill(byPart, "once", () => [partsTable(parts, (key) => page.setOption("part", key))]);
+    fill(byPart, "once", () => [
+      partsTable(parts, (key) => page.setOption("part", key)),
+      detail("Each is the median over studies, left out in turn, of the median within each."),
+    ]);
     for (const button of byPart.querySelectorAll("button")) button.ariaPressed = String(button.value === part.key);
     byStudy.replaceChildren(folded(`${part.label}, by study`, () => [studiesTable(part)]));
     /** @param {Part} each */
@@ -169,8 +171,6 @@ export function accuracyView(page, load) {
       folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]),
     );
   }
-  const everyRun = element("div", { class: "every-run" });
-  picked.before(everyRun);
   return { node, update: () => void (drawn && drawn !== String(choices()) && redraw()) };
 }
 

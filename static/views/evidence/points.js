@@ -113,6 +113,7 @@ export function scatter(points, axis, factor) {
     [...band, guide(ends, ends), ...dots(points, [factor > 1 ? "in the band" : "cases", "outside"], ends[1] / 1.1)],
     {
       showlegend: true,
+      legend: { traceorder: "normal" },
       hovermode: "closest",
       xaxis: { ...scale, title: `measured ${axis}` },
       yaxis: { ...scale, title: `predicted ${axis}` },

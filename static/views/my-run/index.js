@@ -21,7 +21,7 @@ export function mount(root, page) {
       node: element("div", { class: "view" }, ...panels.map(({ node }) => node)),
       update: () => panels.forEach((panel) => panel.update()),
     },
-    custom: { title: "Model, GPU, lengths", ...customView(page) },
+    custom: { title: "Your setup", ...customView(page) },
     calibration: { title: "Calibration", ...calibrationView(page) },
   });
 

@@ -19,7 +19,7 @@ export function layersPanel(page) {
   const keep = () => (Object.hasOwn(BUDGETS, page.state.options.keep) ? page.state.options.keep : "0.15");
   const lead = element("p", { class: "lead" });
   const apply = element("button", { class: "primary", onclick: use });
-  const plot = chart("Each layer's share of the KL", { height: 200, note: "The dark bars stay in BF16." });
+  const plot = chart("Each layer's share of the KL", { height: 200, note: "The blue bars stay in BF16." });
   const [options, lists] = [element("div", { class: "stack" }), element("div", { class: "stack" })];
   const columns = element("div", { class: "columns" }, plot.node, options);
 
@@ -57,7 +57,7 @@ export function layersPanel(page) {
       lead,
       kept.length ? `For ${subject}, keep layers ${kept.join(", ")}. ${gain}` : "That share is less than one layer.",
     );
-    setText(apply, setting ? "Open the measured model with these layers" : "Keep these layers in BF16");
+    setText(apply, setting ? "Open this model with these layers" : "Keep these layers in BF16");
 
     const x = [...shares.keys()];
     const marker = { color: x.map((layer) => colour(kept.includes(layer) ? "sampling" : "edge")) };
@@ -74,9 +74,9 @@ export function layersPanel(page) {
       percent(option.kl_removed),
       percent(option.kl_removed_by_last),
       figure(option.tokens_per_s),
-      `${figure(Math.round(1000 * (option.tokens_per_s / all[0].tokens_per_s - 1)) / 10 || 0)}%`,
+      `${(option.tokens_per_s / all[0].tokens_per_s).toFixed(3)}×`,
     ]);
-    const header = ["Layers", "KL removed", "By the last", "Tokens/s", "Change"];
+    const header = ["Layers", "KL removed", "By the last", "Tokens/s", "Speed"];
     options.replaceChildren(table("Other budgets", [header, ...rows], { numeric: [1, 2, 3, 4] }), detail(CAVEAT));
     const named = Object.entries(TOOLS).filter(([tool]) => ignore[tool]);
     lists.replaceChildren(

@@ -6,7 +6,8 @@ import { detail, section } from "../../lib/sections.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
 
-const HINT = "Most of a risk's range is how teams' stacks differ. One known run of yours narrows it for every setting.";
+const HINT =
+  "Teams' stacks differ. A run whose outcome you know, with or without a log, moves every setting's risk toward yours.";
 const MOST_NAMED = 6;
 
 /** @param {Page} page */
@@ -17,7 +18,14 @@ export function outcomePanel(page) {
     { "aria-label": "Outcome" },
     ...fates.map(([value, text]) => element("option", { value }, text)),
   );
-  const step = element("input", { type: "number", min: 1, step: 1, required: "", "aria-label": "Step" });
+  const step = element("input", {
+    type: "number",
+    min: 1,
+    step: 1,
+    required: "",
+    placeholder: "step",
+    "aria-label": "Step",
+  });
   const problem = element("p", { class: "problem", role: "alert" });
   const known = element("ul", { id: "outcomes" });
   const fields = [element("span", {}, "With these knobs, my run"), fate, step, element("button", {}, "Add this run")];

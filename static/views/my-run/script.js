@@ -11,6 +11,7 @@ import { table } from "../../lib/tables.js";
 /** @import { Item, Taker } from "./drop-zone.js" */
 /** @typedef {{name: string, content: string}} Source */
 
+const LIST = new Intl.ListFormat("en");
 /** The user's own answer to a question, which outlasts an import. @type {Record<string, string>} */
 const OWN = { model: "custom_model", gpu: "custom_gpu", mean_response_tokens: "response_lengths" };
 
@@ -18,6 +19,9 @@ const OWN = { model: "custom_model", gpu: "custom_gpu", mean_response_tokens: "r
 export function scriptPanel(page) {
   /** The launch file, and those that it names. @type {Source[]} */
   let sources = [];
+  /** What the import couldn't follow. @type {{text: string}[]} */
+  let unread = [];
+  const isLacking = (/** @type {string} */ name) => unread.some(({ text }) => text.includes(name));
   /** @type {{config: Knobs, questions: ReturnType<typeof question>[]} | null} */
   let last = null;
   const standing = element("p", { role: "status" });
@@ -30,7 +34,7 @@ export function scriptPanel(page) {
   /** @type {Taker["take"]} */
   async function take(items, { signal }) {
     const given = await Promise.all(items.map(sourceOf));
-    const isWanted = given.every(({ name }) => sources.some((other) => names(other, name)));
+    const isWanted = given.every(({ name }) => isLacking(name));
     const all = [
       ...(isWanted ? sources.filter(({ name }) => given.every((each) => each.name !== name)) : []),
       ...given,
@@ -45,7 +49,7 @@ export function scriptPanel(page) {
     const missing = imported.missing;
     const own = missing.filter((name) => knobs[OWN[name]] || isWanted).flatMap((name) => [name, OWN[name]]);
     page.load({ ...Object.fromEntries(own.map((name) => [name, knobs[name]])), ...imported.config });
-    sources = all;
+    [sources, unread] = [all, imported.unknown];
     const questions = missing.map((name, at) => question(page, name, imported.assumed[at].reason, update));
     last = { config: imported.config, questions };
     asked.replaceChildren(...questions.map((each) => each.node));
@@ -73,7 +77,7 @@ export function scriptPanel(page) {
     const ready = moved.length
       ? `The setting differs from the file's in ${differs}.`
       : "The forecast above is for this file.";
-    setText(standing, open.length ? `The forecast above is a guess until you give: ${open.join(", ")}.` : ready);
+    setText(standing, open.length ? `The forecast above is a guess until you give ${LIST.format(open)}.` : ready);
     standing.className = open.length || moved.length ? "warning" : "lead";
     explore.hidden = open.length > 0;
     restore.hidden = !moved.length;
@@ -81,8 +85,7 @@ export function scriptPanel(page) {
 
   /** @type {Taker["claims"]} */
   const claims = ({ file }, all) =>
-    all.some(({ kind, text }) => kind === "launch" && text?.includes(file.name)) ||
-    sources.some((source) => names(source, file.name));
+    all.some(({ kind, text }) => kind === "launch" && text?.includes(file.name)) || isLacking(file.name);
   return { node, update, take, claims };
 }
 

@@ -24,7 +24,9 @@ export function takersFor(page, script, fit) {
     launch: { noun: "a launch file", view: "fit", takesMany: true, take: script.take, claims: script.claims },
     profile: {
       noun: "a profile",
-      view: "calibration",
+      get view() {
+        return page.state.profileParts.includes("calibration") ? "calibration" : "fit";
+      },
       async take([{ file }], { signal }) {
         const { profile } = await call("profile", file, signal);
         await page.addProfile(profile, profile.run?.knobs);

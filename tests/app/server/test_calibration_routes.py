@@ -1,8 +1,10 @@
 """Who may start a calibration, and how its job ends. Short scripts stand in for the command."""
 
+import json
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -10,6 +12,7 @@ from fastapi.testclient import TestClient
 
 from halfbyte.app.server import job as jobs
 from halfbyte.app.server.routes import create_app
+from halfbyte.simulator.data import DATA
 
 OWN = "http://127.0.0.1:8000"
 WAITS = """
@@ -119,3 +122,13 @@ subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL).wait
         except subprocess.TimeoutExpired:
             child.kill()
             raise
+
+
+def test_layers_are_for_the_given_setting_only_if_the_ranking_is_of_its_model(client_for):
+    profile = json.loads((DATA / "measured" / "smollm2-135m.json").read_text())
+    ask = partial(client_for().post, "/api/calibration/layers?keep=0.1")
+    advice = ask(json={"profile": profile}).json()
+    assert advice["best"]["bf16_layers"].count(",") == 2 and advice["measured_setting"]["model"] == "custom"
+    own = ask(json=advice["measured_setting"] | {"profile": profile, "steps": 10}).json()
+    assert (own["measured_setting"], own["best"]["bf16_layers"]) == (None, advice["best"]["bf16_layers"])
+    assert "ranks no layers" in ask(json={}).json()["detail"]
