@@ -50,7 +50,7 @@ export function accuracyView(page, load) {
   }
   const time = plot(
     "Predicted against measured",
-    "A click on a point shows its run. For whole steps, the band is a typical 80% range.",
+    "A click on a point shows its run. For whole steps, the band is the median 80% range with no framework set.",
   );
   const risks = plot("Risk given, by outcome", "A miss is on the wrong side of one half.");
   const reliable = plot(
