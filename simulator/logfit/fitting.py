@@ -151,7 +151,11 @@ def _outcome(run: Run, signs: list[Alarm]) -> Outcome | None:
         return Outcome(min(max(1, halved.step), MAX_KNOWN_STEPS), collapsed=True)
     if signs or "reward" not in run.series or len(run.steps) < LEAST_STEPS:
         return None
-    return Outcome(min(int(run.trainer_steps[-1]), MAX_KNOWN_STEPS), collapsed=False)
+    rewards = run.series["reward"]
+    if np.nanmin(rewards) == np.nanmax(rewards) <= 0:  # It never scored, so it had nothing to lose.
+        return None
+    last_step = int(run.trainer_steps[~np.isnan(rewards)][-1])
+    return Outcome(min(max(1, last_step), MAX_KNOWN_STEPS), collapsed=False)
 
 
 def _about_steps(fitted: Run, whole: Run, left_out: list[int]) -> Iterator[str]:

@@ -81,14 +81,8 @@ def _draw_alone(run: Prediction, profile: Profile) -> tuple[Vector, Vector]:
     return _draw_factors(run.config, profile, exposure)
 
 
-def draw_step_times(run: Prediction, profile: Profile) -> Vector:
-    """What the real `step_time_s` may be. Draws of two runs pair up: in their ratio, shared error cancels."""
-    times, _ = _draw_factors(run.config, profile, find_exposure(run.config, run.timing))
-    return np.asarray(run.summary["step_time_s"] * times)
-
-
 def draw_throughputs(config: Config, timing: Timing, profile: Profile) -> Vector:
-    """The same for `tokens_per_s`."""
+    """What the real `tokens_per_s` may be. Draws of two runs pair up: in their ratio, shared error cancels."""
     times, lengths = _draw_factors(config, profile, find_exposure(config, timing))
     return np.asarray(timing.summary["tokens_per_s"] * lengths / times)
 

@@ -82,6 +82,10 @@ def test_a_log_shows_its_own_outcome_unless_one_is_stated(tmp_path):
     shown = json.loads(fit(log, "--json").stdout)["outcome"]
     assert shown["collapsed"] and 41 <= shown["steps"] <= 46
     assert json.loads(fit(log, "--held", 40, "--json").stdout)["outcome"] == {"steps": 40, "collapsed": False}
+    assert json.loads(fit(write_log(log, [0] * 60), "--json").stdout)["outcome"] is None
+    assert (
+        json.loads(fit(write_log(log, [0.5] * 40 + ["nan"] * 20), "--json").stdout)["outcome"]["steps"] == 40
+    )
     log.write_text("step,step_time_s\n1,50\n2,50\n3,50\n")
     assert json.loads(fit(log, "--json").stdout)["outcome"] is None
 

@@ -7,7 +7,7 @@ from halfbyte.simulator.data import TUNED_TIME
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.nearest import nearest_runs
 from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.result.ranges import coverage_warnings, draw_step_times, estimate_ranges
+from halfbyte.simulator.result.ranges import coverage_warnings, draw_throughputs, estimate_ranges
 
 STATED = {"steps": 20, "mean_response_tokens": 4096}
 
@@ -52,7 +52,8 @@ def test_a_length_left_out_is_named_as_the_largest_unknown():
 
 def test_shared_error_cancels_in_a_comparison():
     def log_draws(**knobs):
-        return np.log(draw_step_times(predict(Config(steps=20, **knobs)), shipped_profile()))
+        run = predict(Config(steps=20, **knobs))
+        return np.log(draw_throughputs(run.config, run.timing, shipped_profile()))
 
     base = log_draws()
     assert (log_draws(learning_rate=2e-6) == base).all()
