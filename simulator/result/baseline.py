@@ -1,5 +1,7 @@
 """What a result's speed is held against: the user's own run, or else synchronous BF16 on the same GPUs."""
 
+from contextlib import suppress
+
 from ..config import STABILITY_KNOBS, Config
 from ..config.relevance import inactive_knobs
 from ..errors import InputError
@@ -7,6 +9,7 @@ from ..factors.reach import factors_for
 from ..profile import Profile
 from ..stability.knowledge import SYNCHRONOUS_BF16
 from ..throughput.fitted_run import config_of, model_and_gpu
+from ..throughput.replica import replica_gpus, sampling_gpus
 from ..throughput.timing import Timing, time_run
 from ..throughput.trainer.choice import LAYOUT_KNOBS
 from .comparison import Gain, compare_speeds
@@ -26,12 +29,18 @@ class Headline(Gain):
 def synchronous_bf16(config: Config, placement: str = "colocated") -> Config:
     """The same workload and algorithm on the same GPUs."""
     changes = SYNCHRONOUS_BF16 | {"placement": placement}
-    # A replica size that suits a smaller format could starve BF16 of KV cache.
-    if not config.rollout_format == config.kv_format == "bf16" or placement != config.placement:
-        changes["sampler_tp"] = None
     if placement != config.placement:  # The trainer has other GPUs then.
         changes |= dict.fromkeys(LAYOUT_KNOBS)
-    return config.replace(**changes)
+    baseline = config.replace(**changes)
+    is_alike = config.rollout_format == config.kv_format == "bf16" and placement == config.placement
+    if config.sampler_tp is None or is_alike:
+        return baseline
+    # Replicas stay as they are, unless a size that suits this setting would starve BF16 of KV cache.
+    chosen = baseline.replace(sampler_tp=None)
+    with suppress(InputError):
+        if replica_gpus(chosen, sampling_gpus(chosen)) < config.sampler_tp:
+            return baseline
+    return chosen
 
 
 def compare_with_baselines(

@@ -83,3 +83,9 @@ def test_every_figure_of_a_summary_has_words():
 @pytest.mark.parametrize(("time_s", "words"), [(0.25, "0.25 s"), (233.4, "233 s"), (1800, "30 min")])
 def test_a_duration_takes_the_unit_that_suits_it(time_s, words):
     assert spell_duration(time_s) == words
+
+
+def test_a_change_of_format_alone_is_compared_on_the_same_replicas():
+    bf16 = Config(model="qwen2.5-7b", placement="colocated", sampler_tp=4, horizon=1024, steps=10)
+    before, after = (simulate(bf16.replace(rollout_format=name))["summary"] for name in ("bf16", "fp8"))
+    assert after["speedup"] == pytest.approx(after["tokens_per_s"] / before["tokens_per_s"])
