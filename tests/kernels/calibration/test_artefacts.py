@@ -188,4 +188,4 @@ def test_the_cpu_can_be_asked_for_and_is_named(dense, driver, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     labels = []
     calibrate(dense, "fp16", 64, progress=lambda *stage: labels.append(stage[2]))
-    assert labels[0].startswith("Measuring on the CPU")
+    assert labels[1].startswith("Measuring on the CPU")  # After the forecast of memory and time.
