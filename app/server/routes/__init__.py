@@ -94,7 +94,7 @@ def create_app(
 
     @app.get("/api/health")
     async def health() -> dict[str, Any]:
-        """Answers from the event loop, however busy the threads are."""
+        """Answers at once, however busy the server is."""
         return {"status": "ok", "model_revision": MODEL_REVISION}
 
     @app.post("/api/simulate", openapi_extra=config_body())

@@ -51,7 +51,7 @@ router = APIRouter(prefix="/api")
 
 @router.post("/plan", openapi_extra=config_body(**PLAN_KEYS))
 async def make_plan(request: Request) -> StreamingResponse:
-    """The best plan so far as it changes, and last the answer."""
+    """Streams each new `leader` among the plans, and last the answer."""
     body = await read_object(request)
     terms, search = _pop_terms(body), _pop_search(body)
     config, profile = config_from(request, body)
@@ -60,7 +60,7 @@ async def make_plan(request: Request) -> StreamingResponse:
 
 @router.post("/report", openapi_extra=config_body(**PLAN_KEYS, **REPORT_KEYS), response_class=Response)
 async def make_report(request: Request) -> Response:
-    """The file itself: on `settings` against the body's own knobs, or with `plan`, on a plan from them."""
+    """A report that compares `settings` with the body's own knobs, or with `plan`, plans from them."""
     body = await read_object(request)
     terms, search = _pop_terms(body), _pop_search(body)
     format_ = check_format(body.pop("format", "html"))

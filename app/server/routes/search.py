@@ -44,7 +44,7 @@ def searched_knobs() -> dict[str, Any]:
 
 @router.post("/search", openapi_extra=config_body(**SEARCH_KEYS))
 async def search(request: Request) -> StreamingResponse:
-    """Each trial as it is run, and last the answer."""
+    """Streams a search: each trial, and last the answer."""
     body = await read_object(request)
     goal = Goal(**{name: body.pop(name, None) for name in Goal.model_fields})
     (fix, only), trials = pop_locks(body), body.pop("trials", None)
@@ -72,7 +72,7 @@ def pop_research(body: dict[str, Any]) -> bool:
 
 @router.post("/map", openapi_extra=config_body(x=AXIS, y=AXIS))
 async def stability_map(request: Request) -> StreamingResponse:
-    """The axes, and then each cell."""
+    """Streams a map of two knobs: the axes, and then each cell."""
     body = await read_object(request)
     axes = {name: body.pop(name) for name in ("x", "y") if name in body}
     return await streamed(request, stream_map(*config_from(request, body), **axes))
