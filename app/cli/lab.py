@@ -20,7 +20,7 @@ COLUMNS = ("reward", "logprob_gap", "kl", "entropy", "gradient_norm", "effective
 
 
 def _module(flag: str, help: str) -> Any:
-    return typer.Option(flag, help=f"Full-Stack FP4, in the trainer: {help}")
+    return typer.Option(flag, help=f"Full-Stack FP4: {help}")
 
 
 def lab(
