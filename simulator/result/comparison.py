@@ -48,7 +48,16 @@ def compare_speeds(run: tuple[Config, Timing], baseline: tuple[Config, Timing], 
     if run[1].summary == baseline[1].summary:  # No knob that differs bears on the time.
         return describe_gain(1.0, [1.0, 1.0])
     ratios = draw_throughputs(*run, profile) / draw_throughputs(*baseline, profile)
+    if run[0].seed != baseline[0].seed:  # Under one seed, both have the same luck with lengths.
+        luck = np.hypot(_relative_error(run[1]), _relative_error(baseline[1]))
+        ratios *= np.random.default_rng(0).lognormal(0, luck, len(ratios))
     return describe_gain(ratio, np.quantile(ratios, RANGE_QUANTILES).tolist())
+
+
+def _relative_error(timing: Timing) -> float:
+    """The standard error of the mean step time, as a share of it."""
+    steps_s = timing.series["step_time_s"][timing.steady]
+    return float(steps_s.std() / steps_s.mean() / np.sqrt(len(steps_s)))
 
 
 def describe_gain(ratio: float, ends: list[float]) -> Gain:
