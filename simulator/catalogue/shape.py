@@ -164,11 +164,11 @@ class Model:
         """The input table, which takes memory but no arithmetic."""
         return 0 if self.tied_embeddings else self.vocabulary * self.hidden
 
-    @property
+    @cached_property
     def parameters(self) -> float:
         return self.embedding_parameters + sum(matrices.parameters for matrices in self.matrices)
 
-    @property
+    @cached_property
     def active_parameters(self) -> float:
         """For one token, counted as publishers do: with both embedding tables."""
         return self.embedding_parameters + sum(item.parameters * item.active_share for item in self.matrices)

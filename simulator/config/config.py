@@ -83,6 +83,8 @@ class Config(AlgorithmKnobs):
     @property
     def bf16_share(self) -> float:
         """Of the layers."""
+        if not (self.bf16_layers or self.bf16_last_fraction):
+            return 0.0
         return len(self.layers_in_bf16) / self.model_shape.layers
 
     @property

@@ -1,7 +1,8 @@
 """From the setting that was asked for to the nearest that a framework runs, one objection at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..catalogue.formats import FORMATS
@@ -80,7 +81,7 @@ def any_framework_runs(config: Config) -> bool:
 
 def _keeps_formats(table: Table, config: Config) -> bool:
     config = config.replace(trainer_backend="megatron")
-    back = read_back(table, config)
+    back = read_back(table, config, only=SIDES)
     rules = (rule for rule in table.rules if rule.applies(config))
     fixes = [rule.fix(config) if callable(rule.fix) else rule.fix for rule in rules]
     is_refused = any(side in fix for fix in fixes for side in SIDES)
@@ -111,14 +112,17 @@ def write(table: Table, config: Config, checkpoint: str) -> Values:
     return {key: value for key, value in values.items() if not (value is False and key.name.startswith("--"))}
 
 
-def read_back(table: Table, config: Config, checkpoint: str | None = None) -> dict[str, Any]:
+def read_back(
+    table: Table, config: Config, checkpoint: str | None = None, only: Collection[str] = KNOBS
+) -> dict[str, Any]:
     """The knobs that the arguments state, without the detour through a script."""
     settings = Settings(recipe=table.program(config)[-1:])
     for key, value in write(table, config, checkpoint or table.checkpoint_suffix(config)).items():
         settings.put(key.name, value.name if isinstance(value, File) else value, Place("", 0))
     settings.environment = settings.entries
     model = {name: getattr(config, name) for name in ("model", "custom_model")}
-    stated, undecided = read_rows(table, start_reading(table, settings, model))
+    wanted = table._replace(rows=[row for row in table.rows if row.knob in only])
+    stated, undecided = read_rows(wanted, start_reading(table, settings, model))
     return stated | {name: getattr(config, name) for name in undecided}
 
 
@@ -140,7 +144,7 @@ def _objections(table: Table, config: Config, choose: Choose) -> Iterator[Change
         return
     filled = config.replace(**layout.knobs)
     yield from _broken(table.rules, filled, config, choose)
-    yield from _lost(table, filled, config)
+    yield from _lost(filled, config)
     yield from _broken(REPLICA_RULES, filled, config, choose)
     yield from _uneven_trainer(filled, config, layout)
 
@@ -157,22 +161,25 @@ def _is_free(config: Config, name: str) -> bool:
     return getattr(config, name) is None and name != "sampler_tp"
 
 
-def _lost(table: Table, filled: Config, config: Config) -> Iterator[Change]:
-    """The knobs that don't come back from the arguments as they went in."""
+def _lost(filled: Config, config: Config) -> Iterator[Change]:
+    for name, returned, reason in _lost_knobs(filled):
+        is_about_the_job = _is_free(config, name) or not (KNOBS[name].search or KNOBS[name].why)
+        yield Change({name: returned}, reason, is_about_the_job)
+
+
+@lru_cache(maxsize=256)  # Many of a search's points are adjusted to the same setting.
+def _lost_knobs(filled: Config) -> list[tuple[str, Any, str]]:
+    """Those that don't come back from the arguments as they went in, with what does, and why."""
+    table, lost = TABLES[filled.framework], []
     back, limits = read_back(table, filled), {row.knob: row.limit for row in table.rows}
     skipped = {"framework", "model", *described(table), *inactive_knobs(filled)}
+    fields = Config.model_fields
     for name in (name for name in dict.fromkeys([*limits, *KNOBS]) if name not in skipped):
-        value, field = getattr(filled, name), Config.model_fields[name]
-        if (returned := back.get(name, value if field.default_factory else field.default)) not in (
-            value,
-            None,
-        ):
-            reason = limits.get(name) or f"No key is known for {name}={spell(value)}."
-            yield Change(
-                {name: returned},
-                reason,
-                _is_free(config, name) or not (KNOBS[name].search or KNOBS[name].why),
-            )
+        value, field = getattr(filled, name), fields[name]
+        returned = back.get(name, value if field.default_factory else field.default)
+        if returned not in (value, None):
+            lost.append((name, returned, limits.get(name) or f"No key is known for {name}={spell(value)}."))
+    return lost
 
 
 def _uneven_trainer(filled: Config, config: Config, layout: Layout) -> Iterator[Change]:

@@ -45,7 +45,7 @@ def grow(log_load: float, times: NDArray[np.float64]) -> NDArray[np.float64]:
     load = math.exp(log_load)
 
     def slope(level: NDArray[np.float64], _: float) -> float:
-        share = math.exp(-max(level[0], 0.0))
+        share = math.exp(-max(level.item(), 0.0))
         return 1 - 4 * share * (1 - share) / load
 
     return np.asarray(odeint(slope, 0.0, load * np.append(0, times), rtol=1e-5, atol=1e-9)[1:, 0])

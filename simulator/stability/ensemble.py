@@ -6,13 +6,14 @@ The draws depend on what is known and never on the setting asked about, so two s
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from .constants import DRIFT_NAMES, Constants
+from .constants import CONSTANTS, DRIFT_NAMES, Constants
 from .drift import critical_log_load
 from .load import Exposure, log_load, pace
 from .mismatch import Numbers
@@ -81,3 +82,15 @@ class Ensemble:
             activations_kl=exposure.activations_kl * np.exp(exposure.activations_log_sd * ROUNDING_DRAWS[1]),
         )
         return log_load(drawn, self._drawn)[self._draw] + self._stack
+
+
+def draw_ensemble(constants: Constants, observations: Sequence[Observation]) -> Ensemble:
+    """The settings of one workload share theirs, except while the constants are being tuned."""
+    if constants is CONSTANTS:
+        return _shipped_ensemble(tuple(observations))
+    return Ensemble(constants, observations)
+
+
+@lru_cache(maxsize=16)
+def _shipped_ensemble(observations: tuple[Observation, ...]) -> Ensemble:
+    return Ensemble(CONSTANTS, observations)

@@ -70,7 +70,7 @@ def describe_exposure(config: Config, mismatch: Mismatch) -> Exposure:
         length=tokens / REFERENCE_TOKENS,
         penalty=1 + config.kl_coef / REFERENCE_KL_COEF,
         turns=config.turns,
-        chosen=np.array([choice in chosen for choice in CHOICES], float),
+        chosen=tuple(float(choice in chosen) for choice in CHOICES),
     )
 
 

@@ -101,7 +101,10 @@ class Reading:
 
     def _name(self, key: Key) -> str | None:
         stated = self.settings.environment if key.name.isupper() else self.settings.entries
-        return next((name for name in (key.name, *key.others) if name in stated), None)
+        for name in key.name, *key.others:
+            if name in stated:
+                return name
+        return None
 
     @staticmethod
     def _checked(name: str, value: Any) -> Any:
