@@ -16,7 +16,7 @@ from halfbyte.simulator.why.changes import Ranking
 from halfbyte.simulator.why.memory import Memory
 from halfbyte.simulator.why.time_split import TimeSplit
 from halfbyte.simulator.why.waterfall import Waterfall
-from halfbyte.simulator.writing import Output
+from halfbyte.simulator.writing import Output, is_sealed, seal
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
@@ -26,6 +26,7 @@ TraceFile = Annotated[
     Path | None,
     typer.Option("--trace", help="Also write the timeline there, as a Chrome trace for Perfetto."),
 ]
+SEAL = ', "checksum": "{:08x}"}}'  # A trace's last key, by which one that nobody has edited is known.
 KINDS = {"working": "{}", "thin": "thin batch: {}", "idle": "idle: {}"}
 
 
@@ -45,7 +46,7 @@ def why(
         output = trace_file and Output("--trace", trace_file, _loss, inputs)
         with stderr.status("Trying single changes."):
             if output:
-                output.write(json.dumps(chrome_trace(config, profile)))
+                output.write(seal(json.dumps(chrome_trace(config, profile)).removesuffix("}"), SEAL))
             answer = explain(config, profile, research=research)
     if as_json:
         print_json(answer)
@@ -64,12 +65,7 @@ def why(
 
 
 def _loss(content: bytes) -> str | None:
-    """A profiler's trace has the same format, but can't be made again."""
-    try:
-        is_ours = "rollouts_shown_one_in" in json.loads(content)["otherData"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        is_ours = False
-    return None if is_ours else "is not a trace that halfbyte wrote"
+    return None if is_sealed(content, SEAL) else "is not a trace as halfbyte wrote it"
 
 
 def _print_table(header: list[str], rows: list[list[Any]]) -> None:

@@ -15,9 +15,11 @@ from ..profile import Profile
 from ..result.simulation import simulate
 from ..search.parallel import in_parallel
 from ..search.stability_map import PRECISION
+from ..writing import is_sealed, seal
 
 MAX_SWEEP_POINTS = 10_000
-LAST_COLUMNS = ["warnings", "refusal"]
+LAST_COLUMNS = ["warnings", "refusal", "checksum"]
+SEAL = '"{:08x}"\r\n'  # The last row's last cell. A line of its own would be read as a row.
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 Row = dict[str, Any]
@@ -87,7 +89,7 @@ def write_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     writer = csv.DictWriter(text, [*names, *LAST_COLUMNS], quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    return text.getvalue()
+    return seal(text.getvalue().removesuffix('""\r\n'), SEAL)
 
 
 def _cell(value: object) -> object:
@@ -100,7 +102,5 @@ def _cell(value: object) -> object:
 
 
 def csv_loss(content: bytes) -> str | None:
-    """For `Output`. A spreadsheet that saves the file drops these quotes, so one that was worked on stays."""
-    header = content.partition(b"\r\n")[0]
-    is_ours = header.endswith(b',"warnings","refusal"') and content.endswith(b'"\r\n')
-    return None if is_ours else "is not a sweep as halfbyte wrote it"
+    """For `Output`."""
+    return None if is_sealed(content, SEAL) else "is not a sweep as halfbyte wrote it"

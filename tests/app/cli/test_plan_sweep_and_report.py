@@ -70,7 +70,9 @@ def test_only_an_unedited_earlier_output_is_replaced(command):
     first = Path("out").read_bytes()
     run(*command, "out", "--set", "gpu=h200")
     assert Path("out").read_bytes() != first
-    for kept in (first + b"My notes.\n", b"steps: 8\n"):
+    *_, last_line = lines = first.splitlines(keepends=True)
+    annotated = b"".join([lines[0], b"Mine: ", *lines[1:]])
+    for kept in (first + b"My notes.\n", first + last_line, annotated, b"steps: 8\n"):
         Path("out").write_bytes(kept)
         assert "as halfbyte wrote it" in run(*command, "out", status=2)["detail"]
         assert Path("out").read_bytes() == kept

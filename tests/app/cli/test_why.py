@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from unittest.mock import ANY
 
 import pytest
 from fastapi.testclient import TestClient
@@ -75,7 +76,9 @@ def test_the_command_prints_the_answer_and_writes_a_trace(expected, tmp_path):
     trace_file = tmp_path / "trace.json"
     outcome = CliRunner().invoke(app, ["why", "--json", "--trace", str(trace_file), *SETTINGS])
     assert json.loads(outcome.stdout) == expected
-    assert json.loads(trace_file.read_text()) == chrome_trace(Config(**KNOBS))
+    assert json.loads(trace_file.read_text()) == chrome_trace(Config(**KNOBS)) | {"checksum": ANY}
+    trace_file.write_text(trace_file.read_text().replace("{", '{"note": "mine", ', 1))
+    assert CliRunner().invoke(app, ["why", "--trace", str(trace_file), *SETTINGS]).exit_code == 2
 
     text = CliRunner().invoke(app, ["why", *SETTINGS]).stdout
     for part in ("bottleneck", "waterfall", "dropping"):
