@@ -12,7 +12,15 @@ from ..search.quick import GainSplit
 from .cluster import Brief, Cluster
 from .offer import Figures, Offer, describe_offer
 from .question import AIMS
-from .words import spell_cluster, spell_forecast, spell_limits, spell_odds, spell_usd
+from .words import (
+    OBSTACLE_ASIDE,
+    find_obstacle,
+    spell_cluster,
+    spell_forecast,
+    spell_limits,
+    spell_odds,
+    spell_usd,
+)
 
 MOST_OPTIONS, OPTIONS_OF_EACH_TYPE = 8, 2
 
@@ -70,12 +78,15 @@ def make_answer(brief: Brief, ranked: list[Cluster]) -> Answer:
     place = options.index(ranked[0])
     result = simulate(lead.run.config, brief.profile)
     plans[place]["ranges"] = result["ranges"] | plans[place]["ranges"]
+    verdict = _verdict(brief, lead, plans[place])
+    if obstacle := find_obstacle(result):
+        verdict = f"{obstacle} {OBSTACLE_ASIDE} {verdict}"
     return {
         "best": plans[place] if lead.is_feasible else None,
         "nearest": None if lead.is_feasible else plans[place],
         "options": plans,
         "pick": place,
-        "verdict": _verdict(brief, lead, plans[place]),
+        "verdict": verdict,
         "gain": split_gain(lead.run, brief.profile),
         "warnings": result["warnings"] + _about_pauses(brief.config),
         "unknowns": result["unknowns"],

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from ..config import Config
+from ..result.simulation import Result
 from ..result.words import FIELDS, Field, spell_duration, spell_number, spell_risk
 from ..search.quick import GainSplit
 from .question import Question
@@ -24,6 +25,7 @@ def spell_cluster(config: Config) -> str:
     return f"{config.gpus:,} x {config.gpu_figures.label}"
 
 
+OBSTACLE_ASIDE = "The forecast that follows doesn't count that."
 PLAN_FIELDS = {
     "duration_s": FIELDS["duration_s"],
     "finish": Field("Finish date", spell_date),
@@ -79,3 +81,8 @@ def spell_gain(gain: GainSplit | None) -> str:
     if not (gain["asynchrony"] and gain["precision"]):
         return total
     return f"{total} From asynchrony: {gain['asynchrony']['words']}. From precision: {gain['precision']['words']}."
+
+
+def find_obstacle(result: Result) -> str:
+    """An alarm, or why the run won't start, if either holds. It outranks any forecast, and so comes first."""
+    return result["verdict"] if result["alarms"] or result["wont_start"] else ""

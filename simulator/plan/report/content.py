@@ -21,7 +21,16 @@ from ...search.quick import GainSplit
 from ..answer import Answer
 from ..offer import Figures, Offer, describe_offer
 from ..question import AIMS, Question
-from ..words import PLAN_FIELDS, spell_cluster, spell_forecast, spell_gain, spell_limits, spell_odds
+from ..words import (
+    OBSTACLE_ASIDE,
+    PLAN_FIELDS,
+    find_obstacle,
+    spell_cluster,
+    spell_forecast,
+    spell_gain,
+    spell_limits,
+    spell_odds,
+)
 from .evidence import Launch, PublishedRun, describe_launch, describe_published, list_assumptions
 
 MOST_SETTINGS = 6
@@ -155,8 +164,12 @@ def report_on_plan(
         f"Which setup gives the {AIMS[question.minimize].replace('setup', 'run')} {spell_limits(question)}"
     )
     changes = ", ".join(f"{name}={spell(value)}" for name, value in plans[0]["changes"].items())
-    reasons = [answer["verdict"], f"It changes {changes}." if changes else "It changes no other knob."]
+    obstacle = find_obstacle(settings[0].result)
+    verdict = answer["verdict"].removeprefix(obstacle).lstrip()
+    reasons = [verdict, f"It changes {changes}." if changes else "It changes no other knob."]
     recommendation = f"Use {names[0]}." if answer["best"] else "No plan meets these terms."
+    if obstacle:
+        recommendation = f"{obstacle} Don't launch this as it is."
     return _assemble(
         settings, settings[0], answer["gain"], options, f"{usual.strip()}?", recommendation, reasons
     )
@@ -218,15 +231,17 @@ def _name(configs: Sequence[Config]) -> list[str]:
 def _recommend(settings: list[Setting]) -> tuple[Setting, str, list[str]]:
     """A later setting has to be clearly faster to displace an earlier one. Prices turn speed into cost."""
     faults = [f"{each.label} {fault}" for each in settings if (fault := _fault(each))]
-    fit = [each for each in settings if each.offer.is_feasible]
+    fit = [each for each in settings if not _fault(each)]
     if not fit:
-        pick = min(settings, key=lambda each: (bool(each.result["wont_start"]), each.offer.rank))
-        verdict = f"None keeps to the limits. The closest is {pick.label}."
-        return (
-            pick,
-            verdict if len(settings) > 1 else "Don't launch this as it is.",
-            [*faults, _outlook(pick)],
+        pick = min(
+            settings,
+            key=lambda each: (bool(each.result["wont_start"]), bool(each.result["alarms"]), each.offer.rank),
         )
+        if len(settings) > 1:
+            verdict = f"None keeps to the limits. The closest is {pick.label}."
+        else:
+            verdict, faults = "Don't launch this as it is.", [] if find_obstacle(pick.result) else faults
+        return pick, f"{find_obstacle(pick.result)} {verdict}".lstrip(), [*faults, _outlook(pick)]
 
     question = fit[0].offer.question
     by_cost = question.minimize == "cost" and len({each.offer.usd_per_s for each in fit}) > 1
@@ -257,6 +272,8 @@ def _fault(setting: Setting) -> str | None:
     gain = f" Its throughput against A is {setting.difference['words']}." if setting.difference else ""
     if shortage := setting.result["wont_start"]:
         return f"doesn't fit. {shortage['reason']}"
+    if setting.result["alarms"]:
+        return f"has the logged run's recipe. {setting.result['verdict']}"
     if summary["collapse_risk"] > offer.goal.risk_limit:
         risk, limit = spell_risk(summary["collapse_risk"]), spell_risk(offer.goal.risk_limit)
         return f"has a collapse risk of {risk}, over the limit of {limit}.{gain}"
@@ -268,7 +285,8 @@ def _fault(setting: Setting) -> str | None:
 
 def _outlook(pick: Setting) -> str:
     forecast = spell_forecast(pick.figures).removeprefix("It ")
-    return f"{pick.label} {forecast} {spell_odds(pick.figures)}"
+    aside = f"{OBSTACLE_ASIDE} " if find_obstacle(pick.result) else ""
+    return f"{aside}{pick.label} {forecast} {spell_odds(pick.figures)}"
 
 
 def _assemble(

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from halfbyte.app.cli import app
+from halfbyte.simulator.search import SEARCHED_KNOBS
 from tests.simulator.logs.made_up import event_file, verl_line
 
 SETTINGS = ["--set", "steps=100", "batch_size=8"]
@@ -92,3 +93,22 @@ def test_the_settings_that_a_log_prints_describe_its_run_unless_the_user_does(tm
     assert "--config" in run("watch", path, "--once", *SETTINGS).stdout
     path.write_text(log(5))
     assert "halfbyte fit" in run("simulate", path).stderr
+
+
+def test_reports_and_plans_lead_with_an_alarm(tmp_path):
+    link = json.loads(run("watch", "-", "--json", *SETTINGS, input=log(rises=True)).stdout)["link"]
+    terms = [
+        "--deadline",
+        "90d",
+        "--max-gpus",
+        16,
+        "--max-risk",
+        1,
+        "--fix",
+        ",".join({*SEARCHED_KNOBS} - {"sampler_gpus"}),
+    ]
+    assert json.loads(run("plan", link, *terms, "--json").stdout)["verdict"].startswith("Alarm:")
+    for options in (["--max-risk", 1], ["--plan", *terms]):
+        written = json.loads(run("report", link, *options, "--out", tmp_path / "a.md", "--json").stdout)
+        assert written["recommendation"].startswith("Alarm:")
+        assert written["recommendation"].endswith("Don't launch this as it is.")

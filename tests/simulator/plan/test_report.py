@@ -95,3 +95,8 @@ def test_a_link_can_only_lead_to_a_web_address():
     for origin in ("javascript:alert(1)", "http://a>)[b](c"):
         with pytest.raises(InputError, match="origin"):
             Options(origin)
+
+
+def test_a_report_leads_with_why_a_setting_wont_start():
+    written = report(BASE.replace(model="qwen3-32b", gpus=2, sampler_gpus=1))
+    assert written.recommendation.startswith(written.pick.result["wont_start"]["reason"])
