@@ -127,9 +127,10 @@ def _read_text(
     if is_metrics_json(head):
         read_metrics_json(blocks, collector)
     elif layout := _find_table(dialects, head, name, run):
+        collector.latest_attempt, collector.may_be_sorted = latest_attempt, True
         Table(layout, collector, run).read(blocks)
     else:
-        collector.latest_attempt = latest_attempt  # Only here is the file's order that of time.
+        collector.latest_attempt = latest_attempt
         _read_lines(Lines(dialects, collector, run), blocks)
     return collector
 

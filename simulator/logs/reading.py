@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -81,6 +82,8 @@ class Collector:
         self.last_line = self.updates_done = 0
         self.cut_lines = CutLines()
         self.head = ""  # Of a console.
+        self.may_be_sorted = False  # As a table may, by any column.
+        self.out_of_order: set[str] = set()
 
     def add(self, kind: str, line: int, step: int, values: Mapping[str, float]) -> None:
         reading = self.reading
@@ -142,11 +145,23 @@ class Collector:
 
     def _append(self, name: str, step: int, value: float) -> None:
         steps, values = self.columns[name]
-        while self.latest_attempt and steps and steps[-1] >= step:
-            del steps[-1], values[-1]
+        if self.latest_attempt and steps and steps[-1] >= step and self._is_restart(name, step):
+            checkpoint = bisect_left(steps, step)
+            del steps[checkpoint:], values[checkpoint:]
         steps.append(step)
         values.append(value if abs(value) < LARGEST_VALUE else math.nan)
         self.count += 1
+
+    def _is_restart(self, name: str, step: int) -> bool:
+        """Of a step that is no later than the last. Rows that were only sorted go back to none that they had."""
+        if not self.may_be_sorted:
+            return True
+        steps, _ = self.columns[name]
+        if step == steps[-1] or name in self.out_of_order:
+            return False
+        if steps[bisect_left(steps, step)] != step:
+            self.out_of_order.add(name)
+        return name not in self.out_of_order
 
     def _resolve(self, name: str) -> Series:
         steps, values = self.columns[name]

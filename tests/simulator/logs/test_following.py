@@ -83,3 +83,15 @@ def test_a_folders_later_event_file_takes_over_from_its_checkpoint(tmp_path):
     append(tmp_path / "events.out.tfevents.200.a", event_file([{"timing_s/step": 7}], first_step=3))
     assert times(snapshots) == {1: 9, 2: 9, 3: 7}
     snapshots.close()
+
+
+@pytest.mark.parametrize(
+    ("steps", "last"),
+    [([1, 2, 3, 4, 5, 3], 3), ([1, 2, 3, 4, 5, 3, 4, 2], 2), ([5, 4, 3, 2, 1], 5), ([1, 5, 3, 2, 4], 5)],
+    ids=["a restart", "two restarts", "newest first", "sorted by another column"],
+)
+def test_a_table_forgets_the_steps_that_a_restart_rolled_back(steps, last, tmp_path):
+    append(path := tmp_path / "job.csv", "step,timing_s/step\n" + "".join(f"{step},9\n" for step in steps))
+    snapshots = follow_path(path, lambda: 0)
+    assert list(times(snapshots)) == list(range(1, last + 1))
+    snapshots.close()
