@@ -200,12 +200,13 @@ def _not_expressed(
     unsaid = described(table) | {
         "oversampling": "The filter is on, and the task decides how many groups it discards."
     }
-    found = {}
+    stated, found = read_back(table, exported), {}
     for knob, field in Config.model_fields.items():
         is_moved = (
             knob in asked.model_fields_set if field.default_factory else getattr(asked, knob) != field.default
         )
-        if knob in inactive and is_moved:
+        is_carried = knob in stated and knob not in unsaid and stated[knob] == getattr(asked, knob)
+        if knob in inactive and is_moved and not is_carried:
             found[knob] = _follows(knob, inactive)
         elif knob in unsaid and knob not in inactive and (is_moved or knob in NEVER_OFF):
             found[knob] = unsaid[knob]

@@ -218,3 +218,11 @@ def test_a_path_stays_one_plain_string_for_hydra(text, quoted):
 def test_bad_input_is_explained(arguments, words):
     with pytest.raises(InputError, match=words):
         export(*arguments)
+
+
+@pytest.mark.parametrize("framework", TABLES)
+def test_a_knob_that_an_argument_carries_is_expressed_though_it_changes_no_result(framework):
+    exported = export(RUN.replace(eval_every=7, checkpoint_every=5, eval_s=0, checkpoint_s=0), framework)
+    imported = import_launch(exported["command"], "run.sh")["config"]
+    assert (imported["eval_every"], imported["checkpoint_every"]) == (7, 5)
+    assert not {"eval_every", "checkpoint_every"} & set(exported["unsupported"])
