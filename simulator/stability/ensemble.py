@@ -20,6 +20,7 @@ from .mismatch import Numbers
 
 DRAWS, RUNS = 256, 2048
 GOLDEN = (5**0.5 - 1) / 2  # Its multiples fill the unit interval more evenly than random numbers do.
+SILVER = 2**0.5 - 1  # So do these, and independently.
 
 
 def _standard_draws(columns: int) -> NDArray[np.float64]:
@@ -42,7 +43,17 @@ class Observation(NamedTuple):
 
 
 class Ensemble:
-    def __init__(self, constants: Constants, observations: Sequence[Observation] = ()) -> None:
+    """`good_news` counts as `observations` do, but only the runs that it refutes are drawn again.
+
+    Drawing all of them again would move a risk by half a point either way, which is more than weak news is worth.
+    """
+
+    def __init__(
+        self,
+        constants: Constants,
+        observations: Sequence[Observation] = (),
+        good_news: Sequence[Observation] = (),
+    ) -> None:
         self.constants = constants
         mode = np.array([getattr(constants.drift, name) for name in DRIFT_NAMES])
         values = mode[:, None] * np.exp(constants.scatter @ CONSTANT_DRAWS)
@@ -52,11 +63,20 @@ class Ensemble:
         self._drawn = constants._replace(drift=replace(constants.drift, **drawn))
 
         stacks, log_weights = STACK_NODES * drawn["stack_spread"], -(STACK_NODES**2) / 2
-        for exposure, steps, collapsed, runs in observations:
-            excess = log_load(exposure, self._drawn) + stacks - self.critical(exposure, steps)
-            log_weights += runs * log_ndtr((excess if collapsed else -excess) / drawn["run_spread"])
-        shares = np.cumsum(np.exp(log_weights - log_weights.max()))
-        cells = np.searchsorted(shares, (np.arange(RUNS) + 0.5) / RUNS * shares[-1])
+
+        def log_chance(seen: Observation) -> NDArray[np.float64]:
+            excess = log_load(seen.exposure, self._drawn) + stacks - self.critical(seen.exposure, seen.steps)
+            signed = excess if seen.collapsed else -excess
+            return np.asarray(seen.runs * log_ndtr(signed / drawn["run_spread"]))
+
+        for seen in observations:
+            log_weights += log_chance(seen)
+        cells = _resample(log_weights, RUNS)
+        for place, seen in enumerate(good_news):
+            log_weights += (log_chances := log_chance(seen))
+            chances = np.exp(log_chances.ravel()[cells])
+            refuted = (np.arange(RUNS) * SILVER + place * GOLDEN + 0.5) % 1 > chances
+            cells[refuted] = _resample(log_weights, int(refuted.sum()))
         self._draw, self._stack = cells % DRAWS, stacks.ravel()[cells]
         self._spread = drawn["run_spread"][self._draw]
 
@@ -84,13 +104,20 @@ class Ensemble:
         return log_load(drawn, self._drawn)[self._draw] + self._stack
 
 
-def draw_ensemble(constants: Constants, observations: Sequence[Observation]) -> Ensemble:
+def draw_ensemble(
+    constants: Constants, observations: Sequence[Observation], good_news: Sequence[Observation]
+) -> Ensemble:
     """The settings of one workload share theirs, except while the constants are being tuned."""
     if constants is CONSTANTS:
-        return _shipped_ensemble(tuple(observations))
-    return Ensemble(constants, observations)
+        return _shipped_ensemble(tuple(observations), tuple(good_news))
+    return Ensemble(constants, observations, good_news)
 
 
 @lru_cache(maxsize=16)
-def _shipped_ensemble(observations: tuple[Observation, ...]) -> Ensemble:
-    return Ensemble(CONSTANTS, observations)
+def _shipped_ensemble(observations: tuple[Observation, ...], good_news: tuple[Observation, ...]) -> Ensemble:
+    return Ensemble(CONSTANTS, observations, good_news)
+
+
+def _resample(log_weights: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    shares = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1])

@@ -11,8 +11,8 @@ from ..config import Config
 from ..profile import Profile
 from .constants import CONSTANTS, Constants
 from .drift import COLLAPSE_DRIFT, TIPPING_DRIFT, critical_log_load, grow
-from .ensemble import RUNS, draw_ensemble
-from .knowledge import baseline_exposure, list_observations
+from .ensemble import RUNS
+from .knowledge import baseline_exposure, find_ensemble
 from .load import describe_exposure, pace, weigh_causes
 from .mismatch import Lag, estimate_mismatch
 from .reward import reward_curve
@@ -31,7 +31,7 @@ class Forecast:
         self.config, self.profile, self.constants = config, profile, constants
         self.mismatch = estimate_mismatch(config, profile, lag, constants)
         self.exposure = describe_exposure(config, self.mismatch)
-        self.ensemble = draw_ensemble(constants, list_observations(config, profile, constants))
+        self.ensemble = find_ensemble(config, profile, constants)
         self._times = pace(self.exposure, constants) * np.arange(1, config.steps + 1)
         log_loads, self._critical = self.ensemble.log_loads(self.exposure), critical_log_load(self._times[-1])
         # By run. Two settings of one workload and profile share their runs, so these can be subtracted.

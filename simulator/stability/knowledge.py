@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..profile import Profile
 from ..profile.outcomes import KnownRun
 from .constants import Constants
-from .ensemble import Observation
+from .ensemble import Ensemble, Observation, draw_ensemble
 from .load import Exposure, describe_exposure
 from .mismatch import Lag, estimate_mismatch, find_lag, no_lag
 
@@ -26,16 +26,17 @@ PLAIN = {
 
 
 def assumes_bf16_holds(config: Config, profile: Profile) -> bool:
-    """A run that held adds to the assumption, so that good news never raises a risk. A collapse ends it."""
+    """A run that held adds to the assumption, so good news raises no risk beyond rounding. A collapse ends it."""
     return config.assume_bf16_holds and not any(run.collapsed for run in profile.known_runs)
 
 
-def list_observations(config: Config, profile: Profile, constants: Constants) -> list[Observation]:
-    found = [_observe(run, profile, constants) for run in profile.known_runs]
+def find_ensemble(config: Config, profile: Profile, constants: Constants) -> Ensemble:
+    known = [_observe(run, profile, constants) for run in profile.known_runs]
+    found = [run for run in known if run.collapsed]
     if assumes_bf16_holds(config, profile):
         exposure = baseline_exposure(config.model_copy(update=PLAIN), profile, constants)
         found.append(Observation(exposure, PLAIN["steps"], collapsed=False, runs=ASSUMED_RUNS))
-    return found
+    return draw_ensemble(constants, found, good_news=[run for run in known if not run.collapsed])
 
 
 def baseline_exposure(config: Config, profile: Profile, constants: Constants) -> Exposure:

@@ -128,6 +128,14 @@ def test_a_known_run_moves_the_risk_of_other_settings(assumes):
     assert risk(long) < risk(short) <= risk(None) + 0.002 < risk(knowing(400, True)) < risk(knowing(20, True))
 
 
+@pytest.mark.parametrize("held_steps", [10, 50, 200])
+@pytest.mark.parametrize("held_format", ["bf16", "fp8", "nvfp4"])
+def test_a_run_that_held_raises_no_risk_beyond_rounding(held_format, held_steps):
+    profile = knowing(held_steps, False, rollout_format=held_format)
+    for knobs in ({}, {"learning_rate": 3e-6}, {"off_policy": 4, "steps": 20, "batch_size": 8}):
+        assert forecast(profile, **knobs).risk <= forecast(**knobs).risk + 0.001
+
+
 def test_a_known_run_travels_in_a_link_and_replaces_its_earlier_self():
     profile = knowing(150, True, knowing(100, False, knowing(300, False), seed=1), seed=1, steps=200)
     result = simulate(*parse_link(make_link(Config(), profile))[:2])
