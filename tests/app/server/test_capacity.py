@@ -9,9 +9,9 @@ import anyio
 import pytest
 
 from halfbyte.app.server import capacity, routes
-from halfbyte.app.server.routes import fit, search
+from halfbyte.app.server.routes import fit, launch, search
 from halfbyte.simulator import Config, InputError, simulate
-from halfbyte.simulator.frameworks import read_log
+from halfbyte.simulator.frameworks import import_launch, read_log
 from halfbyte.simulator.pacing import checkpoint
 from halfbyte.simulator.throughput import engine
 from halfbyte.simulator.throughput.timing import _time_run
@@ -46,25 +46,62 @@ def post_and_leave(route, chunks, leaves):
     run_async(routes.create_app(), scope, receive, send)
 
 
-@pytest.mark.parametrize("route", ["simulate", "timeline", "trace", "why", "why/changes", "search", "map"])
-def test_the_engine_stops_within_a_run_when_the_client_leaves(route, monkeypatch):
-    slices, clients, run_events = [], [], engine.run_events
+@pytest.fixture
+def wait_until_left(monkeypatch):
+    clients = []
 
     class Watched(capacity.Client):
         def __init__(self, receive):
             super().__init__(receive)
             clients.append(self)
 
-    def run_slice(state, _):
-        slices.append(threading.get_ident())
+    def wait():
         while not clients[0].has_left:
             threading.Event().wait(0.001)
-        return run_events(state, 1)
 
     monkeypatch.setattr(capacity, "Client", Watched)
+    return wait
+
+
+@pytest.mark.parametrize(
+    ("route", "keys"),
+    [
+        *((route, {}) for route in ("simulate", "timeline", "trace", "why", "why/changes", "search", "map")),
+        ("plan", {"deadline": "30d"}),
+        ("report", {}),
+        ("report", {"plan": True, "deadline": "30d"}),
+        ("compare", {"settings": [{"seed": 1}]}),
+    ],
+)
+def test_the_engine_stops_within_a_run_when_the_client_leaves(route, keys, wait_until_left, monkeypatch):
+    slices, run_events = [], engine.run_events
+
+    def run_slice(state, _):
+        slices.append(threading.get_ident())
+        wait_until_left()
+        return run_events(state, 1)
+
     monkeypatch.setattr(engine, "run_events", run_slice)
-    post_and_leave(route, [json.dumps(DROPPING).encode()], lambda: slices)
+    post_and_leave(route, [json.dumps(DROPPING | keys).encode()], lambda: slices)
     assert 1 <= len(slices) == len(set(slices))  # No thread ran a second one.
+
+
+def test_an_import_stops_when_its_client_leaves(wait_until_left, monkeypatch):
+    stages = []
+
+    def read(*arguments):
+        stages.append("begun")
+        wait_until_left()
+        try:
+            return import_launch(*arguments)
+        except capacity.Stopped:
+            stages.append("stopped")
+            raise
+
+    monkeypatch.setattr(launch, "import_launch", read)
+    script = "A=1\n" * 2000 + "python -m verl.trainer.main_ppo trainer.nnodes=1\n"
+    post_and_leave("import", [json.dumps({"content": script}).encode()], lambda: stages)
+    assert stages == ["begun", "stopped"]
 
 
 def test_an_upload_stops_when_its_client_leaves_though_all_of_it_was_sent(monkeypatch):
