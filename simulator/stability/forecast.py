@@ -1,7 +1,7 @@
 """One setting's stability: its risk, its margin, and the curves of the runs at the ensemble's percentiles."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..config import Config
 from ..profile import Profile
 from .constants import CONSTANTS, Constants
 from .drift import COLLAPSE_DRIFT, TIPPING_DRIFT, critical_log_load, grow
-from .ensemble import RUNS
+from .ensemble import RUNS, Ensemble
 from .knowledge import baseline_exposure, find_ensemble
 from .load import describe_exposure, pace, weigh_causes
 from .mismatch import Lag, estimate_mismatch
@@ -22,6 +22,8 @@ MIRRORED = {"_low": "_high", "": "", "_high": "_low"}
 MAX_DRIFT, MAX_KL = 100.0, 10.0  # Where the curves level off.
 
 Curves = dict[str, NDArray[np.float64]]
+
+_baseline_risk = lru_cache(maxsize=16)(Ensemble.risk)  # The settings of one workload share it.
 
 
 class Forecast:
@@ -47,7 +49,7 @@ class Forecast:
     @cached_property
     def baseline_risk(self) -> float:
         exposure = baseline_exposure(self.config, self.profile, self.constants)
-        return self.ensemble.risk(exposure, self.config.steps)
+        return _baseline_risk(self.ensemble, exposure, self.config.steps)
 
     @cached_property
     def chances(self) -> NDArray[np.float64]:

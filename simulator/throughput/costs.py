@@ -1,6 +1,7 @@
 """The costs of the three parts, with what an RL stack adds, as the engine takes them."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from .roofline import quantizer_passes
 from .sampler import Sampler
 from .stack import StackConstants, stack_constants
 from .sync import Sync
+from .trainer.choice import TrainerLayout
 from .trainer.costs import cost_format
+
+_step_costs = lru_cache(maxsize=256)(TrainerLayout.step_costs)  # Most knobs leave the trainer as it is.
 
 
 def estimate_costs(
@@ -30,7 +34,7 @@ def estimate_costs(
     decode_s += model.moe_layers * stack.moe_layer_s
     decode_s += np.ceil(sequences / sampler.attention_ranks) * stack.token_host_s
 
-    fixed_s, token_s, pair_s = layout.trainer.step_costs(cost_format(config))
+    fixed_s, token_s, pair_s = _step_costs(layout.trainer, cost_format(config))
     job = layout.trainer.job
     phases = job.scoring_passes + job.has_critic + job.models * job.updates
     fixed_s += phases * model.parameters / job.gpus * stack.phase_s_per_parameter

@@ -138,7 +138,7 @@ def _time_window(
         series["max_staleness"] = series["max_staleness"].round().astype(int)
     series = {"time_s": np.cumsum(series["step_time_s"] + _pauses_s(config))} | series
     summary = {name: float(shares @ [stage.summary[name] for stage in stages]) for name in first.summary}
-    usage = blend_usage([stage.usage for stage in stages], shares)
+    usage = blend_usage([stage.usage for stage in stages], shares) if window.stages > 1 else first.usage
     return Timing(_add_totals(config, summary, series), series, all_steady, usage, first.recording, window)
 
 
