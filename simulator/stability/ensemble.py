@@ -120,4 +120,4 @@ def _shipped_ensemble(observations: tuple[Observation, ...], good_news: tuple[Ob
 
 def _resample(log_weights: NDArray[np.float64], count: int) -> NDArray[np.intp]:
     shares = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1])
+    return np.asarray(np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1]))
