@@ -47,13 +47,14 @@ def compare_with_baselines(
     run: Prediction, profile: Profile, budget_turns: float
 ) -> tuple[dict[str, float | None], Headline | None]:
     """The summary's speed-ups, and the gain to lead with. Each is None where its baseline can't run."""
-    config, fitted = run.config, profile.fitted_run
+    # From the layout as it ran, so that a result's `config`, which states it, has the same baselines.
+    config, fitted = run.config.replace(**run.layout.knobs), profile.fitted_run
     if run.layout.tp == 1:  # These do nothing in the run, but would in a baseline's larger replicas.
         config = config.replace(sampler_ep=None, dp_attention=None)
     own = fitted and config_of(fitted)
     baselines = {
-        "speedup": _time_synchronous(config, config.placement, profile, budget_turns),
-        "speedup_over_colocated": _time_synchronous(config, "colocated", profile, budget_turns),
+        name: _time_synchronous(config, run.timing, placement, profile, budget_turns)
+        for name, placement in (("speedup", config.placement), ("speedup_over_colocated", "colocated"))
     }
     speedups = {
         name: each and run.summary["tokens_per_s"] / each[1].summary["tokens_per_s"]
@@ -68,12 +69,12 @@ def compare_with_baselines(
 
 
 def _time_synchronous(
-    config: Config, placement: str, profile: Profile, budget_turns: float
+    config: Config, timing: Timing, placement: str, profile: Profile, budget_turns: float
 ) -> tuple[Config, Timing] | None:
     baseline = synchronous_bf16(config, placement)
     ignored = {*STABILITY_KNOBS, *inactive_knobs(config)}
     if config.model_dump(exclude=ignored) == baseline.model_dump(exclude=ignored):
-        return _time(config, profile, budget_turns)
+        return config, timing
     steps = min(config.steps, max(BASELINE_STEPS, BASELINE_GROUPS // config.batch_size))
     return _time(baseline.replace(steps=steps), profile, min(budget_turns, BASELINE_TURNS))
 

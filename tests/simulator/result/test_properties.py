@@ -119,11 +119,10 @@ def test_the_offered_fixes_lead_to_a_result_with_sane_numbers(knobs):
     )
     again = simulate(Config(**result["config"]))
     # A length that was left out is stated by then, which narrows the ranges.
-    ranged = ("ranges", "unknowns") if "mean_response_tokens" not in result["chosen"] else ()
-    # The baselines keep a layout that is stated, and choose their own where it was left out.
-    speedups = dict.fromkeys(("speedup", "speedup_over_colocated"))
-    assert again["summary"] | speedups == summary | speedups
-    for part in ("config", "series", "risk", *ranged):
+    ranged = (
+        ("ranges", "unknowns", "gain", "verdict") if "mean_response_tokens" not in result["chosen"] else ()
+    )
+    for part in ("config", "summary", "series", "risk", *ranged):
         assert again[part] == result[part]
 
 
