@@ -1,4 +1,4 @@
-"""`make bench`: every CPU benchmark, or those named, as in `make bench ARGS="speed search"`."""
+"""`make bench`: the benchmarks below, or those named, as in `make bench ARGS="speed search"`."""
 
 import importlib
 import multiprocessing
@@ -10,6 +10,7 @@ import psutil
 NAMES = (
     "speed",
     "search",
+    "plan",
     "comparisons",
     "why",
     "load",

@@ -85,7 +85,8 @@ def _finish(run: Run, config: Config, fitted_step_s: float) -> dict[str, Any]:
     doubt = EIGHTY_PERCENT_SIGMAS * math.hypot(
         noise * math.sqrt(1 / recent_s.size + 1 / max(left, 1)), LEAST_DOUBT
     )
-    steps_ahead = (left + recent_s.size * run.stride) / 2
+    # A few steps' rise says nothing of hundreds, so a trend is followed no further than it was seen.
+    steps_ahead = min((left + recent_s.size * run.stride) / 2, steps_s.size * run.stride)
     trend_s = max(pace_s + _slope_s(steps_s) / run.stride * steps_ahead, pace_s / 2)
     low_s, high_s = min(pace_s, trend_s) / math.exp(doubt), max(pace_s, trend_s) * math.exp(doubt)
     pauses_s = sum(

@@ -40,6 +40,13 @@ def test_a_healthy_job_has_a_pace_a_bottleneck_and_a_finish(tmp_path):
     assert report["finish"]["remaining_s"] == pytest.approx(60 * 100 + 3 * 500)
 
 
+def test_a_short_trend_is_not_carried_through_a_long_run():
+    rising = "".join(verl_line(step, {"timing_s/step": 100 + 2 * step}) for step in range(1, 13))
+    outcome = run("watch", "-", "--once", "--json", "--set", "steps=1012", "batch_size=8", input=rising)
+    # The last step took 124 s. Twelve more at this rise reach 148 s, and a thousand would reach 2,124 s.
+    assert 112 < json.loads(outcome.stdout)["finish"]["remaining_s"] / 1000 < 148
+
+
 @pytest.mark.parametrize("once", [[], ["--once"]])
 def test_an_alarm_on_standard_input_comes_first_and_exits_with_3(once):
     outcome = run("watch", "-", *once, *SETTINGS, input=log(rises=True))
