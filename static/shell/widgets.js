@@ -25,6 +25,11 @@ export function widgetFor(knob, set, ownLabel) {
   return knob.stops?.length ? slider(knob, knob.stops, set) : field(knob, set);
 }
 
+/** Writing even an equal value can cost a layout. @param {{value: string}} input @param {string} value */
+function setValue(input, value) {
+  if (input.value !== value) input.value = value;
+}
+
 /** @param {Setter} set @returns {Widget} */
 function toggle(set) {
   const input = element("input", { type: "checkbox", role: "switch", onchange: () => set(input.checked) });
@@ -51,10 +56,11 @@ function menu(knob, set, ownLabel) {
     show(value, isSet) {
       for (const option of own) {
         const label = ownLabel(option.value);
-        Object.assign(option, { text: label ?? knob.own_choices?.[option.value], hidden: !label, disabled: !label });
+        setText(option, label ?? knob.own_choices?.[option.value] ?? "");
+        for (const name of ["hidden", "disabled"]) option.toggleAttribute(name, !label);
       }
-      auto.text = !isSet && value ? `Auto: ${labels[value]}` : "Auto";
-      input.value = hasAuto && !isSet ? "" : value;
+      setText(auto, !isSet && value ? `Auto: ${labels[value]}` : "Auto");
+      setValue(input, hasAuto && !isSet ? "" : value);
     },
   };
 }
@@ -89,7 +95,7 @@ function field(knob, set) {
     input,
     show(value) {
       shown = value === null ? "" : spell(value);
-      if (!("typing" in input.dataset)) input.value = shown;
+      if (!("typing" in input.dataset)) setValue(input, shown);
     },
   };
 }
@@ -106,7 +112,7 @@ function slider(knob, stops, set) {
       show(value, isSet);
       if (typeof value === "string") return;
       const distances = stops.map((stop) => Math.abs(stop - value));
-      range.valueAsNumber = distances.indexOf(Math.min(...distances));
+      setValue(range, String(distances.indexOf(Math.min(...distances))));
       range.ariaValueText = value === null ? "auto" : `${spell(value)} ${knob.unit}`;
     },
   };

@@ -66,10 +66,7 @@ class Timeline {
   /** Events come faster than frames. */
   moved() {
     this.#hovered = null;
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = undefined;
-      this.#paint();
-    });
+    this.#paintInNextFrame();
   }
 
   hover(place, point) {
@@ -94,6 +91,7 @@ class Timeline {
     this.more.ariaLabel = `${this.more.textContent} rollouts`;
     this.canvas.classList.toggle("tall", this.#wantsDetail);
     this.#load();
+    this.#paint(); // At its new height.
   }
 
   /** The result's own sample shows at once, and the detail replaces it when it comes. */
@@ -120,9 +118,25 @@ class Timeline {
   #use(data, isDetail) {
     Object.assign(this, { scene: buildScene(data), isDetail, selected: null });
     this.#hovered = null;
-    this.#paint();
+    this.#paintSoon();
     this.problem.textContent = "";
     byId("timeline-caption").textContent = caption(data, this.#result.summary);
+  }
+
+  /** The canvas follows a frame after the figures, since measuring and painting it would hold them up. */
+  #paintSoon() {
+    const { camera } = this;
+    if (!camera.scene) return this.#paint();
+    camera.aim(this.scene, camera.widthPx, camera.heightPx, this.isDetail); // For the pointer and for saving.
+    this.#showTip();
+    requestAnimationFrame(() => this.#paintInNextFrame());
+  }
+
+  #paintInNextFrame() {
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = undefined;
+      this.#paint();
+    });
   }
 
   #paint() {

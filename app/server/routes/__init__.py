@@ -27,14 +27,16 @@ from . import calibration, compare, evidence, fit, identify, lab, launch, plan, 
 
 STATIC = Path(__file__).parents[3] / "static"
 REVALIDATE = {"Cache-Control": "no-cache"}
+# Chromium loads the icon again whenever the address changes, which it does with each move of a slider.
+KEEP_ICON = {"Cache-Control": "max-age=86400"}
 
 
 class FreshFiles(StaticFiles):
     """Browsers must check for changes, or an update would mix old modules with new."""
 
-    def file_response(self, *args: Any, **kwargs: Any) -> Response:
-        response = super().file_response(*args, **kwargs)
-        response.headers.update(REVALIDATE)
+    def file_response(self, full_path: Any, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(full_path, *args, **kwargs)
+        response.headers.update(KEEP_ICON if Path(full_path).name == "icon.svg" else REVALIDATE)
         return response
 
 
