@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist load
 # Containers often set it, and every process that the tests start would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run calibrate lab study test check lint page browser engine bench bench-gpu fit profile docs
+.PHONY: run calibrate lab study test check lint page browser chromium-package engine bench bench-gpu fit profile docs
 
 run: .venv/base.stamp
 	$(BIN)/halfbyte serve $(ARGS)
@@ -21,19 +21,23 @@ lab: .venv/calibrate.stamp
 study: .venv/calibrate.stamp
 	$(BIN)/python -m halfbyte.app.cli.lab_study
 
-test: .venv/test.stamp
+# The page's checks and Chromium's package need no Python environment, so they run while pip installs it.
+test:
 	$(MAKE) --jobs 3 lint page browser engine
 	$(PYTEST) $(ARGS)
 
-check: .venv/test.stamp
+check:
 	$(MAKE) --jobs 2 lint page engine
 	$(PYTEST) -m "not slow" tests/app/server tests/simulator tests/test_*.py $(ARGS)
 
 page: node_modules/.package-lock.json
 	npm run --silent check
 
-browser: .venv/test.stamp
+browser: chromium-package .venv/test.stamp
 	$(BIN)/python -m tests.browser.chromium
+
+chromium-package:
+	PYTHONPATH=tests/browser $(PYTHON) -c 'import chromium; chromium.install_package()'
 
 # Compiled here once, or each of pytest's workers would compile it.
 engine: .venv/test.stamp
@@ -73,6 +77,9 @@ $(BIN)/python:
 .venv/base.stamp: $(SPEC) | $(BIN)/python
 	$(INSTALL) --editable .
 	@touch $@
+
+# The tests import a small part of torch, transformers and plotly, and compiling it all is most of the install.
+.venv/test.stamp: INSTALL += --no-compile
 
 .venv/%.stamp: $(SPEC) | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'

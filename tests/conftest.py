@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import os
+from importlib.util import find_spec
 
 import pytest
 
@@ -17,6 +18,15 @@ def has_gpu():
 
 if not has_gpu():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when first imported, which transformers may do.
+
+if find_spec("hypothesis"):  # The kernels' tests also run without it.
+    from hypothesis import HealthCheck, settings
+
+    # Examples are seeded, and a busy machine fails none.
+    settings.register_profile(
+        "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    settings.load_profile("steady")
 
 
 @pytest.hookimpl(wrapper=True)

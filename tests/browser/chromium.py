@@ -1,4 +1,4 @@
-"""Finds Chromium or Chrome for the browser tests. Run as a module, it installs one where there is none."""
+"""Finds Chromium or Chrome for the browser tests. `make browser` installs one where there is none."""
 
 import os
 import shutil
@@ -37,15 +37,18 @@ def launch(playwright):
     )
 
 
-def provide():
+def install_package():
     # Ubuntu's package of this name is only a wrapper for a snap.
     if not installed() and os.geteuid() == 0 and shutil.which("apt-get") and not shutil.which("snap"):
         subprocess.run(["apt-get", "update", "-qq"], check=False)
         subprocess.run(["apt-get", "install", "-y", "-qq", "chromium"], check=False)
+
+
+def install_with_playwright():
     if not installed():
         as_root = ["--with-deps"] if os.geteuid() == 0 else []
         subprocess.run([sys.executable, "-m", "playwright", "install", *as_root, "chromium"], check=True)
 
 
 if __name__ == "__main__":
-    provide()
+    install_with_playwright()

@@ -8,7 +8,8 @@ from tests.browser.chromium import launch
 from tests.browser.steps import rest
 from tests.server import serving
 
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 120_000  # A busy machine takes far longer over a view's runs than a user's does.
+expect.set_options(timeout=PATIENCE_MS)
 
 NETWORK = Path(__file__).with_name("network.js")
 # As when the user goes back to an entry that the page didn't make.
@@ -22,6 +23,14 @@ OPEN_IN_PLACE = """(link) => {
         history.state ? resolve() : setTimeout(opened, 10, resolve);
     });
 }"""
+
+
+def new_page(browser, **options):
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options)
+    context.set_default_timeout(PATIENCE_MS)
+    page = context.new_page()
+    page.add_init_script(path=NETWORK)
+    return page
 
 
 @pytest.fixture(scope="session")
@@ -54,13 +63,7 @@ def open_page(browser, url, idle_tabs):
         link = urljoin(url, link)
         allowed = (urljoin(link, "/"), "blob:", "data:")
         is_reusable = not (fresh or options)
-        if is_reusable and idle_tabs:
-            page = idle_tabs.pop()
-        else:
-            page = browser.new_context(
-                permissions=["clipboard-read", "clipboard-write"], **options
-            ).new_page()
-            page.add_init_script(path=NETWORK)
+        page = idle_tabs.pop() if is_reusable and idle_tabs else new_page(browser, **options)
         listeners = {
             "pageerror": lambda error: faults.append(str(error)),
             "console": lambda message: (
@@ -93,8 +96,7 @@ def open_page(browser, url, idle_tabs):
 
 @pytest.fixture(scope="session")
 def loaded_page(browser, url):
-    page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-    page.add_init_script(path=NETWORK)
+    page = new_page(browser)
     page.goto(f"{url}?v=1&steps=10")
     rest(page)
     return page

@@ -9,7 +9,7 @@ from halfbyte.simulator import Config, parse_link, simulate
 
 # A frame learns that it is in view only after a layout, so the page must be quiet for two frames.
 AT_REST = """async (busy) => {
-    const deadline = performance.now() + 60_000;
+    const deadline = performance.now() + 120_000;
     for (let quiet = 0; quiet < 2; quiet = document.querySelector(busy) ? 0 : quiet + 1) {
         if (performance.now() > deadline) throw new Error(`Still busy: ${document.querySelector(busy).outerHTML}`);
         await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, quiet ? 0 : 20)));

@@ -89,7 +89,7 @@ def test_the_lab_shows_its_study_and_a_cancelled_second_run_keeps_the_first(open
     page.route("**/api/lab/run", stand_in)
     page.get_by_role("radio", name="Lab").check()
     picker, settings = page.get_by_role("combobox", name="Setting"), shipped_study()["settings"]
-    expect(picker.get_by_role("option")).to_have_count(len(settings), timeout=60_000)
+    expect(picker.get_by_role("option")).to_have_count(len(settings))
     expect(page.get_by_label("Entropy")).to_be_checked()
     picker.select_option(settings[-1]["name"])
     assert plotted(page, "Diagnostics")["study"]["y"] == settings[-1]["curves"]["entropy"]

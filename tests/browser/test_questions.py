@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from tests.browser.steps import answer, saved, saved_rows
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "guide.md"
-PATIENT = {"timeout": 120_000}  # A busy machine takes far longer over a view's runs than a user's does.
 
 
 def links_under(question):
@@ -20,7 +19,7 @@ def links_under(question):
 
 def numbers(locator, pattern):
     """What the pattern's groups catch, once the text is there."""
-    expect(locator).to_contain_text(re.compile(pattern), **PATIENT)
+    expect(locator).to_contain_text(re.compile(pattern))
     groups = re.search(pattern, locator.text_content()).groups()
     return [float(group.replace(",", "").replace("\N{MINUS SIGN}", "-")) for group in groups]
 
@@ -52,7 +51,7 @@ def test_why_does_async_lose_to_sync(open_page):
     )
     assert idle > 75
     expect(answer(page, "why")).to_contain_text("The trainer has 12 GPUs")
-    faster(page).get_by_role("button", name="Apply Sampler GPUs").click(**PATIENT)
+    faster(page).get_by_role("button", name="Apply Sampler GPUs").click()
     expect(speed).to_have_text(re.compile(r"^[1-9]"))
 
 

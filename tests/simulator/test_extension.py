@@ -88,6 +88,7 @@ def extended():
     return json.loads(run.stdout)
 
 
+@pytest.mark.slow
 def test_a_new_format_takes_its_stand_ins_errors_and_says_so(extended):
     new, stand_in = extended["new"], extended["stand_in"]
     assert new["summary"]["kl"] == pytest.approx(stand_in["summary"]["kl"], rel=0.02)

@@ -25,10 +25,7 @@ schema.config.phases.coverage.enabled = False  # Thousands of requests, one for 
 
 @schema.parametrize()
 @settings(
-    derandomize=True,
-    database=None,
     max_examples=EXAMPLES,
-    deadline=None,
     phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )

@@ -106,6 +106,7 @@ def test_a_failure_is_explained(client_for, script, words):
     assert words in job_once(client, state="failed")["error"]
 
 
+@pytest.mark.slow
 def test_a_tethered_command_ends_when_its_parent_is_killed():
     """`serve` stands for the calibration, since it would never end by itself."""
     parent = f"""

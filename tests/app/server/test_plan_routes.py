@@ -15,6 +15,7 @@ def client():
     return TestClient(create_app(), base_url="http://127.0.0.1")
 
 
+@pytest.mark.slow
 def test_a_plan_streams_its_leader_and_a_report_on_it_agrees(client):
     first, *_, last = map(json.loads, client.post("/api/plan", json=PLAN).text.splitlines())
     assert first["leader"]["cost_usd"] > 0
@@ -24,6 +25,7 @@ def test_a_plan_streams_its_leader_and_a_report_on_it_agrees(client):
     )
 
 
+@pytest.mark.slow
 def test_a_report_is_a_download_whose_links_lead_to_the_page(client):
     body = SMALL | {
         "settings": [SMALL | {"off_policy": 2}],

@@ -61,7 +61,7 @@ def test_any_float_rounds_as_in_ml_dtypes(device):
     hypothesis = pytest.importorskip("hypothesis")
     st = hypothesis.strategies
 
-    @hypothesis.settings(max_examples=100, deadline=None, database=None)
+    @hypothesis.settings(max_examples=100)
     @hypothesis.given(st.lists(st.floats(-512, 512, width=32), min_size=1, max_size=30))
     def check(values):
         points = np.array(values, dtype=np.float32)

@@ -76,7 +76,7 @@ def test_any_floats(other_path, format, options):
     hypothesis = pytest.importorskip("hypothesis")
     st = hypothesis.strategies
 
-    @hypothesis.settings(max_examples=8, deadline=None, database=None)
+    @hypothesis.settings(max_examples=8)
     @hypothesis.given(st.lists(st.floats(width=32) | st.sampled_from([0.0, -0.0, 6.0, 448.0]), max_size=70))
     def check(values):
         assert_same_bits(other_path, torch.tensor([values]), format, options)

@@ -11,7 +11,7 @@ nvfp4 = pytest.importorskip("torchao.prototype.mx_formats.nvfp4_tensor")
 fp8 = pytest.importorskip("torchao.prototype.blockwise_fp8_training.kernels")
 st = hypothesis.strategies
 
-few_examples = hypothesis.settings(max_examples=20, deadline=None, database=None)
+few_examples = hypothesis.settings(max_examples=20)
 
 
 @st.composite

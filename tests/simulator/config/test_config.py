@@ -41,6 +41,7 @@ def test_replace_lets_followers_move_but_not_what_was_set():
     assert Config(mean_response_tokens=700).replace(horizon=2048).mean_response_tokens == 700
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_runs_on_every_gpu_with_nothing_else_set(model):
     for gpu in GPUS:
@@ -61,6 +62,7 @@ LIVE = Config(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knob", KNOBS, ids=lambda knob: knob["name"])
 def test_every_value_of_every_knob_changes_the_result(knob):
     offer = inactive_knobs(LIVE).get(knob["name"], {"fix": {}})  # No one format has every correction.

@@ -139,7 +139,7 @@ def test_what_is_unclear_is_named(text, words):
         read(text)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*'019,.;\t"-e# []\n\n\n', "length", "512", "\u0663", "\xb2"]), max_size=30))
 def test_any_text_gives_lengths_or_a_message(pieces):
     try:

@@ -11,7 +11,6 @@ from halfbyte.simulator.config.schema import describe_schema
 from halfbyte.simulator.profile import shipped_profile
 from tests.simulator.custom_files import DEEPSEEK_V3, GPU, LENGTHS, LLAMA_8B
 
-seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 PROFILE = shipped_profile().model_copy(update={"details": None})
 OWN = Config(model=DEEPSEEK_V3, gpu=GPU | {"name": "R&D <b>#1</b>?"}, response_lengths=LENGTHS, off_policy=4)
 
@@ -55,7 +54,6 @@ HANDLINGS = {
 }
 
 
-@seeded
 @given(CONFIGS, st.sampled_from([str, *HANDLINGS.values()]))
 def test_any_configuration_comes_back_exactly(config, handle):
     assert parse_link(handle(make_link(config))).config.explicit == config.explicit
@@ -73,7 +71,7 @@ def test_a_link_that_was_typed_by_hand_reads(ending):
     assert link.config.explicit == {"rollout_format": "nvfp4", "horizon": 8192, "bf16_last_fraction": 0.15}
 
 
-@settings(seeded, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.integers(0, 5000),
     st.integers(0, 40),

@@ -158,6 +158,7 @@ def cut(text, width):
     return "\n".join(line[:width] for line in text.split("\n"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CONSOLES)
 def test_lines_cut_at_any_width_give_no_wrong_figure(name):
     text = CONSOLES[name]

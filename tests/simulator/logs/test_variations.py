@@ -226,7 +226,7 @@ def damaged_logs(draw):
     return name, content
 
 
-@settings(max_examples=250, derandomize=True, deadline=None, database=None)
+@settings(max_examples=250)
 @given(damaged_logs() | st.tuples(st.just("log"), st.lists(PIECES, max_size=12).map(b"".join)))
 def test_any_damage_gives_a_run_or_a_refusal_and_the_same_over_http(log):
     name, content = log
@@ -243,7 +243,7 @@ def test_any_damage_gives_a_run_or_a_refusal_and_the_same_over_http(log):
 FIGURES = st.sampled_from([0, -1, 1e-300, 1e-6, 0.5, 3, 100, 1e7, 9e14, float("nan")])
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50)
 @given(
     st.lists(
         st.sampled_from([*PLAIN_FIELDS, "mean_response_tokens"]), min_size=1, max_size=6, unique=True

@@ -89,6 +89,7 @@ def test_yaml_holds_a_profiles_details_and_a_long_list(tmp_path):
     assert load_config(tmp_path / "a.yaml").response_lengths.count == 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["result.json", "result.txt"])
 def test_a_result_of_the_most_steps_loads(tmp_path, name):
     series = {f"series_{n}": [0.123456789012345] * 20_000 for n in range(30)}

@@ -49,6 +49,7 @@ def test_a_plans_figures_are_those_of_simulate_with_its_pauses_at_the_users_pric
     assert all(each["config"]["gpus"] == 8 * each["nodes"] for each in answer["options"])
 
 
+@pytest.mark.slow
 def test_the_chance_agrees_with_the_range_and_more_confidence_takes_more_gpus():
     smallest = planned(prices=[("h100", 1)], minimize="gpus")["best"]
     terms = {"deadline": smallest["ranges"]["duration_s"][1], "prices": [("h100", 1)], "minimize": "gpus"}
@@ -62,6 +63,7 @@ def test_with_gpus_to_spare_and_no_price_the_users_setting_stays():
     assert (best["nodes"], best["changes"], best["cost_usd"]) == (1, {}, None)
 
 
+@pytest.mark.slow
 def test_every_change_is_listed_and_locks_hold():
     start = START.replace(sampler_gpus=10, off_policy=0)
     fix = [name for name in SEARCHED_KNOBS if name not in ("placement", "kv_format")]
@@ -71,6 +73,7 @@ def test_every_change_is_listed_and_locks_hold():
     assert [each["config"]["gpus"] for each in planned(fix=[*FIX, "gpus"])["options"]] == [16]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "aim"), [({"deadline": "1s"}, "duration_s"), ({"budget": 0.01}, "cost_usd")]
 )

@@ -19,9 +19,7 @@ KNOBS = [knob for knob in describe_schema()["knobs"] if knob["type"] != "object"
 SMALL = {"steps": 12, "batch_size": 6, "group_size": 4, "turns": 4, "max_concurrent": 12, "gpus": 64}
 SMALL |= {"sampler_gpus": 16, "sampler_tp": 8, "minibatches": 3, "sync_interval": 4, "off_policy": 8}
 
-thorough = settings(
-    max_examples=250, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
-)
+thorough = settings(max_examples=250, suppress_health_check=list(HealthCheck))
 
 
 def values_of(knob):

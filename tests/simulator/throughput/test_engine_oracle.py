@@ -44,6 +44,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "mode", "placement", "variant"),
     list(itertools.product(RULES, SYNC_MODES, ["split", "colocated"], VARIANTS)),

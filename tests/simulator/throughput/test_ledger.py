@@ -89,7 +89,7 @@ def test_draining_and_recomputing_are_costs_of_the_push():
 
 
 @pytest.mark.slow
-@settings(max_examples=400, deadline=None, derandomize=True)
+@settings(max_examples=400)
 @given(toy_clusters())
 def test_each_side_adds_up_to_the_wall_time_of_every_step(cluster):
     state = finished_state(*cluster)

@@ -70,7 +70,7 @@ def any_size(draw):
     )
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=200)
 @given(any_size())
 def test_under_admit_the_work_is_bounded_or_down_to_one_group(config):
     config = config.replace(staleness_rule="admit")
@@ -79,7 +79,7 @@ def test_under_admit_the_work_is_bounded_or_down_to_one_group(config):
 
 
 @pytest.mark.slow
-@settings(max_examples=4, deadline=None, derandomize=True)
+@settings(max_examples=4)
 @given(any_size())
 def test_a_run_of_any_size_is_timed_or_has_a_fix_that_is(config):
     try:

@@ -60,7 +60,8 @@ def with_factors(**factors):
     return made_up.with_factors(Factors(**factors))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@pytest.mark.slow
+@settings(max_examples=60)
 @given(st.fixed_dictionaries({name: st.sampled_from(values) for name, values in CHOICES.items()}))
 def test_every_part_of_any_run_adds_up(knobs):
     try:
