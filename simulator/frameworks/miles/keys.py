@@ -309,7 +309,7 @@ def precision_file(names: list[str]) -> File:
         f'  spared_{number}: {{config: bf16, type: glob, pattern: "*{name}*", enabled: true}}'
         for number, name in enumerate(names)
     ]
-    return File("precision.yaml", "\n".join(lines) + "\n")
+    return File("halfbyte-precision.yaml", "\n".join(lines) + "\n")
 
 
 # The algorithm.

@@ -280,7 +280,7 @@ def write_formats(config: Config) -> Values:
             QAT[0]: True,
             QAT_MODE[0]: "w4a16",
             QAT_IGNORED[0]: ["lm_head", "*mlp.gate", *spared],
-            QAT_FILE[0]: File("nvfp4_w4a16.json", json.dumps(MODELOPT) + "\n"),
+            QAT_FILE[0]: File("halfbyte-nvfp4_w4a16.json", json.dumps(MODELOPT) + "\n"),
         }
     return {
         **when(sampler == "fp8", {QUANTIZATION: "fp8"}),
