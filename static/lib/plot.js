@@ -82,6 +82,8 @@ export function chart(title, { id, height, controls = [], note = "", table, live
     paint();
   }).observe(stage);
   stage.addEventListener("pointermove", ({ buttons }) => stage.ariaBusy && !buttons && paint());
+  // Plotly looks under the pointer at most every 50 ms, and would give a quicker click to the point that it saw last.
+  stage.addEventListener("pointerdown", () => paintedLayout && Plotly.Fx.unhover(area));
 
   const buttons = figureButtons(title, {
     svg: () => svgOf(title, traces, layout),

@@ -26,6 +26,13 @@ PIXEL = """(plot, [x, y]) => {
     const { xaxis, yaxis } = plot._fullLayout, box = plot.getBoundingClientRect();
     return [box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)];
 }"""
+# The mouse passes one pixel and clicks another, with no time between, which Playwright's mouse can't promise.
+DART = """(plot, [passed, clicked]) => {
+    const send = (type, [clientX, clientY]) =>
+        plot.querySelector(".nsewdrag").dispatchEvent(new PointerEvent(type, { clientX, clientY, bubbles: true }));
+    send("mousemove", passed);
+    for (const type of ["mousemove", "pointerdown", "mousedown", "pointerup", "mouseup"]) send(type, clicked);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +126,10 @@ def test_a_click_on_the_best_point_loads_it_and_not_its_neighbour(open_page, eve
     click_at(page, "#search-chart", best["figures"]["collapse_risk"] ** 0.5, speed, aside_px=1)
     expect(page.locator(".candidates [aria-current] th")).to_have_text("Best")
     rest(page)
-    click_at(page, "#search-chart", 0.9, speed)
+    plot = page.locator("#search-chart")
+    plot.evaluate(
+        DART, [plot.evaluate(PIXEL, [x, speed]) for x in (best["figures"]["collapse_risk"] ** 0.5, 0.9)]
+    )
     expect(page.locator("#knob-off_policy")).to_have_value("19")
     expect_state(page, "search", "current")
 
