@@ -4,7 +4,8 @@ import os
 import secrets
 import shlex
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,7 @@ from .errors import InputError
 
 MAX_EARLIER_BYTES = 32 * 2**20  # No output of ours is larger, so such a file is refused unread.
 WRITE_BITS = 0o222
+STANDARD_OUTPUT = 1
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,24 @@ class Output:
     def __post_init__(self) -> None:
         self._check()
 
+    @property
+    def is_stream(self) -> bool:
+        """Then it is written to, and never replaced."""
+        return is_standard_output(self.path) or self.path.is_fifo() or self.path.is_char_device()
+
     def write(self, text: str) -> None:
         self._check()
-        write_atomically(self.path, text)
+        if self.is_stream:
+            # By its descriptor, which knows whether the shell is appending.
+            place = os.dup(STANDARD_OUTPUT) if is_standard_output(self.path) else self.path
+            with _refusing_faults(self.path), open(place, "wb") as stream:  # noqa: PTH123
+                stream.write(text.encode())
+        else:
+            write_atomically(self.path, text)
 
     def _check(self) -> None:
-        try:
-            if self.path.is_fifo() or self.path.is_char_device():
+        with _refusing_faults(self.path):
+            if self.is_stream:
                 return
             target = Path(os.path.realpath(self.path))
             if not target.parent.is_dir() or _is_read_only(target.parent):
@@ -50,8 +63,6 @@ class Output:
                     f"{self.option} would replace {self.path}, which {objection}. Nothing was written. "
                     f"Use a free name, such as {self.option} {shlex.quote(str(_free_name(self.path)))}"
                 )
-        except OSError as error:
-            raise InputError(f"Can't write {self.path}: {error.strerror}. Choose another place.") from None
 
     def _objection(self, file: Path) -> str | None:
         if not file.is_file():
@@ -64,6 +75,14 @@ class Output:
         if (size_bytes := file.stat().st_size) > MAX_EARLIER_BYTES:
             return "is too large to be an earlier output"
         return self.loss(file.read_bytes()) if size_bytes else None
+
+
+def is_standard_output(path: Path) -> bool:
+    """As /dev/stdout or by another name, where that is a pipe or a file."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(STANDARD_OUTPUT)) and not path.is_char_device()
+    except OSError:
+        return False
 
 
 def seal(text: str, last_line: str) -> str:
@@ -87,17 +106,19 @@ def _free_name(path: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def write_atomically(path: str | Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Whatever goes wrong, a reader finds either the old file or the new one. It replaces any file."""
+    # Named here, since safer's own draft would leave a new file readable by its owner alone.
+    draft = Path(os.path.realpath(path)).with_name(f".halfbyte-{secrets.token_hex(4)}.tmp")
+    with _refusing_faults(path), safer.open(path, "wb", temp_file=draft) as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _refusing_faults(path: Path) -> Iterator[None]:
     try:
-        if Path(path).exists() and not Path(path).is_file():
-            Path(path).write_text(text, encoding="utf-8")  # A pipe or /dev/null, which must not be replaced.
-        else:
-            # Named here, since safer's own draft would leave a new file readable by its owner alone.
-            draft = Path(os.path.realpath(path)).with_name(f".halfbyte-{secrets.token_hex(4)}.tmp")
-            with safer.open(path, "wb", temp_file=draft) as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())  # type: ignore[attr-defined]
+        yield
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from None

@@ -20,6 +20,7 @@ from . import (
     watch,
     why,
 )
+from .command import Command
 
 app = typer.Typer(
     help="Throughput against stability in low-precision, asynchronous RL.",
@@ -49,9 +50,7 @@ COMMANDS = (
 )
 
 for command in COMMANDS:
-    # A command with a context takes extra arguments, which lets one `--set` have several pairs.
-    settings = {"allow_extra_args": "context" in command.__annotations__}
-    app.command(command.__name__.rstrip("_"), context_settings=settings, short_help=command.__doc__)(command)
+    app.command(command.__name__.rstrip("_"), cls=Command, short_help=command.__doc__)(command)
 
 
 def main() -> None:

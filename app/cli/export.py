@@ -1,15 +1,15 @@
 """`halfbyte export`."""
 
-from functools import partial
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from halfbyte.simulator import frameworks
-from halfbyte.simulator.config.files import files_read
+from halfbyte.simulator import InputError, frameworks
+from halfbyte.simulator.config.files import files_read, read_start
 from halfbyte.simulator.errors import spell
-from halfbyte.simulator.writing import Output, is_sealed, seal
+from halfbyte.simulator.writing import Output, is_sealed, seal, write_atomically
 
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Settings, Source, print_json, refusals
@@ -31,7 +31,6 @@ Out = Annotated[
 
 
 def export(
-    context: typer.Context,
     framework: Framework,
     source: Source = None,
     settings: Settings = None,
@@ -43,7 +42,7 @@ def export(
     """Print a command for verl, NeMo RL or Miles, and the result that it would have."""
     with refusals(as_json):
         with files_read() as inputs:
-            config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+            config, profile = gather_inputs(source, settings, profile_file)
         script = out and Output("--out", out, _loss, inputs)
         exported = frameworks.export(config, framework, model_path, profile)
         written = _write(script, exported) if script else []
@@ -67,24 +66,23 @@ def export(
 
 
 def _write(script: Output, exported: frameworks.Export) -> list[Path]:
-    text = f'#!/bin/sh\n{exported["command"]} \\\n  "$@"\n'
-    outputs = [(script, seal(text, SEAL))]
-    if is_file := script.path.is_file() or not script.path.exists():  # And not a pipe or a device.
-        for name, content in exported["files"].items():
-            outputs.append(
-                (Output("--out", script.path.with_name(name), partial(_differs, content)), content)
+    text = seal(f'#!/bin/sh\n{exported["command"]} \\\n  "$@"\n', SEAL)
+    if script.is_stream:  # The script writes its files itself, where they are missing.
+        script.write(text)
+        return [script.path]
+    files = {script.path.with_name(name): content for name, content in exported["files"].items()}
+    for path, content in files.items():
+        if not os.path.lexists(path):
+            write_atomically(path, content)
+        elif not (path.is_file() and read_start(path) == content.encode()):
+            raise InputError(
+                f"The script needs {path}, which is there with other content. Move it, or choose another folder."
             )
-    for output, content in outputs:
-        output.write(content)
-    if is_file:
-        mode = script.path.stat().st_mode
-        script.path.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
-    return [output.path for output, _ in outputs]
+    script.write(text)
+    mode = script.path.stat().st_mode
+    script.path.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
+    return [script.path, *files]
 
 
 def _loss(content: bytes) -> str | None:
     return None if is_sealed(content, SEAL) else "is not an export as halfbyte wrote it"
-
-
-def _differs(text: str, content: bytes) -> str | None:
-    return None if content == text.encode() else "has other content"

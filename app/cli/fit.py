@@ -17,7 +17,7 @@ from halfbyte.simulator.logs.detection import files_of
 from halfbyte.simulator.logs.logged_run import Run
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.outcomes import KnownRun
-from halfbyte.simulator.writing import Output
+from halfbyte.simulator.writing import Output, is_sealed, seal
 
 from .fit_report import print_fit, print_outcome
 from .inputs import gather_inputs
@@ -26,6 +26,7 @@ from .progress import progress_bar
 from .report import stderr
 
 QUIET_BYTES = 2**25  # Read in about a second.
+SEAL = ',\n  "checksum": "{:08x}"\n}}\n'  # A fit's last key, by which an edit is known.
 
 
 def fit(
@@ -55,19 +56,14 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit the model to the log of a real run, or to its outcome alone."""
-    logs = logs or []
-    # The later pairs of `--set a=1 b=2` arrive among the logs.
-    pairs = [log for log in logs if settings and _is_setting(log)]
     with refusals(as_json):
-        paths = [str(file) for log in logs if log not in pairs for file in files_of(Path(log))]
+        paths = [str(file) for log in logs or [] for file in files_of(Path(log))]
         stated = stated_outcome(held, collapsed)
         if not (paths or stated):
             raise InputError("There is nothing to fit to. Give a log, --held STEPS or --collapsed STEP.")
         with files_read() as inputs:
             # What an earlier log filled in, this one fills in anew.
-            config, profile = gather_inputs(
-                source, [*(settings or []), *pairs], profile_file, keep_adopted=not paths
-            )
+            config, profile = gather_inputs(source, settings, profile_file, keep_adopted=not paths)
         if profile_file:
             inputs.remove(profile_file)  # The fit extends it.
         loss = partial(_loss, profile or shipped_profile(), None if paths else config)
@@ -82,16 +78,12 @@ def fit(
                 )
         report |= {"link": make_link(config, profile), "out": out and str(out)}
         if output:
-            output.write(json.dumps(profile.model_dump(exclude_none=True), indent=2) + "\n")
+            text = json.dumps(profile.model_dump(exclude_none=True), indent=2)
+            output.write(seal(text.removesuffix("\n}"), SEAL))
     if as_json:
         print_json(report)
     else:
         (print_fit if paths else print_outcome)(report)
-
-
-def _is_setting(argument: str) -> bool:
-    name, equals, _ = argument.partition("=")
-    return bool(equals) and "/" not in name and not os.path.exists(argument)  # noqa: PTH110
 
 
 def _loss(base: Profile, unlogged: Config | None, content: bytes) -> str | None:
@@ -100,6 +92,8 @@ def _loss(base: Profile, unlogged: Config | None, content: bytes) -> str | None:
         earlier = profile_from_bytes(content, "The file")
     except InputError:
         return "is not an earlier fit"
+    if b'"checksum"' in content and not is_sealed(content, SEAL) and earlier != base:
+        return "was edited after the fit"
 
     def is_told_anew(run: KnownRun) -> bool:
         """A fit to a log takes the place of an earlier one, with what that log showed."""

@@ -24,11 +24,9 @@ LaunchFile = Annotated[
 ]
 
 
-def import_(
-    context: typer.Context, source: LaunchFile, settings: Settings = None, as_json: Json = False
-) -> None:
+def import_(source: LaunchFile, settings: Settings = None, as_json: Json = False) -> None:
     """Read a launch file of verl, NeMo RL, Miles or slime, without running it."""
-    changes = [*(settings or []), *context.args]
+    changes = settings or []
     with refusals(as_json):
         imported = import_source(source, changes)
     if as_json:

@@ -1,7 +1,6 @@
 """A command's configuration and profile, from a file, a launch file or a link, `--set` and `--profile`."""
 
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from .report import print_warnings, stderr
 
 
 def gather_inputs(
-    source: str | None, settings: list[str], profile_file: Path | None, *, keep_adopted: bool = True
+    source: str | None, settings: list[str] | None, profile_file: Path | None, *, keep_adopted: bool = True
 ) -> tuple[Config, Profile | None]:
     """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs.
 
@@ -36,15 +35,12 @@ def gather_inputs(
     knobs: dict[str, Any] | None = None
     linked_profile = None
     # os.path, because Path.exists raises on a name as long as a link.
-    if source is not None and not os.path.exists(source) and not _is_pasted(source):  # noqa: PTH110
-        if re.match(r"(?!v=)[\w.-]+=", source):  # The second pair of `--set a=1 b=2` arrives as the argument.
-            settings, source = [*settings, source], None
-        elif is_link(source):
-            link = parse_link(source)
-            knobs, linked_profile, source = link.config.explicit, link.profile, None
-            if link.notice:
-                stderr.print(link.notice, style="yellow")
-    changes = read_settings(settings)
+    if source and is_link(source) and not os.path.exists(source) and not is_pasted(source):  # noqa: PTH110
+        link = parse_link(source)
+        knobs, linked_profile, source = link.config.explicit, link.profile, None
+        if link.notice:
+            stderr.print(link.notice, style="yellow")
+    changes = read_settings(settings or [])
     if source is not None:
         content, name = _read_source(source)
         if is_launch_file(text := head_of(content, name), name):
@@ -74,7 +70,7 @@ def import_source(source: str, settings: list[str]) -> Imported:
     return _import(head_of(content, name), name, read_settings(settings))
 
 
-def _is_pasted(source: str) -> bool:
+def is_pasted(source: str) -> bool:
     return " " in source and is_launch_file(source) and not os.path.exists(source)  # noqa: PTH110
 
 
@@ -83,7 +79,7 @@ def _read_source(source: str) -> tuple[bytes, str]:
         return sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "standard input"
     return (
         (source.encode(errors="replace"), "the command")
-        if _is_pasted(source)
+        if is_pasted(source)
         else (read_start(Path(source)), source)
     )
 

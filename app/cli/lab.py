@@ -24,7 +24,6 @@ def _module(flag: str, help: str) -> Any:
 
 
 def lab(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Run on the CPU, though there is a GPU.")] = False,
@@ -43,7 +42,7 @@ def lab(
     flags = {"lora_svd": lora_svd, "fp4_adam": fp4_adam, "fp4_muon": fp4_muon, "fp4_attention": fp4_attention}
     modules = [name for name, is_set in flags.items() if is_set]
     with refusals(as_json):
-        config = lab_config(gather_inputs(source, [*(settings or []), *context.args], None)[0])
+        config = lab_config(gather_inputs(source, settings, None)[0])
         records = _train(config, modules, cpu, progress)
     result = lab_result(config, records) | {"full_stack": modules}
     result["warnings"] += _overflow_warnings(records)

@@ -17,7 +17,6 @@ TOOLS = {"modelopt": "ModelOpt's exclude_modules", "llm_compressor": "llm-compre
 
 
 def layers(
-    context: typer.Context,
     profile_file: Annotated[Path, typer.Argument(metavar="PROFILE", help="From `halfbyte calibrate`.")],
     keep: Annotated[
         float, typer.Option(help="The share of the layers that may stay in BF16.")
@@ -28,7 +27,7 @@ def layers(
     """Recommend the layers to keep in BF16, and list the modules for a quantizer to ignore."""
     with refusals(as_json):
         start = make_link(measured_setting(load_profile(profile_file)))
-        config, profile = gather_inputs(start, [*(settings or []), *context.args], profile_file)
+        config, profile = gather_inputs(start, settings, profile_file)
         assert profile is not None
         advice = recommend_layers(profile, config, keep)
         advice["link"] = make_link(with_best_layers(config, advice), profile)

@@ -9,8 +9,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from halfbyte.simulator import Config, Profile, make_link
-from halfbyte.simulator.config import KNOBS
-from halfbyte.simulator.parsing.spelling import read_choice
 from halfbyte.simulator.plan import Answer, Question, read_question, stream_plan
 from halfbyte.simulator.plan.planning import Event
 from halfbyte.simulator.plan.words import PLAN_FIELDS, spell_dates, spell_gain
@@ -20,7 +18,7 @@ from halfbyte.simulator.search import Goal
 from .inputs import gather_inputs
 from .options import Json, ProfileFile, Research, Settings, Source, print_json, refusals
 from .report import print_standing_alarm, print_warnings, spell_knobs, stderr, stdout
-from .search import Fix, MaxRewardLoss, MaxRisk, Only, gather_locks, read_list
+from .search import Fix, MaxRewardLoss, MaxRisk, Only, read_list, read_locks
 
 Deadline = Annotated[
     str | None,
@@ -87,13 +85,10 @@ def plan(
 ) -> None:
     """Find the cheapest setup or the fewest GPUs for a deadline, or the soonest finish for a budget."""
     with refusals(as_json):
-        locks, words = gather_locks(fix or [], [*filter(None, [source]), *context.args])
-        prices, words = gather_prices(prices or [], words)
-        config, profile = gather_inputs(
-            next(iter(words), None), [*(settings or []), *words[1:]], profile_file
-        )
+        locks = read_locks(fix)
+        config, profile = gather_inputs(source, settings, profile_file)
         print_standing_alarm(config, profile)
-        question = gather_question(config, context, prices)
+        question = gather_question(config, context)
         lists = dict(map(read_list, only or []))
         goal = gather_goal(context)
         answer = follow(
@@ -105,24 +100,10 @@ def plan(
         _print_answer(answer, question, config, profile)
 
 
-def gather_prices(prices: list[str], words: list[str]) -> tuple[list[str], list[str]]:
-    """The later pairs of `--price a=1 b=2` arrive among the arguments. Return all pairs, and the other words."""
-    more = [word for word in words if prices and _names_a_gpu(word)]
-    pairs = [pair for text in (*prices, *more) for pair in NEXT_PAIR.split(text)]
-    return pairs, [word for word in words if word not in more]
-
-
-def _names_a_gpu(word: str) -> bool:
-    name, equals, _ = word.partition("=")
-    return bool(equals and read_choice(name, KNOBS["gpu"].choices or {}))
-
-
-def gather_question(
-    config: Config, context: typer.Context, prices: list[str], gpu_types: Iterable[str] = ()
-) -> Question:
+def gather_question(config: Config, context: typer.Context, gpu_types: Iterable[str] = ()) -> Question:
     """From the options that `plan` and `report` share. A price with no name is for the setting's GPU."""
     given = context.params
-    pairs = (pair.rpartition("=") for pair in prices)
+    pairs = (pair.rpartition("=") for text in given["prices"] or () for pair in NEXT_PAIR.split(text))
     named = [name.strip() for text in given["gpu_types"] or () for name in text.split(",") if name.strip()]
     return read_question(
         config,

@@ -1,7 +1,6 @@
 """`halfbyte report`."""
 
-import os
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -35,11 +34,10 @@ from .plan import (
     Prices,
     follow,
     gather_goal,
-    gather_prices,
     gather_question,
 )
 from .report import stderr, stdout
-from .search import Fix, MaxRewardLoss, MaxRisk, Only, gather_locks, read_list
+from .search import Fix, MaxRewardLoss, MaxRisk, Only, read_list, read_locks
 
 Sources = Annotated[
     list[str] | None,
@@ -63,7 +61,6 @@ Origin = Annotated[str, typer.Option(metavar="URL", help="The server that its li
 Planned = Annotated[
     bool, typer.Option("--plan", help="Report on a plan from one setting, with plan's options.")
 ]
-PAIR = re.compile(r"(?!v=)[\w.-]+=")
 
 
 def report(
@@ -103,22 +100,21 @@ def report(
             format_ or ("markdown" if out.suffix.lower() in (".md", ".markdown") else "html")
         )
         options = Options(origin, asked, framework, model_path)
-        locks, words = gather_locks(fix or [], sources or [])
-        prices, words = gather_prices(prices or [], words)
+        locks = read_locks(fix)
         with files_read() as inputs:
-            configs, profile = _gather_settings(words, settings or [], profile_file)
+            configs, profile = _gather_settings(sources or [None], settings, profile_file)
         output, goal = Output("--out", out, report_loss, inputs), gather_goal(context)
         if planned:
             if len(configs) > 1:
                 raise InputError("A plan starts from one setting. Give one, or leave out --plan.")
             start, lists = configs[0], dict(map(read_list, only or []))
-            question = gather_question(start, context, prices)
+            question = gather_question(start, context)
             events = stream_plan(
                 start, question, profile, goal=goal, fix=locks, only=lists, research=research
             )
             written = report_on_plan(start, follow(events), question, profile, options)
         else:
-            question = gather_question(configs[0], context, prices, [config.gpu for config in configs])
+            question = gather_question(configs[0], context, [config.gpu for config in configs])
             with stderr.status("Comparing."):
                 written = report_on_settings(configs, question, profile, goal, options)
         output.write(render(written, format_))
@@ -131,12 +127,9 @@ def report(
 
 
 def _gather_settings(
-    words: list[str], settings: list[str], profile_file: Path | None
+    sources: Sequence[str | None], settings: list[str] | None, profile_file: Path | None
 ) -> tuple[list[Config], Profile | None]:
-    # The later pairs of `--set a=1 b=2` arrive among the arguments.
-    pairs = [word for word in words if PAIR.match(word) and not os.path.exists(word)]  # noqa: PTH110
-    sources: list[str | None] = [word for word in words if word not in pairs]
-    found = [gather_inputs(source, [*settings, *pairs], profile_file) for source in sources or [None]]
+    found = [gather_inputs(source, settings, profile_file) for source in sources]
     profile = found[0][1]
     if any(other != profile for _, other in found):
         raise InputError(

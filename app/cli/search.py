@@ -1,7 +1,5 @@
 """`halfbyte search`."""
 
-import os
-import re
 from typing import Annotated, Any
 
 import typer
@@ -49,11 +47,9 @@ TargetReward = Annotated[
 TrialCount = Annotated[
     int | None, typer.Option(help=f"Points to try. By default {USUAL_TRIALS}, or fewer for a very large run.")
 ]
-NAMES = re.compile(r"[\w,\-]+")
 
 
 def search(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     max_risk: MaxRisk = None,
@@ -73,10 +69,8 @@ def search(
         typed: dict[str, Any] = {"max_risk": max_risk, "objective": objective, "target_reward": target_reward}
         typed["max_reward_loss"] = max_reward_loss
         goal = Goal(**typed)
-        locks, words = gather_locks(fix or [], [*filter(None, [source]), *context.args])
-        config, profile = gather_inputs(
-            next(iter(words), None), [*(settings or []), *words[1:]], profile_file
-        )
+        locks = read_locks(fix)
+        config, profile = gather_inputs(source, settings, profile_file)
         print_standing_alarm(config, profile)
         lists = dict(map(read_list, only or []))
         with stderr.status("Searching.") as status:
@@ -90,17 +84,13 @@ def search(
         _print_answer(event["answer"], config, profile)
 
 
-def gather_locks(fix: list[str], words: list[str]) -> tuple[list[str], list[str]]:
-    """The later names of `--fix a b` arrive among the arguments. Return all the names, and the other words."""
-    for word in fix:
-        if "=" in word:
-            name = word.partition("=")[0]
-            raise InputError(
-                f"--fix takes names, not {quote(word)}. Set it with --set, and add --fix {quote(name)}."
-            )
-    more = [word for word in words if fix and NAMES.fullmatch(word) and not os.path.isfile(word)]  # noqa: PTH113
-    names = [name for word in (*fix, *more) for name in word.replace(",", " ").split()]
-    return names, [word for word in words if word not in more]
+def read_locks(fix: list[str] | None) -> list[str]:
+    names = [name for word in fix or [] for name in word.replace(",", " ").split()]
+    if pair := next((name for name in names if "=" in name), None):
+        raise InputError(
+            f"--fix takes names, not {quote(pair)}. Set it with --set, and add --fix {quote(pair.partition('=')[0])}."
+        )
+    return names
 
 
 def read_list(text: str) -> tuple[str, list[str]]:

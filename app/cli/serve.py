@@ -22,7 +22,6 @@ SHUTDOWN_S = 10
 
 
 def serve(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -51,7 +50,7 @@ def serve(
     from ..server.routes import create_app
 
     with refusals(as_json):
-        config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+        config, profile = gather_inputs(source, settings, profile_file)
         listener, origin = listen(host, port)
     names = [name for given in allowed_hosts or [] for name in given.split(",") if name.strip()]
     is_loopback = ip_address(listener.getsockname()[0]).is_loopback

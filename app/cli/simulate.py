@@ -1,7 +1,5 @@
 """`halfbyte simulate`."""
 
-import typer
-
 from halfbyte import simulator
 
 from .inputs import gather_inputs
@@ -10,7 +8,6 @@ from .report import print_result, stderr
 
 
 def simulate(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     profile_file: ProfileFile = None,
@@ -18,7 +15,7 @@ def simulate(
 ) -> None:
     """Simulate one configuration."""
     with refusals(as_json):
-        config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+        config, profile = gather_inputs(source, settings, profile_file)
         with stderr.status("Simulating. The first run compiles the engine, which takes about 20 seconds."):
             result = simulator.simulate(config, profile)
     if as_json:

@@ -1,7 +1,6 @@
 """`halfbyte sweep`."""
 
 import csv
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -34,12 +33,10 @@ SHOWN = {
     "collapse_risk": Field("risk", spell_risk),
     "final_reward": FIELDS["final_reward"]._replace(label="reward"),
 }
-GROUPED = re.compile(r".*=\d{1,3}(,\d{3})+")
 EXAMPLE = "Write it as in --over off_policy=0,1,2."
 
 
 def sweep(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     over: Over = None,
@@ -51,19 +48,9 @@ def sweep(
     with refusals(as_json):
         if not over:
             raise InputError(f"A sweep needs a knob and its values. {EXAMPLE}")
-        words = [*filter(None, [source]), *context.args]
-        # The later lists of `--over a=1,2 b=3,4` arrive among the arguments.
-        lists = [word for word in words if _is_list(word)]
-        if settings and (unclear := next(filter(GROUPED.fullmatch, lists), None)):
-            raise InputError(
-                f"{quote(unclear)} could be one number or a list. Put --set or --over before it."
-            )
-        words = [word for word in words if word not in lists]
         with files_read() as inputs:
-            config, profile = gather_inputs(
-                next(iter(words), None), [*(settings or []), *words[1:]], profile_file
-            )
-            points = Sweep(config, [_read_list(text) for text in (*over, *lists)], profile)
+            config, profile = gather_inputs(source, settings, profile_file)
+            points = Sweep(config, [_read_list(text) for text in over], profile)
         print_standing_alarm(config, profile)
         output = out and Output("--out", out, csv_loss, inputs)
         rows = []
@@ -78,12 +65,6 @@ def sweep(
         print_json({"rows": rows})
     elif not output:
         _print_rows(rows, list(points.axes))
-
-
-def _is_list(word: str) -> bool:
-    name, _, values = word.partition("=")
-    is_knob = name.replace(".", "_").replace("-", "_").isidentifier() and name not in ("v", "bf16_layers")
-    return is_knob and "," in values.rstrip(",")
 
 
 def _read_list(text: str) -> tuple[str, list[object]]:

@@ -28,7 +28,6 @@ IDLE_PER_BUSY = 10  # So that a watch takes at most a tenth of a core, however l
 
 
 def watch(
-    context: typer.Context,
     log: Annotated[
         str,
         typer.Argument(metavar="LOG", help="A job's log or folder of event files, or - for standard input."),
@@ -43,14 +42,8 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="Print each report as one line of JSON.")] = False,
 ) -> None:
     """Follow a running job: its pace, its finish and any sign of a collapse."""
-    extra = context.args
-    if settings and "=" in log and "/" not in log and not os.path.exists(log):  # noqa: PTH110
-        log, extra = (
-            next((each for each in extra if "=" not in each), "-"),
-            [log, *(each for each in extra if "=" in each)],
-        )
     with refusals(as_json):
-        config, profile = gather_inputs(source, [*(settings or []), *extra], profile_file, keep_adopted=False)
+        config, profile = gather_inputs(source, settings, profile_file, keep_adopted=False)
         busy_s, shown, problem = 0.0, None, None
 
         def pause_s() -> float | None:

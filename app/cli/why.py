@@ -31,7 +31,6 @@ KINDS = {"working": "{}", "thin": "thin batch: {}", "idle": "idle: {}"}
 
 
 def why(
-    context: typer.Context,
     source: Source = None,
     settings: Settings = None,
     profile_file: ProfileFile = None,
@@ -42,7 +41,7 @@ def why(
     """Name the bottleneck, say where the time goes, and rank the changes that help most."""
     with refusals(as_json):
         with files_read() as inputs:
-            config, profile = gather_inputs(source, [*(settings or []), *context.args], profile_file)
+            config, profile = gather_inputs(source, settings, profile_file)
         output = trace_file and Output("--trace", trace_file, _loss, inputs)
         with stderr.status("Trying single changes."):
             if output:

@@ -37,7 +37,7 @@ def spell_out(table: Table, program: list[str], values: Values, annotation: dict
         is_flag = key.name.startswith("--")
         start = "" if is_flag else f"{key.prefix}{key.name}="
         if isinstance(value, File):
-            # Named for its content, so that writing it replaces nothing else.
+            # Named for its content, so one that is there already is ours, or the user's edit of it.
             name = f"halfbyte-{zlib.crc32(value.text.encode()):08x}-{value.name}"
             files[name] = value.text
             words = [_under(start, "PWD", f"/{name}", plain=name)]
@@ -61,7 +61,10 @@ def spell_out(table: Table, program: list[str], values: Values, annotation: dict
             if annotation
             else []
         ),
-        *(f"cat > {name} <<'{END_OF_FILE}'\n{text}{END_OF_FILE}" for name, text in files.items()),
+        *(
+            f"[ -e {name} ] || cat > {name} <<'{END_OF_FILE}'\n{text}{END_OF_FILE}"
+            for name, text in files.items()
+        ),
         *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
         " \\\n  ".join([call, *(" ".join(word.quoted for word in line) for line in lines)]),
     ]

@@ -95,6 +95,16 @@ class Profile(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
+    def _drop_checksum(cls, data: Any) -> Any:
+        """It tells only whether a file was edited, and so may not be replaced."""
+        return (
+            {key: value for key, value in data.items() if key != "checksum"}
+            if isinstance(data, dict)
+            else data
+        )
+
+    @model_validator(mode="before")
+    @classmethod
     def _keep_intervals(cls, data: Any) -> Any:
         """A profile without `relative_errors` may have intervals among its details, which links leave out."""
         with suppress(LookupError, TypeError, ValueError, AttributeError, ArithmeticError):

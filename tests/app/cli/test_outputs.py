@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from halfbyte.simulator.profile import shipped_profile
 
 SMALL = ("--set", "steps=12", "--set", "batch_size=4")
 FIT, WHY = ("fit", "a.log", *SMALL, "--out"), ("why", *SMALL, "--trace")
+MILES = ("export", "miles", *SMALL, "rollout_format=mxfp8", "train_format=mxfp8", "--out")
 SHIPPED = shipped_profile()
 CALIBRATED = SHIPPED.model_copy(update={"terms": SHIPPED.terms | {"noise.weights_kl": 0.0123}})
 MODEL = {
@@ -134,3 +136,37 @@ def test_the_refusal_comes_before_the_work_and_again_at_the_write(monkeypatch):
     assert "folder is missing" in refusal(*FIT, "missing/out.json")
     assert [CliRunner().invoke(app, [*FIT, "out.json"]).exit_code for _ in range(2)] == [2, 2]
     assert Path("out.json").read_text() == "notes"
+
+
+def test_a_fit_that_was_edited_by_hand_stays_unless_it_is_extended():
+    succeed(*FIT, "out.json")
+    Path("out.json").write_text(re.sub(r'"push": [\d.]+', '"push": 2.5', Path("out.json").read_text()))
+    assert load_profile("out.json").fit.push == 2.5
+    assert "was edited" in refusal(*FIT, "out.json")
+    succeed(*FIT, "out.json", "--profile", "out.json")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [FIT, WHY, ("sweep", *SMALL, "--over", "seed=1", "--out"), MILES],
+    ids=lambda command: command[0],
+)
+def test_standard_output_gets_the_file_alone_after_what_it_holds(command, capfd):
+    succeed(*command, "plain")
+    os.write(1, b"earlier\n")
+    assert CliRunner().invoke(app, [*command, "/dev/stdout"]).stdout == ""
+    assert capfd.readouterr().out == "earlier\n" + Path("plain").read_bytes().decode()
+    assert not list(Path("/dev").glob("halfbyte-*"))
+    assert "both write to standard output" in refusal(*command, "/dev/stdout")
+
+
+def test_neither_an_export_nor_its_script_replaces_an_edited_file_beside_it():
+    succeed(*MILES, "run.sh")
+    (beside,) = Path().glob("halfbyte-*")
+    beside.chmod(0o444)
+    succeed(*MILES, "run.sh")
+    beside.chmod(0o644)
+    beside.write_text("edited")
+    assert "with other content" in refusal(*MILES, "other.sh")
+    subprocess.run(["/bin/sh", "-c", "ray() { :; }; python3() { :; }; . ./run.sh"], check=True)
+    assert beside.read_text() == "edited"

@@ -88,7 +88,6 @@ def test_only_an_unedited_earlier_output_is_replaced(command):
             ["sweep", "--over", *(f"{name}={'1,' * 99}1" for name in ("seed", "steps", "turns"))],
             "1,000,000 points",
         ),
-        (["sweep", "--set", "steps=8", "horizon=8,192", "--over", "seed=1,2"], "one number or a list"),
         (["report"], "--out"),
         (["report", "--out", "a", "--format", "pdf"], "html, markdown"),
         (["report", "--out", "a", "--fix", "placement"], "Add --plan"),
