@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from anyio import CapacityLimiter, from_thread, to_thread
-from starlette.types import ASGIApp, Receive, Scope, Send
+from anyio import CancelScope, CapacityLimiter, from_thread, move_on_after, to_thread
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from halfbyte.simulator.errors import BusyError, InputError
 from halfbyte.simulator.pacing import on_checkpoint
@@ -24,6 +24,7 @@ QUICK_THREADS = 2
 MAX_QUICK = 128
 MAX_HEAVY = 8  # They all run at once, so that none waits for a longer one. Each adds to the peak memory.
 MAX_LONG_JOBS = 2
+MAX_UNREAD_S = 60
 QUICK_CPU_S = 0.1  # A few default runs.
 MAX_QUICK_CPU_S = 0.5  # For a request that finds no room among the heavy ones.
 # However much quick work there is, heavy work goes on for the first part of every round.
@@ -67,7 +68,7 @@ class Capacity:
         self.app = app
         self.quick = Lane("requests", MAX_QUICK)
         self.heavy = Lane("heavy requests", MAX_HEAVY)
-        self.jobs = Lane("searches, maps or fits", MAX_LONG_JOBS)
+        self.jobs = Lane("searches, plans, maps or fits", MAX_LONG_JOBS)
         self.quick_turns = CapacityLimiter(QUICK_THREADS)
         self.threads = CapacityLimiter(math.inf)  # The lanes bound them.
 
@@ -78,8 +79,17 @@ class Capacity:
             return await self.app(scope, receive, send)
         client = Client(receive)
         scope["ticket"] = ticket = Ticket(self, client)
+
+        async def send_while_read(message: Message) -> None:
+            """A client that sleeps, or pipes into a pager, would hold its slot for ever."""
+            with move_on_after(MAX_UNREAD_S) as waiting:
+                await send(message)
+            if waiting.cancelled_caught:
+                answering.cancel()
+
         try:
-            await self.app(scope, client.receive, send)
+            with CancelScope() as answering:
+                await self.app(scope, client.receive, send_while_read)
         finally:  # Here, and not in the route, since a stream that never started runs no cleanup of its own.
             client.close()
             self.heavy.leave(ticket)

@@ -1,28 +1,80 @@
-"""Reading a request, and running its work off the event loop."""
+"""Reading a request, and answering it. All work on its body, parsing included, runs off the event loop."""
 
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
 from anyio import move_on_after
 from fastapi import Request
-from fastapi.responses import Response
+from fastapi.responses import Response, StreamingResponse
 from pydantic_core import to_json
 
-from halfbyte.simulator import Config, InputError, Profile
-from halfbyte.simulator.config.files import parse_config
+from halfbyte.simulator import InputError
 from halfbyte.simulator.errors import TooLargeError
-from halfbyte.simulator.parsing.syntaxes import parse_json
-from halfbyte.simulator.parsing.text import decode
+from halfbyte.simulator.pacing import checkpoint
 
+from .body import Body
 from .capacity import Ticket
 
 MAX_BODY_BYTES = 2**20
-MAX_LISTED_LENGTHS = 50_000
 MAX_UPLOAD_S = 60
-SMALL_BODY_BYTES = 2**14  # Parsed in less time than it takes to hand it to a thread.
+CHUNK_S = 0.1
+UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}  # The second is for nginx.
 
 Answer = TypeVar("Answer")
+
+
+async def answer(request: Request, work: Callable[[Body], Any], max_bytes: int = MAX_BODY_BYTES) -> Response:
+    """What `work` makes of the JSON body."""
+    return await with_body(request, lambda body: json_response(work(body)), max_bytes)
+
+
+async def answer_file(
+    request: Request, work: Callable[[bytes], Any], max_bytes: int = MAX_BODY_BYTES
+) -> Response:
+    content = await read_body(request, max_bytes)
+    return await compute(request, lambda: json_response(work(content)))
+
+
+async def answer_lines(request: Request, work: Callable[[Body], Generator[Any, None, None]]) -> Response:
+    """One JSON object a line, made only while someone reads."""
+
+    def start(body: Body) -> tuple[Generator[Any, None, None], bytes]:
+        items = work(body)
+        return items, _next_lines(items, 0)  # While a refusal can still have its status.
+
+    items, first = await with_body(request, start)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        try:
+            yield first
+            while lines := await compute(request, _next_lines, items, CHUNK_S):
+                yield lines
+        except InputError as error:
+            yield to_json({"error": error.as_json()}) + b"\n"
+        finally:
+            items.close()
+
+    return StreamingResponse(chunks(), media_type="application/x-ndjson", headers=UNBUFFERED)
+
+
+def _next_lines(items: Iterator[Any], span_s: float) -> bytes:
+    """At least one, unless the items have ended."""
+    lines, end_s = b"", time.monotonic() + span_s
+    for item in items:
+        lines += to_json(item) + b"\n"
+        if time.monotonic() >= end_s:
+            break
+        checkpoint()  # Items from a cache pass none of their own.
+    return lines
+
+
+async def with_body(
+    request: Request, work: Callable[[Body], Answer], max_bytes: int = MAX_BODY_BYTES
+) -> Answer:
+    content = await read_body(request, max_bytes)
+    return await compute(request, lambda: work(Body(content, request.app.state.start_profile)))
 
 
 async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
@@ -42,38 +94,6 @@ async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
     raise InputError(f"The body did not arrive within {MAX_UPLOAD_S} seconds. Send it again.")
 
 
-async def read_object(request: Request, max_bytes: int = MAX_BODY_BYTES) -> dict[str, Any]:
-    body = await read_body(request, max_bytes)
-    return (
-        _parse_object(body) if len(body) < SMALL_BODY_BYTES else await compute(request, _parse_object, body)
-    )
-
-
-def _parse_object(content: bytes) -> dict[str, Any]:
-    example = 'Send one object of knobs, such as {"off_policy": 4}.'
-    try:
-        body = parse_json(decode(content, "The body").strip() or "{}")
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"The body is not valid JSON: {error}. {example}") from None
-    if not isinstance(body, dict):
-        raise InputError(f"The body is not a JSON object. {example}")
-    return body
-
-
-def config_from(request: Request, body: dict[str, Any]) -> tuple[Config, Profile | None]:
-    """Knobs with an optional `profile`. Left out, that is the server's; null is the shipped one."""
-    # This runs on the event loop, and such a list is the only knob that takes time to read.
-    if any(isinstance(value, list) and len(value) > MAX_LISTED_LENGTHS for value in body.values()):
-        raise TooLargeError(
-            f"A list has over {MAX_LISTED_LENGTHS:,} entries. Send lengths to /api/lengths first."
-        )
-    config, profile = parse_config(body)
-    profile = profile if "profile" in body else request.app.state.start_profile
-    return config.with_local_gpu(profile), profile
-
-
 def long_job(request: Request) -> None:
     """Take a slot for a search, a map or a fit, or refuse at once. It is held until the answer has ended."""
     _ticket(request).take_job_slot()
@@ -84,18 +104,14 @@ async def compute(request: Request, work: Callable[..., Answer], *arguments: Any
     return await _ticket(request).run(partial(work, *arguments))
 
 
-async def compute_json(request: Request, work: Callable[..., Any], *arguments: Any) -> Response:
-    """For a large answer, whose encoding is work too."""
-    return await compute(request, lambda: json_response(work(*arguments)))
-
-
 def read_ahead(request: Request, size_bytes: int) -> None:
     """Take in so much of the body before it is asked for, to learn sooner if the client has left."""
     _ticket(request).client.read_ahead_bytes = size_bytes
 
 
 def json_response(data: Any) -> Response:
-    return Response(to_json(data), media_type="application/json")
+    """A response stays as it is."""
+    return data if isinstance(data, Response) else Response(to_json(data), media_type="application/json")
 
 
 def _ticket(request: Request) -> Ticket:

@@ -19,10 +19,11 @@ from halfbyte.simulator.data import MODEL_REVISION
 from halfbyte.simulator.errors import BusyError
 from halfbyte.simulator.frameworks.foreign_keys import explained
 
+from ..body import Body
 from ..capacity import Capacity
 from ..guard import Guard
 from ..openapi import complete_document, config_body
-from ..requests import compute_json, config_from, read_object
+from ..requests import answer
 from . import calibration, compare, evidence, fit, identify, lab, launch, plan, reading, search, timeline, why
 
 STATIC = Path(__file__).parents[3] / "static"
@@ -102,13 +103,17 @@ def create_app(
     @app.post("/api/simulate", openapi_extra=config_body())
     async def simulation(request: Request) -> Response:
         """The body is a configuration, with an optional `profile`; null there means the shipped one."""
-        config, profile = config_from(request, await read_object(request))
-        try:
-            return await compute_json(request, simulate, config, profile)
-        except InputError as error:
-            return _refusal(error, config=config.model_dump())  # With the values of the knobs left out.
+        return await answer(request, _simulate)
 
     return app
+
+
+def _simulate(body: Body) -> object:
+    config, profile = body.setting()
+    try:
+        return simulate(config, profile)
+    except InputError as error:
+        return _refusal(error, config=config.model_dump())  # With the values of the knobs left out.
 
 
 def _refusal(error: InputError, **more: Any) -> Response:

@@ -14,7 +14,7 @@ from halfbyte.simulator.result.calibrated import USUAL_BUDGET, measured_setting,
 from ..job import Job
 from ..local_only import OwnPageOnly
 from ..openapi import config_body, json_body
-from ..requests import compute_json, config_from, read_object
+from ..requests import answer, with_body
 
 GUARD = OwnPageOnly(
     "calibration", "Run `halfbyte calibrate` in a terminal, and drop the profile on this page."
@@ -72,12 +72,12 @@ async def shipped() -> Profile:
 @router.post("/layers", openapi_extra=config_body())
 async def layers(request: Request, keep: float = USUAL_BUDGET) -> Response:
     """The layers to keep in BF16, by the `profile`'s ranking. `keep` is the share of all layers that may be."""
-    config, profile = config_from(request, await read_object(request))
-    return await compute_json(request, _advise, config, profile or shipped_profile(), keep)
+    return await answer(request, lambda body: _advise(*body.setting(), keep))
 
 
-def _advise(config: Config, profile: Profile, keep: float) -> dict[str, Any]:
+def _advise(config: Config, profile: Profile | None, keep: float) -> dict[str, Any]:
     """Where the ranking says nothing of `config`, the advice is for the `measured_setting`."""
+    profile = profile or shipped_profile()
     if not profile.layers:
         raise InputError("This profile ranks no layers. Calibrate first.", knob="profile")
     if profile.source.describes(config.model_shape) and config.rollout_format in profile.layers:
@@ -90,7 +90,7 @@ def _advise(config: Config, profile: Profile, keep: float) -> dict[str, Any]:
 async def start(request: Request) -> dict[str, Any]:
     """The body may name a `model` on offer, and set `full`. The answer is the status."""
     GUARD.require(request)
-    body = await read_object(request)
+    body = await with_body(request, dict)
     model, full = body.pop("model", None), body.pop("full", False)
     if body or not isinstance(full, bool):
         raise InputError('A calibration takes only a model and true or false: {"model": null, "full": true}.')

@@ -8,17 +8,18 @@ from anyio import from_thread, move_on_after
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from halfbyte.simulator import Config, InputError, Profile
+from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.errors import TooLargeError
 from halfbyte.simulator.factors.solving import trial_steps
 from halfbyte.simulator.frameworks import observe, pack_reading, read_log, unpack_readings
 from halfbyte.simulator.logfit import fit_run
-from halfbyte.simulator.logfit.outcome import Outcome, fit_outcome, stated_outcome
+from halfbyte.simulator.logfit.outcome import fit_outcome, stated_outcome
 from halfbyte.simulator.pacing import checkpoint
 from halfbyte.simulator.profile.outcomes import MAX_KNOWN_STEPS
 
+from ..body import Body
 from ..openapi import config_body, raw_body
-from ..requests import compute, config_from, json_response, long_job, read_ahead, read_object
+from ..requests import answer, compute, json_response, long_job, read_ahead
 
 MAX_LOG_BYTES = 2**31  # As sent, and again once unpacked.
 MAX_SILENCE_S = 60
@@ -68,12 +69,22 @@ async def fit(request: Request) -> Response:
     `held` or `collapsed` states its outcome in steps, and needs no `logs`.
     """
     long_job(request)
-    body = await read_object(request, MAX_FIT_BODY_BYTES)
+    return await answer(request, _fit, MAX_FIT_BODY_BYTES)
+
+
+def _fit(body: Body) -> dict[str, Any]:
     sent = body.pop("logs", None)
     stated = stated_outcome(body.pop("held", None), body.pop("collapsed", None))
-    config, profile = config_from(request, body)
+    config, profile = body.setting()
     if stated and not sent:
-        return await compute(request, lambda: _respond(*fit_outcome(config, profile, stated)))
+        fitted, report = fit_outcome(config, profile, stated)
+    else:
+        _check_trials(config)
+        _, fitted, report, _ = fit_run(observe(unpack_readings(sent)), config, profile, stated=stated)
+    return report | {"profile": fitted.model_dump(exclude_none=True)}  # With its details, for plots.
+
+
+def _check_trials(config: Config) -> None:
     rollouts = (
         trial_steps(config) * config.batch_size * config.group_size * config.oversampling * config.turns
     )
@@ -82,17 +93,6 @@ async def fit(request: Request) -> Response:
             f"Each of the fit's trial runs would take {rollouts:,.0f} rollout turns, past this server's limit of "
             f"{MAX_TRIAL_ROLLOUTS:,}. {USE_COMMAND}"
         )
-    return await compute(request, _fit, sent, config, profile, stated)
-
-
-def _fit(sent: Any, config: Config, profile: Profile | None, stated: Outcome | None) -> Response:
-    _, fitted, report, _ = fit_run(observe(unpack_readings(sent)), config, profile, stated=stated)
-    return _respond(fitted, report)
-
-
-def _respond(fitted: Profile, report: dict[str, Any]) -> Response:
-    """The profile goes with its details, for plots."""
-    return json_response(report | {"profile": fitted.model_dump(exclude_none=True)})
 
 
 def _check_size(size_bytes: int) -> None:

@@ -18,7 +18,7 @@ from halfbyte.simulator.parsing.syntaxes import PARSERS, parse_table
 from halfbyte.simulator.parsing.text import decode
 
 from ..openapi import raw_body
-from ..requests import compute_json, read_body
+from ..requests import answer_file
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 MAX_KNOBS_CHARACTERS = 2**16
@@ -32,7 +32,7 @@ router = APIRouter(prefix="/api")
 @router.post("/identify", openapi_extra=raw_body("A file, or its first 4 MiB", "tokens\n812\n4096\n1530\n"))
 async def identify(request: Request, name: str = "") -> Response:
     """The `kind` of a file: launch, log, model, lengths, profile, knobs or unknown."""
-    return await compute_json(request, identify_file, await read_body(request, MAX_HEAD_BYTES), name[-200:])
+    return await answer_file(request, lambda head: identify_file(head, name[-200:]), MAX_HEAD_BYTES)
 
 
 def identify_file(head: bytes, name: str) -> dict[str, Any]:

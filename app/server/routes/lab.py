@@ -21,7 +21,7 @@ from halfbyte.simulator.lab.setup import LAB_DEFAULTS, lab_config
 from ..job import Job
 from ..local_only import OwnPageOnly
 from ..openapi import config_body
-from ..requests import compute, config_from, json_response, read_object
+from ..requests import compute, json_response, with_body
 
 MAX_UPDATES = 1000
 MAX_ROLLOUTS = 80_000
@@ -52,7 +52,7 @@ async def run(request: Request) -> Response:
     The run stops when its client goes.
     """
     GUARD.require(request)
-    config = lab_config(config_from(request, await read_object(request))[0])
+    config = await with_body(request, lambda body: lab_config(body.setting()[0]))
     _check_size(config)
     simulated = await compute(request, simulate_in_lab, config)
     if getattr(request.app.state, "lab_is_running", False):

@@ -8,8 +8,9 @@ from halfbyte.simulator.frameworks import export, import_launch
 from halfbyte.simulator.frameworks.sources import MAX_HEAD_BYTES, find_among, head_of
 from halfbyte.simulator.parsing.syntaxes import parse_texts
 
+from ..body import Body
 from ..openapi import config_body, json_body
-from ..requests import compute_json, config_from, read_body, read_object
+from ..requests import answer, answer_file
 
 router = APIRouter(prefix="/api")
 
@@ -31,7 +32,7 @@ LAUNCH_FILE = {
 @router.post("/import", openapi_extra=json_body(LAUNCH_FILE))
 async def import_file(request: Request) -> Response:
     """A script, a command, YAML or the start of a log, as knobs. It reads none of the server's files."""
-    return await compute_json(request, _import, await read_body(request, MAX_HEAD_BYTES))
+    return await answer_file(request, _import, MAX_HEAD_BYTES)
 
 
 def _import(content: bytes) -> object:
@@ -59,7 +60,10 @@ def _import(content: bytes) -> object:
 @router.post("/export/{framework}", openapi_extra=config_body(model_path=TEXT))
 async def export_arguments(request: Request, framework: str) -> Response:
     """For verl, nemo-rl or miles: the arguments, how they differ from the setting, and the results of both."""
-    body = await read_object(request)
-    model_path = body.pop("model_path", None)
-    config, profile = config_from(request, body)
-    return await compute_json(request, export, config, framework, model_path, profile)
+
+    def work(body: Body) -> object:
+        model_path = body.pop("model_path", None)
+        config, profile = body.setting()
+        return export(config, framework, model_path, profile)
+
+    return await answer(request, work)

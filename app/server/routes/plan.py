@@ -1,10 +1,10 @@
 """Plans, which stream as searches do, and reports."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import Response, StreamingResponse
+from fastapi.responses import Response
 
 from halfbyte.simulator import Config, InputError
 from halfbyte.simulator.catalogue.gpus import GPUS
@@ -20,11 +20,11 @@ from halfbyte.simulator.plan.report import (
     report_on_plan,
     report_on_settings,
 )
-from halfbyte.simulator.search import Goal
 
+from ..body import Body
 from ..openapi import config_body
-from ..requests import compute, config_from, long_job, read_object
-from .search import SEARCH_KEYS, SHARE, pop_locks, pop_research, streamed
+from ..requests import answer, answer_lines, long_job
+from .search import SEARCH_KEYS, SHARE, pop_search
 
 TEXT, NUMBER_OR_TEXT = {"type": "string"}, {"type": ["number", "string"]}
 QUESTION_KEYS: dict[str, dict[str, Any]] = {
@@ -50,55 +50,47 @@ router = APIRouter(prefix="/api")
 
 
 @router.post("/plan", openapi_extra=config_body(**PLAN_KEYS))
-async def make_plan(request: Request) -> StreamingResponse:
+async def make_plan(request: Request) -> Response:
     """Streams each new `leader` among the plans, and last the answer."""
-    body = await read_object(request)
-    terms, search = _pop_terms(body), _pop_search(body)
-    config, profile = config_from(request, body)
-    return await streamed(request, stream_plan(config, _question(config, terms), profile, **search))
+    long_job(request)
+    return await answer_lines(request, _plan)
+
+
+def _plan(body: Body) -> Generator[Any, None, None]:
+    terms, search = _pop_terms(body), pop_search(body, LIMITS)
+    config, profile = body.setting()
+    return stream_plan(config, _question(config, terms), profile, **search)
 
 
 @router.post("/report", openapi_extra=config_body(**PLAN_KEYS, **REPORT_KEYS), response_class=Response)
 async def make_report(request: Request) -> Response:
     """A report that compares `settings` with the body's own knobs, or with `plan`, plans from them."""
-    body = await read_object(request)
-    terms, search = _pop_terms(body), _pop_search(body)
+    long_job(request)
+    return await answer(request, _report)
+
+
+def _report(body: Body) -> Response:
+    terms, search = _pop_terms(body), pop_search(body, LIMITS)
     format_ = check_format(body.pop("format", "html"))
-    settings, planned = body.pop("settings", []), body.pop("plan", False)
+    settings, planned = body.pop_settings(0, MOST_SETTINGS - 1), body.pop_switch("plan")
     texts = (body.pop(name, None) for name in ("question", "launch_framework", "model_path"))
     options = Options(body.pop("origin", DEFAULT_ORIGIN), *texts)
-    if not isinstance(planned, bool) or (planned and settings):
-        raise InputError("plan must be true or false, and a plan takes no settings.")
-    is_listed = isinstance(settings, list) and len(settings) < MOST_SETTINGS
-    if not is_listed or not all(isinstance(each, dict) and "profile" not in each for each in settings):
-        raise InputError(
-            f'settings must list up to {MOST_SETTINGS - 1} objects of knobs, such as [{{"off_policy": 4}}]. '
-            "They share the first setting's profile."
-        )
-    config, profile = config_from(request, body)
-    shared = {"profile": body["profile"]} if "profile" in body else {}
-    configs = [config, *(config_from(request, knobs | shared)[0] for knobs in settings)]
-    question = _question(config, terms, [] if planned else [each.gpu for each in configs])
-
-    def write() -> str:
-        if planned:
-            answer = plan(config, question, profile, **search)
-            return render(report_on_plan(config, answer, question, profile, options), format_)
-        return render(report_on_settings(configs, question, profile, search["goal"], options), format_)
-
-    long_job(request)
+    config, profile = body.setting()
+    if planned:
+        if settings:
+            raise InputError("A plan starts from one setting. Leave out settings, or plan.")
+        question = _question(config, terms)
+        report = report_on_plan(config, plan(config, question, profile, **search), question, profile, options)
+    else:
+        configs = [config, *(Config(**knobs).with_local_gpu(profile) for knobs in settings)]
+        question = _question(config, terms, [each.gpu for each in configs])
+        report = report_on_settings(configs, question, profile, search["goal"], options)
     headers = {"Content-Disposition": f'attachment; filename="halfbyte-{FORMATS[format_]}"'}
-    return Response(await compute(request, write), headers=headers, media_type=f"text/{format_}")
+    return Response(render(report, format_), headers=headers, media_type=f"text/{format_}")
 
 
 def _pop_terms(body: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name in QUESTION_KEYS if (value := body.pop(name, None)) is not None}
-
-
-def _pop_search(body: dict[str, Any]) -> dict[str, Any]:
-    fix, only = pop_locks(body)
-    goal = Goal(**{name: body.pop(name, None) for name in LIMITS})
-    return {"goal": goal, "fix": fix, "only": only, "research": pop_research(body)}
 
 
 def _question(config: Config, terms: dict[str, Any], gpu_types: Iterable[str] = ()) -> Question:

@@ -19,7 +19,7 @@ from halfbyte.simulator.parsing.text import decode
 from halfbyte.simulator.profile.profile import parse_profile
 
 from ..openapi import SCHEMAS, config_body, json_body, raw_body
-from ..requests import MAX_BODY_BYTES, compute, compute_json, json_response, long_job, read_body, read_object
+from ..requests import MAX_BODY_BYTES, answer, answer_file, compute, json_response, long_job, read_body
 
 MAX_LENGTHS_BYTES = 8 * 2**20
 MODEL_EXAMPLE = (
@@ -38,15 +38,16 @@ router = APIRouter(prefix="/api")
 @router.post("/knobs", openapi_extra=config_body())
 async def knobs(request: Request) -> Response:
     """The body is knobs in any spelling. The answer has their plain values, and facts on custom parts."""
-    config, _ = await compute(request, parse_config, await read_object(request))
-    return _described(config)
+    return await answer(request, lambda body: _described(parse_config(body)[0]))
 
 
 @router.post("/model", openapi_extra=raw_body("A Hugging Face config.json", MODEL_EXAMPLE))
 async def model(request: Request) -> Response:
     """The answer is that of /api/knobs, for the model that the file describes."""
-    custom = await compute(request, model_from_bytes, await read_body(request), "The file")
-    return _described(Config(model="custom", custom_model=custom))
+    return await answer_file(
+        request,
+        lambda file: _described(Config(model="custom", custom_model=model_from_bytes(file, "The file"))),
+    )
 
 
 @router.post("/lengths", openapi_extra=raw_body("A column of response lengths", "tokens\n812\n4096\n1530\n"))
@@ -55,30 +56,26 @@ async def lengths(request: Request) -> Response:
     content = await read_body(request, MAX_LENGTHS_BYTES)
     if len(content) > MAX_BODY_BYTES:
         long_job(request)
-    return _described(
-        Config(response_lengths=await compute(request, lengths_from_bytes, content, "The file"))
-    )
+    found = await compute(request, lengths_from_bytes, content, "The file")
+    return json_response(_described(Config(response_lengths=found)))
 
 
 @router.post("/link", openapi_extra=raw_body("A link, or its query", "?v=1&off_policy=4"))
 async def link(request: Request) -> Response:
     """The answer has the knobs that the link sets, its profile, and what it says about the page."""
-    return json_response(await compute(request, _open_link, await read_body(request)))
+    return await answer_file(request, _open_link)
 
 
 @router.post("/profile", openapi_extra=json_body({"$ref": f"{SCHEMAS}Profile"}))
 async def profile(request: Request) -> Response:
     """The body is a profile file. The answer has it checked, and packed for a link."""
-    content = await read_body(request)
-    return json_response(
-        await compute(request, lambda: _with_packed(profile_from_bytes(content, "The file")))
-    )
+    return await answer_file(request, lambda file: _with_packed(profile_from_bytes(file, "The file")))
 
 
 @router.post("/profile/parts", openapi_extra=json_body(PARTS_BODY))
 async def profile_parts(request: Request) -> Response:
     """`profile` with the parts of `add`, or without the part that `remove` names. It answers as /api/profile."""
-    return await compute_json(request, _change_parts, await read_object(request, 2 * MAX_BODY_BYTES))
+    return await answer(request, _change_parts, 2 * MAX_BODY_BYTES)
 
 
 def _change_parts(body: dict[str, Any]) -> dict[str, Any]:
@@ -91,8 +88,8 @@ def _change_parts(body: dict[str, Any]) -> dict[str, Any]:
     return _with_packed(given and remove_part(given, body["remove"]))
 
 
-def _described(config: Config) -> Response:
-    return json_response({"config": config.explicit, "facts": describe_custom(config)})
+def _described(config: Config) -> dict[str, Any]:
+    return {"config": config.explicit, "facts": describe_custom(config)}
 
 
 def _open_link(content: bytes) -> dict[str, Any]:

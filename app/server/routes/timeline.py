@@ -6,7 +6,7 @@ from fastapi.responses import Response
 from halfbyte.simulator.result.trace import chrome_trace, detailed_timeline
 
 from ..openapi import config_body
-from ..requests import compute_json, config_from, read_object
+from ..requests import answer
 
 router = APIRouter(prefix="/api")
 
@@ -14,12 +14,10 @@ router = APIRouter(prefix="/api")
 @router.post("/timeline", openapi_extra=config_body())
 async def timeline(request: Request) -> Response:
     """A result's `timeline`, with every rollout, or with a few thousand if there are more."""
-    config, profile = config_from(request, await read_object(request))
-    return await compute_json(request, detailed_timeline, config, profile)
+    return await answer(request, lambda body: detailed_timeline(*body.setting()))
 
 
 @router.post("/trace", openapi_extra=config_body())
 async def trace(request: Request) -> Response:
     """The same as a Chrome trace, for Perfetto."""
-    config, profile = config_from(request, await read_object(request))
-    return await compute_json(request, chrome_trace, config, profile)
+    return await answer(request, lambda body: chrome_trace(*body.setting()))

@@ -1,6 +1,7 @@
 """Heavy work makes way for quick work, and stops when its client leaves. Clocks are replaced or set to extremes."""
 
 import gzip
+import itertools
 import json
 import math
 import threading
@@ -8,7 +9,7 @@ import threading
 import anyio
 import pytest
 
-from halfbyte.app.server import capacity, routes
+from halfbyte.app.server import body, capacity, routes
 from halfbyte.app.server.routes import fit, launch, search
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.frameworks import import_launch, read_log
@@ -197,3 +198,45 @@ def test_the_size_of_a_slice_changes_no_result(monkeypatch):
         _time_run.cache_clear()
         results.append(simulate(Config(steps=3, batch_size=4, turns=2, staleness_rule="drop", off_policy=1)))
     assert results[0] == results[1]
+
+
+def test_a_stream_that_nobody_reads_ends_and_frees_its_slot(monkeypatch):
+    monkeypatch.setattr(capacity, "MAX_UNREAD_S", 0)
+    monkeypatch.setattr(search, "stream_map", lambda *_: ({} for _ in itertools.count()))
+    app, statuses = routes.create_app(), []
+
+    async def ask():
+        messages = [{"type": "http.request", "body": b""}]
+
+        async def receive():
+            return messages.pop() if messages else await anyio.sleep_forever()
+
+        async def send(message):
+            statuses.append(message["status"]) if "status" in message else await anyio.sleep_forever()
+
+        with anyio.fail_after(60):
+            await app(
+                {"type": "http", "method": "POST", "path": "/api/map", "query_string": b"", "headers": []},
+                receive,
+                send,
+            )
+
+    for _ in range(capacity.MAX_LONG_JOBS + 1):
+        run_async(ask)
+    assert statuses == [200] * (capacity.MAX_LONG_JOBS + 1)
+
+
+@pytest.mark.parametrize(
+    "route",
+    ["simulate", "compare", "why", "why/changes", "search", "map", "plan", "report", "export/verl", "fit"],
+)
+def test_knobs_are_read_off_the_event_loop(route, monkeypatch):
+    threads = []
+
+    def refuse(_):
+        threads.append(threading.current_thread().name)
+        raise InputError("No.")
+
+    monkeypatch.setattr(body, "parse_config", refuse)
+    post_and_leave(route, [b'{"settings": [{}]}'], lambda: False)
+    assert threads == ["AnyIO worker thread"]
