@@ -22,10 +22,11 @@ export function enableSharing(store) {
 
   /** @param {string} link @param {"link" | "action"} source @returns {Promise<[State, string]>} With its notice. */
   async function read(link, source) {
+    byId("main").ariaBusy = "true";
     const answer = await patiently(
       () => call("link", link),
       ({ message }) => showProblem(source, { message: `${message} Trying again…` }),
-    );
+    ).finally(() => link === latest && (byId("main").ariaBusy = null));
     const { config, view, tour, pins, options, notice } = answer;
     const knobs = (!Object.keys(config).length && knobsAtStep(store.schema, tour)) || config; // `?tour=1` is enough.
     return [{ ...BLANK, ...profileIn(answer), knobs, view, tour, pins, options }, notice ?? ""];

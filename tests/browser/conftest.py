@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import launch
-from tests.browser.steps import rest
+from tests.browser.steps import network, rest
 from tests.server import serving
 
 PATIENCE_MS = 120_000  # A busy machine takes far longer over a view's runs than a user's does.
@@ -14,14 +14,10 @@ expect.set_options(timeout=PATIENCE_MS)
 NETWORK = Path(__file__).with_name("network.js")
 # As when the user goes back to an entry that the page didn't make.
 OPEN_IN_PLACE = """(link) => {
-    network.release();
     document.activeElement.blur();
-    main.scrollTop = 0;
+    for (const box of [main, settings, document.querySelector("#knob-list")]) box.scrollTo(0, 0);
     history.pushState(null, "", link);
     dispatchEvent(new PopStateEvent("popstate"));
-    return new Promise(function opened(resolve) {
-        history.state ? resolve() : setTimeout(opened, 10, resolve);
-    });
 }"""
 
 
@@ -86,8 +82,9 @@ def open_page(browser, url, idle_tabs):
             page.remove_listener(event, listener)
         if is_reusable and not page.is_closed():
             page.unroute_all(behavior="ignoreErrors")
+            page.goto(urljoin(page.url, "/api/health"))  # Where no late reply can store an answer again.
             page.evaluate("sessionStorage.clear()")
-            page.goto("about:blank")
+            page.mouse.move(0, 0)
             idle_tabs.append(page)
         else:
             page.context.close()
@@ -118,5 +115,7 @@ def visit(loaded_page):
 
     loaded_page.on("pageerror", note)
     yield visit_
+    network(loaded_page)
+    loaded_page.mouse.move(0, 0)
     loaded_page.remove_listener("pageerror", note)
     assert faults == []

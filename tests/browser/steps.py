@@ -1,7 +1,12 @@
-"""What a user does on the page, and what they should then see."""
+"""What a user does on the page, and what they should then see.
+
+Each step waits for a state, never for a time. A reply can move a button between the two halves of a click, so while
+one is on its way, `rest` first or use `press`.
+"""
 
 import csv
 import io
+import re
 
 from playwright.sync_api import expect
 
@@ -34,8 +39,40 @@ def network(page, **settings):
     )
 
 
+def address(page):
+    """Playwright's `page.url` may lag behind it."""
+    return page.evaluate("location.href")
+
+
+def link_of(page):
+    return parse_link(address(page))
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def press(control):
+    """By keyboard, once a mouse could click it."""
+    control.click(trial=True)
+    control.press("Enter")
+
+
+def reload(page):
+    page.reload()
+    rest(page)
+
+
+def undo(page):
+    """The browser takes a moment to go back, and would drop that for a click that came sooner."""
+    before = address(page)
+    button(page, "Undo").click()
+    page.wait_for_function("(before) => location.href !== before", arg=before)
+
+
 def go_to(page, place):
     page.get_by_role("navigation", name="Places").get_by_role("link", name=place).click()
+    rest(page)
 
 
 def drop(page, files):
@@ -62,21 +99,29 @@ def enter(page, name, value):
         search.fill("")
 
 
+def numbers(locator, pattern):
+    """What the pattern's groups catch, once the text is there."""
+    expect(locator).to_contain_text(re.compile(pattern))
+    groups = re.search(pattern, locator.text_content()).groups()
+    return [float(group.replace(",", "").replace("\N{MINUS SIGN}", "-")) for group in groups]
+
+
 def expect_result_of(page, **knobs):
     """The address bar holds just these knobs, and the page shows what Python gets for them."""
     result = simulate(Config(**knobs))
+    page.evaluate(AT_REST, 'main[aria-busy="true"]')  # An earlier setting may have the same verdict.
     expect(page.locator('#headline [data-state="current"] #verdict')).to_have_text(result["verdict"])
-    assert parse_link(page.url).config.explicit == knobs
+    assert link_of(page).config.explicit == knobs
     return result
 
 
-def saved(page, button):
+def saved(page, name):
     """The bytes that a button downloads."""
     page.wait_for_timeout(110)  # Chromium silently drops a page's downloads past ten a second.
     with page.expect_download() as download:
-        page.get_by_role("button", name=button, exact=True).click()
+        press(button(page, name))
     return download.value.path().read_bytes()
 
 
-def saved_rows(page, button):
-    return list(csv.reader(io.StringIO(saved(page, button).decode())))
+def saved_rows(page, name):
+    return list(csv.reader(io.StringIO(saved(page, name).decode())))

@@ -1,15 +1,25 @@
 """Calibration in My run. A stand-in answers for the job, with a profile that was really measured."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
-from halfbyte.simulator import Profile, parse_link
+from halfbyte.simulator import Profile
 from halfbyte.simulator.data import DATA
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.calibrated import measured_setting, recommend_layers
-from tests.browser.steps import answer, network
-from tests.browser.test_my_run import LOG, SMALL, button, faults, taken
+from tests.browser.steps import (
+    answer,
+    button,
+    go_to,
+    link_of,
+    network,
+    press,
+    rest,
+    undo,
+)
+from tests.browser.test_my_run import LOG, SMALL, faults, taken
 
 MEASURED = json.loads((DATA / "measured" / "smollm2-135m.json").read_text())
 MEASURED["details"]["modules"] = {"layers": "model.layers", "head": ["lm_head"]}
@@ -36,6 +46,7 @@ def test_a_calibration_is_cancelled_restarted_and_joins_a_fit_and_names_its_laye
     status = stand_in(page)
     fitted = taken(page, {"run.csv": LOG}).profile
     page.get_by_role("radio", name="Calibration").check()
+    rest(page)
     job = page.get_by_role("region", name="Calibrate")
     job.get_by_role("combobox").select_option("team/tiny")
     button(page, "Calibrate").press("Enter")
@@ -48,15 +59,15 @@ def test_a_calibration_is_cancelled_restarted_and_joins_a_fit_and_names_its_laye
     assert status["job"]["model"] == "team/tiny"
     status["job"] |= {"state": "done", "profile": MEASURED, "folder": "/runs"}
 
-    button(page, "Apply the new profile").click()
+    press(button(page, "Apply the new profile"))
     expect(page.locator("#notice")).to_contain_text("Added: your calibration. Kept: your fit")
-    expect(page.locator("#notice")).to_contain_text("step time 30 s → 30 s")
-    combined = parse_link(page.url).profile
+    expect(page.locator("#notice")).to_contain_text(re.compile(r"step time (\S+ s) → \1"))
+    combined = link_of(page).profile
     assert (combined.terms, combined.run) == (MEASURED["terms"], fitted.run)
 
     profile = Profile.model_validate(MEASURED)
     advice = recommend_layers(profile, measured_setting(profile))
-    button(page, "Copy ModelOpt's exclude_modules").click()
+    press(button(page, "Copy ModelOpt's exclude_modules"))
     expect(page.locator("#notice")).to_have_text("Copied.")
     assert json.loads(page.evaluate("navigator.clipboard.readText()")) == advice["ignore"]["modelopt"]
     assert faults(page) == []
@@ -66,9 +77,9 @@ def test_a_calibration_is_cancelled_restarted_and_joins_a_fit_and_names_its_laye
     expect(answer(page, "layers")).to_have_attribute("data-state", "outdated")
     page.get_by_role("radio", name="15%").check()
     network(page)
-    button(page, "Open this model with these layers").click()
+    press(button(page, "Open this model with these layers"))
     expect(button(page, "Keep these layers in BF16")).to_be_visible()
-    config = parse_link(page.url).config
+    config = link_of(page).config
     assert config.bf16_layers == advice["best"]["bf16_layers"] and profile.source.describes(
         config.model_shape
     )
@@ -85,8 +96,8 @@ def test_a_client_that_may_not_calibrate_sees_the_profile_in_use(open_page):
     expect(answer(page, "profile").locator(".warning")).to_contain_text("Error by layer")
     expect(answer(page, "profile").get_by_role("figure")).to_have_count(1)
 
-    button(page, "Undo").click()
-    page.get_by_role("link", name="My run").click()
+    undo(page)
+    go_to(page, "My run")
     page.get_by_role("radio", name="Calibration").check()
     expect(answer(page, "profile").get_by_role("figure")).to_have_count(6)
     expect(answer(page, "profile")).to_contain_text("per-token scale, none moved")

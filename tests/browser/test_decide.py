@@ -10,10 +10,24 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 from pydantic_core import to_jsonable_python
 
-from halfbyte.simulator import Config, parse_link
+from halfbyte.simulator import Config
 from halfbyte.simulator.frameworks import export
 from halfbyte.simulator.search import SEARCHED_KNOBS, stream_search
-from tests.browser.steps import answer, enter, network, rest, saved, saved_rows
+from tests.browser.steps import (
+    address,
+    answer,
+    button,
+    enter,
+    go_to,
+    link_of,
+    network,
+    press,
+    reload,
+    rest,
+    saved,
+    saved_rows,
+    undo,
+)
 from tests.browser.test_places import EDITS, SCROLLS_SIDEWAYS, SERIOUS_FAULTS, TROUBLES, UNMARKED, recover
 
 KNOBS = {"model": "qwen3-8b", "gpu": "h100", "gpus": 32, "steps": 20, "batch_size": 4, "horizon": 1024}
@@ -45,12 +59,8 @@ def pins(*changes):
     return "".join(f"&pin={quote(f'{QUERY}&{change}')}" for change in changes)
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def show(page, view):
-    page.get_by_role("navigation", name="Ways to decide").get_by_role("link", name=view).click()
+    page.get_by_role("navigation", name="Ways to decide").get_by_role("link", name=view).press("Enter")
     rest(page)
 
 
@@ -77,7 +87,7 @@ def force_click(page, locator):
 
 
 def setting(page):
-    return parse_link(page.url).config
+    return link_of(page).config
 
 
 def clipboard(page):
@@ -96,20 +106,21 @@ def test_a_search_outlasts_loading_its_points_and_a_reload_but_not_a_locked_knob
     best.press("Enter")
     assert setting(page) == Config(**KNOBS | found["points"][found["pick"]]["knobs"])
     expect(page.locator(".candidates [aria-current] th")).to_have_text("Best")
-    page.reload()
+    reload(page)
     expect_state(page, "search", "current")
     expect(page.locator("#decide .lead")).to_have_text(found["verdict"])
 
     enter(page, "kv_format", "fp8")
     expect(answer(page, "search")).to_contain_text("Outdated")
+    rest(page)
     force_click(page, page.locator(".candidates .pick a"))
     assert setting(page).kv_format == "fp8"
-    button(page, "Undo").click()
+    undo(page)
     expect_state(page, "search", "current")
 
-    button(page, "Pin Your start").click()
-    assert parse_link(page.url).page.pins == [KNOBS]
-    button(page, "Command for Best").click()
+    press(button(page, "Pin Your start"))
+    assert link_of(page).page.pins == [KNOBS]
+    press(button(page, "Command for Best"))
     expect(page.locator("#command")).to_contain_text("verl")
 
 
@@ -156,7 +167,7 @@ def test_a_plan_takes_its_question_from_the_link_and_ends_in_a_report(open_page)
     page = open_page(f"{SMALL}&view=plan{NARROWED}")
     page.get_by_label("H100, $/h").fill("2.50")
     page.get_by_label("Deadline").fill("5d")
-    page.reload()
+    reload(page)
     run(page, "Plan")
     expect(page.locator("#decide .lead")).to_contain_text("The cheapest setup within 5 days")
     best = json.loads(saved(page, "Plans as JSON"))["best"]
@@ -167,7 +178,7 @@ def test_a_plan_takes_its_question_from_the_link_and_ends_in_a_report(open_page)
     expect_state(page, "plan", "current")
     page.get_by_label("Add a type of GPU").select_option("h200")
     expect_state(page, "plan", "outdated")
-    button(page, "Leave out H200").click()
+    press(button(page, "Leave out H200"))
 
     show(page, "Report")
     page.get_by_label("Question").fill("Is <b>this</b> enough?")
@@ -203,19 +214,19 @@ def test_a_map_retries_and_a_refused_setting_leaves_no_old_cell_to_click(open_pa
     enter(page, "gpus", 2)
     enter(page, "model", "kimi-k2")
     expect(answer(page, "map")).to_contain_text("Outdated. The server doesn't answer. Trying again")
-    link = page.url
+    link = address(page)
     click_at(page, "#map-chart", 0, 1)
     network(page)
     expect(answer(page, "map")).to_contain_text("Every cell is refused")
     rest(page)
     click_at(page, "#map-chart", 0, 0)
     expect(page.locator("#map-reading")).to_contain_text("Refused: ")
-    assert page.url == link
+    assert address(page) == link
 
 
 def test_on_a_refused_link_each_view_says_why_it_has_no_answer(open_page):
     page = open_page("?v=1&off_policy=many&view=map")
-    page.get_by_role("navigation", name="Places").get_by_role("link", name="Decide").click()
+    go_to(page, "Decide")
     for view in ("Map", "Plan", "Search", "Compare", "Command", "Report"):
         show(page, view)
         expect(page.locator("#decide .answer-status:visible")).to_contain_text("the link can't be opened")
@@ -234,7 +245,7 @@ def test_compare_gives_ranges_spares_a_refused_pin_and_removes_one_pin_at_a_time
 
     button(page, "Remove Pin A").dblclick(delay=150)
     expect(gains).to_have_count(3)
-    assert len(parse_link(page.url).page.pins) == 2
+    assert len(link_of(page).page.pins) == 2
     button(page, "Load Pin A").click()
     assert setting(page).sampler_gpus == 9
 
@@ -257,7 +268,7 @@ def test_the_command_leads_with_what_will_run_and_an_old_one_cannot_be_copied(op
     assert clipboard(page) == "nothing"
     network(page)
     expect(page.locator("#command")).to_contain_text("verl.trainer")
-    button(page, "Load what will run").click()
+    press(button(page, "Load what will run"))
     expect(page.locator("#decide .lead")).to_have_attribute("data-differs", "false")
 
 
@@ -275,7 +286,7 @@ def test_random_edits_and_failures_leave_no_old_answer_unmarked_in_any_view(open
         expect_state(page, name, "outdated")
         meanwhile = page.evaluate(UNMARKED)
         recover(page)
-        assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (view, trouble, page.url)
+        assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (view, trouble, address(page))
         expect_state(page, name, "outdated" if view == "Search" else "current")
 
 

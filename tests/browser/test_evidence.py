@@ -4,15 +4,16 @@ import json
 
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
+from pytest import approx
 
-from halfbyte.simulator import Config, make_link, parse_link
+from halfbyte.simulator import Config, make_link
 from halfbyte.simulator.data import TUNED_TIME
 from halfbyte.simulator.lab.comparison import shipped_study
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.validation.report import stored_predictions
-from tests.browser.steps import network
-from tests.browser.test_my_run import SMALL, button
+from tests.browser.steps import button, link_of, network, numbers, press, rest
+from tests.browser.test_my_run import SMALL
 from tests.browser.test_places import SCROLLS_SIDEWAYS, SERIOUS_FAULTS
 
 CASES = {case["id"]: case for case in stored_predictions()}
@@ -28,7 +29,8 @@ def test_a_published_run_shows_three_figures_and_opens_without_the_users_fit(ope
     page = open_page(make_link(Config(steps=10), profile, url.rstrip("/")) + "&view=evidence")
     parts = page.get_by_role("group", name="Time, by part")
     expect(parts.locator("tbody tr").first).to_contain_text("users' runs")
-    expect(parts).to_contain_text(f"{TUNED_TIME['held_out']['runs']['step_time_s']['value']:.0%}")
+    error = TUNED_TIME["held_out"]["runs"]["step_time_s"]["value"]
+    assert numbers(parts.locator("tbody .number").nth(2), r"(\d+)%") == approx([100 * error], abs=0.51)
 
     point = page.get_by_role("img", name="Predicted against measured").locator(".point").first
     point.hover(force=True)
@@ -37,15 +39,15 @@ def test_a_published_run_shows_three_figures_and_opens_without_the_users_fit(ope
     case = CASES[page.locator(".picked a").first.inner_text()]
     expect(page.locator(".picked a").last).to_have_attribute("href", case["source"])
     figures = page.locator(".picked tbody tr").first.locator(".number").all_inner_texts()
-    assert [float(text.rstrip(" s").replace(",", "")) for text in figures] == [
-        float(f"{case[source]['step_time_s']:.3g}") for source in ("measured", "by_study", "fitted")
-    ]
+    assert [float(text.rstrip(" s").replace(",", "")) for text in figures] == approx(
+        [case[source]["step_time_s"] for source in ("measured", "by_study", "fitted")], rel=0.005
+    )
 
     network(page, held="simulate")
     button(page, "Open in Explore").click()
     for text in (*figures, "without your profile"):
         expect(page.locator("#notice")).to_contain_text(text)
-    link = parse_link(page.url)
+    link = link_of(page)
     assert link.profile is None and link.config.gpus == case["config"]["gpus"]
 
 
@@ -94,16 +96,17 @@ def test_the_lab_shows_its_study_and_a_cancelled_second_run_keeps_the_first(open
     picker.select_option(settings[-1]["name"])
     assert plotted(page, "Diagnostics")["study"]["y"] == settings[-1]["curves"]["entropy"]
 
-    button(page, "Run your knobs").click()
+    press(button(page, "Run your knobs"))
     button(page, "Run with steps=2").press("Enter")
     outcome = page.locator('[data-answer="lab-run"][data-state="current"]')
     expect(outcome).to_contain_text("held, with a final reward of 0.50")
-    button(page, "Run your knobs").click()
+    press(button(page, "Run your knobs"))
     button(page, "Cancel").press("Enter")
     expect(outcome).to_contain_text("held, with a final reward of 0.50")
     assert plotted(page, "Reward in the lab")["this run"]["y"] == [0.375]
 
+    rest(page)
     page.evaluate(AXE_SCRIPT)
     assert page.evaluate(SERIOUS_FAULTS, "#evidence") == [] and not page.evaluate(SCROLLS_SIDEWAYS)
-    button(page, "Use these knobs").click()
-    assert parse_link(page.url).config.steps == 2
+    press(button(page, "Use these knobs"))
+    assert link_of(page).config.steps == 2

@@ -9,7 +9,19 @@ from pytest import approx
 from halfbyte.simulator import Config, make_link, simulate
 from halfbyte.simulator.config.scenarios import SCENARIOS, TOUR
 from halfbyte.simulator.config.schema import describe_schema
-from tests.browser.steps import answer, enter, expect_result_of, network, rest, saved, saved_rows
+from tests.browser.steps import (
+    address,
+    answer,
+    button,
+    enter,
+    expect_result_of,
+    network,
+    press,
+    reload,
+    saved,
+    saved_rows,
+    undo,
+)
 from tests.simulator.custom_files import GPU
 
 # The corners of each trace's line, from Plotly's drawing and from the sketch that stands in for it.
@@ -64,49 +76,43 @@ def test_a_dragged_slider_moves_the_point_leaves_a_trail_and_is_one_step_of_undo
     page.mouse.up()
     assert points(page, "trail")[-3:] == approx(speeds)
     assert points(page, "baseline") == approx([speeds[-1] / summary["speedup_over_colocated"]])
-    page.get_by_role("button", name="Undo").click()
+    undo(page)
     expect_result_of(page, steps=40)
 
 
 def test_a_sketch_lies_where_plotly_then_draws(visit):
     page = visit("?v=1&steps=100")
+    page.wait_for_selector(".sketch", state="detached")
     page.evaluate(f"""() => new MutationObserver(() => {{
         window.sketched ??= ["reward-chart", "mismatch-chart"].map({SKETCHED_LINE});
     }}).observe(window["mismatch-chart"].parentNode, {{ childList: true }})""")
-    enter(page, "off_policy", 4)
-    expect_result_of(page, steps=100, off_policy=4)
+    enter(page, "eval_s", 4)  # It can't move an axis, which would call for Plotly at once.
+    expect_result_of(page, steps=100, eval_s=4)
     page.wait_for_selector(".sketch", state="detached")
     for name, sketched in zip(("reward-chart", "mismatch-chart"), page.evaluate("sketched"), strict=True):
         assert sketched == approx(page.evaluate(DRAWN_LINE, name), abs=1)
 
 
-def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_under_it(visit):
-    page = visit("?v=1&steps=40")
+def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_under_it(open_page):
+    page = open_page("?v=1&steps=40", height=700)
     found = [
         {"knobs": {"off_policy": lag}, "figures": {"collapse_risk": risk, "tokens_per_s": speed}}
         for lag, risk, speed in ((2, 0.3, 15_000), (3, 0.35, 15_500))
     ]
     network(page, frontier=[{"answer": {"points": found}}])
     enter(page, "steps", 30)
-    expect(
-        page.locator("#tradeoff-chart .trace").filter(has_text="frontier").locator(".point")
-    ).to_have_count(2)
+    dots = page.locator("#tradeoff-chart .trace").filter(has_text="frontier").locator(".point")
+    expect(dots).to_have_count(2)
     searches = page.evaluate("network.asked").count("frontier")
     for index, lag in enumerate((2, 3)):
         page.wait_for_selector(".sketch", state="detached")
-        box = (
-            page.locator("#tradeoff-chart .trace")
-            .filter(has_text="frontier")
-            .locator(".point")
-            .nth(index)
-            .bounding_box()
-        )
+        box = dots.nth(index).bounding_box()
         page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
         expect_result_of(page, steps=30, off_policy=lag)
     assert page.evaluate("network.asked").count("frontier") == searches
 
-    page.reload()
-    rest(page)
+    reload(page)
+    expect(answer(page, "frontier")).to_have_attribute("data-state", "current")
     assert points(page, "frontier") == [15_000, 15_500]
     network(page, held="search")
     enter(page, "batch_size", 16)
@@ -171,7 +177,7 @@ def test_why_explains_the_run_and_a_change_gives_what_it_promised(visit):
     apply = answer(page, "changes").get_by_role("button", name="Apply").first
     promised = apply.locator("xpath=../../td[2]").inner_text().split()[0]
     network(page, held="why")
-    apply.press("Enter")
+    press(apply)
     expect(page.locator("#headline .speed")).to_contain_text(f"{promised} tokens/s")
     expect(answer(page, "changes")).to_be_focused()
     expect(answer(page, "changes")).to_contain_text("Outdated")
@@ -181,7 +187,7 @@ def test_results_and_charts_save_with_their_titles_and_the_link_keeps_the_reward
     page = visit("?v=1&steps=40")
     result = simulate(Config(steps=40))
     page.get_by_role("radio", name="Time").check()
-    link = page.url
+    link = address(page)
     visit("?v=1&steps=40")
     expect(page.get_by_role("radio", name="Step")).to_be_checked()
     visit(link)
@@ -190,7 +196,7 @@ def test_results_and_charts_save_with_their_titles_and_the_link_keeps_the_reward
     assert {"Reward", "median", "middle 80% of runs", "wall time, min"} <= set(texts)
     assert not [text for text in texts if "percentile" in text]
     assert saved(page, "Throughput against risk as PNG").startswith(b"\x89PNG")
-    page.get_by_role("button", name="Mismatch as a table").click()
+    press(button(page, "Mismatch as a table"))
     expect(page.locator("dialog tbody tr")).to_have_count(40)
     page.keyboard.press("Escape")
 

@@ -8,7 +8,18 @@ from playwright.sync_api import expect
 from halfbyte.simulator import Config, make_link, parse_link
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.outcomes import KnownRun
-from tests.browser.steps import answer, enter, expect_result_of, network
+from tests.browser.steps import (
+    address,
+    answer,
+    button,
+    enter,
+    expect_result_of,
+    link_of,
+    network,
+    press,
+    reload,
+    undo,
+)
 
 SAVED_LINKS = json.loads((Path(__file__).parents[1] / "simulator/saved/links.json").read_text())
 OLD_VIEWS = {
@@ -25,7 +36,7 @@ def paste(page, link):
 
 
 def pins(page):
-    return parse_link(page.url).page.pins
+    return link_of(page).page.pins
 
 
 def test_saved_links_open_with_their_knobs_and_old_views_open_their_places(visit):
@@ -34,7 +45,7 @@ def test_saved_links_open_with_their_knobs_and_old_views_open_their_places(visit
     for each in SAVED_LINKS:
         paste(page, each["link"])
         expect(page.get_by_label("Open a link")).to_be_empty()
-        opened = parse_link(page.url)
+        opened = link_of(page)
         assert opened.config.model_dump(mode="json", include=set(each["config"])) == each["config"]
         assert opened.profile == parse_link(each["link"]).profile
     for place, views in OLD_VIEWS.items():
@@ -50,16 +61,17 @@ def test_pins_outlast_a_bad_pin_a_reload_a_foreign_link_and_a_double_click(visit
     enter(page, "off_policy", 300)
     page.get_by_role("button", name="Pin", exact=True).click()
     enter(page, "off_policy", 3)
-    page.reload()
+    reload(page)
     expect_result_of(page, steps=20, off_policy=3)
     assert len(pins(page)) == 3
 
-    link = page.url
+    link = address(page)
     paste(page, "https://example.com/foo")
     expect(page.get_by_role("alert")).to_contain_text("holds no setting")
-    assert page.url == link
+    assert address(page) == link
     paste(page, "https://colleague.example:8443/?v=1&steps=25&rev=99")
     expect(page.locator("#notice")).to_contain_text("revision 99")
+    expect_result_of(page, steps=25)
     page.get_by_role("button", name="Remove Pin A").dblclick()
     assert [int(pin["steps"]) for pin in pins(page)] == [40, 20]
 
@@ -67,6 +79,7 @@ def test_pins_outlast_a_bad_pin_a_reload_a_foreign_link_and_a_double_click(visit
     expect(page.locator("#notice")).to_contain_text("replaced your pins")
     page.keyboard.press("Tab")
     page.keyboard.press("Control+z")
+    expect(page.locator("#knob-steps")).to_have_value("25")
     expect_result_of(page, steps=25)
     assert len(pins(page)) == 2
 
@@ -78,7 +91,7 @@ def test_a_refused_link_shows_no_answer_keeps_the_address_and_offers_the_rest(op
     expect(page.get_by_role("alert")).to_contain_text("cut short")
     expect(answer(page, "why")).to_contain_text("the link can't be opened")
     expect(page.get_by_role("button", name="JSON")).to_have_count(0)
-    assert page.url == cut
+    assert address(page) == cut
     page.get_by_role("button", name="Open what is left").click()
     expect_result_of(page, steps=20, gpus=12)
 
@@ -92,12 +105,13 @@ def test_a_refused_link_shows_no_answer_keeps_the_address_and_offers_the_rest(op
 def test_a_half_typed_field_counts_when_a_tap_copies_or_pins(visit):
     page = visit("?v=1&steps=20", width=360, height=640)
     network(page, held="knobs")
-    for text, button in (("0.2", "Copy link"), ("25%", "Pin")):
+    for text, name, notice in (("0.2", "Copy link", "Copied"), ("25%", "Pin", "Pinned")):
         page.locator("#knob-bf16_last_fraction").select_text()
         page.locator("#knob-bf16_last_fraction").press_sequentially(text)
         # As on iOS, where a tap on a button leaves the focus in the field.
         page.evaluate("addEventListener('mousedown', (event) => event.preventDefault(), { once: true })")
-        page.get_by_role("button", name=button, exact=True).click()
+        button(page, name).click()
+        expect(page.locator("#notice")).to_contain_text(notice)
     assert parse_link(page.evaluate("navigator.clipboard.readText()")).config.bf16_last_fraction == 0.2
     assert pins(page) == [{"steps": 20, "bf16_last_fraction": 0.25}]
 
@@ -115,15 +129,15 @@ def test_a_part_of_the_profile_goes_alone_and_a_published_run_opens_without_any(
     network(page, held="why")
     page.get_by_role("heading", name="Save this result").scroll_into_view_if_needed()
     expect(page.locator("#profile")).to_contain_text(own.source.model)
-    page.get_by_role("button", name="Remove your outcomes").click()
+    press(button(page, "Remove your outcomes"))
     expect(page.locator("#notice")).to_contain_text("Before and after: step time")
-    kept = parse_link(page.url).profile
+    kept = link_of(page).profile
     assert (kept.terms, kept.outcomes) == (own.terms, None)
 
     network(page, held="why|simulate")
-    page.locator("#nearest a").first.click()
+    press(page.locator("#nearest a").first)
     expect(page.locator("#notice")).to_contain_text("without your profile")
-    assert parse_link(page.url).profile is None
-    page.get_by_role("button", name="Undo").click()
+    assert link_of(page).profile is None
+    undo(page)
     expect(page.locator("#knob-steps")).to_have_value("20")
-    assert parse_link(page.url).profile == kept
+    assert link_of(page).profile == kept

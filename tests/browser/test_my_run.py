@@ -6,10 +6,22 @@ from pathlib import Path
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
-from halfbyte.simulator import Config, make_link, parse_link
+from halfbyte.simulator import Config, make_link
 from halfbyte.simulator.frameworks import import_launch
 from halfbyte.simulator.profile import MeasuredGpu, shipped_profile
-from tests.browser.steps import drop, enter, expect_result_of, rest, saved
+from tests.browser.steps import (
+    address,
+    button,
+    drop,
+    enter,
+    expect_result_of,
+    link_of,
+    press,
+    reload,
+    rest,
+    saved,
+    undo,
+)
 from tests.browser.test_places import SCROLLS_SIDEWAYS, SERIOUS_FAULTS
 from tests.simulator.custom_files import CARD, GPU, LENGTHS, QWEN3_MOE
 from tests.simulator.logs.made_up import plain_csv
@@ -23,18 +35,15 @@ COMMAND = (
 )
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def taken(page, files):
     drop(page, files)
     expect(page.locator("#taken")).to_contain_text(next(iter(files)))
     rest(page)
-    return parse_link(page.url)
+    return link_of(page)
 
 
 def faults(page):
+    rest(page)
     page.evaluate(AXE_SCRIPT)
     return page.evaluate(SERIOUS_FAULTS, "#my-run") + ["too wide"] * page.evaluate(SCROLLS_SIDEWAYS)
 
@@ -54,7 +63,7 @@ def test_a_script_takes_one_drop_and_two_answers_to_a_forecast(open_page):
     page.keyboard.press("Enter")
     expect(script.get_by_role("status")).to_have_text("The forecast above is for this file.")
     rest(page)
-    knobs = parse_link(page.url).config
+    knobs = link_of(page).config
     wanted = Config(**import_launch(COMMAND)["config"], gpu="h200", mean_response_tokens=300)
     assert knobs.model_dump() == wanted.model_dump()
     expect_result_of(page, **knobs.explicit)
@@ -83,7 +92,7 @@ def test_a_parent_yaml_that_comes_later_joins_its_child(open_page):
 def test_a_fit_outlasts_lengths_and_bad_files_and_undo_takes_a_refit_back_whole(open_page):
     page = open_page(SMALL)
     first = taken(page, {"run.csv": LOG})
-    address, fit = page.url, page.get_by_role("region", name="Fit to a log")
+    fitted, fit = address(page), page.get_by_role("region", name="Fit to a log")
     expect(fit).to_contain_text("Every place uses the fit")
     report = fit.locator(".lead").inner_text()
     assert first.config.mean_response_tokens == 900 and "Fitted to 40 steps" in report
@@ -91,17 +100,17 @@ def test_a_fit_outlasts_lengths_and_bad_files_and_undo_takes_a_refit_back_whole(
 
     enter(page, "batch_size", 8)
     expect(fit).to_contain_text("times your run's throughput")
-    moved = page.url
+    moved = address(page)
     button(page, "Fit again with these knobs").click()
     expect(fit).to_contain_text("Every place uses the fit")
-    again = parse_link(page.url).profile
+    again = link_of(page).profile
     assert again.fit != first.profile.fit
     assert [run.knobs["batch_size"] for run in again.known_runs] == [8]
-    button(page, "Undo").click()
+    undo(page)
     expect(page).to_have_url(moved)
     expect(fit.locator(".lead")).to_have_text(report, use_inner_text=True)
-    button(page, "Undo").click()
-    expect(page).to_have_url(address)
+    undo(page)
+    expect(page).to_have_url(fitted)
 
     taken(page, {"empty.log": "", "notes.txt": "Nothing of use."})
     expect(page.locator("#taken [role=alert]")).to_contain_text(["It is empty", "nothing has changed"])
@@ -110,18 +119,18 @@ def test_a_fit_outlasts_lengths_and_bad_files_and_undo_takes_a_refit_back_whole(
     expect(page.get_by_text("Reading slow.log")).to_be_visible()
     button(page, "Stop").click()
     expect(page.locator("#taken")).to_contain_text("Stopped")
-    assert page.url == address
+    assert address(page) == fitted
 
     after = taken(page, {"lengths.csv": "response_length\n" + "\n".join(map(str, range(500, 700)))})
     expect(page.locator("#taken")).to_contain_text("Your fit stays")
     assert after.profile.fit == first.profile.fit and after.config.response_lengths.count == 200
 
     page.get_by_label("Script and log").check()
-    page.reload()
+    reload(page)
     expect(fit).to_contain_text("The profile in use was fitted to a log")
     button(page, "Remove the fit").click()
     expect(fit).not_to_contain_text("was fitted")
-    assert parse_link(page.url).profile.fit is None
+    assert link_of(page).profile.fit is None
 
 
 def test_a_phone_offers_the_runs_leads_with_the_alarm_and_keeps_names_as_text(open_page):
@@ -145,6 +154,7 @@ def test_a_phone_offers_the_runs_leads_with_the_alarm_and_keeps_names_as_text(op
     expect(page.locator("#my-run img")).to_have_count(0)
     assert faults(page) == []
 
+    expect(fit).to_contain_text("more than off_policy")
     button(page, "Fit with off_policy=3").press("Enter")
     expect(page.locator("#knob-off_policy")).to_have_value("3")
     expect(fit).not_to_contain_text("more than off_policy")
@@ -158,11 +168,11 @@ def test_an_outcome_travels_in_the_link(open_page):
     page.keyboard.press("Enter")
     expect(page.locator("#outcomes")).to_contain_text("Collapsed at step 15")
     expect(page.locator("#notice")).to_contain_text("Before and after")
-    (run,) = parse_link(page.url).profile.known_runs
+    (run,) = link_of(page).profile.known_runs
     assert (run.steps, run.collapsed, run.knobs["batch_size"]) == (15, True, 4)
-    button(page, "Remove your outcomes").click()
+    press(button(page, "Remove your outcomes"))
     expect(page.locator("#outcomes li")).to_have_count(0)
-    assert parse_link(page.url).profile is None
+    assert link_of(page).profile is None
 
 
 def test_a_model_a_gpu_and_lengths_are_set_refused_and_removed(open_page, url):
@@ -174,7 +184,7 @@ def test_a_model_a_gpu_and_lengths_are_set_refused_and_removed(open_page, url):
     )
     expect(model).to_contain_text("30.5 B, 3.34 B active")
     expect(lengths).to_contain_text("2,000")
-    address = page.url
+    before = address(page)
 
     taken(page, {"<i>.json": '{"hidden_size": 64}'})
     expect(page.locator("#taken")).to_contain_text("config.json has no")
@@ -183,7 +193,7 @@ def test_a_model_a_gpu_and_lengths_are_set_refused_and_removed(open_page, url):
     button(page, "Use this GPU").click()
     expect(gpu.get_by_role("alert")).to_contain_text("FP8 is '1,979', which could mean")
     expect(gpu.get_by_label("FP8")).to_be_focused()
-    assert page.url == address
+    assert address(page) == before
 
     gpu.get_by_label("Start from").select_option("")
     gpu.get_by_label("Name").focus()
@@ -193,10 +203,10 @@ def test_a_model_a_gpu_and_lengths_are_set_refused_and_removed(open_page, url):
     page.keyboard.press("Enter")
     expect(gpu.get_by_role("status")).to_contain_text("<b>My</b> card")
     own = {"model": QWEN3_MOE, "gpu": GPU | {"name": "<b>My</b> card"}, "response_lengths": LENGTHS}
-    assert parse_link(page.url).config.explicit == Config(steps=10, batch_size=4, **own).explicit
+    assert link_of(page).config.explicit == Config(steps=10, batch_size=4, **own).explicit
     assert faults(page) == []
 
     for name in ("model", "gpu", "lengths"):
         button(page, f"Remove your {name}").press("Enter")
-    button(page, "Use the profile's card").click()
-    assert parse_link(page.url).config.explicit == {"steps": 10, "batch_size": 4, "gpu": "local"}
+    press(button(page, "Use the profile's card"))
+    assert link_of(page).config.explicit == {"steps": 10, "batch_size": 4, "gpu": "local"}

@@ -5,8 +5,17 @@ import random
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
 
-from halfbyte.simulator import parse_link
-from tests.browser.steps import enter, expect_result_of, go_to, network, rest
+from tests.browser.steps import (
+    address,
+    button,
+    enter,
+    expect_result_of,
+    go_to,
+    link_of,
+    network,
+    rest,
+    undo,
+)
 
 SMALL = "?v=1&model=qwen3-8b&gpu=h100&steps=20&batch_size=4&horizon=1024&pin=steps%3D10"
 PLACES = ("Explore", "Decide", "My run", "Evidence")
@@ -49,8 +58,7 @@ def recover(page):
     """A lost server is asked again unprompted, and a failed one at the press of a button."""
     network(page)
     rest(page)
-    while (button := page.get_by_role("button", name="Try again").first).count():
-        button.dispatch_event("click")
+    while button(page, "Try again").evaluate_all("(all) => all.map((each) => each.click()).length"):
         rest(page)
     expect(page.get_by_text("Trying again").filter(visible=True)).to_have_count(0)
     expect(page.get_by_text("goes on by itself")).to_have_count(0)
@@ -66,18 +74,16 @@ def test_random_edits_slow_replies_and_failures_never_leave_an_old_answer_unmark
             for name in chance.sample(sorted(EDITS), chance.randint(1, 3)):
                 enter(page, name, chance.choice(EDITS[name]))
             if chance.random() < 0.3:
-                link = page.url
-                page.get_by_role("button", name="Undo").click()
-                expect(page).not_to_have_url(link)
+                undo(page)
             meanwhile = page.evaluate(UNMARKED)
             outdated += page.locator('[data-state="outdated"]:visible').count()
             recover(page)
-            assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (trouble, page.url)
+            assert set(meanwhile) <= set(page.evaluate(UNMARKED)), (trouble, address(page))
 
             while (fix := page.locator("#problem button")).count():
                 fix.click()
                 rest(page)
-            expect_result_of(page, **parse_link(page.url).config.explicit)
+            expect_result_of(page, **link_of(page).config.explicit)
     assert outdated > len(ROUNDS)
 
 
@@ -91,7 +97,6 @@ def test_no_place_has_a_serious_fault_or_scrolls_sideways_in_light_or_on_a_dark_
         page.emulate_media(color_scheme=scheme)
         for place in PLACES:
             go_to(page, place)
-            rest(page)
             faults += page.evaluate(SERIOUS_FAULTS, "html" if place == "Explore" else ".place:not([hidden])")
             if page.evaluate(SCROLLS_SIDEWAYS):
                 faults.append(f"{place} is wider than {width} px")

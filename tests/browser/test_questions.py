@@ -7,7 +7,13 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import answer, saved, saved_rows
+from tests.browser.steps import (
+    answer,
+    numbers,
+    press,
+    saved,
+    saved_rows,
+)
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "guide.md"
 
@@ -15,13 +21,6 @@ DOCUMENT = Path(__file__).parents[2] / "docs" / "guide.md"
 def links_under(question):
     section = DOCUMENT.read_text().split(f"## {question}\n")[1].split("\n## ")[0]
     return [f"?{urlsplit(link).query}" for link in re.findall(r"\]\((http://127[^)]+)\)", section)]
-
-
-def numbers(locator, pattern):
-    """What the pattern's groups catch, once the text is there."""
-    expect(locator).to_contain_text(re.compile(pattern))
-    groups = re.search(pattern, locator.text_content()).groups()
-    return [float(group.replace(",", "").replace("\N{MINUS SIGN}", "-")) for group in groups]
 
 
 def faster(page):
@@ -51,7 +50,7 @@ def test_why_does_async_lose_to_sync(open_page):
     )
     assert idle > 75
     expect(answer(page, "why")).to_contain_text("The trainer has 12 GPUs")
-    faster(page).get_by_role("button", name="Apply Sampler GPUs").click()
+    press(faster(page).get_by_role("button", name="Apply Sampler GPUs"))
     expect(speed).to_have_text(re.compile(r"^[1-9]"))
 
 

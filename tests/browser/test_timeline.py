@@ -9,7 +9,12 @@ from pytest import approx
 
 from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.result.trace import chrome_trace
-from tests.browser.steps import enter, expect_result_of, saved
+from tests.browser.steps import (
+    enter,
+    expect_result_of,
+    rest,
+    saved,
+)
 
 KNOBS = {"steps": 40}
 LINK = "?v=1&steps=40"
@@ -127,6 +132,7 @@ def test_the_keyboard_selects_zooms_pans_and_fits(open_page):
 def test_fingers_select_and_pinch_on_a_narrow_screen(open_page):
     page = open_page(LINK, width=360, height=700, has_touch=True)
     page.locator("#timeline").evaluate("(canvas) => canvas.scrollIntoView({ block: 'center' })")
+    rest(page)
     (x, y), step = point_on_step(page, 2)
     page.touchscreen.tap(x, y)
     expect(page.locator("#timeline-tip")).to_contain_text(f"Training step {step['step']}")
