@@ -99,7 +99,6 @@ def stored_evidence() -> dict[str, Any]:
         "figures": {scheme: _stored_figures(scheme) for scheme in TUNED_TIME["figures"]},
         "parts": _stored_parts(),
         "reliability": TUNED_STABILITY["reliability"],
-        "ledger": shipped_ledger(),
         "part_cases": [
             case.model_dump() | predictions
             for name in PARTS

@@ -3,16 +3,17 @@
 from functools import cache
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
 from halfbyte.simulator import InputError
 from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.errors import quote
+from halfbyte.simulator.validation.ledger import shipped_ledger
 from halfbyte.simulator.validation.published import case_config
 from halfbyte.simulator.validation.report import stored_evidence, stored_predictions
 
-from ..requests import json_response
+from ..requests import compute_json, json_response
 
 router = APIRouter(prefix="/api/evidence")
 
@@ -29,6 +30,12 @@ def case(id: str) -> dict[str, Any]:
     if found := next((each for each in stored_predictions() if each["id"] == id), None):
         return found
     raise InputError(f"No published run is called {quote(id)}. GET /api/evidence lists them.")
+
+
+@router.get("/claims")
+async def claims(request: Request) -> Response:
+    """The ledger. It is simulated when first asked for, which takes seconds."""
+    return await compute_json(request, lambda: {"ledger": shipped_ledger()})
 
 
 @cache

@@ -1,5 +1,6 @@
 /** Predicted against measured, for every published run that the model was checked on. */
 
+import { call } from "../../lib/api.js";
 import { element, fill, pageLink, quietButton, segments, setText } from "../../lib/dom.js";
 import { figure, percent } from "../../lib/format.js";
 import { chart } from "../../lib/plot.js";
@@ -35,8 +36,8 @@ const COLLAPSE = [
 const STEP_FACTOR = 2; // Repeated runs of one recipe differ by about this.
 const HEIGHT_PX = 260;
 
-/** @param {Page} page @param {() => Promise<Json>} load */
-export function accuracyView(page, load) {
+/** @param {Page} page */
+export function accuracyView(page) {
   const scheme = segments("Predictions", SCHEMES, (name) => page.setOption("scheme", name));
   const [lead, explanation] = [element("p", { class: "lead" }), element("span", { class: "detail" })];
   const [byPart, byStudy, brier, more] = [0, 1, 2, 3].map(() => element("div", { class: "stack" }));
@@ -71,11 +72,11 @@ export function accuracyView(page, load) {
     everyRun,
     picked,
   );
-  const { node, redraw } = page.answer({
+  const answer = page.answer({
     name: "accuracy",
     standalone: true,
     input: () => "all",
-    ask: load,
+    ask: (_, { signal }) => call("evidence", undefined, signal),
     body,
     draw,
   });
@@ -91,8 +92,8 @@ export function accuracyView(page, load) {
   }
 
   /** @param {string} id */
-  async function pick(id) {
-    const { cases, part_cases: parts } = await load();
+  function pick(id) {
+    const { cases, part_cases: parts } = answer.value;
     const run = [...cases, ...parts].find((each) => each.id === id);
     const open = run.knobs
       ? element("button", { class: "primary", onclick: () => page.loadPublished(run.knobs, id) }, "Open in Explore")
@@ -171,7 +172,7 @@ export function accuracyView(page, load) {
       folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]),
     );
   }
-  return { node, update: () => void (drawn && drawn !== String(choices()) && redraw()) };
+  return { node: answer.node, update: () => void (drawn && drawn !== String(choices()) && answer.redraw()) };
 }
 
 /** Users' runs come first, since they are the most like the reader's. @param {Json} evidence @returns {Part[]} */

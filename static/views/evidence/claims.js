@@ -1,5 +1,6 @@
 /** The ledger: what the sources claim, beside what the model says. */
 
+import { call } from "../../lib/api.js";
 import { element, setText } from "../../lib/dom.js";
 import { figure } from "../../lib/format.js";
 import { detail } from "../../lib/sections.js";
@@ -12,8 +13,8 @@ const METHOD =
   "Each claim is a ratio. An input is one that the model was built to say. The runs behind most claims are in the fit, " +
   "so agreement is no independent test. Each claim links to its source.";
 
-/** @param {Page} page @param {() => Promise<Json>} load */
-export function claimsView(page, load) {
+/** @param {Page} page */
+export function claimsView(page) {
   const [lead, rows] = [element("p", { class: "lead" }), element("div")];
 
   /** @param {{ledger: Json[]}} evidence */
@@ -28,7 +29,16 @@ export function claimsView(page, load) {
     rows.replaceChildren(table("The sources' claims", [header, ...groups.flat().map(cellsOf)], { numeric: [1, 2] }));
   }
   const body = element("div", { class: "stack claims" }, lead, detail(METHOD), rows);
-  return { node: page.answer({ name: "claims", standalone: true, input: () => "all", ask: load, body, draw }).node };
+  const { node } = page.answer({
+    name: "claims",
+    standalone: true,
+    waiting: "Simulating the claims…",
+    input: () => "all",
+    ask: (_, { signal }) => call("evidence/claims", undefined, signal),
+    body,
+    draw,
+  });
+  return { node };
 }
 
 /** @param {Json} entry */

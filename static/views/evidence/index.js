@@ -1,6 +1,5 @@
 /** Evidence: how far to trust the forecast. */
 
-import { call } from "../../lib/api.js";
 import { viewSwitch } from "../../lib/sections.js";
 import { accuracyView } from "./accuracy.js";
 import { claimsView } from "./claims.js";
@@ -8,12 +7,9 @@ import { labView } from "./lab.js";
 
 /** @type {import("../../lib/types.js").Mount} */
 export function mount(root, page) {
-  /** @type {import("../../lib/types.js").Json} */
-  let evidence;
-  const load = async () => (evidence ??= await call("evidence"));
   const { nodes, update } = viewSwitch(page, "Kind of evidence", {
-    accuracy: { title: "Accuracy", ...accuracyView(page, load) },
-    claims: { title: "Claims", ...claimsView(page, load) },
+    accuracy: { title: "Accuracy", ...accuracyView(page) },
+    claims: { title: "Claims", ...claimsView(page) },
     lab: { title: "Lab", ...labView(page) },
   });
   root.append(...nodes);

@@ -5,6 +5,7 @@ import pytest
 from halfbyte.simulator.catalogue.cases import shipped_cases
 from halfbyte.simulator.data import TUNED_STABILITY
 from halfbyte.simulator.stability.constants import CONSTANTS
+from halfbyte.simulator.validation.ledger import shipped_ledger
 from halfbyte.simulator.validation.parts import shipped_part_cases
 from halfbyte.simulator.validation.report import error_figures, stored_evidence, validate
 from halfbyte.simulator.validation.scoring import Outcome
@@ -74,7 +75,7 @@ def test_left_out_studies_are_forecast_better_than_by_the_simple_rivals(report):
 
 
 def test_the_ledger_admits_what_is_not_reproduced(report):
-    assert report["ledger"] == stored_evidence()["ledger"]
+    assert report["ledger"] == shipped_ledger()
     assert {entry["status"] for entry in report["ledger"]} == {"reproduced", "not reproduced", "input"}
 
 
