@@ -9,22 +9,24 @@ DELIMITERS = "\t;|,"  # The comma comes last, since it also occurs in titles and
 SPACERS = f"_' \N{RIGHT SINGLE QUOTATION MARK}{STRAY}"  # STRAY was a no-break space in Windows-1252.
 NUMERALS = {
     mark: re.compile(
-        rf"([-+]?)(?={re.escape(mark)}?\d)"
-        rf"(\d*|[1-9]\d{{0,2}}([{other}{SPACERS}])\d{{3}}(?:\3\d{{3}})*)"
-        rf"(?:{re.escape(mark)}(\d*))?([eE][-+]?\d{{1,4}})?",
+        rf"[-+]?(?={re.escape(mark)}?\d)"
+        rf"(?:\d*+|[1-9]\d{{0,2}}([{other}{SPACERS}])\d{{3}}(?:\1\d{{3}})*)"
+        rf"(?:{re.escape(mark)}\d*+)?(?:[eE][-+]?\d{{1,4}})?",
         re.ASCII,
     )
     for mark, other in (".,", ",.")
 }
+PLAIN = {mark: str.maketrans(mark, ".", other + SPACERS) for mark, other in (".,", ",.")}
 
 
 def read_numeral(text: str) -> dict[str, float]:
     """Its value under each decimal mark that can explain it. 1,234 has two, and the caller settles which holds."""
-    return {
-        mark: float(f"{match[1]}{match[2].replace(match[3] or ' ', '')}.{match[4] or ''}{match[5] or ''}")
-        for mark, pattern in NUMERALS.items()
-        if (match := pattern.fullmatch(text))
-    }
+    return {mark: value_of(text, mark) for mark, pattern in NUMERALS.items() if pattern.fullmatch(text)}
+
+
+def value_of(numeral: str, mark: str) -> float:
+    """Of a text that `NUMERALS[mark]` matches."""
+    return float(numeral if numeral.isdecimal() else numeral.translate(PLAIN[mark]))
 
 
 def split_row(line: str, delimiter: str) -> list[str]:

@@ -1,26 +1,33 @@
-"""A file of response lengths: one column of numbers, as scripts and spreadsheets save it."""
+"""A file of response lengths: one column of numbers, as scripts and spreadsheets save it.
 
+A million lines must take about a second, so each gets only builtins. Python looks at each distinct cell once.
+"""
+
+import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 
 from ...errors import InputError, quote
-from ...pacing import paced
-from ...parsing.cells import find_delimiter, read_numeral, split_row
+from ...pacing import checkpoint, paced
+from ...parsing.cells import NUMERALS, find_delimiter, read_numeral, split_row, value_of
 from ...parsing.spelling import tidy
 from ...parsing.syntaxes import cause, parse_json
 from .lengths import MAX_TOKENS, ResponseLengths
 
 MAX_LINES, MAX_LINE_CHARACTERS, MAX_COLUMNS = 2**20, 2**18, 1000
 MAX_CELL_CHARACTERS = 40
+LINES_AT_ONCE = 2**12
 MAX_DISTINCT_VALUES = 250_000  # Each costs time, however often it appears.
 ONE_A_LINE = "Give one length a line, in tokens."
 OR_A_HEADER = "Keep only the lengths, or add a header that calls them response_length."
-COMMENT = re.compile(r"#(?![A-Z/0]+[!?])|```")  # But #DIV/0! is a cell.
+# More than the delimiters of empty columns, and no comment or code fence. But #DIV/0! is a cell.
+FILLED = re.compile(r"""(?! *+(?:#(?![A-Z/0]+[!?])|```))[\s,;"'\u200b\ufeff]*+.""")
+BARE_NUMERAL = re.compile(r"[0-9][0-9.,e+-]*+(?<=[0-9])")
 # A length gone wrong, and no title, wherever it stands: 12O4, ~900, about 900, inf or a spreadsheet's error.
 SPOILT = re.compile(
     r"(about|approx\.?|ca\.?|[~<>=]+)? ?[0-9]\S{0,7}|[0-9][0-9.,_' ]+|-?inf(inity)?|#\S+", re.IGNORECASE
@@ -29,14 +36,16 @@ MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 # From the surest name of a column to the vaguest.
 COLUMN_NAMES = (r"(response|completion|output|gen).*(len|tok)", r"^(?!.*(prompt|input)).*(len|tok)", r"\w")
 
-Counted = tuple[str, int]  # A line or a cell, and how often it appears. Lengths repeat a lot.
-
 
 def parse_lengths(text: str, name: str) -> ResponseLengths:
     try:
         return _parse(text)
     except InputError as error:
         raise InputError(f"{name} {error}", knob="response_lengths") from None
+    except csv.Error as error:
+        raise InputError(
+            f"{name} has an open quote or an overlong cell ({error}). {ONE_A_LINE}", knob="response_lengths"
+        ) from None
 
 
 def _parse(text: str) -> ResponseLengths:
@@ -52,12 +61,12 @@ def _parse(text: str) -> ResponseLengths:
         raise InputError(f"has over {MAX_LINES:,} lines, which is the limit. Keep a random sample of them.")
     column, has_header = _column(_filled_lines(text))
     cells = _tally(column)
-    lengths = _read_together(_numbers_among(cells, text))
+    lengths = _read_together(*_numerals_among(cells, text))
     first = next(iter(cells))
     if (
         not has_header
         and first in lengths
-        and any("," in cell and lengths[cell] % 1 for cell in lengths if "." not in cell)
+        and any(value % 1 and "," in cell and "." not in cell for cell, value in lengths.items())
     ):
         raise InputError(f"seems to have 2 columns, as in {quote(first)}. {OR_A_HEADER}")
     for cell, value in lengths.items():
@@ -68,48 +77,50 @@ def _parse(text: str) -> ResponseLengths:
     return ResponseLengths.from_lengths(np.repeat(list(lengths.values()), [cells[cell] for cell in lengths]))
 
 
-def _filled_lines(text: str) -> Iterator[Counted]:
-    """Each distinct one, in order of first appearance. They are examined only as they are asked for."""
+def _filled_lines(text: str) -> Iterator[str]:
     lines = text.split("\n")
     if max(map(len, lines)) > MAX_LINE_CHARACTERS:
         raise InputError(
             f"has a line of over {MAX_LINE_CHARACTERS:,} characters, which is the limit. {ONE_A_LINE}"
         )
     lines[0] = re.sub(r"\A(,?)0\Z", r"\1length", lines[0])  # pandas calls a column without a name 0.
-    for line, count in paced(Counter(line.strip(" ") for line in paced(lines)).items()):
-        if _bare(line) and not COMMENT.match(line):
-            yield line, count
+    return filter(FILLED.match, paced(lines))
 
 
-def _tally(cells: Iterable[Counted]) -> Counter[str]:
-    counts = Counter[str]()
-    for cell, count in cells:
-        counts[cell] += count
-        if len(counts) > MAX_DISTINCT_VALUES:
+def _tally(cells: Iterator[str]) -> dict[str, int]:
+    """In order of first appearance."""
+    typed = Counter[str]()
+    while some := list(islice(cells, LINES_AT_ONCE)):
+        typed.update(some)
+        if len(typed) > MAX_DISTINCT_VALUES:
             raise InputError(
                 f"has over {MAX_DISTINCT_VALUES:,} different values. Round them to whole tokens."
             )
+    counts: dict[str, int] = {}
+    for cell, count in paced(zip(map(_bare, typed), typed.values(), strict=True)):
+        counts[cell] = counts.get(cell, 0) + count
     return counts
 
 
 def _bare(cell: str) -> str:
-    """A spreadsheet pads a row with the delimiters of its empty columns."""
-    if cell.isascii() and cell.replace(".", "").isdecimal():
+    """Without its unit, quotes, or the delimiters with which a spreadsheet pads a row."""
+    if cell.isdecimal() or BARE_NUMERAL.fullmatch(cell):
         return cell
-    return tidy(tidy(cell).strip(',;\t "')).lstrip("'")
+    return tidy(tidy(cell).strip(',;\t "')).lstrip("'").removesuffix("tokens").rstrip()
 
 
 def _readings(cell: str) -> dict[str, float]:
-    return read_numeral(cell.removesuffix("tokens").rstrip()) if len(cell) < MAX_CELL_CHARACTERS else {}
+    return read_numeral(_bare(cell)) if len(cell) < MAX_CELL_CHARACTERS else {}
 
 
-def _column(lines: Iterator[Counted]) -> tuple[Iterator[Counted], bool]:
+def _column(lines: Iterator[str]) -> tuple[Iterator[str], bool]:
     """The cells of the only column, or of the one that the header names as lengths; and whether it was that."""
     head = list(islice(lines, 200))
-    sample, lines = [line for line, _ in head], chain(head, lines)
+    sample, lines = list(dict.fromkeys(head)), chain(head, lines)
     data_widths = cache(lambda delimiter: [_data_width(line, delimiter) for line in sample])
     headers = []
     for row, line in enumerate(sample):
+        checkpoint()
         delimiter = find_delimiter(line)
         names, widths = _split(line, delimiter), data_widths(delimiter)
         is_row = any(names[1:])  # And not one cell, padded.
@@ -125,13 +136,15 @@ def _column(lines: Iterator[Counted]) -> tuple[Iterator[Counted], bool]:
         (*_, row), names, delimiter, first = max(headers)
         data = [line for line, width in zip(sample, data_widths(delimiter), strict=True) if width]
         if delimiter != "," or not _is_title_over_thousands(sample[row], names, data):
-            return _cells_of(islice(lines, first, None), delimiter, len(names), _named_column(names)), True
-    return ((_bare(line), count) for line, count in lines), False
+            # Files that were joined repeat their header.
+            rows = filterfalse(set(sample[:first]).__contains__, lines)
+            return _cells_of(rows, delimiter, len(names), _named_column(names)), True
+    return lines, False
 
 
 def _is_title_over_thousands(line: str, names: list[str], data: list[str]) -> bool:
     """A title may have a comma, and 1,024 below it then splits like a row."""
-    if not all("." in _readings(_bare(row)) for row in data):
+    if not all("." in _readings(row) for row in data):
         return False
     is_prose = ", " in line
     if any(re.search(r",0\d\d", row) or (is_prose and row.isdecimal()) for row in data):
@@ -143,18 +156,22 @@ def _is_title_over_thousands(line: str, names: list[str], data: list[str]) -> bo
     return False
 
 
-def _cells_of(lines: Iterable[Counted], delimiter: str, width: int, column: int) -> Iterator[Counted]:
+def _cells_of(lines: Iterable[str], delimiter: str, width: int, column: int) -> Iterator[str]:
     """Rows of another width may close the table, as a footer or a line that was cut off does."""
-    misfit = None
-    for line, count in lines:
-        if len(row := _split(line, delimiter)) != width:
-            misfit = misfit or line
+    rows, misfit = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), None
+    for count, row in enumerate(rows, 1):
+        if rows.line_num != count:  # A stray quote would swallow the lines below it.
+            raise InputError(
+                f"has a quote that runs past its line, in {quote(delimiter.join(row))}. {ONE_A_LINE}"
+            )
+        if len(row) != width:
+            misfit = misfit or delimiter.join(row)
         elif misfit:
             raise InputError(
                 f"has the row {quote(misfit)}, without the header's {width} columns. {ONE_A_LINE}"
             )
         else:
-            yield _bare(row[column]), count
+            yield row[column]
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -166,7 +183,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 def _data_width(line: str, delimiter: str) -> int:
     """Its columns if a number is among them, and otherwise 0."""
     row = _split(line, delimiter)
-    return len(row) if any(_readings(_bare(cell)) for cell in row) else 0
+    return len(row) if any(map(_readings, row)) else 0
 
 
 def _columns_like(pattern: str, header: list[str]) -> list[int]:
@@ -181,29 +198,36 @@ def _named_column(header: list[str]) -> int:
     raise InputError(f"has the columns {names}. Keep only the lengths, or call them response_length.")
 
 
-def _numbers_among(cells: Iterable[str], text: str) -> dict[str, dict[str, float]]:
-    """Text above and below the numbers is a title or a footer. Text among them is a mistake."""
-    filled = {cell: _readings(cell) for cell in paced(cells) if cell.lower() not in MISSING}
-    numeric = [row for row, readings in enumerate(filled.values()) if readings]
-    if not numeric:
+def _numerals_among(cells: Collection[str], text: str) -> tuple[list[str], dict[str, str | None]]:
+    """And for each decimal mark, the first of them that it can't explain.
+
+    Text above and below the numbers is a title or a footer. Text among them is a mistake.
+    """
+    filled = [cell for cell in paced(cells) if cell.lower() not in MISSING]
+    unread = {mark: set(filterfalse(pattern.fullmatch, paced(filled))) for mark, pattern in NUMERALS.items()}
+    words = unread["."] & unread[","]
+    if not (numerals := list(filterfalse(words.__contains__, filled))):
         raise InputError(f"has no line that is a number. {OR_A_HEADER}")
-    for row, (cell, readings) in paced(enumerate(filled.items())):
-        if not readings and (numeric[0] < row < numeric[-1] or SPOILT.fullmatch(cell)):
-            raise InputError(f"has {quote(cell)}{_place(cell, text)}, which is not a number. {ONE_A_LINE}")
-    return {cell: readings for cell, readings in filled.items() if readings}
+    among = filled[filled.index(numerals[0]) : filled.index(numerals[-1])]
+    spoilt = chain(
+        filter(words.__contains__, among), filter(SPOILT.fullmatch, filter(words.__contains__, filled))
+    )
+    if cell := next(spoilt, None):
+        raise InputError(f"has {quote(cell)}{_place(cell, text)}, which is not a number. {ONE_A_LINE}")
+    return numerals, {mark: next(filter(unread[mark].__contains__, numerals), None) for mark in NUMERALS}
 
 
-def _read_together(cells: dict[str, dict[str, float]]) -> dict[str, float]:
+def _read_together(cells: list[str], misfits: dict[str, str | None]) -> dict[str, float]:
     """One decimal mark holds for the whole file, and the cells that allow only one settle it."""
-    misfits = {mark: next((cell for cell in cells if mark not in cells[cell]), None) for mark in ".,"}
-    ways = [{cell: cells[cell][mark] for cell in cells} for mark in ".," if misfits[mark] is None]
+    marks = [mark for mark, misfit in misfits.items() if misfit is None]
+    ways = [{cell: value_of(cell, mark) for cell in paced(cells)} for mark in marks]
     if not ways:
         culprits = " and ".join(map(quote, misfits.values()))
         raise InputError(f"has {culprits}, which no one way of writing numbers explains. Use plain digits.")
     if ways[0] == ways[-1]:
         return ways[0]
     # Every mark has three digits after it. Beside a bare 512, 1.024 is no fraction; nor is 1,024 among its like.
-    first = next(iter(cells))
+    first = cells[0]
     if any(map(str.isdecimal, cells)) or ("," in first and max(ways[0].values()) < 100_000):
         return max(ways, key=lambda way: sum(way.values()))
     raise InputError(
@@ -213,5 +237,5 @@ def _read_together(cells: dict[str, dict[str, float]]) -> dict[str, float]:
 
 
 def _place(cell: str, text: str) -> str:
-    match = re.search(rf"(?<![\w.]){re.escape(cell[:100])}", text)
+    match = re.search(rf"{(start := re.escape(cell[:100]))}(?<![\w.]{start})", text)
     return f" on line {text.count(chr(10), 0, match.start()) + 1:,}" if match else ""

@@ -91,6 +91,8 @@ VARIATIONS = {
     "a last line cut off": "step\tcompletion_tokens\treward\n" + rows("{row}\t{}\t1") + "2000\t12",
     "a title that names lengths": "Response lengths;;\nstep;tokens;reward\n" + rows("{row};{};1"),
     "a column that is mostly empty": "length,note\n" + rows("{},").replace(",", ",cut", 1),
+    "two files joined": "step,length\n" + rows("{row},{}").replace("\n500,", "\nstep,length\n500,"),
+    "with their unit": "Length in tokens\ntokens\n" + rows("{} tokens"),
     "missing values": "length\nNaN\n" + rows("{}") + "N/A\n",
     "a JSON list": json.dumps(LENGTHS.tolist()),
 }
@@ -130,6 +132,7 @@ def test_a_configuration_names_the_file_from_its_own_folder(tmp_path):
         ("Lengths, run 2\n1,500\n2,300", "one number or two columns"),
         ("a,b\n1,2\n3,4", "has the columns 'a', 'b'"),
         ("step,length\n1,50\n2,6,0\n3,70\n4,80", "has the row '2,6,0'"),
+        ('length,note\n50,a\n60,"b\n70,c\n80,d', "a quote that runs past its line"),
         ("[1, 2", "not a whole JSON list"),
         ("PK\x03\x04", "Save the column as CSV"),
     ],
