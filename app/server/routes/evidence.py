@@ -13,7 +13,7 @@ from halfbyte.simulator.validation.ledger import shipped_ledger
 from halfbyte.simulator.validation.published import case_config
 from halfbyte.simulator.validation.report import stored_evidence, stored_predictions
 
-from ..requests import compute_json, json_response
+from ..requests import compute, json_response
 
 router = APIRouter(prefix="/api/evidence")
 
@@ -35,7 +35,7 @@ def case(id: str) -> dict[str, Any]:
 @router.get("/claims")
 async def claims(request: Request) -> Response:
     """The ledger. It is simulated when first asked for, which takes seconds."""
-    return await compute_json(request, lambda: {"ledger": shipped_ledger()})
+    return json_response({"ledger": await compute(request, shipped_ledger)})
 
 
 @cache
