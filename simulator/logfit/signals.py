@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from ..factors.refit import KL_POWERS
 from ..logs.dialect import Values
 from ..logs.logged_run import Run
 from ..profile.alarms import Alarm, SignalName
@@ -23,6 +24,11 @@ RECENT_STEPS, LEVEL_STEPS = 9, 25  # The medians that give a curve's present val
 LEAST_LEVEL_STEPS = 5
 TREND_STEPS = 30  # A curve that drifts in healthy runs is compared with its level so many steps before.
 PLATEAU_STEPS, PLATEAU_RATIO = 50, 1.2
+SLOW_DOUBLING_STEPS = 500  # Before a published collapse, KL doubles in about 40.
+IDLE_GRADIENT_SHARE = 1 / 30
+SURE_REWARD_FALL = 8  # A collapse in the first few steps would pass for noise.
+# An effective sample size above this is of tokens, or of short responses, and hardly feels a mismatch.
+TELLING_SAMPLE_SHARE = 0.9
 
 
 class Signal(NamedTuple):
@@ -42,7 +48,7 @@ SIGNALS = (
     Signal("kl", "mismatch", RISES, 2.5, 4, least=3e-4, sigmas=4, limit=0.1),
     Signal("logprob_gap", "mismatch", RISES, 2.5**0.5, 2, least=0.01, sigmas=4, limit=0.18),
     Signal("effective_sample_share", "weights", FALLS, 1.6, 3, least=0.01, limit=0.3),
-    Signal("reward", "reward", FALLS, 1.2, 1.4, least=0.005, sigmas=2),
+    Signal("reward", "reward", FALLS, 1.2, 1.4, least=0.03),
     Signal("gradient_norm", "gradient", RISES, 3, 8, least=1e-4),
     Signal("clipped_share", "weights", RISES, 4, 10, least=0.01),
     Signal("entropy", "entropy", RISES, 1.5, 3, least=0.02, drifts=True),
@@ -60,7 +66,7 @@ class Sign(NamedTuple):
 
 
 def find_signs(run: Run, lag_steps: int) -> tuple[list[Alarm], list[Alarm]]:
-    """The alarms, and a weak sign that is none by itself. Mismatch grows in any run until its lag has built up."""
+    """The alarms, and a weak sign that is none by itself."""
     signs = [
         _overflow(run, signal) for signal in SIGNALS if signal.field in run.overflowed & run.series.keys()
     ]
@@ -70,12 +76,20 @@ def find_signs(run: Run, lag_steps: int) -> tuple[list[Alarm], list[Alarm]]:
         if (
             signal.field in run.series
             and not (is_told or is_stand_in)
-            and (sign := _judge(run, signal, lag_steps + 1))
+            and (sign := _judge(run, _beside_weights(run, signal), lag_steps))
         ):
             signs.append(sign)
     is_alarm = any(sign.is_strong for sign in signs) or len({sign.kind for sign in signs}) > 1
     found = [sign.alarm for sign in signs]
     return (found, []) if is_alarm else ([], found)
+
+
+def _beside_weights(run: Run, signal: Signal) -> Signal:
+    """Mismatch does its harm through the importance weights. Where the log would show that, KL must go twice as far."""
+    if signal.kind != "mismatch" or run.medians.get("effective_sample_share", 1) > TELLING_SAMPLE_SHARE:
+        return signal
+    further = 2 ** (1 / KL_POWERS[signal.field])
+    return signal._replace(strong=signal.strong * further, limit=signal.limit and signal.limit * further)
 
 
 def _overflow(run: Run, signal: Signal) -> Sign:
@@ -86,41 +100,37 @@ def _overflow(run: Run, signal: Signal) -> Sign:
     )
 
 
-def _judge(run: Run, signal: Signal, warm_up_steps: int) -> Sign | None:
-    steps, values = _curve(run, signal.field, warm_up_steps)
+def _judge(run: Run, signal: Signal, lag_steps: int) -> Sign | None:
+    steps, values = _curve(run, signal.field, lag_steps + 1)  # Mismatch grows until the lag has built up.
     if len(values) < LEAST_STEPS:
         return None
     # Rewards that go below zero are taken to span -1 to 1.
     floor = min(-1.0, float(values.min())) if signal.field == "reward" and values.min() < 0 else 0.0
     harm = signal.direction * np.log(np.maximum(values - floor, signal.least))
     width = min(RECENT_STEPS, max(3, len(values) // 4 | 1))
-    recent, level = _trailing_median(harm, width), _trailing_median(harm, LEVEL_STEPS)
-    level[:LEAST_LEVEL_STEPS] = level[LEAST_LEVEL_STEPS - 1]
-    base = (
-        level[np.maximum(np.arange(len(level)) - TREND_STEPS, 0)]
-        if signal.drifts
-        else np.minimum.accumulate(level)
-    )
-    noise = (
-        signal.sigmas
-        * _noise(np.log(np.maximum(values - floor, signal.least / 30)), width)
-        * math.sqrt(RECENT_STEPS / width)
-    )
+    recent, level = _trailing_median(harm, width), _level(harm)
+    if signal.drifts:
+        base = level[np.maximum(np.arange(len(level)) - TREND_STEPS, 0)]
+    else:
+        allowance = _allowance(run, signal, steps, lag_steps)
+        excess = _level(harm - allowance)
+        base = np.minimum.accumulate(excess) + allowance
+    noise = _noise(signal, values - floor, int(level.argmin()), width)
 
     # It is clear from the first step after which it never came back within `weak` of the level that it then had.
     lowest_after = np.minimum.accumulate(recent[::-1])[::-1]
     is_clear = lowest_after - base >= max(math.log(signal.weak), noise)
     is_over = lowest_after >= (signal.direction * math.log(signal.limit) if signal.limit else math.inf)
-    if not (is_clear[-1] if not signal.drifts else is_clear.any()) and not is_over[-1]:
+    if not (is_clear.any() if signal.drifts else is_clear[-1]) and not is_over[-1]:
         return None
     first = int(np.argmax(is_clear | is_over))
-    old = base[first] if signal.drifts else base[-1]
+    old = base[first] if signal.drifts else level.min()
     has_moved = recent[-1] - old > math.log(signal.weak) / 4
     since = max(0, _knee(recent, first) - width // 2) if has_moved else 0
-    if signal.drifts and _has_learned_since(run, int(steps[since])):
+    if (signal.drifts or signal.kind == "gradient") and _has_learned_since(run, int(steps[since])):
         return None
 
-    growth = float((recent - base)[first:].max()) if signal.drifts else recent[-1] - old
+    growth = float((recent - base)[first:].max()) if signal.drifts else recent[-1] - base[-1]
     has_settled = signal.kind != "reward" and not signal.drifts and _is_plateau(level, first)
     is_strong = is_over[-1] or (growth >= math.log(signal.strong) and not has_settled)
     now = float(np.median(values[-width:]))
@@ -139,7 +149,29 @@ def _judge(run: Run, signal: Signal, warm_up_steps: int) -> Sign | None:
 def _curve(run: Run, field: str, warm_up_steps: int = 0) -> tuple[NDArray[np.int64], Values]:
     steps, values = run.trainer_steps, run.series[field]
     is_kept = ~np.isnan(values) & (steps >= steps[0] + warm_up_steps)
-    return steps[is_kept], values[is_kept]
+    steps, values = steps[is_kept], values[is_kept]
+    if field == "gradient_norm":  # A batch whose groups all score alike has next to none.
+        is_kept = values > IDLE_GRADIENT_SHARE * np.maximum.accumulate(_trailing_median(values, LEVEL_STEPS))
+        steps, values = steps[is_kept], values[is_kept]
+    return steps, values
+
+
+def _allowance(run: Run, signal: Signal, steps: NDArray[np.int64], lag_steps: int) -> Values:
+    """The logarithm of how far a healthy run's curve may have moved by each step."""
+    allowance: Values = (signal.kind != "reward") * math.log(2) * steps / SLOW_DOUBLING_STEPS
+    if lag_steps and signal.kind in ("mismatch", "weights") and "learning_rate" in run.series:
+        # Stale KL grows as the square of the learning rate, while that warms up.
+        rates = np.maximum.accumulate(np.nan_to_num(run.series["learning_rate"]))
+        if rates[-1] > 0:
+            shares = np.interp(steps - lag_steps, run.trainer_steps, rates / rates[-1])
+            allowance += 2 * np.log(np.maximum(shares, 0.01))
+    return allowance
+
+
+def _level(values: Values) -> Values:
+    level = _trailing_median(values, LEVEL_STEPS)
+    level[:LEAST_LEVEL_STEPS] = level[LEAST_LEVEL_STEPS - 1]
+    return level
 
 
 def _trailing_median(values: Values, width: int) -> Values:
@@ -152,10 +184,19 @@ def _trailing_median(values: Values, width: int) -> Values:
     return medians
 
 
-def _noise(logs: Values, width: int) -> float:
-    """From changes over a few steps, since a curve also wanders, in the half of the log before any late trouble."""
-    early, apart = logs[: max(LEAST_STEPS, len(logs) // 2)], width // 2
-    return spread(early[apart:] - early[:-apart]) / math.sqrt(2)
+def _noise(signal: Signal, values: Values, best: int, width: int) -> float:
+    """The logarithm of a ratio that chance could give. It is from changes over a few steps, since curves wander."""
+    logs, apart = np.log(np.maximum(values, signal.least / 30)), width // 2
+    if (
+        signal.kind == "reward"
+    ):  # A small batch gives few distinct values, and their noise depends on the level.
+        calm, measure = logs[: max(LEAST_STEPS, best + 1)][-2 * LEVEL_STEPS :], np.std
+    else:  # Before any late trouble.
+        calm, measure = logs[: max(LEAST_STEPS, len(logs) // 2)], spread
+    sigma = float(measure(calm[apart:] - calm[:-apart])) / math.sqrt(2)
+    # A median of fewer steps is noisier, and a short log may understate its noise.
+    noise = signal.sigmas * sigma * math.sqrt(RECENT_STEPS / width * (1 + LEAST_STEPS / len(calm)))
+    return min(noise, math.log(SURE_REWARD_FALL)) if signal.kind == "reward" else noise
 
 
 def _knee(recent: Values, first: int) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,10 +10,9 @@ from ..errors import InputError, quote
 from .dialect import Dialects
 from .events import FILE_PATTERN, Events, is_events
 from .header import Layout, UnknownMetricError, find_layout
-from .json_lines import JsonLines
+from .json_lines import JsonLines, is_json_list, read_json_list
 from .metrics_json import is_metrics_json, read_metrics_json
 from .reading import Collector, Reading
-from .separation import SeveralRunsError
 from .stream import BLOCK_CHARACTERS, Text
 from .tables import Table
 
@@ -112,12 +112,17 @@ class Lines:
         self.collector.reading.lines += block.count("\n")
 
     def finish(self) -> None:
+        """Raises InputError if the lines were cut at a width. Samples that a job prints may look cut to others."""
         for reader in self.readers:
             reader.finish()
+        for reader in [each for each in self.readers if each.has_step_times] or self.readers:
+            reader.cut_lines.check(self.collector.reading.name)
 
 
 def is_line_log(dialects: Dialects, head: str, name: str) -> bool:
-    return not is_metrics_json(head) and _find_table(dialects, head, name, None) is None
+    return (
+        not (is_metrics_json(head) or is_json_list(head)) and _find_table(dialects, head, name, None) is None
+    )
 
 
 def _read_text(
@@ -126,28 +131,26 @@ def _read_text(
     collector = Collector(name, dialects.names)
     if is_metrics_json(head):
         read_metrics_json(blocks, collector)
+    elif is_json_list(head):
+        read_json_list(blocks, JsonLines(collector, run))
     elif layout := _find_table(dialects, head, name, run):
         collector.latest_attempt, collector.may_be_sorted = latest_attempt, True
         Table(layout, collector, run).read(blocks)
     else:
         collector.latest_attempt = latest_attempt
-        _read_lines(Lines(dialects, collector, run), blocks)
+        lines = Lines(dialects, collector, run)
+        for block in blocks:
+            lines.feed(block)
+        lines.finish()
     return collector
 
 
-def _read_lines(lines: Lines, blocks: Iterable[str]) -> None:
-    for block in blocks:
-        lines.feed(block)
-    lines.finish()
-
-
 def _find_table(dialects: Dialects, head: str, name: str, run: str | None) -> Layout | None:
-    trial = Collector(name, dialects.names)
-    try:
-        _read_lines(Lines(dialects, trial, None), [head[: BLOCK_CHARACTERS // 8]])
-    except SeveralRunsError:
-        return None
-    return None if trial.count else find_layout(head, dialects.names, name, run)
+    trial = Lines(dialects, Collector(name, dialects.names), None)
+    with suppress(InputError):  # The whole file's reading will raise it.
+        trial.feed(head[: BLOCK_CHARACTERS // 8])
+        trial.finish()
+    return None if trial.collector.count else find_layout(head, dialects.names, name, run)
 
 
 def _explain_emptiness(dialects: Dialects, reading: Reading) -> str:

@@ -18,7 +18,7 @@ PLAIN_FIELDS = (
     *("mean_staleness", "max_staleness", "mean_rollout_age", "logprob_gap", "kl", "prompt_tokens"),
     *("reward_s", "checkpoint_s", "eval_s", "entropy", "effective_sample_share", "clipped_share"),
 )  # fmt: skip
-SUMS_OF_TIMERS = ("step_time_s", "train_s")
+SUMS_OF_TIMERS = ("step_time_s", "waiting_s", "train_s")
 PAUSES = ("checkpoint_s", "eval_s")
 # Some frameworks time a pause at every step. One this much shorter than the longest was not taken.
 IDLE_SHARE, IDLE_S = 0.02, 0.1
@@ -34,6 +34,7 @@ class Dialect:
         PLAIN,
         {field: one_of(field) for field in PLAIN_FIELDS}
         | {
+            "step_time_s": one_of("step_time_s", "step_time"),
             "mean_response_tokens": one_of("mean_response_tokens", "response_length"),
             "reward": one_of("reward", "final_reward"),
             "gradient_norm": one_of("gradient_norm", "grad_norm"),
@@ -134,6 +135,13 @@ class Dialects:
             f"halfbyte reads {', '.join(dialect.files for dialect in frameworks)}, TensorBoard's event files, CSV from "
             f"TensorBoard or Weights & Biases, the rows of run.scan_history() as CSV or JSONL, and {Dialect.files}."
         )
+
+
+def averaged(steps: NDArray[np.integer], series: Series) -> Series:
+    """A series under other step numbers, with the mean of the values that share one."""
+    known = ~np.isnan(series.values)
+    distinct, group = np.unique(steps[known], return_inverse=True)
+    return Series(distinct.astype(np.int32), np.bincount(group, series.values[known]) / np.bincount(group))
 
 
 def _at(series: Series, steps: NDArray[np.int32], missing: float = np.nan) -> Values:

@@ -1,14 +1,23 @@
-"""A step as a line of JSON."""
+"""A step as a JSON object: one to a line, or a list of them over many lines."""
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
+from ..pacing import paced
 from .lines import LineReader
 from .metrics import TAG_KEYS, VALUE_KEYS
 from .numerals import read_cell, read_printed
 from .reading import NO_NUMBER, NO_STEP, Collector
 from .separation import Record, RunFilter, label_keys
+
+# Transformers' trainer_state.json has such a list. Its keys lack the prefix that they get in every logger.
+TRAINER_STATE, TRAINER_PREFIX = re.compile(r'\s*\{[^{]{0,9999}"log_history"\s*:'), "train/"
+INDENTED_LIST = re.compile(r"\s*\[\s*\{[ \t]*\n")
+FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
+MAX_STEPS = re.compile(r'"max_steps"\s*:\s*(\d{1,9})\b')
+MAX_RECORD_CHARACTERS = 2**18
 
 
 class JsonLines(LineReader):
@@ -27,7 +36,7 @@ class JsonLines(LineReader):
         start = line.find("{")
         for _ in range(self.MAX_FAULTS):
             while start >= 0 and (decoded := _decode(line, start)):
-                self._read_record(decoded[0], number)
+                self.read_record(decoded[0], number)
                 start = line.find("{", decoded[1])
             if start < 0 or not (self.START.search(line, start) or line.startswith('{"')):
                 return
@@ -38,7 +47,7 @@ class JsonLines(LineReader):
     def finish(self) -> None:
         self.collector.reading.run = self.filter.finish(self.collector.reading.name)
 
-    def _read_record(self, record: dict[str, Any], number: int) -> None:
+    def read_record(self, record: dict[str, Any], number: int) -> None:
         names = self.collector.names
         # In a flat row, null or NaN is a metric that another row of the step may hold.
         fields = {key: value for key, value in record.items() if value is not None and value == value}
@@ -68,7 +77,30 @@ class JsonLines(LineReader):
             if "/" not in key and isinstance(value, str | int | float) and not names.recognise(key)
         ]
         labels = {key: str(fields[key]) for key in label_keys(others)}
+        self.has_step_times |= not names.step_times.isdisjoint(known)
         self.filter.add(Record(self.kind, number, int(step), known, labels))
+
+
+def is_json_list(head: str) -> bool:
+    return bool(TRAINER_STATE.match(head) or INDENTED_LIST.match(head))
+
+
+def read_json_list(blocks: Iterable[str], reader: JsonLines) -> None:
+    """It is scanned, not parsed, so that it needn't fit in memory and a file that was cut off still counts."""
+    rest, line, is_state = "", 1, False
+    for block in blocks:
+        text, end = rest + block, 0
+        is_state = is_state or bool(TRAINER_STATE.match(text))
+        for found in paced(FLAT_OBJECT.finditer(text)):
+            line, end = line + text.count("\n", end, found.end()), found.end()
+            record, _ = _decode(found[0], 0) or ({}, 0)
+            if is_state:
+                record = {TRAINER_PREFIX * (key != "step") + key: value for key, value in record.items()}
+            reader.read_record(record, line)
+        if is_state and (total := MAX_STEPS.search(text)):
+            reader.collector.reading.total_steps = int(total[1])
+        rest = text[end:][-MAX_RECORD_CHARACTERS:]
+    reader.finish()
 
 
 def _read_value(value: object) -> float | None:

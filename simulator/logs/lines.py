@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from ..pacing import paced
 from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
-from .truncation import Width
+from .truncation import CutLines, Width
 
 SPELLINGS = {"^[[": "\x1b[", "\\x1b": "\x1b", "\\u001b": "\x1b", "\\033": "\x1b", "#033": "\x1b", "^M": "\r"}
 # Two patterns, since one that begins with a fixed character is found many times faster.
@@ -22,19 +22,28 @@ BARE_COLOUR = re.compile(r"\[\d[\d;]{0,30}m")  # Pasting loses the escape charac
 class LineReader:
     kind: str
     markers: tuple[str, ...]
+    opening: re.Pattern[str] | None = (
+        None  # If its markers are common, what shows that a log is of this kind.
+    )
     has_whole_steps = False  # A record holds all of its step, so a timer that it lacks didn't run.
 
     def __init__(self, collector: Collector) -> None:
         self.collector = collector
         self.width = Width(0, 0)  # Of the line being read, as it is in the file.
+        self.is_unended = False  # The file stops in that line.
+        self.cut_lines = CutLines()
+        self.has_step_times = False
 
     def feed(self, block: str, first_line: int) -> None:
+        if self.opening and not self.opening.search(block):
+            return
+        self.opening = None
         number, counted_to = first_line, 0
         for start, end in paced(
             sorted({span for marker in self.markers for span in _lines_with(block, marker)})
         ):
             number += block.count("\n", counted_to, start)
-            counted_to, self.width = start, Width.of(block[start:end])
+            counted_to, self.width, self.is_unended = start, Width.of(block[start:end]), end == len(block)
             for part in _without_colours(block[start:end]).replace("\N{NO-BREAK SPACE}", " ").split("\r"):
                 self.read(part, number)
 
@@ -45,7 +54,7 @@ class LineReader:
         pass
 
     def tally(self, number: int, is_cut: bool, width: Width | None = None) -> None:
-        self.collector.cut_lines.see(number, width or self.width, is_cut)
+        self.cut_lines.see(number, width or self.width, is_cut)
         if is_cut:
             self.collector.skip(number, CUT_OFF)
 
@@ -58,6 +67,7 @@ class LineReader:
                     self.collector.skip(number, NO_NUMBER)
                 else:
                     values[name] = value
+        self.has_step_times |= not self.collector.names.step_times.isdisjoint(values)
         self.collector.add(self.kind, number, step, values)
 
 

@@ -107,7 +107,7 @@ def observe(dialects: Dialects, readings: Sequence[Reading]) -> Run:
     if len(steps) < MIN_COVERAGE * (span := int(steps[-1]) - int(steps[0]) + 1):
         notes.append(
             f"The log has {len(steps):,} of the {span:,} steps that it spans, and the medians are of those. "
-            "Weights & Biases samples its charts and run.history(); run.scan_history() gives every row."
+            "If it is from Weights & Biases, which samples its charts, run.scan_history() gives every row."
         )
     if len(steps) > MAX_STEPS_KEPT:
         notes.append(f"The fit and the curves use the last {MAX_STEPS_KEPT:,} steps.")
@@ -210,22 +210,21 @@ def _begin_apart(one: Series, other: Series) -> bool:
 
 
 def _choose_dialect(dialects: Dialects, readings: Sequence[Reading]) -> type[Dialect]:
-    """By the step time, or else by the most names that no other uses."""
+    """Of those that have its step time, the one with the most names that no other uses."""
     logged = {name for reading in readings for name in reading.metrics}
-    timed = [each for each in dialects.all if logged.intersection(each.names.sources["step_time_s"].names)]
-    if len(timed) > 1:
-        files = " and ".join(
-            each.name for each in readings if each.metrics.keys() & dialects.names.step_times
-        )
-        kinds = ", ".join(sorted(each.names.framework for each in timed))
+    step_times = logged & dialects.names.step_times
+    known = {each: step_times.intersection(each.names.sources["step_time_s"].names) for each in dialects.all}
+    if not (candidates := [each for each in dialects.all if known[each] == step_times]):
+        files = " and ".join(each.name for each in readings if each.metrics.keys() & step_times)
+        kinds = ", ".join(sorted(each.names.framework for each in known if known[each]))
         raise InputError(
             f"There are step times of more than one kind ({kinds}) in {files}. Fit one run at a time."
         )
     users = Counter(name for each in dialects.all for name in each.names.metrics)
 
     def evidence(dialect: type[Dialect]) -> tuple[int, bool, int, bool]:
-        known = logged & dialect.names.metrics
-        own = sum(users[name] == 1 for name in known)
-        return own, own > 0 and dialect is not Dialect, len(known), dialect is Dialect
+        used = logged & dialect.names.metrics
+        own = sum(users[name] == 1 for name in used)
+        return own, own > 0 and dialect is not Dialect, len(used), dialect is Dialect
 
-    return timed[0] if timed else max(dialects.all, key=evidence)
+    return max(candidates, key=evidence)

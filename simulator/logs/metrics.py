@@ -10,8 +10,8 @@ UPDATES_DONE = "updates done"  # Not logged: how many optimizer updates had gone
 
 # By preference: `_step` counts calls to the logger, of which a step may make several.
 STEP_KEYS = (
-    *("step", "steps", "_step", "global_step", "training/global_step", "train/global_step"),
-    *("trainer/global_step", "iteration", "iter"),
+    *("step", "steps", "_step", "global_step", "training/global_step", "trainer/global_step"),
+    *("iteration", "iter"),
 )
 # In long form, one key names the metric and another holds its value.
 TAG_KEYS = ("tag", "metric", "metric_name", "key", "variable", "name")

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from ..errors import TooLargeError
 from .metrics import UPDATES_DONE, Vocabulary
 from .separation import check_one_run
-from .truncation import CutLines
 
 MAX_STEP = 2**31 - 1
 LARGEST_VALUE = 1e15  # Anything larger is a fault, and sums of such could overflow.
@@ -80,7 +79,6 @@ class Collector:
         )
         self.count, self.compact_at = 0, FIRST_COMPACTION_VALUES
         self.last_line = self.updates_done = 0
-        self.cut_lines = CutLines()
         self.head = ""  # Of a console.
         self.may_be_sorted = False  # As a table may, by any column.
         self.out_of_order: set[str] = set()
@@ -121,9 +119,8 @@ class Collector:
                 entry.lines.append(line)
 
     def finish(self) -> Reading:
-        """Raises InputError if the lines were cut at a width, or are of several runs."""
+        """Raises InputError if the lines are of several runs."""
         metrics = self.reading.metrics
-        self.cut_lines.check(self.reading.name)
         step_times = [name for name in self.columns if name in self.names.step_times]
         for name in step_times or list(self.columns)[:1]:
             numbers, logged = self.columns[name]

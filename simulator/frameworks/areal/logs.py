@@ -3,11 +3,13 @@
 import re
 import string
 
-from ...logs.dialect import Dialect
+import numpy as np
+
+from ...logs.dialect import Dialect, averaged
 from ...logs.lines import LineReader
 from ...logs.metrics import Names, Source, one_of
 from ...logs.numerals import NUMBER
-from ...logs.reading import CUT_OFF, Collector
+from ...logs.reading import CUT_OFF, Collector, Series
 
 WAIT, UPDATE, SYNC = "timeperf/rollout", "timeperf/train_step", "timeperf/update_weights"
 OLD_POLICY, REFERENCE, CRITIC = "timeperf/recompute_logp", "timeperf/ref_logp", "timeperf/critic_values"
@@ -16,7 +18,7 @@ STEP_PARTS = (WAIT, *PASSES, "timeperf/compute_advantage", SYNC)
 # The actor's prefix follows the algorithm, as in grpo_actor/.
 SEQUENCE, PROMPT = "actor/seq_len/avg", "actor/prompt_len/avg"
 ENTROPY, CLIPPED, UNFINISHED = "actor/entropy/avg", "actor/clip_ratio/avg", "actor/no_eos_ratios/avg"
-GRADIENT_NORM = "actor/grad_norm"
+GRADIENT_NORM, RATE, REWARD = "actor/grad_norm", "actor/lr", "actor/task_reward/avg"
 
 
 class ArealConsole(LineReader):
@@ -24,9 +26,11 @@ class ArealConsole(LineReader):
 
     kind, has_whole_steps = "AReaL console", True
     HEADER = re.compile(r"Train\sstep\s(\d{1,9})/(\d{1,9})\sdone")
-    PAIR = re.compile(rf"(?<![\w/])(\w[\w/]{{0,200}})\s*[^\w\s]{{1,9}}\s+({NUMBER})\s+(?=[^\w\s])", re.ASCII)
+    PAIR = re.compile(
+        rf"(?<![\w/-])(\w[\w/-]{{0,200}})\s*[^\w\s]{{1,9}}\s+({NUMBER})\s+(?=[^\w\s])", re.ASCII
+    )
     RULED = re.compile(r"[^ -~]|[|?]")
-    markers: tuple[str, ...] = ("Train",)  # Until a first header shows that the log is of this kind.
+    opening, markers = HEADER, ("Train", "╒", "timeperf/", "actor/", "rollout/reward")
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
@@ -34,15 +38,14 @@ class ArealConsole(LineReader):
         self.rows: list[tuple[int, list[tuple[str, str]]]] = []  # The step's, with their line numbers.
         self.usual_timers: set[str] = set()
 
-    def feed(self, block: str, first_line: int) -> None:
-        if self.step is None and self.HEADER.search(block):
-            self.markers = ("Train", "timeperf/", "actor/", "rollout/reward")
-        super().feed(block, first_line)
-
     def read(self, line: str, number: int) -> None:
         if header := self.HEADER.search(line):
             self.finish()
             self.step, self.collector.reading.total_steps = int(header[1]), int(header[2])
+        elif (
+            self.step is not None and "╒" in line
+        ):  # A row cut after a value looks whole, and the frame doesn't.
+            self.tally(number, is_cut="╕" not in line)
         elif self.step is not None and self.RULED.search(line) and (pairs := self.PAIR.findall(line)):
             self.tally(number, is_cut=line.rstrip()[-1] in string.ascii_letters + string.digits + "_/.+-")
             self.rows.append((number, pairs))
@@ -69,25 +72,35 @@ class ArealLogs(Dialect):
             "waiting_s": one_of(WAIT),
             "train_s": Source((UPDATE,), PASSES),
             "sync_s": one_of(SYNC),
-            "checkpoint_s": one_of("timeperf/save"),
+            "checkpoint_s": Source(("timeperf/save",), ("timeperf/checkpoint_for_recover",)),
             "eval_s": one_of("timeperf/eval"),
             "mean_response_tokens": Source((SEQUENCE,), less=PROMPT),
             "prompt_tokens": one_of(PROMPT),
             "truncated_share": one_of(UNFINISHED),
-            "reward": one_of("rollout/reward"),
+            "reward": one_of("rollout/reward", REWARD),
             "entropy": one_of(ENTROPY),
             "gradient_norm": one_of(GRADIENT_NORM),
             "clipped_share": one_of(CLIPPED),
+            "learning_rate": one_of(RATE),
         },
         passes={"recompute_logprobs": (OLD_POLICY,), "reference_model": (REFERENCE,), "critic": (CRITIC,)},
         timers=r"timeperf/.+",
+        minor_timers=r"timeperf/clear_batches",
         endings={
             name.replace("actor/", prefix): name
-            for name in (SEQUENCE, PROMPT, ENTROPY, CLIPPED, UNFINISHED, GRADIENT_NORM)
+            for name in (SEQUENCE, PROMPT, ENTROPY, CLIPPED, UNFINISHED, GRADIENT_NORM, RATE, REWARD)
             for prefix in ("_actor/", "_actor/update/")
         },
     )
     knob, files, console = "areal", "AReaL's console log", ArealConsole
+
+    def number_by_step(self, metrics: dict[str, Series], updates_done: Series | None) -> dict[str, Series]:
+        """A logger may get a row for each minibatch, with the step's timers in one of them."""
+        timed = metrics[UPDATE].steps if UPDATE in metrics else ()
+        rows = int(np.gcd.reduce(np.diff(timed))) if len(timed) > 1 else 1
+        if all(((series.steps - timed[0]) % rows == 0).all() for series in metrics.values() if rows > 1):
+            return metrics
+        return {name: averaged(series.steps // rows, series) for name, series in metrics.items()}
 
     def settle(self) -> None:
         if WAIT not in self.metrics and "step_time_s" in self.sources:

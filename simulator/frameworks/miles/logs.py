@@ -3,9 +3,8 @@
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...logs.dialect import Dialect
+from ...logs.dialect import Dialect, averaged
 from ...logs.lines import LineReader
 from ...logs.metrics import Names, Source, one_of
 from ...logs.reading import MAX_STEP, Series
@@ -19,6 +18,7 @@ BY_UPDATE = {
     "gradient_norm": "train/grad_norm",
     "clipped_share": "train/pg_clipfrac",
     "effective_sample_share": "train/ess_ratio",
+    "learning_rate": "train/lr-pg_0",
 }
 
 
@@ -61,7 +61,7 @@ class MilesLogs(Dialect):
             "mean_response_tokens": one_of("rollout/response_len/mean", "rollout/response_lengths"),
             "max_response_tokens": one_of("rollout/response_len/max"),
             "prompt_tokens": Source(("rollout/total_lengths",), less="rollout/response_lengths"),
-            "truncated_share": one_of("rollout/truncated_ratio"),
+            "truncated_share": one_of("rollout/truncated_ratio", "rollout/truncated"),
             "reward": one_of("rollout/raw_reward"),
         },
         passes={
@@ -69,13 +69,15 @@ class MilesLogs(Dialect):
             "reference_model": ("perf/ref_log_probs_time",),
         },
         timers=r"perf/.+_time",
-        minor_timers=r"perf/(?:actor_train|data_preprocess|sleep|wake_up)_time",
+        minor_timers=r"perf/(?:actor_train|data_preprocess|sleep|wake_up|update_weights_implementation"
+        r"|finalize_and_resume_engines|longest_\w+)_time",
         look_alikes={
             "train/ppo_kl": "compares the trainer with itself",
             "train/kl_loss": "compares the trainer with the reference model",
             "perf/tokens_per_gpu_per_sec": "counts only the samplers' GPUs and time",
             "rollout/rewards": "is centred on zero",
         },
+        endings={"perf/total_train_time": STEP_TIME},  # As slime first called it.
         async_prefix="rollout/fully_async/",
         step_key="rollout/step",
         update_key="train/step",
@@ -96,13 +98,13 @@ class MilesLogs(Dialect):
             if not all(np.isin(series.steps, ends).any() for series in others):
                 # The numbers count calls to the logger, and a step's time is the last of its calls.
                 return {
-                    name: _average(np.searchsorted(ends, series.steps), series)
+                    name: averaged(np.searchsorted(ends, series.steps), series)
                     for name, series in metrics.items()
                 }
         for name in metrics.keys() & self.names.by_update:
             updates = metrics[name]
             per_step = min(max(1, round(_updates_per_step(updates, step_time, updates_done))), MAX_STEP)
-            metrics[name] = _average(updates.steps // per_step, updates)
+            metrics[name] = averaged(updates.steps // per_step, updates)
         return metrics
 
     def settle(self) -> None:
@@ -110,6 +112,8 @@ class MilesLogs(Dialect):
         if self.is_asynchronous and "generation_s" in self.sources:
             del self.sources["generation_s"]
             self.notes.append("The run is fully asynchronous, so perf/rollout_time is not generation time.")
+        if "entropy" in self.sources and not self.metrics[BY_UPDATE["entropy"]].values.any():
+            del self.sources["entropy"]  # It is computed only for an entropy bonus.
         if "logprob_gap" in self.sources and not self.metrics[GAP].values.any():
             del self.sources["logprob_gap"]
             if "kl" in self.sources and not self.metrics[KL].values.any():
@@ -127,9 +131,3 @@ def _updates_per_step(updates: Series, step_time: Series, done: Series | None) -
     if update_count % step_count and update_count % (step_count + 1) == 0:
         step_count += 1
     return update_count / step_count
-
-
-def _average(steps: NDArray[np.integer], series: Series) -> Series:
-    known = ~np.isnan(series.values)
-    distinct, group = np.unique(steps[known], return_inverse=True)
-    return Series(distinct.astype(np.int32), np.bincount(group, series.values[known]) / np.bincount(group))

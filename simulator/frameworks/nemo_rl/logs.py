@@ -23,6 +23,7 @@ class NemoConsole(LineReader):
     RESULTS = {  # noqa: RUF012
         "Generation KL Error": "train/gen_kl_error",
         "Avg Reward": "train/reward",
+        "Avg Total Reward": "train/reward",  # Under dynamic sampling, before its filter.
         "Mean Generation Length": "train/mean_gen_tokens_per_sample",
         "Avg Trajectory Age": "train/avg_trajectory_age",
     }
@@ -30,7 +31,8 @@ class NemoConsole(LineReader):
     TOTAL = re.compile(r"Total step time: (?:(\d+(?:\.\d*)?)s)?")
     VALIDATION = re.compile(r"Total validation time: (\d+(?:\.\d*)?)s")
     TIMER = re.compile(r": (\d+(?:\.\d*)?)s \(")
-    markers: tuple[str, ...] = ("=== ",)  # Until a first header shows that the log is of this kind.
+    opening = re.compile(r"=== (?:Step|Epoch)")
+    markers = ("=== ", "s (", "Avg ", "Generation ", "Total step time", "Total valid", "generation/tr")
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
@@ -38,19 +40,6 @@ class NemoConsole(LineReader):
         self.step: int | None = None
         self.highest_step = 0
         self.is_timing = False  # Past the step's total, and so past any block that validation prints.
-
-    def feed(self, block: str, first_line: int) -> None:
-        if self.step is None and self.HEADER.search(block):
-            self.markers = (
-                "=== ",
-                "s (",
-                "Avg ",
-                "Generation ",
-                "Total step time",
-                "Total valid",
-                "generation/tr",
-            )
-        super().feed(block, first_line)
 
     def read(self, line: str, number: int) -> None:
         is_cut = self.CUT.search(line) is not None
@@ -113,6 +102,7 @@ class NemoLogs(Dialect):
             "reward": one_of("train/reward"),
             "entropy": one_of("train/approx_entropy"),
             "gradient_norm": one_of("train/grad_norm"),
+            "learning_rate": one_of("train/lr"),
         },
         timers=r"timing/train/.+",
         minor_timers=r"timing/train/(?:\w+_prep|data_processing|advantage_calculation|valid_tokens_per_sec_per_gpu"

@@ -16,11 +16,13 @@ class TrlConsole(LineReader):
 
     kind = "TRL console"
     PAIR = re.compile(r"""['"]([^'"]{1,200})['"]: ['"]?([^,}'"]{1,64})['"]?[,}]""")
-    # Other bars have a title, or another total.
+    # Other bars have a title, or another total. A launcher's `0: ` or `[rank0]:` is no title.
+    UNTITLED = "".join(rf"(?<![a-z)]:{' ' * spaces})" for spaces in range(4))
     BAR = re.compile(
-        r"(?<![\d:])(?<!: )(?<!:  )(?<!:   )\d{1,3}%\|[^|]{0,999}\|\s*(\d{1,9})/(\d{1,9})\s+\[((?:\d{1,6}:){1,2}\d\d)<"
+        rf"(?<!\d){UNTITLED}"
+        r"\d{1,3}%\|[^|]{0,999}\|\s*(\d{1,9})/(\d{1,9})\s+\[((?:\d{1,6}:){1,2}\d\d)<"
     )
-    markers: tuple[str, ...] = ()  # Until a first dict shows that the log is of this kind.
+    opening, markers = re.compile(r"'epoch': '?\d"), ("%|", "'reward': ")
 
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector)
@@ -29,11 +31,6 @@ class TrlConsole(LineReader):
         self.step = self.elapsed_s = 0
         self.logged_step = 0
         self.held: list[tuple[int, list[tuple[str, str]]]] = []  # The dicts since the bar last moved.
-
-    def feed(self, block: str, first_line: int) -> None:
-        if not self.markers and "'reward': " in block and "'epoch': " in block:
-            self.markers = ("%|", "'reward': ")
-        super().feed(block, first_line)
 
     def read(self, line: str, number: int) -> None:
         before, brace, body = line.partition("{'")
@@ -84,7 +81,7 @@ class TrlLogs(Dialect):
     names = Names(
         "TRL",
         {
-            "step_time_s": one_of(PREFIX + "step_time", BAR_TIME),
+            "step_time_s": one_of(*_logged("step_time").names, BAR_TIME),
             "logprob_gap": _logged("sampling/sampling_logp_difference/mean"),
             "mean_response_tokens": _logged("completions/mean_length", "completion_length"),
             "max_response_tokens": _logged("completions/max_length"),
@@ -95,8 +92,9 @@ class TrlLogs(Dialect):
             "clipped_share": _logged("clip_ratio/region_mean"),
         },
         look_alikes={PREFIX + "kl": "compares the trainer with the reference model"},
+        step_key=PREFIX + "global_step",  # Its profiler makes many calls to the logger in a step.
     )
-    files, console = "TRL's console log", TrlConsole
+    files, console = "TRL's console log and trainer_state.json", TrlConsole
 
     def settle(self) -> None:
         self.is_synchronous = True

@@ -21,6 +21,7 @@ class VerlLine(NamedTuple):
     pairs: list[tuple[str, str]]
     width: Width
     ends_in_a_key: bool
+    is_unended: bool
 
 
 class VerlConsole(LineReader):
@@ -47,7 +48,9 @@ class VerlConsole(LineReader):
         pairs = self.PAIR.findall(line, starts[-1].end(1))
         if any(self.collector.names.recognise(key) for key, _ in pairs):
             ends_in_a_key = line.rpartition(":".join(pairs[-1]))[2].startswith(" -")
-            self.held.append(VerlLine(number, int(starts[-1][1]), pairs, self.width, ends_in_a_key))
+            self.held.append(
+                VerlLine(number, int(starts[-1][1]), pairs, self.width, ends_in_a_key, self.is_unended)
+            )
         if len(self.held) == self.LINES_COMPARED:
             self._release(self.LINES_COMPARED * 7 // 8)
 
@@ -70,13 +73,14 @@ def _find_cut(lines: Sequence[VerlLine], names: Vocabulary, ends_file: bool) -> 
     widest = [line for line in lines if line.width.reaches(limit)]
     endings = Counter(line.pairs[-1][0] for line in lines)
     inner = Counter(key for line in lines for key, _ in line.pairs[:-1]) if len(endings) > 1 else Counter()
-    shortest: dict[
-        str, list[str]
-    ] = {}  # The two shortest values of each ending, since one may be the cut one.
+    # The keys that end a line vary, as between restarts. Those after all that we read show nothing.
+    needed = {key for line in lines for key, _ in _through_last_read(line, names)} if inner else set()
+    # The two shortest values of each ending, since one may be the cut one.
+    shortest: dict[str, list[str]] = {}
     for key, text in (line.pairs[-1] for line in lines):
         shortest[key] = sorted([*shortest.get(key, []), text], key=len)[:2]
-    is_ruled = len(widest) > max(2, len(lines) / 2)
     is_timed = any(names.recognise(key) in names.step_times for line in lines for key, _ in line.pairs)
+    is_ruled = len(widest) > max(2 * is_timed, len(lines) / 2)
     is_ragged = len({len(line.pairs[-1][1]) for line in widest}) > 1
 
     def is_cut(line: VerlLine) -> bool:
@@ -89,6 +93,8 @@ def _find_cut(lines: Sequence[VerlLine], names: Vocabulary, ends_file: bool) -> 
         ):
             return True
         is_last, is_widest = ends_file and line is lines[-1], line.width.reaches(limit)
+        if inner[key] and key not in needed and not (is_widest and is_ruled):
+            return False
         if is_last and len(lines) > 1 and not any(endings[name] > (name == key) for name, _ in line.pairs):
             return True
         if inner[key] > endings[key] and (is_widest or (endings[key] == 1 and inner[key] > 2)):
@@ -100,13 +106,20 @@ def _find_cut(lines: Sequence[VerlLine], names: Vocabulary, ends_file: bool) -> 
             if text in others:
                 others.remove(text)
             # One line is always the widest, and its staleness may well be a short 0.
-            is_suspect = is_last or len(widest) > 1 or names.recognise(key) in names.step_times
+            is_suspect = line.is_unended or len(widest) > 1 or names.recognise(key) in names.step_times
             return _lost_digits(line, names) or (
                 is_suspect and any(looks_cut_short(text, other) for other in others[:1])
             )
         return False
 
     return map(is_cut, lines)
+
+
+def _through_last_read(line: VerlLine, names: Vocabulary) -> list[tuple[str, str]]:
+    for count in range(len(line.pairs), 0, -1):
+        if names.recognise(line.pairs[count - 1][0]) not in (None, *names.look_alikes):
+            return line.pairs[:count]
+    return []
 
 
 def _lost_digits(line: VerlLine, names: Vocabulary) -> bool:

@@ -5,6 +5,7 @@ from ...logs.metrics import Names, Source, one_of
 from .console import VerlConsole
 
 GENERATION = "timing_s/gen"  # The trainer's wait, if the run is asynchronous.
+EARLIER_WAITS = ("timing_s/switch_wait", "timing_s/wait_for_enough_samples")  # While lent GPUs sample.
 PARAM_SYNC = "timing_s/param_sync"
 STALENESS = (
     "training/off_policy/trajectory_staleness/mean",
@@ -32,7 +33,7 @@ class VerlLogs(Dialect):
         {
             "step_time_s": Source((*_timers("step"), "perf/time_per_step", OLD_UPDATE), OLD_STEP_PARTS),
             "generation_s": one_of("timing_s/generate_async"),
-            "waiting_s": one_of(GENERATION, OLD_GENERATION),
+            "waiting_s": Source((GENERATION, OLD_GENERATION), EARLIER_WAITS),
             "train_s": Source(_timers("update_actor"), (*OLD_POLICY, *REFERENCE, *CRITIC)),
             "sync_s": one_of("timing_s/update_weights", PARAM_SYNC),
             "reward_s": one_of(*_timers("reward")),
@@ -49,6 +50,7 @@ class VerlLogs(Dialect):
             "gradient_norm": one_of("actor/grad_norm"),
             "clipped_share": one_of("actor/pg_clipfrac"),
             "effective_sample_share": one_of("rollout_corr/rollout_is_eff_sample_size"),
+            "learning_rate": one_of("actor/lr"),
         },
         passes={"recompute_logprobs": OLD_POLICY, "reference_model": REFERENCE, "critic": CRITIC},
         timers=r"timing_s/.+|timing(?:\(s\))?/[^/]+",
