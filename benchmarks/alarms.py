@@ -1,7 +1,7 @@
 """How early the alarm flags the lab's collapses, and how often it is false: `python -m benchmarks.alarms`.
 
 Each run is replayed step by step, as `halfbyte watch` would see it. The thresholds were chosen on the tuning
-seeds alone. `--record` trains the runs again, in about seven minutes.
+seeds alone. `--record` trains the runs again, in about ten minutes.
 """
 
 import json
@@ -24,7 +24,7 @@ NAMES = (
     *("lag 0, rate 3e-4", "lag 0, rate 5e-4", "lag 4, rate 1e-4", "lag 32, truncated", "bf16, sgd"),
     *("lag 4, rate 3e-4", "lag 4, rate 5e-4", "lag 16, rate 1e-4", "lag 16, rate 3e-4"),
 )
-SEEDS, TUNING_SEEDS = 4, 2
+SEEDS, TUNING_SEEDS = 6, 2
 HEALTHY_SHARE = 0.9  # Of its peak reward, with which a healthy run ends.
 KNOBS = {setting.name: setting.knobs for setting in SETTINGS}
 

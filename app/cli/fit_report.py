@@ -100,6 +100,7 @@ def _figures(report: dict[str, Any]) -> Table:
     table = Table(Column(), *headings, Column("from", overflow="fold"), box=None)
     for field, source in report["found"].items():
         label, spell_value = field_of(field)
+        label = "Scoring" if field == "reward_s" else label  # Reward itself has a row too.
         values = (report[name].get(field) for name in columns)
         table.add_row(label, *("" if value is None else spell_value(value) for value in values), source)
     return table

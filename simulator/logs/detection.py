@@ -112,9 +112,15 @@ class Lines:
         self.collector.reading.lines += block.count("\n")
 
     def finish(self) -> None:
-        """Raises InputError if the lines were cut at a width. Samples that a job prints may look cut to others."""
-        for reader in self.readers:
+        """Raises InputError if the lines were cut at a width, or are of several runs.
+
+        Once a reader has found step times, what the others see is the samples that the job printed.
+        """
+        *consoles, json_lines = self.readers
+        for reader in consoles:
             reader.finish()
+        if json_lines.has_step_times or not any(each.has_step_times for each in consoles):
+            json_lines.finish()
         for reader in [each for each in self.readers if each.has_step_times] or self.readers:
             reader.cut_lines.check(self.collector.reading.name)
 
@@ -129,10 +135,10 @@ def _read_text(
     dialects: Dialects, name: str, head: str, blocks: Iterable[str], run: str | None, latest_attempt: bool
 ) -> Collector:
     collector = Collector(name, dialects.names)
-    if is_metrics_json(head):
-        read_metrics_json(blocks, collector)
-    elif is_json_list(head):
+    if is_json_list(head):
         read_json_list(blocks, JsonLines(collector, run))
+    elif is_metrics_json(head):
+        read_metrics_json(blocks, collector)
     elif layout := _find_table(dialects, head, name, run):
         collector.latest_attempt, collector.may_be_sorted = latest_attempt, True
         Table(layout, collector, run).read(blocks)

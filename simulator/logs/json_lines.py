@@ -8,13 +8,13 @@ from typing import Any
 from ..pacing import paced
 from .lines import LineReader
 from .metrics import TAG_KEYS, VALUE_KEYS
+from .metrics_json import PREAMBLE
 from .numerals import read_cell, read_printed
 from .reading import NO_NUMBER, NO_STEP, Collector
 from .separation import Record, RunFilter, label_keys
 
 # Transformers' trainer_state.json has such a list. Its keys lack the prefix that they get in every logger.
-TRAINER_STATE, TRAINER_PREFIX = re.compile(r'\s*\{[^{]{0,9999}"log_history"\s*:'), "train/"
-INDENTED_LIST = re.compile(r"\s*\[\s*\{[ \t]*\n")
+TRAINER_HISTORY, TRAINER_PREFIX = '"log_history"', "train/"
 FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
 MAX_STEPS = re.compile(r'"max_steps"\s*:\s*(\d{1,9})\b')
 MAX_RECORD_CHARACTERS = 2**18
@@ -82,7 +82,7 @@ class JsonLines(LineReader):
 
 
 def is_json_list(head: str) -> bool:
-    return bool(TRAINER_STATE.match(head) or INDENTED_LIST.match(head))
+    return bool(re.match(PREAMBLE + (r"\{" if TRAINER_HISTORY in head else r"\[\s*\{[ \t]*\n"), head))
 
 
 def read_json_list(blocks: Iterable[str], reader: JsonLines) -> None:
@@ -90,7 +90,7 @@ def read_json_list(blocks: Iterable[str], reader: JsonLines) -> None:
     rest, line, is_state = "", 1, False
     for block in blocks:
         text, end = rest + block, 0
-        is_state = is_state or bool(TRAINER_STATE.match(text))
+        is_state |= TRAINER_HISTORY in text
         for found in paced(FLAT_OBJECT.finditer(text)):
             line, end = line + text.count("\n", end, found.end()), found.end()
             record, _ = _decode(found[0], 0) or ({}, 0)

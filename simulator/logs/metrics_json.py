@@ -11,8 +11,8 @@ from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
 
 KIND = "metrics JSON"
-# After a few lines of title, comment or code fence, if any.
-OPENING = re.compile(r'(?:[^{]{0,200}\n)?\s*\{\s*"[^"]{1,200}"\s*:\s*\{\s*(?:"\d+"\s*:|\})')
+PREAMBLE = r"(?:[^{]{0,200}\n)?\s*"  # A few lines of title, comment or code fence, if any.
+OPENING = re.compile(PREAMBLE + r'\{\s*"[^"]{1,200}"\s*:\s*\{\s*(?:"\d+"\s*:|\})')
 ENTRY = re.compile(r'"([^"\n]{1,200})"\s{0,99}:\s{0,99}(?:\{|"?([\w.+-]{1,64})"?(?=[\s,}]))')
 
 

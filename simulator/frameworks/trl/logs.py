@@ -69,7 +69,7 @@ class TrlConsole(LineReader):
             self.finish()
             # A resumed run's bar jumps to its checkpoint, so only a move by one step is timed.
             if step == self.step + 1 and elapsed_s > self.elapsed_s:
-                self.collector.add(self.kind, number, step, {BAR_TIME: elapsed_s - self.elapsed_s})
+                self.add(number, step, [(BAR_TIME, str(elapsed_s - self.elapsed_s))])
             self.step, self.elapsed_s = step, elapsed_s
 
 

@@ -1,5 +1,7 @@
 """The alarm sounds on each shape of collapse, and on nothing that a healthy run does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -126,3 +128,43 @@ def test_mismatch_that_builds_up_with_the_lag_or_settles_after_a_jump_is_no_alar
     assert alarms_in(lag=16, kl=3e-4 * np.minimum(np.arange(1, 41), 16)) == {}
     alarms, weak_signs = find_signs(run_of(kl=np.repeat([1e-3, 6e-3], 100)), 0)
     assert (alarms, [sign.signal for sign in weak_signs]) == ([], ["kl"])
+
+
+def is_quiet(run, lag=0, every=10):
+    return not any(find_signs(run.until(step), lag)[0] for step in range(8, len(run.steps), every))
+
+
+def test_a_slow_drift_over_a_long_run_is_no_alarm():
+    drift = 5 ** np.linspace(0, 1, 1200)
+    assert is_quiet(
+        run_of(kl=noisy(5e-4 * drift, 0, 0.15, 0.8), gradient_norm=noisy(drift, 1, 0.2)), every=40
+    )
+
+
+def test_stale_mismatch_may_grow_while_the_learning_rate_warms_up():
+    rates = np.minimum(np.arange(1, 121) / 40, 1)
+    run = run_of(kl=noisy(3e-4 + 3e-3 * rates**2, seed=0, sigma=0.1))
+    warming = replace(run, series=run.series | {"learning_rate": 1e-6 * rates})
+    assert (is_quiet(warming, lag=8), is_quiet(run, lag=8)) == (True, False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_batchs_rewards_and_idle_gradients_are_no_alarm(seed):
+    random = np.random.default_rng(seed)
+    chances = 0.98 - 0.93 * np.exp(-np.arange(400) / 100)
+    rewards = random.binomial(8, random.beta(chances, 1 - chances, (2, 400))) / 8
+    learns = (rewards % 1 > 0).any(axis=0)
+    norms = noisy(np.where(learns, 1, 2e-3 * (np.arange(400) > 20)), seed, sigma=0.5)
+    assert is_quiet(run_of(reward=rewards.mean(axis=0), gradient_norm=norms))
+
+
+@pytest.mark.parametrize("held", [5, 100])
+def test_a_collapse_is_not_lost_in_the_noise_of_the_rewards_after_it(held):
+    after = np.random.default_rng(0).binomial(64, 0.01, 600) / 64
+    assert alarms_in(reward=np.append([0.6] * held, after))["reward"].has_halved
+
+
+def test_mismatch_must_go_further_while_the_weights_of_sequences_hold():
+    kl = changed(np.full(200, 0.02), by=6)
+    assert alarms_in(kl=kl, effective_sample_share=np.full(200, 0.8)) == {}
+    assert list(alarms_in(kl=kl, effective_sample_share=1 / (1 + kl))) == ["kl"]  # That of tokens.

@@ -152,6 +152,16 @@ def trl_console(steps, every=1):
     return text + "\n"
 
 
+def trainer_state(steps, **layout):
+    history = [
+        {"step": step, "reward": step / 100, "kl": 0.04, "step_time": 10 + step, "epoch": step / 40}
+        for step in range(1, steps + 1)
+    ]
+    history.append({"step": steps, "eval_reward": 0.9, "epoch": steps / 40})
+    callbacks = {"TrainerControl": {"args": {"should_log": False}}}
+    return json.dumps({"log_history": history, "max_steps": 40, "stateful_callbacks": callbacks}, **layout)
+
+
 def event_file(rows, first_step=1):
     """Each row is a step's scalars by tag."""
     events = [Event(wall_time=1.0, file_version="brain.Event:2")] + [

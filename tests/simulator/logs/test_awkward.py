@@ -169,10 +169,8 @@ def test_lines_cut_at_any_width_give_no_wrong_figure(name):
             figures = observed(cut(text, width))
         except InputError:
             continue
-        # These lines are all of one width, so a cut between two figures can't be seen.
-        expected = (
-            {field: whole[field] for field in figures} if name.startswith(("areal", "verl_2024")) else whole
-        )
+        # Its lines are all of one width, so a cut between two figures can't be seen.
+        expected = {field: whole[field] for field in figures} if name.startswith("verl_2024") else whole
         if figures != pytest.approx(expected, rel=1e-9):
             wrong[width] = figures
     assert not wrong
@@ -205,6 +203,32 @@ def test_whole_lines_are_not_taken_for_cut_ones(spell, ending, validates_every):
                 )
             )
         assert observed("".join(lines))["steps"] == count
+
+
+def test_verls_last_keys_may_change_order_at_a_restart():
+    """It takes them from a set."""
+    orders = [("gen", "adv", "ref")] * 9 + [("ref", "gen", "adv")] * 3
+    log = "".join(
+        verl_line(
+            step, {"timing_s/step": 99 + step} | {f"timing_per_token_ms/{key}": 1 / step for key in keys}
+        )
+        for step, keys in enumerate(orders, 1)
+    )
+    assert observed(log) == {"steps": 12, "step_time_s": 105.5}
+
+
+def test_the_samples_that_a_console_prints_are_neither_cut_lines_nor_other_runs():
+    calls = [{"name": tool, "step": 1, "reward": 0} for tool in ("search", "answer")]
+    sample = jsonl(calls) + '{"step": 1, "thought": "' + "so " * 999 + "\n"
+    assert observed(5 * sample + console(attempt(1, 3, 100))) == {"steps": 3, "step_time_s": 102}
+
+
+@pytest.mark.parametrize("count", [1, 2, 7])
+def test_narrow_lines_that_lost_the_step_time_are_refused(count):
+    lines = CONSOLES["verl_critic.log"].replace("(TaskRunner pid=4101) ", "").splitlines(True)[:count]
+    for width in range(1, 100):
+        with pytest.raises(InputError):
+            observed(cut("".join(lines), width))
 
 
 def test_a_sampled_history_of_sparse_rows():

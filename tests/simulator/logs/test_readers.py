@@ -7,6 +7,7 @@ import pytest
 
 from halfbyte.simulator import InputError
 from halfbyte.simulator.frameworks import observe, read_log, read_log_file
+from halfbyte.simulator.logs import stream
 from tests.simulator.logs.made_up import (
     EXPECTED,
     SAMPLES,
@@ -15,6 +16,7 @@ from tests.simulator.logs.made_up import (
     nemo_step,
     observed,
     read,
+    trainer_state,
     trl_bar,
     trl_console,
     trl_record,
@@ -60,6 +62,7 @@ def test_look_alikes_are_named_and_not_used():
         ({NEWEST: 0, OLDEST: 0}, {"generation_s": 4, "mean_staleness": 0}),
         ({NEWEST: 1, OLDEST: 2}, {"waiting_s": 4, "mean_staleness": 1.5}),
         ({NEWEST: 1}, {"waiting_s": 4}),
+        ({NEWEST: 1, "timing_s/switch_wait": 3}, {"waiting_s": 7}),
         ({"fully_async/count/dropped": 0, "timing_s/param_sync": 2}, {"waiting_s": 4, "sync_s": 2}),
         (
             {"timing_s/generate_async": 8, "timing_s/sync_rollout_weights": 1},
@@ -115,6 +118,8 @@ def test_joined_copies_of_a_jsonl_file_with_a_cut_between_them():
 def test_records_in_an_array_or_without_a_data_table():
     records = [{"step": 1, "data": {"timing_s/step": 10}}, {"timing_s/step": 20, "step": 2}]
     assert observed(json.dumps(records)) == {"steps": 2, "step_time_s": 15}
+    rows = [{"_step": 1, "timing_s/step": 10}, {"_step": 2, "timing_s/step": 20}]
+    assert observed(json.dumps(rows, indent=2)) == {"steps": 2, "step_time_s": 15}
 
 
 def test_synchronous_nemo_counts_a_step_as_its_epoch_and_number():
@@ -363,6 +368,42 @@ def test_trls_dicts_count_when_they_come_late_or_with_no_bar():
 def test_trls_bare_names_in_a_table_do_not_pass_its_kl_off_as_mismatch():
     assert "kl" not in observed("step,reward,kl,completions/mean_length\n1,0.5,0.04,200\n")
     assert observed("step,reward,kl\n1,0.5,0.04\n")["kl"] == 0.04
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_trls_trainer_state(indent, monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK_CHARACTERS", 300)
+    text = trainer_state(9, indent=indent).encode()
+    run = observe([read_log("state", [text[start : start + 99] for start in range(0, len(text), 99)])])
+    assert (run.step_count, run.medians) == (9, {"step_time_s": 15, "reward": 0.05})
+    assert (run.framework, list(run.ignored), run.total_steps) == ("TRL", ["train/kl"], 40)
+
+
+def test_trls_steps_are_its_own_and_not_the_loggers_calls():
+    run = observe([read("_step,train/global_step,train/step_time\n8,1,10\n17,2,12\n")])
+    assert run.steps.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("prefix", ["0: ", "[default0]:"])
+def test_trls_bar_counts_behind_a_ranks_prefix(prefix):
+    assert observed(trl_console(5).replace("\r", "\n" + prefix)) == observed(trl_console(5))
+
+
+def test_areals_validation_reward_is_not_the_runs():
+    log = (SAMPLES / "areal_tables.log").read_text(encoding="utf-8")
+    assert observed(log.replace("╘", "│ eval-rollout/reward │  9.9000e-01 │\n╘")) == observed(log)
+
+
+def test_areals_logger_gets_a_row_for_each_minibatch():
+    timers = {"timeperf/rollout": 3, "timeperf/train_step": 20}
+    run = observe([read(event_file([timers, *({"ppo_actor/grad_norm": norm} for norm in (1, 3))] * 4, 0))])
+    assert (run.steps.tolist(), run.medians["gradient_norm"]) == ([0, 1, 2, 3], 2)
+
+
+def test_slimes_first_name_for_a_step_and_the_timers_inside_others():
+    timers = {"perf/total_train_time": 90, "perf/update_weights_implementation_time": 4}
+    run = observe([read(miles_line("step", 0, {"train/entropy_loss": 0.0}) + miles_line("perf", 0, timers))])
+    assert (run.medians, run.ignored) == ({"step_time_s": 90}, {})
 
 
 def test_an_event_file_that_is_cut_or_damaged_gives_what_came_before():
