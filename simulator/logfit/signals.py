@@ -25,7 +25,7 @@ LEAST_LEVEL_STEPS = 5
 TREND_STEPS = 30  # A curve that drifts in healthy runs is compared with its level so many steps before.
 PLATEAU_STEPS, PLATEAU_RATIO = 50, 1.2
 SLOW_DOUBLING_STEPS = 500  # Before a published collapse, KL doubles in about 40.
-IDLE_GRADIENT_SHARE = 1 / 30
+IDLE_GRADIENT_SHARE = 1 / 30  # Of the first norms. A batch whose groups all score alike has next to none.
 SURE_REWARD_FALL = 8  # A collapse in the first few steps would pass for noise.
 # An effective sample size above this is of tokens, or of short responses, and hardly feels a mismatch.
 TELLING_SAMPLE_SHARE = 0.9
@@ -113,8 +113,7 @@ def _judge(run: Run, signal: Signal, lag_steps: int) -> Sign | None:
         base = level[np.maximum(np.arange(len(level)) - TREND_STEPS, 0)]
     else:
         allowance = _allowance(run, signal, steps, lag_steps)
-        excess = _level(harm - allowance)
-        base = np.minimum.accumulate(excess) + allowance
+        base = np.minimum.accumulate(_level(harm - allowance)) + allowance
     noise = _noise(signal, values - floor, int(level.argmin()), width)
 
     # It is clear from the first step after which it never came back within `weak` of the level that it then had.
@@ -150,8 +149,8 @@ def _curve(run: Run, field: str, warm_up_steps: int = 0) -> tuple[NDArray[np.int
     steps, values = run.trainer_steps, run.series[field]
     is_kept = ~np.isnan(values) & (steps >= steps[0] + warm_up_steps)
     steps, values = steps[is_kept], values[is_kept]
-    if field == "gradient_norm":  # A batch whose groups all score alike has next to none.
-        is_kept = values > IDLE_GRADIENT_SHARE * np.maximum.accumulate(_trailing_median(values, LEVEL_STEPS))
+    if field == "gradient_norm" and (first := values[values > 0][:LEVEL_STEPS]).size:
+        is_kept = values > IDLE_GRADIENT_SHARE * np.quantile(first, 0.75)
         steps, values = steps[is_kept], values[is_kept]
     return steps, values
 
@@ -187,16 +186,15 @@ def _trailing_median(values: Values, width: int) -> Values:
 def _noise(signal: Signal, values: Values, best: int, width: int) -> float:
     """The logarithm of a ratio that chance could give. It is from changes over a few steps, since curves wander."""
     logs, apart = np.log(np.maximum(values, signal.least / 30)), width // 2
-    if (
-        signal.kind == "reward"
-    ):  # A small batch gives few distinct values, and their noise depends on the level.
-        calm, measure = logs[: max(LEAST_STEPS, best + 1)][-2 * LEVEL_STEPS :], np.std
-    else:  # Before any late trouble.
-        calm, measure = logs[: max(LEAST_STEPS, len(logs) // 2)], spread
-    sigma = float(measure(calm[apart:] - calm[:-apart])) / math.sqrt(2)
+    is_reward = signal.kind == "reward"
+    # A small batch gives few distinct rewards, and their noise depends on the level, so it is taken at the best.
+    end = max(LEAST_STEPS, best + 1 if is_reward else len(logs) // 2)
+    calm = logs[:end][-2 * LEVEL_STEPS :] if is_reward else logs[:end]  # Before any late trouble.
+    changes = calm[apart:] - calm[:-apart]
+    sigma = (float(changes.std()) if is_reward else spread(changes)) / math.sqrt(2)
     # A median of fewer steps is noisier, and a short log may understate its noise.
     noise = signal.sigmas * sigma * math.sqrt(RECENT_STEPS / width * (1 + LEAST_STEPS / len(calm)))
-    return min(noise, math.log(SURE_REWARD_FALL)) if signal.kind == "reward" else noise
+    return min(noise, math.log(SURE_REWARD_FALL)) if is_reward else noise
 
 
 def _knee(recent: Values, first: int) -> int:
@@ -212,7 +210,7 @@ def _is_plateau(level: Values, first: int) -> bool:
 
 
 def _has_learned_since(run: Run, step: int) -> bool:
-    """Entropy and length move a long way while a run learns."""
+    """Entropy, length and gradients move a long way while a run learns."""
     if "reward" not in run.series:
         return False
     steps, rewards = _curve(run, "reward")

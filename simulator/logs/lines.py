@@ -22,9 +22,7 @@ BARE_COLOUR = re.compile(r"\[\d[\d;]{0,30}m")  # Pasting loses the escape charac
 class LineReader:
     kind: str
     markers: tuple[str, ...]
-    opening: re.Pattern[str] | None = (
-        None  # If its markers are common, what shows that a log is of this kind.
-    )
+    opening: re.Pattern[str] | None = None  # What shows a log to be of this kind, if the markers don't.
     has_whole_steps = False  # A record holds all of its step, so a timer that it lacks didn't run.
 
     def __init__(self, collector: Collector) -> None:

@@ -42,10 +42,8 @@ class ArealConsole(LineReader):
         if header := self.HEADER.search(line):
             self.finish()
             self.step, self.collector.reading.total_steps = int(header[1]), int(header[2])
-        elif (
-            self.step is not None and "╒" in line
-        ):  # A row cut after a value looks whole, and the frame doesn't.
-            self.tally(number, is_cut="╕" not in line)
+        elif self.step is not None and "╒" in line:
+            self.tally(number, is_cut="╕" not in line)  # A row that was cut after a value looks whole.
         elif self.step is not None and self.RULED.search(line) and (pairs := self.PAIR.findall(line)):
             self.tally(number, is_cut=line.rstrip()[-1] in string.ascii_letters + string.digits + "_/.+-")
             self.rows.append((number, pairs))
@@ -96,9 +94,9 @@ class ArealLogs(Dialect):
 
     def number_by_step(self, metrics: dict[str, Series], updates_done: Series | None) -> dict[str, Series]:
         """A logger may get a row for each minibatch, with the step's timers in one of them."""
-        timed = metrics[UPDATE].steps if UPDATE in metrics else ()
-        rows = int(np.gcd.reduce(np.diff(timed))) if len(timed) > 1 else 1
-        if all(((series.steps - timed[0]) % rows == 0).all() for series in metrics.values() if rows > 1):
+        timed = metrics[UPDATE].steps if UPDATE in metrics else np.empty(0, np.int32)
+        rows = int(np.gcd.reduce(np.diff(timed)))
+        if rows < 2 or not any(((series.steps - timed[0]) % rows).any() for series in metrics.values()):
             return metrics
         return {name: averaged(series.steps // rows, series) for name, series in metrics.items()}
 

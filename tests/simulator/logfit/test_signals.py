@@ -101,6 +101,11 @@ def test_an_alarm_stands_after_the_collapse_and_clears_after_a_recovery():
     assert alarms_in(kl=np.minimum(1e-3 * 2 ** (np.maximum(np.arange(600) - 100, 0) / 20), 1))
 
 
+def test_a_gradients_alarm_clears_when_the_norm_comes_back():
+    assert alarms_in(gradient_norm=np.repeat([0.2, 50], 40))
+    assert alarms_in(gradient_norm=np.repeat([0.2, 50, 0.2], 40)) == {}
+
+
 def test_rewards_that_span_zero_are_judged_from_minus_one():
     assert alarms_in(reward=np.repeat([-0.3, 0.04, 0.01], 40)) == {}
     assert alarms_in(reward=np.repeat([-0.3, 0.2, -0.9], 40))["reward"].has_halved
