@@ -6,9 +6,9 @@ from ..config import Config
 from ..errors import Changes
 from ..result.comparison import Comparison, compare
 from ..result.simulation import simulate
-from ..result.words import spell_duration, spell_risk
+from ..result.words import spell_duration
 from ..search import split_gain
-from ..search.quick import GainSplit
+from ..search.gain import GainSplit
 from .cluster import Brief, Cluster
 from .offer import Figures, Offer, describe_offer
 from .question import AIMS
@@ -114,17 +114,13 @@ def _choose_options(ranked: list[Cluster]) -> list[Cluster]:
 
 
 def _verdict(brief: Brief, lead: Offer, plan: Plan) -> str:
-    question, goal = brief.question, brief.goal
+    question = brief.question
     forecast = f"{spell_forecast(plan)} {spell_odds(plan)}"
     limits = spell_limits(question)
     if lead.is_feasible:
         return f"The {AIMS[question.minimize]}{f' {limits}' * bool(limits)}: {plan['label']}. {forecast}"
-    if not lead.is_safe:
-        return (
-            f"No setup keeps the collapse risk within {spell_risk(goal.risk_limit)} and the final reward at "
-            f"{goal.least_reward:.2f} or more. The closest is {plan['label']}, with a reward of "
-            f"{plan['final_reward']:.2f}. {forecast} Unlock a knob, lower learning_rate or steps, or raise the limits."
-        )
+    if miss := brief.goal.find_miss(lead.outcome):
+        return f"No setup keeps to the limits. The closest, {plan['label']}, {miss.fault}. {miss.remedy} {forecast}"
     needs = []
     if question.deadline_s and lead.sure_s > question.deadline_s:
         needs.append(spell_duration(lead.sure_s))

@@ -1,27 +1,28 @@
 """A number of GPUs of one type, and the best setup that has been found on them so far."""
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from ..config import Config
 from ..errors import Changes
 from ..profile import Profile
-from ..result.prediction import predict
+from ..result.prediction import Prediction, predict
 from ..search import Goal
 from ..search.choices import Values
 from ..search.explore import EVERY_KNOB, Explorer
 from ..search.finalists import run_finalists
+from ..search.pruning import prune
 from ..search.space import Point, Space
-from ..search.trials import Trials
-from ..throughput.window import BUDGET_TURNS
+from ..search.trials import PRICE_OF_A_CHANGE, Trials
 from .offer import Offer
 from .question import Question
 
 # What has to be struck again when a setup moves to another number of GPUs.
 SIZED_KNOBS = ("sampler_gpus", "sampler_tp", "off_policy", "trainer_tp")
-EXPLORING_TRIALS, ADAPTING_TRIALS, POLISHING_TRIALS = 160, 24, 80
+ADAPTING_TRIALS, POLISHING_TRIALS = 24, 80
+NEAR, NEAR_TRIALS = 1.3, 14  # A setup needs less work on a size within this factor of its own.
 USUAL_TRIAL_TURNS = 100_000  # Dearer trials come in smaller numbers, down to a third.
 NEAREST_SPLITS = 16
 
@@ -39,7 +40,7 @@ class Brief(NamedTuple):
 
 
 class Cluster:
-    """Each of `glance`, `adapt` and `polish` works harder than the last. `offer` stays None if nothing runs."""
+    """`glance`, `adapt` and `polish` work ever harder, and `prune` comes last. `offer` is None if nothing runs."""
 
     def __init__(self, brief: Brief, gpu: str, gpus: int) -> None:
         self.brief, self.gpu, self.gpus = brief, gpu, gpus
@@ -53,74 +54,86 @@ class Cluster:
         self.screened, self.verified = self._trials(in_full=False), self._trials(in_full=True)
         self.point: Point | None = None
         self.offer: Offer | None = None
-        self.is_adapted = self.is_polished = False
+        self.is_verified = self.is_explored = self.is_polished = self.is_pruned = False
 
     def glance(self) -> None:
         """The user's own setting and a search's openings, on a short window."""
         deque(self.screened.run([self.space.nearest_that_runs({}), *self.space.openings()]), maxlen=0)
         if any(self.screened):
-            self._offer(self.screened.choose().point, budget_turns=0)
+            self.point = self.screened.choose().point
+            self.offer = self._offer(predict(self.point.config, self.brief.profile, budget_turns=0))
 
     def explore(self) -> None:
-        """A search of its own, for a cluster with no neighbour to learn from."""
+        """A search of its own, from nothing."""
         trials = self._trials(in_full=False)
-        deque(Explorer(self.space, trials, EXPLORING_TRIALS).explore(), maxlen=0)
+        deque(Explorer(self.space, trials).explore(), maxlen=0)
         self.screened.by_point |= trials.by_point
-        self._verify()
+        self.screened.turns += trials.turns
+        self._verify(finalists=2)
+        self.is_explored = True
 
-    def adapt(self, neighbour: "Cluster") -> None:
-        """Start from the neighbour's setup, in each placement."""
-        assert neighbour.point
-        choices, known = self.space.choices, neighbour.point.values
+    def adapt(self, teacher: Point | None) -> None:
+        """Start from another cluster's setup."""
+        if not self.screened.by_point:
+            self.glance()
+        is_near = (
+            teacher and teacher.config.gpu == self.gpu and 1 / NEAR < teacher.config.gpus / self.gpus < NEAR
+        )
+        self._refine(teacher, SIZED_KNOBS, NEAR_TRIALS if is_near else ADAPTING_TRIALS, finalists=1)
+
+    def polish(self, teacher: Point | None) -> None:
+        if not self.is_verified:
+            self.adapt(teacher)
+        self._refine(teacher, EVERY_KNOB, POLISHING_TRIALS, finalists=2)
+        self.is_polished = True
+
+    def prune(self, price_of_a_change: float = PRICE_OF_A_CHANGE) -> None:
+        """Undo the changes that earn less than this share of the speed, unless the question needs them."""
+        self.screened.price_of_a_change = self.verified.price_of_a_change = price_of_a_change
+        deque(prune(self.space, self.screened), maxlen=0)
+        self._verify()
+        deque(prune(self.space, self.verified, self.screened), maxlen=0)
+        self._verify()
+        self.is_pruned = True
+
+    def _carry_over(self, teacher: Point) -> Iterator[Values]:
+        """Its setup, in each placement."""
+        choices, known = self.space.choices, teacher.values
         # Another type of GPU may lack a format, and a smaller cluster a size of replica.
         values = {name: known[name] for name in choices.free if known[name] in choices.of(name)}
-        share = known["sampler_gpus"] / neighbour.gpus if known["placement"] == "split" else 0.5
+        if known["staleness_rule"] != "admit":  # As many rollouts run at once, so that they grow no staler.
+            most = known["max_concurrent"] * teacher.config.gpus / self.gpus
+            values["max_concurrent"] = min(choices.of("max_concurrent"), key=lambda each: abs(each - most))
+        share = known["sampler_gpus"] / teacher.config.gpus if known["placement"] == "split" else 0.5
         # A framework refuses many splits, since the batch must divide among the trainer's ranks.
         splits = sorted(choices.of("sampler_gpus"), key=lambda gpus: abs(gpus - share * self.gpus))
-        starts: list[Values] = []
         for placement in choices.of("placement"):
             tried = splits[: NEAREST_SPLITS if placement == "split" else 1]
             hints = (values | {"placement": placement, "sampler_gpus": gpus} for gpus in tried)
-            starts += islice(filter(self.space.settle, hints), 1)
-        self._refine(starts, SIZED_KNOBS, ADAPTING_TRIALS)
+            yield from islice(filter(self.space.settle, hints), 1)
 
-    def polish(self) -> None:
-        self._refine([], EVERY_KNOB, POLISHING_TRIALS, finalists=3)
-        self.is_polished = True
-
-    def prefer_own_setting(self) -> None:
-        """For a question that it answers as well, since it changes the least."""
-        found = self.point, self.offer
-        trials = self.verified.by_point
-        deque(self.verified.run([own := self.space.nearest_that_runs({})]), maxlen=0)
-        if not (own and trials[own] and self._offer(own).is_feasible):
-            self.point, self.offer = found
-
-    def _refine(self, starts: list[Values], names: Sequence[str], trials: int, finalists: int = 1) -> None:
+    def _refine(self, teacher: Point | None, names: Sequence[str], trials: int, finalists: int) -> None:
         done = len(self.screened.by_point)
         affordable = USUAL_TRIAL_TURNS * done / max(self.screened.turns, 1)
         explorer = Explorer(self.space, self.screened, done + round(trials * min(max(affordable, 1 / 3), 1)))
-        deque(explorer.refine(starts, names), maxlen=0)
+        deque(explorer.refine(self._carry_over(teacher) if teacher else (), names), maxlen=0)
         self._verify(finalists)
 
     def _verify(self, finalists: int = 1) -> None:
-        deque(run_finalists(self.screened, self.verified, finalists), maxlen=0)
-        self.is_adapted, self.point, self.offer = True, None, None
-        if not any(self.verified):
+        verified = self.verified
+        deque(run_finalists(self.screened, verified, finalists), maxlen=0)
+        self.is_verified, self.point, self.offer = True, None, None
+        if not any(verified):
             return
-        self._offer(self.verified.choose().point)
         # The pick gives up a little speed for fewer changes, which a deadline may not allow.
-        for trial in self.verified:
-            if self.offer and not self.offer.is_feasible and trial.meets_goal:
-                before = self.point, self.offer
-                if not self._offer(trial.point).is_feasible:
-                    self.point, self.offer = before
+        if not verified.choose().suffices and (safe := [each for each in self.screened if each.meets_goal]):
+            verified.get(max(safe, key=lambda each: each.figures.tokens_per_s).point)
+        self.point = verified.choose().point
+        self.offer = self._offer(predict(self.point.config, self.brief.profile))
 
-    def _offer(self, point: Point, budget_turns: float = BUDGET_TURNS) -> Offer:
-        brief = self.brief
-        run = predict(point.config, brief.profile, budget_turns=budget_turns)
-        self.point, self.offer = point, Offer(run, brief.question, brief.goal, brief.profile)
-        return self.offer
+    def _offer(self, run: Prediction) -> Offer:
+        return Offer(run, self.brief.question, self.brief.goal, self.brief.profile)
 
     def _trials(self, *, in_full: bool) -> Trials:
-        return Trials(self.brief.goal, self.brief.profile, None, in_full=in_full)
+        goal, profile = self.brief.goal, self.brief.profile
+        return Trials(goal, profile, in_full=in_full, suffices=lambda run: self._offer(run).overrun <= 1)

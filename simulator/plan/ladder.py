@@ -1,28 +1,34 @@
 """The search for the best number of nodes of one type of GPU.
 
-It glances up a ladder of sizes, searches the best of them, and carries that setup to the sizes around it, following
-the lead wherever it moves. Work is counted and not timed, so the answer doesn't depend on the machine.
+It glances up a ladder of sizes, searches one of them, and carries that setup to the sizes around it, following the
+lead wherever it moves. It hands out its work in steps. Those of one call touch different clusters and read nothing
+that another writes, so they can run together, and the answer doesn't depend on the machine.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from ..config.groups.declaration import doublings
-from ..pacing import checkpoint
 from .cluster import Brief, Cluster
 from .offer import Offer
+
+Step = Callable[[], None]
 
 RUNGS_AROUND = 2  # Two rungs are a doubling.
 LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. The lead can still climb higher.
 KNEE_POWER = 0.3  # The search begins where a doubling still gains about a fifth.
-FINEST_STEP = 1.03  # Between two sizes worth telling apart.
-WITHIN_REACH = 1.06  # What polishing may still gain.
-MOST_ADAPTED, MOST_POLISHED = 16, 3
+FINEST_STEP = 1.03  # Between two sizes worth telling apart, or two speeds.
+RUNG_GAIN, POLISH_GAIN = 1.25, 1.06  # What another size, or more work on the same, may still gain.
+MOST_ADAPTED, MOST_POLISHED, MOST_EXPLORED = 24, 3, 2
 
 
 class Ladder:
     def __init__(self, brief: Brief, gpu: str) -> None:
         self.brief, self.gpu = brief, gpu
         self.clusters: dict[int, Cluster] = {}  # By their GPUs.
+        self.taught: set[int] = set()  # The sizes that have tried the best setup known.
+        self.adapted = 0
         self.node_gpus = brief.config.replace(gpu=gpu).gpu_figures.node_gpus
         most_nodes = brief.question.max_gpus // self.node_gpus
         nodes = sorted({*doublings(1, most_nodes), most_nodes} - {0})
@@ -33,111 +39,142 @@ class Ladder:
         return {gpus: each.offer for gpus, each in sorted(self.clusters.items()) if each.offer}
 
     @property
-    def leader(self) -> Cluster | None:
-        offers = self.offers
-        return self.clusters[min(offers, key=lambda gpus: offers[gpus].rank)] if offers else None
+    def polished(self) -> int:
+        return sum(each.is_polished for each in self.clusters.values())
 
-    def glance(self) -> Iterator[None]:
+    def glances(self) -> list[Step]:
         """Upward, until the lead has stayed behind or the GPUs have stopped helping."""
-        for gpus in self.rungs:
-            self._cluster(gpus).glance()
-            yield
-            offers = list(self.offers.values())
-            if len(offers) > RUNGS_AROUND:
-                lower, upper = offers[:-RUNGS_AROUND], offers[-RUNGS_AROUND:]
-                is_behind = min(each.rank for each in lower) < min(each.rank for each in upper)
-                is_level = lower[-1].duration_s < LEAST_GAIN * min(each.duration_s for each in upper)
-                if is_behind or is_level:
-                    return
+        offers = list(self.offers.values())
+        if len(offers) > RUNGS_AROUND:
+            lower, upper = offers[:-RUNGS_AROUND], offers[-RUNGS_AROUND:]
+            is_behind = min(each.rank for each in lower) < min(each.rank for each in upper)
+            if is_behind or lower[-1].duration_s < LEAST_GAIN * min(each.duration_s for each in upper):
+                return []
+        return [self._cluster(gpus).glance for gpus in self.rungs[len(self.clusters) :][:1]]
 
-    def climb(self, teacher: Cluster | None) -> Iterator[None]:
-        """`teacher` is of another type, and spares this one a search of its own."""
-        if not (leader := self.leader):
-            return
+    def climbs(self, lead: Cluster | None) -> list[Step]:
+        """From rung to rung, and then a polish near the best. `lead` is the best of any type that has run in full."""
+        if not (own := self._own):
+            return []
+        if not self.taught:
+            return [self._enter(own, lead)]
+        if steps := self._adapt(self._rungs_around(own), lead):
+            return steps
+        polished = (gpus for gpus, each in self.clusters.items() if each.is_polished)
+        is_tuned = any(_distance(gpus, own.gpus) < math.log(2) for gpus in polished)
+        return [] if is_tuned or not self._is_in_reach(own, lead) else self._polishes([own], lead)
+
+    def finishes(self, lead: Cluster) -> list[Step]:
+        """The sizes between the rungs, and then more work on those that it could put in the lead."""
+        if not (own := self._own) or not lead.offer or not self._is_in_reach(own, lead):
+            return []
+        if steps := self._adapt(self._between_rungs(own), lead):
+            return steps
+        # A setup that came from another size may be a poor kind for this one.
+        explored = [each for each in self.clusters.values() if each.is_explored]
+        if own is lead.offer and not lead.is_explored and len(explored) < MOST_EXPLORED:
+            return [partial(self._improve, lead, lead.explore)]
+        rivals = [each for each in self.offers.values() if each.could_beat(lead.offer, POLISH_GAIN)]
+        return self._polishes(sorted(rivals, key=lambda each: (each is not own, each.burden)), lead)
+
+    @property
+    def _own(self) -> Offer | None:
+        return min(self.offers.values(), key=lambda offer: offer.rank, default=None)
+
+    def _is_in_reach(self, own: Offer, lead: Cluster | None) -> bool:
+        """A size between two rungs can have a third fewer GPUs than the upper."""
+        return own.could_beat((lead and lead.offer) or own, RUNG_GAIN, fewer_gpus=1.5)
+
+    def _enter(self, own: Offer, lead: Cluster | None) -> Step:
+        """Another type's setup spares this one a search of its own."""
+        if lead and lead.point:
+            prices = self.brief.question.prices
+            alike = lead.gpus * (prices[lead.gpu] or 1) / (prices[self.gpu] or 1)
+            sizes = [gpus for gpus in self.rungs if gpus >= min(self.offers) and not self._is_dead_end(gpus)]
+            cluster = self._cluster(min(sizes, key=partial(_distance, alike)))
+            self.taught.add(cluster.gpus)
+            return partial(cluster.polish, lead.point)
         # An untuned setting can lead far up the ladder, where a search would learn little about the sizes below.
-        offers = {gpus: offer for gpus, offer in self.offers.items() if gpus <= leader.gpus}
-        first = self.clusters[min(offers, key=lambda gpus: offers[gpus].duration_s * gpus**KNEE_POWER)]
-        if teacher:
-            first.adapt(teacher)
-            first.polish()
-        else:
-            first.explore()
-        yield
-        yield from self._follow_the_lead(between_rungs=False)
+        below = (offer for gpus, offer in self.offers.items() if gpus <= own.gpus)
+        knee = min(below, key=lambda offer: offer.duration_s * offer.gpus**KNEE_POWER)
+        self.taught.add(knee.gpus)
+        return self.clusters[knee.gpus].explore
 
-    def polish(self) -> Iterator[None]:
-        yield from self._follow_the_lead()
-        for _ in range(MOST_POLISHED):
-            if not (cluster := next((each for each in self._contenders() if not each.is_polished), None)):
-                return
-            cluster.polish()
-            yield
-            yield from self._follow_the_lead()
+    def _polishes(self, offers: list[Offer], lead: Cluster | None) -> list[Step]:
+        """Of the first that has had none."""
+        due = [
+            each
+            for offer in offers
+            if (each := self.clusters[offer.gpus]).is_verified and not each.is_polished
+        ]
+        if not due or self.polished >= MOST_POLISHED:
+            return []
+        return [partial(self._improve, due[0], partial(due[0].polish, lead and lead.point))]
 
-    def _follow_the_lead(self, *, between_rungs: bool = True) -> Iterator[None]:
-        while leader := self.leader:
-            sizes = (size for size in self._sizes_around(leader.gpus) if between_rungs or size in self.rungs)
-            if not (gpus := next(sizes, None)):
-                return
-            if (
-                gpus != leader.gpus
-                and sum(each.is_adapted for each in self.clusters.values()) >= MOST_ADAPTED
-            ):
-                return
-            teachers = [
-                each
-                for size, each in self.clusters.items()
-                if each.is_adapted and not self._is_dead_end(size)
-            ]
-            if gpus not in self.clusters:
-                self._cluster(gpus).glance()
-            if (cluster := self.clusters[gpus]).offer:
-                teacher = min(
-                    teachers, key=lambda each: max(each.gpus / gpus, gpus / each.gpus), default=cluster
-                )
-                cluster.adapt(teacher)
-            yield
+    def _improve(self, cluster: Cluster, step: Step) -> None:
+        """What one size gains, the others may too."""
+        before = cluster.offer
+        step()
+        if before and cluster.offer and FINEST_STEP * cluster.offer.duration_s < before.duration_s:
+            self.taught = {cluster.gpus}
 
-    def _sizes_around(self, gpus: int) -> Iterator[int]:
-        """Those still to do: the nearby rungs, and then the sizes halfway to the nearest that run."""
-        below, above = [n for n in self.rungs if n < gpus], [n for n in self.rungs if n > gpus]
-        sizes = [gpus]
-        for rungs in below[::-1], above:
-            sizes += [size for size in rungs[: 2 * RUNGS_AROUND] if not self._is_dead_end(size)][
-                :RUNGS_AROUND
-            ]
-        running = [size for size, each in self.clusters.items() if each.offer]
-        lower = max((size for size in running if size < gpus), default=below[-1] if below else gpus)
-        upper = min((size for size in running if size > gpus), default=gpus)
+    def _adapt(self, sizes: Iterable[int], lead: Cluster | None) -> list[Step]:
+        """Each learns from the nearest size that has been taught, or else from the lead."""
+        teachers = {
+            gpus: point
+            for gpus in sorted(self.taught)
+            if (point := self.clusters[gpus].point) and not self._is_dead_end(gpus)
+        }
+        steps: list[Step] = []
+        for gpus in list(sizes):
+            nearest = min(teachers, key=partial(_distance, gpus), default=0)
+            steps.append(partial(self._cluster(gpus).adapt, teachers.get(nearest, lead and lead.point)))
+            self.taught.add(gpus)
+            self.adapted += 1
+        return steps
+
+    def _rungs_around(self, own: Offer) -> Iterator[int]:
+        """The leader itself, or else the next on each side, for as long as those come close to it."""
+        if not self.clusters[own.gpus].is_verified:
+            yield own.gpus
+            return
+        below, above = [n for n in self.rungs if n < own.gpus], [n for n in self.rungs if n > own.gpus]
+        for side in below[::-1], above:
+            rungs = [gpus for gpus in side[: 2 * RUNGS_AROUND] if not self._is_dead_end(gpus)]
+            for gpus in rungs[:RUNGS_AROUND]:
+                if self._is_due(gpus):
+                    yield gpus
+                    break
+                if (offer := self.offers.get(gpus)) and not offer.could_beat(own, RUNG_GAIN):
+                    break
+
+    def _between_rungs(self, own: Offer) -> Iterator[int]:
+        """On each side, halfway to the nearest size that runs."""
+        gpus = own.gpus
+        lower = max((size for size in self.offers if size < gpus), default=None)
+        lower = lower or max((size for size in self.rungs if size < gpus), default=gpus)
+        upper = min((size for size in self.offers if size > gpus), default=gpus)
         for low, high in (lower, gpus), (gpus, upper):
-            if high > FINEST_STEP * low:
-                between = range(low + self.node_gpus, high, self.node_gpus)
-                sizes += sorted(between, key=lambda size: abs(2 * size - low - high))[:RUNGS_AROUND]
-        for size in sizes:
-            cluster = self.clusters.get(size)
-            if not cluster or (cluster.offer and not cluster.is_adapted):
-                yield size
+            between = range(low + self.node_gpus, high, self.node_gpus) if high > FINEST_STEP * low else ()
+            sizes = sorted(between, key=lambda size: abs(2 * size - low - high))[:RUNGS_AROUND]
+            yield from list(filter(self._is_due, [high if low == gpus else low, *sizes]))[:1]
+
+    def _is_due(self, gpus: int) -> bool:
+        runs = gpus not in self.clusters or self.clusters[gpus].offer is not None
+        return runs and gpus not in self.taught and self.adapted < MOST_ADAPTED
 
     def _is_dead_end(self, gpus: int) -> bool:
         """Such a size says nothing about those beyond it."""
-        if not (cluster := self.clusters.get(gpus)) or not (lead := self.leader and self.leader.offer):
+        if gpus not in self.clusters:
             return False
-        return not cluster.offer or (cluster.is_adapted and cluster.offer.is_awkward(lead))
-
-    def _contenders(self) -> list[Cluster]:
-        """The leader, and those that a little more speed would put ahead of it."""
-        if not (leader := self.leader) or not (lead := leader.offer):
-            return []
-        gain = 1 if self.brief.question.minimize == "gpus" else WITHIN_REACH
-        near = [
-            offer
-            for gpus, offer in self.offers.items()
-            if self.clusters[gpus].is_adapted
-            and offer.overrun <= WITHIN_REACH
-            and (offer.burden < gain * lead.burden or not lead.is_feasible)
-        ]
-        return [leader, *(self.clusters[each.gpus] for each in sorted(near, key=lambda each: each.burden))]
+        offer, own = self.clusters[gpus].offer, self._own
+        return not (offer and own) or (gpus in self.taught and offer.is_awkward(own))
 
     def _cluster(self, gpus: int) -> Cluster:
-        checkpoint()
-        return self.clusters.setdefault(gpus, Cluster(self.brief, self.gpu, gpus))
+        if gpus not in self.clusters:
+            self.clusters[gpus] = Cluster(self.brief, self.gpu, gpus)
+        return self.clusters[gpus]
+
+
+def _distance(gpus: float, other: float) -> float:
+    return abs(math.log(gpus / other))

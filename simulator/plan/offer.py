@@ -13,6 +13,7 @@ from ..result.prediction import Prediction
 from ..result.ranges import RANGE_QUANTILES, draw_durations
 from ..result.time_errors import Vector
 from ..search import Goal
+from ..search.goal import Figures as Outcome
 from .question import Question
 
 # Where time alone counts, twice the GPUs must save about 1% of it, or noise would choose the largest cluster.
@@ -66,9 +67,13 @@ class Offer:
         return float(np.quantile(self.durations_s, self.question.confidence, method="inverted_cdf"))
 
     @cached_property
+    def outcome(self) -> Outcome:
+        return self.goal.read(self.run)
+
+    @property
     def is_safe(self) -> bool:
         """Within the limits on risk and reward."""
-        return self.run.layout.trainer.fits and self.goal.is_met(self.goal.read(self.run))
+        return self.run.layout.trainer.fits and self.goal.is_met(self.outcome)
 
     @property
     def is_feasible(self) -> bool:
@@ -77,6 +82,13 @@ class Offer:
     def is_awkward(self, beside: "Offer") -> bool:
         """Much slower than its size explains, as when a framework can't lay out the other's setup on it."""
         return self.duration_s > AWKWARD * beside.duration_s * max(1, beside.gpus / self.gpus)
+
+    def could_beat(self, lead: "Offer", faster: float, fewer_gpus: float = 1) -> bool:
+        """If it were so many times faster, or had so many times fewer GPUs."""
+        if not lead.is_feasible:
+            return not lead.is_safe or self.overrun <= faster * lead.overrun
+        gain = fewer_gpus if self.question.minimize == "gpus" else faster
+        return self.overrun <= faster and self.burden <= gain * lead.burden
 
     @property
     def burden(self) -> float:
@@ -88,11 +100,16 @@ class Offer:
         }
         return by_aim[self.question.minimize] or 0
 
-    @property
+    @cached_property
     def rank(self) -> tuple[float, ...]:
         """Lower is better. An offer that misses is ranked by how far."""
         if not self.is_safe:
-            return 2, round(max(self.goal.load(self.run), 1), 1), max(self.overrun, 1), self.burden
+            return (
+                2,
+                round(max(self.goal.load(self.run, self.outcome), 1), 1),
+                max(self.overrun, 1),
+                self.burden,
+            )
         if self.overrun > 1:
             return 1, self.overrun * self.gpus**PRICE_OF_SIZE
         return 0, self.burden, self.cost_usd or self.duration_s

@@ -9,17 +9,16 @@ from ..config.conflicts import check_conflicts
 from ..errors import InputError
 from ..profile import Profile, shipped_profile
 from ..search import Goal
+from ..search.parallel import in_parallel
 from .answer import Answer, Plan, describe_plan, make_answer
 from .cluster import Brief, Cluster
-from .ladder import Ladder
-from .offer import Offer
+from .ladder import Ladder, Step
 from .question import Question
 
 # The share of the time by which each stage ends, roughly.
-STAGES = {"glancing": 0.1, "climbing": 0.55, "polishing": 0.9}
-# What the sizes between two rungs can gain. Time falls, and cost rises, more slowly than the GPUs grow.
-RUNG_GAIN = {"gpus": 1.5, "cost": 1.25, "time": 1.25}
-PROGRESS_OF_A_STEP = 0.2  # Of what is left of the stage.
+STAGES = {"glancing": 0.1, "climbing": 0.85, "pruning": 0.95}
+PROGRESS_OF_A_ROUND = 0.12  # Of what is left of the stage.
+ANY_SPEED = 0.9  # As the price of a change, where speed beyond the deadline's is worth nothing.
 
 
 class Event(TypedDict):
@@ -58,50 +57,57 @@ def stream_plan(
     ladders = [Ladder(brief, gpu) for gpu in question.prices]
 
     progress, shown = 0.0, None
-    for stage, work in zip(STAGES, (_glance, _climb, _polish), strict=True):
-        for _ in work(ladders):
-            progress += PROGRESS_OF_A_STEP * (STAGES[stage] - progress)
+    for stage, rounds in zip(STAGES, (_glance, _climb, _prune), strict=True):
+        for steps in rounds(ladders):
+            deque(in_parallel(lambda step: step(), steps), maxlen=0)
+            progress += PROGRESS_OF_A_ROUND * (STAGES[stage] - progress)
             event: Event = {"stage": stage, "progress": progress}
-            if (ranked := _ranked(ladders)) and ranked[0][0] is not shown:
-                shown, cluster = ranked[0]
-                event["leader"] = describe_plan(cluster)
+            if (ranked := _ranked(ladders)) and ranked[0].offer is not shown:
+                shown, event["leader"] = ranked[0].offer, describe_plan(ranked[0])
             yield event
         progress = STAGES[stage]
-    if not (clusters := [cluster for _, cluster in _ranked(ladders) if cluster.is_adapted]):
+    if not (clusters := _verified(ladders)):
         raise _nothing_runs(brief, ladders)
-    if question.minimize == "gpus" and not any(question.prices.values()):
-        clusters[0].prefer_own_setting()
+    lead = clusters[0].offer
+    if question.minimize == "gpus" and lead and lead.is_feasible and not lead.usd_per_s:
+        clusters[0].prune(ANY_SPEED)
     yield {"stage": "done", "progress": 1.0, "answer": make_answer(brief, clusters)}
 
 
-def _glance(ladders: list[Ladder]) -> Iterator[None]:
-    for ladder in ladders:
-        yield from ladder.glance()
+def _glance(ladders: list[Ladder]) -> Iterator[list[Step]]:
+    while steps := [step for ladder in ladders for step in ladder.glances()]:
+        yield steps
 
 
-def _climb(ladders: list[Ladder]) -> Iterator[None]:
-    """The most promising type first."""
-    by_gpu = {ladder.gpu: ladder for ladder in ladders}
-    for gpu in dict.fromkeys(cluster.gpu for _, cluster in _ranked(ladders)):
-        yield from by_gpu[gpu].climb(next((each for _, each in _ranked(ladders) if each.is_adapted), None))
+def _climb(ladders: list[Ladder]) -> Iterator[list[Step]]:
+    """The most promising type goes ahead, until it has a setup worth teaching to the others."""
+    order = [cluster.gpu for cluster in _ranked(ladders)]
+    first = next((ladder for ladder in ladders if ladder.gpu in order[:1]), ladders[0])
+    while True:
+        lead = next(iter(_verified(ladders)), None)
+        steps = first.climbs(lead)
+        if first.polished or not steps:
+            steps += [step for ladder in ladders if ladder is not first for step in ladder.climbs(lead)]
+        if lead and not steps:
+            steps = [step for ladder in ladders for step in ladder.finishes(lead)]
+        if not steps:
+            return
+        yield steps
 
 
-def _polish(ladders: list[Ladder]) -> Iterator[None]:
-    """Only the types that a size between two rungs, or a little more speed, could put in the lead."""
-    for ladder in ladders:
-        if ladder.leader and (own := ladder.leader.offer):
-            lead = _ranked(ladders)[0][0]
-            if (
-                own is lead
-                or not lead.is_feasible
-                or own.burden <= RUNG_GAIN[own.question.minimize] * lead.burden
-            ):
-                yield from ladder.polish()
+def _prune(ladders: list[Ladder]) -> Iterator[list[Step]]:
+    """That slows the leader a little, so another may take its place."""
+    while (clusters := _verified(ladders)) and not clusters[0].is_pruned:
+        yield [clusters[0].prune]
 
 
-def _ranked(ladders: list[Ladder]) -> list[tuple[Offer, Cluster]]:
-    found = [(offer, ladder.clusters[gpus]) for ladder in ladders for gpus, offer in ladder.offers.items()]
-    return sorted(found, key=lambda each: each[0].rank)
+def _ranked(ladders: list[Ladder]) -> list[Cluster]:
+    ranks = {ladder.clusters[gpus]: offer.rank for ladder in ladders for gpus, offer in ladder.offers.items()}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _verified(ladders: list[Ladder]) -> list[Cluster]:
+    return [cluster for cluster in _ranked(ladders) if cluster.is_verified]
 
 
 def _nothing_runs(brief: Brief, ladders: list[Ladder]) -> InputError:

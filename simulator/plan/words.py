@@ -7,7 +7,7 @@ from typing import Any
 from ..config import Config
 from ..result.simulation import Result
 from ..result.words import FIELDS, Field, spell_duration, spell_number, spell_risk
-from ..search.quick import GainSplit
+from ..search.gain import GainSplit
 from .question import Question
 
 

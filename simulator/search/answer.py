@@ -97,33 +97,15 @@ def _success(goal: Goal, pick: Trial, start: Figures | None) -> str:
         speed = f"trains {figures.tokens_per_s:,.0f} tokens/s"
     else:
         speed = f"reaches a reward of {goal.target_reward:g} in {spell_duration(figures.time_to_reward_s)}"
+    alarm = " It is clearly safer than the logged run, which raised an alarm." * bool(figures.share_of_alarm)
     return (
         f"The best point {speed}.{gain} Its collapse risk is {spell_risk(figures.collapse_risk)}, within "
-        f"{_limit(goal)}. Its final reward is {figures.final_reward:.3f}, no more than {_allowance(goal)}."
+        f"{round(100 * goal.risk_limit, 1):g}%. Its final reward is {figures.final_reward:.3f}, no more than "
+        f"{100 * goal.max_reward_loss:g}% under the baseline's {goal.baseline_reward:.3f}.{alarm}"
     )
 
 
 def _failure(goal: Goal, nearest: Figures) -> str:
-    lead = f"No point was found within a collapse risk of {_limit(goal)}"
-    if nearest.collapse_risk > goal.risk_limit:
-        return (
-            f"{lead}. The nearest has a risk of {spell_risk(nearest.collapse_risk)}, and a margin of "
-            f"{nearest.stability_margin:.0%}. Unlock a knob, lower learning_rate or steps, or raise the limit."
-        )
-    if not goal.speed(nearest):
-        return (
-            f"{lead} that reliably reaches a reward of {goal.target_reward:g}. "
-            f"The nearest peaks at {nearest.peak_reward:.3f}. Lower the target, or raise steps."
-        )
-    return (
-        f"{lead} whose final reward is no more than {_allowance(goal)}. The nearest ends at "
-        f"{nearest.final_reward:.3f}. Unlock a knob, or raise max_reward_loss."
-    )
-
-
-def _limit(goal: Goal) -> str:
-    return f"{round(100 * goal.risk_limit, 1):g}%"
-
-
-def _allowance(goal: Goal) -> str:
-    return f"{100 * goal.max_reward_loss:g}% under the baseline's {goal.baseline_reward:.3f}"
+    miss = goal.find_miss(nearest)
+    assert miss
+    return f"No point was found within the limits. The nearest {miss.fault}. {miss.remedy}"

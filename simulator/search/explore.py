@@ -8,19 +8,23 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 from .choices import SEARCHED_KNOBS, Values
-from .moves import moves_along, strides_of
+from .moves import moves_along, step, strides_of
 from .space import Point, Space
 from .trials import Trial, Trials
 
-USUAL_TRIALS = 200
+USUAL_TRIALS = 190
 MOST_TURNS = 60e6  # Of the engine's work, which ends the search of a very large run sooner.
 
 # The weightier knobs come first, in case the budget cuts a climb short.
 BALANCE = ("sampler_gpus", "off_policy")
 SAMPLING = ("kv_format", "sampler_tp", "sampler_ep", "off_policy")
-SCHEDULE = ("importance_correction", "kv_format", "sampler_ep", "sampler_tp", *BALANCE, "sync_interval")
+SCHEDULE = (
+    *("importance_correction", "kv_format", "staleness_rule", *BALANCE),
+    *("sampler_ep", "sampler_tp", "sync_interval", "staleness_rule"),
+)
 RECIPE = ("quantized_layers", "backward", "four_over_six", "macro_block_scaling", "rollout_correction")
 EVERY_KNOB = tuple(dict.fromkeys(("placement", *BALANCE, "staleness_rule", *SEARCHED_KNOBS)))
+STALENESS = ("off_policy", "max_concurrent")
 RIVAL_FORMATS = 2
 WORTH_PAYING = 1.03  # The least gain for which a move is tried again with less lag.
 # A change of one of these can look bad until the rest has been tuned for it.
@@ -29,7 +33,7 @@ KIND = ("placement", "staleness_rule", "sampler_tp", "train_format")
 # In shares of the speed.
 PRICE_OF_MISMATCH = 0.45  # At the limit, 1% more mismatch must buy so many percent of speed.
 PRICE_OF_REWARD = 10  # The same for each 1% of reward under the least that is allowed.
-PRICE_OF_A_CHANGE = 0.004
+TOLL_OF_A_CHANGE = 0.004  # Less than its price in the end, since it may open the way to another.
 LOG_SPEED_OF_A_MISS = -100  # Below that of any run that reaches its target.
 
 Price = Callable[[Trial], float]
@@ -68,36 +72,44 @@ class Explorer:
             yield from self._try(self.space.every_point())
             return
         openings = (yield from self._try(self.space.openings())) or own
-        if not (schedules := (yield from self._pass_each(openings, SCHEDULE, until=0.25))):
+        if not (schedules := (yield from self._pass_each(openings, SCHEDULE, until=0.27))):
             return
         # Another format shifts the balance, so it can look bad until that has been struck again.
         formats = yield from self._try(self._after(schedules[0], self.space.format_pairs()))
         formats = [
             each for each in self._best_first(formats, gentle) if each.point.config.sampler_precision.weights
         ]
-        yield from self._pass_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.38)
+        yield from self._pass_each(formats[:RIVAL_FORMATS], (*RECIPE, *BALANCE), until=0.41)
         for rival in self._rivals():
-            rival = yield from self._pass(rival, EVERY_KNOB, gentle, until=min(self.spent + 0.27, 0.93))
-            yield from self._follow_the_ridge(until=0.75)
+            rival = yield from self._pass(rival, EVERY_KNOB, gentle, until=min(self.spent + 0.29, 1))
+            yield from self._follow_the_ridge(until=0.8)
             for trial in (self._leader(gentle), rival):
-                yield from self._climb(trial, ("off_policy", *SCHEDULE), hard, until=0.93)
-                yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=0.93)
-        yield from simplify(self.space, self.trials, self.most_trials)
+                yield from self._climb(trial, ("off_policy", *SCHEDULE), hard, until=1)
+                yield from self._climb(self._leader(hard), EVERY_KNOB, hard, until=1)
 
     def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
         """From the best of the hints and of what has run, along these knobs alone."""
-        yield from self._try(map(self.space.settle, hints))
+        for trial in self._best_first((yield from self._try(map(self.space.settle, hints))), free)[:1]:
+            yield from self._back_off(trial)
         # A split that is out of balance would lose to colocation before it had a chance.
-        splits = [trial for trial in self.trials if trial.point.config.placement == "split"]
-        for trial in self._best_first(splits, hard)[:1]:
+        for trial in self._best_split(hard):
             yield from self._climb(trial, ("sampler_gpus",), hard, until=1)
         if any(self.trials):
             yield from self._climb(self._leader(hard), names, hard, until=1)
 
+    def _back_off(self, trial: Trial) -> Iterator[Trial]:
+        """A setup that was tuned to the limit elsewhere can be just past it here."""
+        while not trial.meets_goal:
+            moves = [move for name in STALENESS for move in step(self.space, trial.point, name, -1)]
+            found = yield from self._try(self._after(trial, moves))
+            if not (safer := [each for each in found if each.load < trial.load]):
+                return
+            trial = self._best_first(safer, hard)[0]
+
     def _rivals(self) -> Iterator[Trial]:
         """The best of each kind, for as long as there is budget. The usual one lasts for the first."""
         seen = set()
-        while self.spent < 0.9:
+        while self.spent < 0.97:
             for trial in self._best_first(list(self.trials), gentle):
                 if (kind := tuple(trial.point.values[name] for name in KIND)) not in seen:
                     seen.add(kind)
@@ -108,14 +120,13 @@ class Explorer:
 
     def _follow_the_ridge(self, until: float) -> Iterator[Trial]:
         """Where the two sides are in balance, neither gains alone. So move the split first, and tune for it."""
-        splits = [trial for trial in self.trials if trial.point.config.placement == "split"]
-        for trial in self._best_first(splits, gentle)[:1]:
-            for stride in reversed(strides_of(self.space, "sampler_gpus")[:2]):
+        longest = strides_of(self.space, "sampler_gpus")[0]
+        for trial in self._best_split(gentle):
+            for stride, names in (-longest, SAMPLING), (longest, ("backward",)):
                 before = None
                 while trial is not before and self.spent < until:
-                    before, moves = trial, moves_along(self.space, trial.point, "sampler_gpus", stride)
+                    before, moves = trial, step(self.space, trial.point, "sampler_gpus", stride)
                     for moved in (yield from self._try(self._after(trial, moves))):
-                        names = SAMPLING if stride < 0 else ("backward",)
                         tuned = yield from self._pass(moved, names, gentle, until)
                         trial = self._best_first([trial, tuned], gentle)[0]
 
@@ -160,6 +171,10 @@ class Explorer:
     def _leader(self, price: Price) -> Trial:
         return self._best_first(list(self.trials), price)[0]
 
+    def _best_split(self, price: Price) -> list[Trial]:
+        splits = [trial for trial in self.trials if trial.point.config.placement == "split"]
+        return self._best_first(splits, price)[:1]
+
     def _after(self, trial: Trial, moves: Iterable[Values]) -> list[Point | None]:
         return [self.space.settle(trial.point.values | move) for move in moves]
 
@@ -173,13 +188,6 @@ class Explorer:
         def score(trial: Trial) -> float:
             speed = self.trials.goal.speed(trial.figures)
             log_speed = math.log(speed) if speed else LOG_SPEED_OF_A_MISS + 10 * trial.figures.peak_reward
-            return log_speed - price(trial) - PRICE_OF_A_CHANGE * len(trial.point.changes)
+            return log_speed - price(trial) - TOLL_OF_A_CHANGE * len(trial.point.changes)
 
         return sorted({trial.point: trial for trial in trials}.values(), key=score, reverse=True)
-
-
-def simplify(space: Space, trials: Trials, most_trials: int) -> Iterator[Trial]:
-    """Undo each of the pick's changes that gains nothing."""
-    for name in reversed(EVERY_KNOB):
-        if name in (pick := trials.choose().point).changes:
-            yield from trials.run([space.settle(pick.values | {name: space.home[name]})], most_trials)

@@ -8,10 +8,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from .goal import TIMING_NOISE, Figures, Goal
-from .parallel import in_parallel
+from .parallel import WORKERS, in_parallel
+from .pruning import prune
+from .space import Space
 from .trials import Trial, Trials, try_predict
 
-FINALISTS, MOST_FINALISTS = 3, 10
+MOST_FINALISTS = 10
 MOST_ON_FRONTIER = 7
 FRESH_SEEDS, SEEDS = 2, 2**32
 
@@ -23,37 +25,39 @@ class Confirmation(NamedTuple):
     passed: bool
 
 
-def run_finalists(screened: Trials, verified: Trials, wanted: int = FINALISTS) -> Iterator[Trial]:
+def run_finalists(screened: Trials, verified: Trials, wanted: int) -> Iterator[Trial]:
     """Until so many have met the goal in full. After a failure, only points with more room are worth a try."""
-    left = list(screened)
-    for _ in range(MOST_FINALISTS):
-        if not left or not wanted:
-            return
-        finalist = screened.choose(left)
-        yield from verified.run([finalist.point])
-        trial = verified.by_point[finalist.point]
-        left = [each for each in left if each.meets_goal and each is not finalist]
-        if trial and trial.meets_goal:
-            wanted -= 1
-        elif trial:
-            left = [
-                each
-                for each in left
-                if _has_more_room(each.figures, finalist.figures, trial.figures, screened.goal)
-            ]
+    left, goal = list(screened), screened.goal
+    most = len(verified.by_point) + MOST_FINALISTS
+    while left and wanted > 0 and len(verified.by_point) < most:
+        finalists: list[Trial] = []
+        while left and len(finalists) < min(wanted, WORKERS):
+            finalists.append(screened.choose(left))
+            left = [each for each in left if each.meets_goal and each is not finalists[-1]]
+        yield from verified.run(each.point for each in finalists)
+        for finalist in finalists:
+            if (trial := verified.by_point[finalist.point]) and trial.meets_goal:
+                wanted -= 1
+            elif trial:
+                left = [
+                    each
+                    for each in left
+                    if _has_more_room(each.figures, finalist.figures, trial.figures, goal)
+                ]
 
 
 def _has_more_room(figures: Figures, than: Figures, failed: Figures, goal: Goal) -> bool:
-    if failed.collapse_risk > goal.risk_limit:
+    if not goal.is_stable(failed):
         return figures.stability_margin > than.stability_margin
     return figures.final_reward > than.final_reward
 
 
-def confirm(verified: Trials, found: list[Confirmation]) -> Iterator[Trial]:
-    """Add to `found` until one has passed."""
-    goal, left = verified.goal, [trial for trial in verified if trial.meets_goal]
-    while left:
-        trial = verified.choose(left)
+def confirm(space: Space, screened: Trials, verified: Trials, found: list[Confirmation]) -> Iterator[Trial]:
+    """Prune the best, and add it to `found`, until one has passed."""
+    goal = verified.goal
+    while any(trial.meets_goal for trial in verified):
+        yield from prune(space, verified, screened)
+        trial = verified.choose()
         config = trial.point.config
         configs = [config.replace(seed=(config.seed + 1 + offset) % SEEDS) for offset in range(FRESH_SEEDS)]
         # A run at the very edge of the size limit may pass it with another seed.
@@ -64,10 +68,12 @@ def confirm(verified: Trials, found: list[Confirmation]) -> Iterator[Trial]:
         yield trial
         if found[-1].passed:
             return
-        left = [each for each in left if _has_more_room(each.figures, trial.figures, means, goal)]
+        for each in list(verified):
+            if not _has_more_room(each.figures, trial.figures, means, goal):
+                verified.by_point[each.point] = each._replace(meets_goal=False)
 
 
-def frontier_through(pick: Trial, trials: Trials) -> list[Trial]:
+def frontier_through(pick: Trial, trials: Trials, most: int = MOST_ON_FRONTIER) -> list[Trial]:
     """From the safest to the fastest. What outruns the pick within the risk limit has lost to it, and is left out."""
     goal = trials.goal
     speed, risk = goal.speed(pick.figures), pick.figures.collapse_risk
@@ -80,8 +86,8 @@ def frontier_through(pick: Trial, trials: Trials) -> list[Trial]:
         for t in trials
         if t.figures.collapse_risk > limit and goal.speed(t.figures) > (1 + TIMING_NOISE) * speed
     )
-    below = _frontier(goal, safer, MOST_ON_FRONTIER // 2)
-    return [*below, pick, *_frontier(goal, faster, MOST_ON_FRONTIER - 1 - len(below))]
+    below = _frontier(goal, safer, most // 2)
+    return [*below, pick, *_frontier(goal, faster, most - 1 - len(below))]
 
 
 def _frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
@@ -93,6 +99,6 @@ def _frontier(goal: Goal, trials: Iterable[Trial], most: int) -> list[Trial]:
             frontier.append(trial)
             speeds.append(speed)
     while len(frontier) > most:
-        least = min(range(1, len(frontier) - 1), key=lambda at: speeds[at + 1] - speeds[at])
+        least = min(range(1, len(frontier) - 1), key=lambda at: speeds[at + 1] - speeds[at], default=0)
         del frontier[least], speeds[least + 1]
     return frontier

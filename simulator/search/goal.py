@@ -14,6 +14,7 @@ from ..result.prediction import Prediction
 from ..result.verdict import ADDED_RISK_LIMIT
 from ..stability.forecast import Forecast
 from ..stability.mismatch import no_lag
+from .alarm import MOST_OF_ALARM, share_of_alarm
 
 # Speeds within this share of one another count as equal: another seed moves them about as much.
 TIMING_NOISE = 0.01
@@ -27,6 +28,12 @@ class Figures(NamedTuple):
     final_reward: float  # Of the median run, like the next two.
     peak_reward: float
     time_to_reward_s: float | None  # None without a target, or if the run never gets there.
+    share_of_alarm: float | None = None  # As `share_of_alarm` gives it.
+
+
+class Miss(NamedTuple):
+    fault: str  # It follows a setting's name.
+    remedy: str
 
 
 def share(label: str, help: str) -> Knob:
@@ -83,8 +90,8 @@ class Goal(Knobs):
             first = int(np.argmax(reward >= target))
             around = slice(max(0, first - 1), first + 1)
             time_s = float(np.interp(target, reward[around], run.timing.series["time_s"][around]))
-        summarized = (run.summary[name] for name in Figures._fields[:-2])
-        return Figures._make((*summarized, peak_reward, time_s))
+        summarized = (run.summary[name] for name in Figures._fields[:-3])
+        return Figures._make((*summarized, peak_reward, time_s, share_of_alarm(run)))
 
     def speed(self, figures: Figures) -> float:
         """The objective, turned so that more is better. It is 0 for a run that misses the target."""
@@ -92,10 +99,37 @@ class Goal(Knobs):
             return figures.tokens_per_s
         return 1 / figures.time_to_reward_s if figures.time_to_reward_s else 0.0
 
-    def is_met(self, figures: Figures) -> bool:
-        is_within = figures.collapse_risk <= self.risk_limit and figures.final_reward >= self.least_reward
-        return is_within and self.speed(figures) > 0
+    def is_stable(self, figures: Figures) -> bool:
+        return figures.collapse_risk <= self.risk_limit and (figures.share_of_alarm or 0) <= MOST_OF_ALARM
 
-    def load(self, run: Prediction) -> float:
-        """The run's mismatch over the most that the risk limit allows. Unlike a risk, it never levels off."""
-        return run.stability.excess(1 - self.risk_limit) if self.risk_limit < 1 else 0
+    def is_met(self, figures: Figures) -> bool:
+        return (
+            self.is_stable(figures) and figures.final_reward >= self.least_reward and self.speed(figures) > 0
+        )
+
+    def load(self, run: Prediction, figures: Figures) -> float:
+        """The run's mismatch over the most that is allowed. Unlike a risk, it never levels off."""
+        by_risk = run.stability.excess(1 - self.risk_limit) if self.risk_limit < 1 else 0
+        return max(by_risk, (figures.share_of_alarm or 0) / MOST_OF_ALARM)
+
+    def find_miss(self, figures: Figures) -> Miss | None:
+        """The first limit that is broken."""
+        if (figures.share_of_alarm or 0) > MOST_OF_ALARM:
+            fault = "is not clearly safer than the logged run, which raised an alarm"
+            return Miss(fault, "Lower learning_rate, or unlock a knob.")
+        if figures.collapse_risk > self.risk_limit:
+            fault = (
+                f"has a collapse risk of {figures.collapse_risk:.1%}, over the limit of {self.risk_limit:.1%}"
+            )
+            return Miss(fault, "Unlock a knob, lower learning_rate or steps, or raise max_risk.")
+        if not self.speed(figures):
+            fault = (
+                f"peaks at a reward of {figures.peak_reward:.3f}, under the target of {self.target_reward:g}"
+            )
+            return Miss(fault, "Lower the target, or raise steps.")
+        if figures.final_reward < self.least_reward:
+            fault = (
+                f"ends at a reward of {figures.final_reward:.3f}, under the limit of {self.least_reward:.3f}"
+            )
+            return Miss(fault, "Unlock a knob, or raise max_reward_loss.")
+        return None

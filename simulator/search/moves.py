@@ -13,14 +13,14 @@ def strides_of(space: Space, name: str) -> list[int]:
     if not KNOBS[name].bounds or name in ("sampler_ep", *LAYOUT_KNOBS):
         return [0]
     lengths = {*KNOBS[name].strides, (len(space.choices.of(name)) + 1) // LEAPS} - {0}
-    return [sign * length for length in sorted(lengths, reverse=True) for sign in (1, -1)]
+    return sorted(lengths, reverse=True)
 
 
 def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Values]:
+    if stride:
+        return [*step(space, point, name, stride), *step(space, point, name, -stride)]
     if name not in space.choices.free or name in point.inactive:
         return []
-    if stride:
-        return _step(space, point, name, stride)
     each_value = [{name: value} for value in space.choices.of(name)]
     listed = each_value if name in space.choices.listed else []
     if name in LAYOUT_KNOBS:
@@ -33,11 +33,14 @@ def moves_along(space: Space, point: Point, name: str, stride: int) -> list[Valu
         return [*each_value, {name: "queue", "off_policy": lag}]
     if name == "sampler_ep":
         return listed or _replicas(space, point.values["sampler_tp"])
-    return listed + space.format_pairs() if name in SIDES else each_value
+    return [*listed, *space.format_pairs()] if name in SIDES else each_value
 
 
-def _step(space: Space, point: Point, name: str, stride: int) -> list[Values]:
-    values, now = point.values, point.values[name]
+def step(space: Space, point: Point, name: str, stride: int) -> list[Values]:
+    if name not in space.choices.free or name in point.inactive:
+        return []
+    values = point.values
+    now = point.config.max_concurrent if name == "max_concurrent" else values[name]
     unit = values["sampler_tp"] if name == "sampler_gpus" else None
     numbers = sorted({now, *(each for each in space.choices.of(name) if not unit or each % unit == 0)})
     number = numbers[min(max(numbers.index(now) + stride, 0), len(numbers) - 1)]
@@ -46,10 +49,8 @@ def _step(space: Space, point: Point, name: str, stride: int) -> list[Values]:
     if name == "sampler_tp":
         kinds = _replicas(space, number)
         return kinds[2:] if values["dp_attention"] else [kinds[values["sampler_ep"] > 1], kinds[2]]
-    lag = values["off_policy"] + number - now
-    if name == "sync_interval" and lag in space.choices.of(
-        "off_policy"
-    ):  # Rarer syncs take up some of the lag.
+    lag = values["off_policy"] + number - now  # Rarer syncs take up some of the lag.
+    if name == "sync_interval" and lag in space.choices.of("off_policy"):
         return [{name: number}, {name: number, "off_policy": lag}]
     return [{name: number}]
 

@@ -61,13 +61,13 @@ class Space:
         free = self.choices.free
         return (self.settle(dict(zip(free, each, strict=True))) for each in itertools.product(*free.values()))
 
-    def format_pairs(self) -> list[Values]:
+    def format_pairs(self) -> Iterator[Values]:
         """Each format on both sides, where the errors of its weights cancel, and in the samplers alone."""
         samplers, trainers = map(self.choices.of, SIDES)
         pairs = [(one, other) for one in samplers for other in trainers if other in (one, "bf16")]
         if len(samplers) == 1 or not pairs or len(trainers) == 1:
             pairs = list(itertools.product(samplers, trainers))
-        return [dict(zip(SIDES, pair, strict=True)) for pair in pairs if self._offers_formats(*pair)]
+        return (dict(zip(SIDES, pair, strict=True)) for pair in pairs if self._offers_formats(*pair))
 
     def openings(self) -> list[Point]:
         """One for each placement, with what usually helps. What doesn't is undone in the end."""
@@ -84,10 +84,13 @@ class Space:
         splits = dict.fromkeys((self.home["sampler_gpus"], *self.spread_splits(2, 4, 1, 6, 0)))
         # Where the user's own lag conflicts, the longest never does.
         lags = [{}, {"off_policy": self.choices.of("off_policy")[-1]}]
-        for lag, formats, gpus in itertools.product(lags, [{}, *self.format_pairs()], splits):
-            if point := self.settle(wanted | lag | formats | {"sampler_gpus": gpus}):
-                return point
-        return None
+        tries = (
+            wanted | lag | formats | {"sampler_gpus": gpus}
+            for lag in lags
+            for formats in itertools.chain([{}], self.format_pairs())
+            for gpus in splits
+        )
+        return next(filter(None, map(self.settle, tries)), None)
 
     def spread_splits(self, *eighths: int) -> list[int]:
         """The splits that are nearest to these shares of the GPUs."""
@@ -114,9 +117,7 @@ class Space:
             if not (found := self._lay_out(values)):
                 return None
             config, layout = found
-            if config.staleness_rule != "admit":  # What runs beyond the lag's worth of batches is discarded.
-                batch = config.batch_size * config.group_size * config.oversampling
-                self._cap("max_concurrent", (config.off_policy + 1) * batch / layout.replicas, values)
+            self._cap("max_concurrent", _most_concurrent(config, layout), values)
             try:
                 fixes = dict(framework_fixes(config))
             except InputError:
@@ -189,7 +190,17 @@ class Space:
             if name in matters and spelt[name] not in (None, getattr(config, name)):
                 knobs[name] = spelt[name]
                 config = self.start.replace(**knobs)
-        return Point(tuple(values.values()), values, changes, knobs, config, inactive)
+        key, now = tuple(values.values()), values["max_concurrent"]
+        # One that is at its cap follows the cap as other knobs move, or a longer lag would gain nothing.
+        if not any(now < each <= _most_concurrent(config, layout) for each in choices.of("max_concurrent")):
+            values["max_concurrent"] = max(now, self.home["max_concurrent"])
+        return Point(key, values, changes, knobs, config, inactive)
+
+
+def _most_concurrent(config: Config, layout: Layout) -> float:
+    """Where rollouts start freely, what runs beyond the lag's worth of batches is discarded."""
+    batch = config.batch_size * config.group_size * config.oversampling
+    return math.inf if config.staleness_rule == "admit" else (config.off_policy + 1) * batch / layout.replicas
 
 
 def roomiest_trainer(config: Config) -> TrainerLayout:

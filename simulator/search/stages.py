@@ -11,15 +11,18 @@ from ..frameworks import first_objection
 from ..profile import Profile, Terms, shipped_profile
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import describe_shortage
+from ..throughput.window import plan_window
 from .answer import Answer, Found, describe_trial, make_answer
-from .explore import Explorer, simplify
-from .finalists import Confirmation, confirm, frontier_through, run_finalists
+from .explore import Explorer
+from .finalists import MOST_ON_FRONTIER, Confirmation, confirm, frontier_through, run_finalists
 from .goal import Goal
+from .pruning import prune
 from .space import Space, roomiest_trainer
 from .trials import Trial, Trials, try_predict
 
 MAX_ASKED_TRIALS = 10_000
-MOST_FULL_RUNS, FULL_RUN_TURNS = 16, 10e6  # For undoing changes in full, which a large run goes without.
+LARGE_RUN_TURNS = 1e6  # A search runs fewer of these in full.
+FINALISTS, LARGE_FINALISTS, LARGE_FRONTIER = 4, 2, 3
 SCREENING_SHARE = 0.75  # Of the time, roughly.
 LATER_PROGRESS = {"refining": 0.85, "confirming": 0.95}
 
@@ -80,34 +83,40 @@ def stream_search(
     stages = {
         "exploring": (screened, explorer.explore()),
         "refining": (verified, _refine(space, screened, verified)),
-        "confirming": (verified, confirm(verified, confirmations)),
+        "confirming": (verified, confirm(space, screened, verified, confirmations)),
     }
 
-    is_first = True
+    count = 0
     for stage, (record, stage_trials) in stages.items():
         leader: Trial | None = None
         for trial in stage_trials:
             progress = LATER_PROGRESS.get(stage) or SCREENING_SHARE * explorer.spent
             event: Event = {"stage": stage, "progress": progress, "point": describe_trial(trial)}
-            if is_first:
-                event["goal"], is_first = goal.model_dump(), False
+            if not count:
+                event["goal"] = goal.model_dump()
+            count += record is screened
             if leader is None or record.rank(trial) > record.rank(leader):
                 leader = trial
                 event["leader"] = event["point"]
             yield event
     if not any(verified):
         raise _nothing_runs(space)
-    answer = make_answer(space, verified, confirmations, len(screened.by_point))
+    answer = make_answer(space, verified, confirmations, count)
     yield {"stage": "done", "progress": 1.0, "answer": answer}
 
 
 def _refine(space: Space, screened: Trials, verified: Trials) -> Iterator[Trial]:
-    yield from run_finalists(screened, verified)
+    if not (first := next(iter(screened), None)):
+        return
+    deque(prune(space, screened), maxlen=0)
+    config = first.point.config
+    is_large = plan_window(config, plan_layout(config)).work_turns(config) > LARGE_RUN_TURNS
+    yield from run_finalists(screened, verified, LARGE_FINALISTS if is_large else FINALISTS)
     if any(verified):
-        yield from verified.run([next(iter(screened)).point])  # The user's own setting can always win.
-        affordable = FULL_RUN_TURNS * len(verified.by_point) / verified.turns
-        yield from simplify(space, verified, int(min(affordable, MOST_FULL_RUNS)))
-        yield from verified.run(trial.point for trial in frontier_through(verified.choose(), screened))
+        frontier = frontier_through(
+            verified.choose(), screened, LARGE_FRONTIER if is_large else MOST_ON_FRONTIER
+        )
+        yield from verified.run(trial.point for trial in (first, *frontier))  # The user's own can always win.
 
 
 def _nothing_runs(space: Space) -> InputError:

@@ -14,10 +14,10 @@ from ...profile import Profile, shipped_profile
 from ...result.comparison import Comparison, compare, describe_gain
 from ...result.prediction import predict
 from ...result.simulation import Result, simulate
-from ...result.words import FIELDS, Field, spell_points, spell_risk
+from ...result.words import FIELDS, Field, spell_points
 from ...search import Goal, split_gain
+from ...search.gain import GainSplit
 from ...search.parallel import in_parallel
-from ...search.quick import GainSplit
 from ..answer import Answer
 from ..offer import Figures, Offer, describe_offer
 from ..question import AIMS, Question
@@ -268,18 +268,14 @@ def _recommend(settings: list[Setting]) -> tuple[Setting, str, list[str]]:
 
 
 def _fault(setting: Setting) -> str | None:
-    offer, summary = setting.offer, setting.offer.run.summary
+    offer = setting.offer
     gain = f" Its throughput against A is {setting.difference['words']}." if setting.difference else ""
     if shortage := setting.result["wont_start"]:
         return f"doesn't fit. {shortage['reason']}"
     if setting.result["alarms"]:
         return f"has the logged run's recipe. {setting.result['verdict']}"
-    if summary["collapse_risk"] > offer.goal.risk_limit:
-        risk, limit = spell_risk(summary["collapse_risk"]), spell_risk(offer.goal.risk_limit)
-        return f"has a collapse risk of {risk}, over the limit of {limit}.{gain}"
-    if not offer.is_safe:
-        reward, least = summary["final_reward"], offer.goal.least_reward
-        return f"ends at a reward of {reward:.3f}, under the limit of {least:.3f}.{gain}"
+    if miss := offer.goal.find_miss(offer.outcome):
+        return f"{miss.fault}.{gain}"
     return f"doesn't finish {spell_limits(offer.question)}.{gain}" if offer.overrun > 1 else None
 
 

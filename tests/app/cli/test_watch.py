@@ -102,6 +102,21 @@ def test_the_settings_that_a_log_prints_describe_its_run_unless_the_user_does(tm
     assert "halfbyte fit" in run("simulate", path).stderr
 
 
+def test_an_alarm_rules_out_its_recipe_and_any_that_is_not_clearly_safer():
+    link = json.loads(run("watch", "-", "--json", *SETTINGS, input=log(rises=True)).stdout)["link"]
+    free = {"off_policy", "sync_mode"}
+    terms = ["--max-risk", 1, "--max-reward-loss", 1, "--json", "--fix", ",".join({*SEARCHED_KNOBS} - free)]
+    for command in (["search", "--trials", 8], ["plan", "--max-gpus", 16]):
+        found = json.loads(run(*command, link, *terms).stdout)
+        assert found["best"] is None and "not clearly safer than the logged run" in found["verdict"]
+    found = json.loads(
+        run("search", "--trials", 8, link, "--set", "learning_rate=1e-8", "steps=1", *terms).stdout
+    )
+    assert (
+        found["best"]["alarms"] == [] and found["points"][found["pick"]]["figures"]["share_of_alarm"] <= 0.8
+    )
+
+
 def test_reports_and_plans_lead_with_an_alarm(tmp_path):
     link = json.loads(run("watch", "-", "--json", *SETTINGS, input=log(rises=True)).stdout)["link"]
     terms = [

@@ -95,14 +95,23 @@ def test_points_come_one_by_one_before_the_answer(events, answer):
     assert events[0]["leader"]["changes"] == {}
 
 
-def test_no_change_of_the_winner_is_needless(tight, answer):
+def test_each_change_of_the_winner_earns_a_percent_or_keeps_a_limit(tight, answer):
     best, space = answer["points"][answer["pick"]], Space(tight)
     goal = Goal(**answer["goal"])
     for name in best["changes"]:
         undone = space.settle(best["changes"] | {name: space.home[name]})
         if undone and len(undone.changes) < len(best["changes"]):
             figures = goal.read(predict(undone.config))
-            assert not goal.is_met(figures) or figures.tokens_per_s < best["figures"]["tokens_per_s"]
+            assert not goal.is_met(figures) or figures.tokens_per_s < 0.99 * best["figures"]["tokens_per_s"]
+
+
+def test_under_queue_the_rollouts_that_run_follow_the_lag():
+    space = Space(SMALL.replace(staleness_rule="queue", sampler_tp=1))
+    short = space.settle({"off_policy": 1})
+    longer = space.settle(short.values | {"off_policy": 7})
+    assert (short.config.max_concurrent, longer.config.max_concurrent) == (32, 128)
+    held = space.settle({"off_policy": 1, "max_concurrent": 16})
+    assert space.settle(held.values | {"off_policy": 7}).config.max_concurrent == 16
 
 
 def test_a_faster_point_that_loses_reward_wins_only_if_that_is_allowed():
@@ -227,7 +236,13 @@ def test_a_lock_that_starves_the_trainer_is_named():
 
 @pytest.mark.parametrize(
     ("rival", "wins"),
-    [((993, 1, 0.2), True), ((993, 2, 0.6), True), ((1005, 3, 0.9), False), ((970, 1, 0.9), False)],
+    [
+        ((993, 1, 0.2), True),
+        ((993, 2, 0.6), True),
+        ((1005, 3, 0.9), False),
+        ((970, 1, 0.9), False),
+        ((985, 0, 0.1), True),
+    ],
 )
 def test_among_equal_speeds_fewer_changes_win_and_then_the_safer(rival, wins):
     def trial(speed, changes, margin):

@@ -1,24 +1,17 @@
-"""The small searches that plans and reports use."""
+"""The baseline that plans and reports use."""
 
 import pytest
 from pytest import approx
 
 from halfbyte.simulator import Config
+from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.prediction import predict
-from halfbyte.simulator.search import Goal, best_setup, best_synchronous_bf16, split_gain
+from halfbyte.simulator.search import split_gain
+from halfbyte.simulator.search.gain import best_synchronous_bf16
 
 pytestmark = pytest.mark.slow
 
 SMALL = Config(steps=40, batch_size=16, group_size=4)
-
-
-def test_the_best_setup_is_a_full_run_that_meets_the_goal_or_none():
-    run = best_setup(SMALL, trials=25)
-    assert run.summary == predict(run.config).summary
-    assert run.summary["added_risk"] <= 0.05
-    assert run.summary["tokens_per_s"] > 1.2 * predict(SMALL).summary["tokens_per_s"]
-    assert best_setup(SMALL, goal=Goal(baseline_reward=1, max_reward_loss=0), trials=5) is None
-    assert best_setup(SMALL.replace(model="deepseek-v3", gpus=2), trials=5) is None
 
 
 def test_a_gain_over_the_best_synchronous_bf16_is_asynchrony_times_precision():
@@ -36,4 +29,4 @@ def test_a_gain_over_the_best_synchronous_bf16_is_asynchrony_times_precision():
 
 
 def test_there_is_no_baseline_where_bf16_does_not_fit():
-    assert best_synchronous_bf16(SMALL.replace(model="deepseek-v3", gpus=4)) is None
+    assert best_synchronous_bf16(SMALL.replace(model="deepseek-v3", gpus=4), shipped_profile()) is None

@@ -1,0 +1,60 @@
+"""Undoing the winner's changes, until each that is left earns its place."""
+
+import math
+from collections.abc import Iterator
+
+from ..config import KNOBS
+from .goal import TIMING_NOISE
+from .moves import step
+from .space import SIDES, Point, Space
+from .trials import Trial, Trials
+
+WINDOW_ERROR = 0.04  # A point that a window puts further behind than this is not run in full.
+MOST_FULL_TURNS = 6e6  # Of the engine's work. Beyond it, the windows have the last word.
+
+
+def prune(space: Space, trials: Trials, windows: Trials | None = None) -> Iterator[Trial]:
+    """With `windows`, `trials` are full runs, and only what a window leaves in doubt gets one."""
+    most = MOST_FULL_TURNS * len(trials.by_point) / trials.turns if windows and trials.turns else math.inf
+    before = None
+    while any(trials) and (pick := trials.choose()) is not before and pick.meets_goal:
+        before = pick
+        for names in _undoings(pick.point):
+            yield from _undo(space, trials, windows, names, most)
+
+
+def _undoings(point: Point) -> list[tuple[str, ...]]:
+    """Nothing, which tries less lag; then changes that may help only together; then each alone."""
+    groups: dict[str, list[str]] = {}
+    for name in point.changes:
+        groups.setdefault(KNOBS[name].group, []).append(name)
+    return list(dict.fromkeys([(), *map(tuple, groups.values()), SIDES, *zip(reversed(point.changes))]))
+
+
+def _undo(
+    space: Space, trials: Trials, windows: Trials | None, names: tuple[str, ...], most: float
+) -> Iterator[Trial]:
+    """If that breaks a limit, less lag may make up for it."""
+    pick = trials.choose()
+    point = space.settle(pick.point.values | {name: space.home[name] for name in names})
+    while point and len(point.changes) <= len(pick.point.changes) - bool(names):
+        if windows and not _is_near(point, pick.point, windows):
+            return
+        yield from trials.run([point], most)
+        trial = trials.by_point.get(point)
+        if not trial or trial.suffices < pick.suffices or (names and trial.meets_goal):
+            return
+        if trials.worth(trial) < (1 - TIMING_NOISE) * trials.worth(pick):
+            return
+        point = _with_less_lag(space, point)
+
+
+def _is_near(point: Point, pick: Point, windows: Trials) -> bool:
+    rival, lead = windows.get(point), windows.get(pick)
+    return not (rival and lead) or windows.worth(rival) >= (1 - WINDOW_ERROR) * windows.worth(lead)
+
+
+def _with_less_lag(space: Space, point: Point) -> Point | None:
+    moves = step(space, point, "off_policy", -1)
+    moved = space.settle(point.values | moves[0]) if moves else None
+    return moved if moved and moved.config.off_policy < point.config.off_policy else None
