@@ -109,7 +109,7 @@ class Ladder:
         ]
         if not due or self.polished >= MOST_POLISHED:
             return []
-        return [partial(self._improve, due[0], partial(due[0].polish, lead and lead.point))]
+        return [partial(self._improve, due[0], partial(due[0].polish, lead.point if lead else None))]
 
     def _improve(self, cluster: Cluster, step: Step) -> None:
         """What one size gains, the others may too."""
@@ -128,7 +128,9 @@ class Ladder:
         steps: list[Step] = []
         for gpus in list(sizes):
             nearest = min(teachers, key=partial(_distance, gpus), default=0)
-            steps.append(partial(self._cluster(gpus).adapt, teachers.get(nearest, lead and lead.point)))
+            steps.append(
+                partial(self._cluster(gpus).adapt, teachers.get(nearest, lead.point if lead else None))
+            )
             self.taught.add(gpus)
             self.adapted += 1
         return steps

@@ -79,8 +79,7 @@ class Charts(NamedTuple):
 
 
 def draw_charts(report: Report) -> Charts:
-    settings = [each for each in report.settings if not each.result["wont_start"]]
-    if not settings:
+    if not (settings := report.that_start):
         return Charts(None, None, [])
     unit, unit_s = time_unit(max(each.offer.duration_s for each in settings))
     curves = [
@@ -97,18 +96,17 @@ def draw_charts(report: Report) -> Charts:
             "Share of runs that have collapsed", settings, report.pick, "collapse_risk", "step", "Step", 1
         ),
     ]
-    return Charts(_durations(settings, report.pick, unit, unit_s), _gains(report), curves)
+    return Charts(_durations(report, unit, unit_s), _gains(report), curves)
 
 
-def _durations(settings: list[Setting], pick: Setting, unit: str, unit_s: float) -> RangeChart:
+def _durations(report: Report, unit: str, unit_s: float) -> RangeChart:
+    settings, due = report.that_start, (report.deadline_shown_s or 0) / unit_s
     ranges_s = [each.figures["ranges"]["duration_s"] for each in settings]
-    most_s, deadline_s = max(map(max, ranges_s)), pick.offer.question.deadline_s
-    due = deadline_s / unit_s if deadline_s and deadline_s < 4 * most_s else None
-    scale, words = Scale.covering([0, most_s / unit_s, due or 0]), PLAN_FIELDS["duration_s"].spell
+    scale, words = Scale.covering([0, max(map(max, ranges_s)) / unit_s, due]), PLAN_FIELDS["duration_s"].spell
     bars = []
     for each, (low_s, high_s) in zip(settings, ranges_s, strict=True):
         low, middle, high = (scale.at(time_s / unit_s) for time_s in (low_s, each.offer.duration_s, high_s))
-        bars.append(Bar(each.label, words(each.offer.duration_s), low, middle, high, each is pick))
+        bars.append(Bar(each.label, words(each.offer.duration_s), low, middle, high, each is report.pick))
     ticks = scale.ticks(lambda value: f"{value:,.10g} {unit}" if value else "0")
     return RangeChart(
         "The whole run, with its 80% range", bars, ticks, (scale.at(due), "deadline") if due else None

@@ -88,6 +88,17 @@ class Report(NamedTuple):
     published: list[PublishedRun]
     launch: Launch
 
+    @property
+    def that_start(self) -> list[Setting]:
+        return [each for each in self.settings if not each.result["wont_start"]]
+
+    @property
+    def deadline_shown_s(self) -> float | None:
+        """None if it is so far off that it would crush a chart of the durations."""
+        most_s = max(each.figures["ranges"]["duration_s"][1] for each in self.that_start)
+        deadline_s = self.pick.offer.question.deadline_s
+        return deadline_s if deadline_s and deadline_s < 4 * most_s else None
+
     def as_json(self) -> dict[str, Any]:
         return {
             "question": self.question,

@@ -10,6 +10,7 @@ from ...errors import InputError, quote
 from ...writing import is_sealed, seal
 from .charts import draw_charts
 from .content import Report
+from .mermaid import write_charts
 
 FORMATS = {"html": "report.html", "markdown": "report.md"}
 SEAL = "<!-- Written by halfbyte report, checksum {:08x}. -->\n"
@@ -28,7 +29,9 @@ def check_format(format_: object) -> str:
 
 def render(report: Report, format_: str = "html") -> str:
     template = _environment(format_).get_template(FORMATS[format_])
-    text = template.render(report=report, charts=draw_charts(report) if format_ == "html" else None)
+    text = template.render(
+        report=report, charts=draw_charts(report) if format_ == "html" else write_charts(report)
+    )
     return seal(text.encode(errors="replace").decode(), SEAL)
 
 
@@ -60,6 +63,6 @@ def _as_markdown(value: object) -> str:
     return LIST_MARKER.sub(r"\1\\\2", text) if re.match(r"\d*[-+=.)]+( |$)", text) else text
 
 
-def _fenced(code: str) -> Markup:
+def _fenced(code: str, language: str = "sh") -> Markup:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return Markup(f"{fence}sh\n{code}\n{fence}")
+    return Markup(f"{fence}{language}\n{code}\n{fence}")

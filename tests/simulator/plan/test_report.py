@@ -1,3 +1,5 @@
+import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -7,6 +9,7 @@ from halfbyte.simulator import Config, InputError, make_link
 from halfbyte.simulator.frameworks import export
 from halfbyte.simulator.plan import read_question
 from halfbyte.simulator.plan.report import Options, render, report_on_settings
+from halfbyte.simulator.result.words import time_unit
 from halfbyte.simulator.search import Goal
 
 BASE = Config(
@@ -66,6 +69,20 @@ def test_it_recommends_a_clear_winner_with_its_range_command_and_link(format_):
     for part in (written.recommendation, gain["words"], export(BASE, "verl")["command"], "From precision"):
         assert part in page.text
     assert make_link(BASE) in page.links and ("svg" in page.tags) == (format_ == "html")
+
+
+def test_markdown_charts_hold_the_figures_and_none_of_the_users_text(hostile):
+    tokens = MarkdownIt().parse(render(hostile, "markdown"))
+    durations, rewards, _ = charts = [each.content for each in tokens if each.info == "mermaid"]
+    assert not any(word in code for code in charts for word in ("script", "plain"))
+    _, unit_s = time_unit(hostile.settings[0].offer.duration_s)
+    high, middle, low = (json.loads(row)[0] * unit_s for row in re.findall("bar (.*)", durations))
+    figures = hostile.settings[0].figures
+    assert [middle, low, high] == pytest.approx(
+        [figures["duration_s"], *figures["ranges"]["duration_s"]], 1e-3
+    )
+    ends = [json.loads(row)[-1] for row in re.findall("line (.*)", rewards)]
+    assert ends == pytest.approx([each.figures["final_reward"] for each in hostile.settings], abs=1e-3)
 
 
 def test_a_format_gets_no_credit_for_other_changes():
