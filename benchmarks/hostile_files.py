@@ -63,6 +63,12 @@ HOSTILE: dict[str, Callable[[int], str]] = {
     "comments.sh": repeated("#SBATCH -N 1\n"),
     "strings.sh": repeated('\\"a', RUN.rstrip() + ' "env_vars', '"'),
     "cat.sh": repeated(" \n", "a=$(cat <<E\n", ")" + RUN),
+    "tables.sh": lambda size: "".join(f"a[k{n}]=${{!a[@]}}\n" for n in range(size // 20)) + RUN,
+    "brackets.sh": lambda size: f"[[ {'( ' * (size // 4)}a{' )' * (size // 4)} ]]" + RUN,
+    "appending.sh": repeated("cat >> f <<E\n$a\nE\n", "a=xy\n" + "a=$a$a\n" * 12),
+    "nulls.yaml": lambda size: (
+        GRPO + "k: {a: 1}\nk:\n" * (size // 26) + "".join(f"k{n}: 1\n" for n in range(size // 20))
+    ),
     "aliases.yaml": lambda _: (
         GRPO + "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
     ),

@@ -22,7 +22,7 @@ Framework = Annotated[str, typer.Argument(metavar="|".join(frameworks.TABLES), h
 ModelPath = Annotated[
     str | None,
     typer.Option(
-        "--model-path", help="Your checkpoint. By default, the model's name on the Hugging Face Hub."
+        "--model-path", help="Your checkpoint. By default, the launch file's, or the model's name on the Hub."
     ),
 ]
 Out = Annotated[
@@ -41,10 +41,12 @@ def export(
 ) -> None:
     """Print a command for verl, NeMo RL or Miles, and the result that it would have."""
     with refusals(as_json):
+        imports: list[frameworks.Imported] = []
         with files_read() as inputs:
-            config, profile = gather_inputs(source, settings, profile_file)
+            config, profile = gather_inputs(source, settings, profile_file, on_import=imports.append)
         script = out and Output("--out", out, _loss, inputs)
-        exported = frameworks.export(config, framework, model_path, profile)
+        checkpoint = imports[0]["checkpoint"] if imports else None
+        exported = frameworks.export(config, framework, model_path, profile, checkpoint)
         written = _write(script, exported) if script else []
     if as_json:
         print_json(exported)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,12 @@ from .report import print_warnings, stderr
 
 
 def gather_inputs(
-    source: str | None, settings: list[str] | None, profile_file: Path | None, *, keep_adopted: bool = True
+    source: str | None,
+    settings: list[str] | None,
+    profile_file: Path | None,
+    *,
+    keep_adopted: bool = True,
+    on_import: Callable[[Imported], object] = lambda _: None,
 ) -> tuple[Config, Profile | None]:
     """Later ones win: the file or link, then `--set`, and `--profile` over a profile that came with the knobs.
 
@@ -44,7 +50,7 @@ def gather_inputs(
     if source is not None:
         content, name = _read_source(source)
         if is_launch_file(text := head_of(content, name), name):
-            imported = _import(text, name, changes)
+            on_import(imported := _import(text, name, changes))
             knobs = _usable_knobs(imported, has_log=not keep_adopted)
             changes = {k: v for k, v in changes.items() if k == "profile"}
         elif name.removesuffix(".gz").endswith((".log", ".out")):

@@ -1,7 +1,8 @@
 """From the setting that was asked for to the nearest that a framework runs, one objection at a time."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ..throughput.layout import Layout, plan_layout
 from ..throughput.replica import expert_ranks, sampling_gpus
 from ..throughput.trainer.choice import LAYOUT_KNOBS
 from .common import shared
+from .common.reading import Key
 from .common.table import File, Rule, Table, Values
 from .importing import read_rows, start_reading
 from .known import TABLES
@@ -106,9 +108,9 @@ def adjust(config: Config, choose: Choose = lambda _, fixes: fixes[0]) -> Iterat
 
 def write(table: Table, config: Config, checkpoint: str) -> Values:
     """`config` has its layout filled in."""
-    values = {table.checkpoint: checkpoint} | {
-        k: v for row in table.rows for k, v in row.write(config).items()
-    }
+    values: dict[Key, Any] = {table.checkpoint: checkpoint}
+    for row in table.rows:
+        values |= row.write(config)
     return {key: value for key, value in values.items() if not (value is False and key.name.startswith("--"))}
 
 
@@ -117,7 +119,8 @@ def read_back(
 ) -> dict[str, Any]:
     """The knobs that the arguments state, without the detour through a script."""
     settings = Settings(recipe=table.program(config)[-1:])
-    for key, value in write(table, config, checkpoint or table.checkpoint_suffix(config)).items():
+    checkpoint = checkpoint or table.checkpoint_suffixes.get(config.rollout_format, "")
+    for key, value in write(table, config, checkpoint).items():
         settings.put(key.name, value.name if isinstance(value, File) else value, Place("", 0))
     settings.environment = settings.entries
     model = {name: getattr(config, name) for name in ("model", "custom_model")}
@@ -143,13 +146,15 @@ def _objections(table: Table, config: Config, choose: Choose) -> Iterator[Change
         yield Change(error.fix, "The samplers don't fit otherwise.")
         return
     filled = config.replace(**layout.knobs)
+    if not config.trainer_backend and table.backend not in (None, filled.trainer_backend):
+        yield Change({"trainer_backend": table.backend}, "It is the trainer that it maintains.", True)
     yield from _broken(table.rules, filled, config, choose)
     yield from _lost(filled, config)
     yield from _broken(REPLICA_RULES, filled, config, choose)
     yield from _uneven_trainer(filled, config, layout)
 
 
-def _broken(rules: Any, filled: Config, config: Config, choose: Choose) -> Iterator[Change]:
+def _broken(rules: Iterable[Rule], filled: Config, config: Config, choose: Choose) -> Iterator[Change]:
     for applies, reason, fix in rules:
         if applies(filled):
             found = fix(filled) if callable(fix) else fix
@@ -210,11 +215,8 @@ def _uneven_trainer(filled: Config, config: Config, layout: Layout) -> Iterator[
 
 
 def _emulated(config: Config) -> dict[str, str]:
-    return {
-        side: "bf16"
-        for side in SIDES
-        if FORMATS[getattr(config, side)].native_tflops(config.gpu_figures) is None
-    }
+    rates = {side: FORMATS[getattr(config, side)].native_tflops(config.gpu_figures) for side in SIDES}
+    return {side: "bf16" for side, rate in rates.items() if rate is None}
 
 
 def _whole_nodes(config: Config) -> Fix:
@@ -241,22 +243,14 @@ def _suits(config: Config, tp: int) -> bool:
 
 def _other_replica(config: Config) -> Fix:
     asked = config.sampler_tp or 1
-    for tp in sorted(
-        range(1, min(sampling_gpus(config), 128) + 1), key=lambda size: abs(math.log(size / asked))
-    ):
-        for ep in dict.fromkeys(
-            (tp if config.sampler_ep > 1 else 1, tp if config.model_shape.experts else 1)
-        ):
-            candidate = config.replace(sampler_tp=tp, sampler_ep=ep)
-            try:
-                if (
-                    _suits(candidate, tp)
-                    and plan_layout(candidate).tp == tp
-                    and expert_ranks(candidate, tp) == ep
-                ):
+    sizes = range(1, min(sampling_gpus(config), 128) + 1)
+    for tp in sorted(sizes, key=lambda size: abs(math.log(size / asked))):
+        spans = (config.sampler_ep > 1, config.model_shape.experts)
+        for ep in dict.fromkeys(tp if each else 1 for each in spans):
+            other = config.replace(sampler_tp=tp, sampler_ep=ep)
+            with suppress(InputError):
+                if _suits(other, tp) and plan_layout(other).tp == tp and expert_ranks(other, tp) == ep:
                     return {"sampler_tp": tp, "sampler_ep": ep}
-            except InputError:
-                continue
     if not _fits_blocks(config, asked):
         return {"rollout_format": "bf16"}
     more = -sampling_gpus(config) % math.lcm(asked, shared.node_gpus(config))

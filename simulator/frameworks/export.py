@@ -1,6 +1,7 @@
 """From a configuration to a command that a framework starts, and the result that this command would have."""
 
 import math
+import re
 from typing import Any, TypedDict
 
 from ..catalogue.model_names import preset_for
@@ -16,7 +17,7 @@ from ..result.simulation import simulate
 from ..result.words import spell_risk
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import find_shortage
-from .adjusting import adjust, described, read_back, write
+from .adjusting import SIDES, adjust, described, read_back, write
 from .common import shared
 from .common.table import Table
 from .importing import import_launch
@@ -28,16 +29,7 @@ PLACEHOLDER = "/path/to/model"
 COMPARED_STEPS = 40  # Enough to tell schedules apart.
 # Any other knob is off at its default. These mean something there too.
 NEVER_OFF = ("gpu", "mean_response_tokens", "length_spread", "prompt_tokens", "turn_wait_s")
-FIRST = (
-    "model",
-    "rollout_format",
-    "train_format",
-    "placement",
-    "gpus",
-    "sampler_gpus",
-    "batch_size",
-    "off_policy",
-)
+LEADING = ("model", *SIDES, "placement", "gpus", "sampler_gpus", "batch_size", "off_policy")
 
 
 class Difference(TypedDict):
@@ -66,13 +58,18 @@ class Export(TypedDict):
 
 
 def export(
-    config: Config, framework: str, model_path: str | None = None, profile: Profile | None = None
+    config: Config,
+    framework: str,
+    model_path: str | None = None,
+    profile: Profile | None = None,
+    checkpoint: str | None = None,
 ) -> Export:
-    """`model_path` stands in for the model's name on the Hugging Face Hub."""
+    """The model is `model_path`, or else an imported `checkpoint` that still suits, or its name on the Hub."""
     name, path = _find(framework), _checked_path(model_path)
     table = TABLES[name]
     check_conflicts(config.replace(steps=1))
     runnable, reasons = make_runnable(config, name, path, profile)
+    path = path or _suitable(checkpoint, runnable)
     launch = write_launch(runnable, config, path)
     exported = read_launch(launch, runnable)
     as_asked, as_exported = _result(config, profile), _result(exported, profile)
@@ -99,7 +96,7 @@ def export(
         "environment": launch.environment,
         "files": launch.files,
         "unsupported": list(reasons),
-        "warnings": [verdict] * differs + _warnings(table, exported, path),
+        "warnings": [verdict] * differs + _warnings(table, exported, path, checkpoint),
         "reasons": reasons,
         "program": launch.program,
         "command": launch.command,
@@ -121,11 +118,8 @@ def make_runnable(
     if (preset := path and preset_for(path)) and config.model not in (preset, "custom"):
         config, reasons["model"] = config.replace(model=preset), "The checkpoint is of this model."
     for change, adjusted in adjust(config, lambda start, fixes: _nearest(start, fixes, profile)):
-        reasons |= {
-            name: change.reason
-            for name, value in change.fix.items()
-            if value not in (None, getattr(config, name))
-        }
+        moved = [name for name, value in change.fix.items() if value not in (None, getattr(config, name))]
+        reasons |= dict.fromkeys(moved, change.reason)
         config = adjusted
     return config.replace(**plan_layout(config).knobs), reasons
 
@@ -133,8 +127,8 @@ def make_runnable(
 def write_launch(config: Config, asked: Config, path: str | None = None) -> Launch:
     table = TABLES[config.framework]
     name = HUB_NAMES.get(config.model, PLACEHOLDER)
-    if suffix := table.checkpoint_suffix(config):  # The user converts it, so it is not on the Hub.
-        name = f"{name}{suffix}" if name == PLACEHOLDER else f"./{name.rpartition('/')[2]}{suffix}"
+    if suffix := table.checkpoint_suffixes.get(config.rollout_format):  # The user makes it, so it is local.
+        name = f"{name}-{suffix}" if name == PLACEHOLDER else f"./{name.rpartition('/')[2]}-{suffix}"
     checkpoint = path or name
     unsaid = asked.model_fields_set & {*described(table), "oversampling"}
     if preset_for(checkpoint) != config.model:
@@ -152,16 +146,24 @@ def read_launch(launch: Launch, config: Config) -> Config:
     return Config(**imported | {name: getattr(config, name) for name in kept - imported.keys()})
 
 
+def _suitable(checkpoint: str | None, config: Config) -> str | None:
+    """Not if it is of another model, is in another format, or has parts that only its script knew."""
+    path = re.sub(r"^\$HOME/", "~/", checkpoint or "")
+    words = re.split(r"[-_.]", path.upper().rstrip("/").rpartition("/")[2])
+    named = {word for word in words if re.fullmatch(r"(MX|NV)?FP[48]|INT[48]", word)}
+    needed = {TABLES[config.framework].checkpoint_suffixes.get(config.rollout_format)} - {None}
+    is_same = preset_for(path) in (None, config.model) and named == needed
+    return path if is_same and re.fullmatch(r"~?[\w./][\w./@+-]*", path) else None
+
+
 def _nearest(config: Config, fixes: list[Fix], profile: Profile | None) -> Fix:
     def figures(candidate: Config) -> tuple[float, float]:
         summary = predict(candidate.replace(steps=min(config.steps, COMPARED_STEPS)), profile).summary
         return summary["tokens_per_s"], 1 + summary["mean_staleness"]
 
     def distance(fix: Fix) -> float:
-        return sum(
-            abs(math.log(one / other))
-            for one, other in zip(figures(config.replace(**fix)), wanted, strict=True)
-        )
+        found = figures(config.replace(**fix))
+        return sum(abs(math.log(one / other)) for one, other in zip(found, wanted, strict=True))
 
     try:
         wanted = figures(config)
@@ -174,17 +176,14 @@ def _result(config: Config, profile: Profile | None) -> dict[str, Any]:
     """A run too large to simulate can still be exported, and has no `summary`."""
     knobs = config.model_dump() | plan_layout(config).knobs
     try:
-        return {
-            name: part
-            for name, part in simulate(config, profile).items()
-            if name not in ("series", "timeline")
-        }
+        result = simulate(config, profile)
     except InputError as error:
         return {"config": knobs, "summary": None, "warnings": [str(error)]}
+    return {name: part for name, part in result.items() if name not in ("series", "timeline")}
 
 
 def _weight(knob: str) -> int:
-    return FIRST.index(knob) if knob in FIRST else len(FIRST) + (knob == "framework")
+    return LEADING.index(knob) if knob in LEADING else len(LEADING) + (knob == "framework")
 
 
 def _follows(knob: str, inactive: dict[str, Any]) -> str:
@@ -233,16 +232,16 @@ def _verdict(table: Table, differences: list[Difference], asked: dict[str, Any],
     return f"{words} Expect {speeds[0]} tokens/s and a collapse risk of {risks[0]}{against}."
 
 
-def _warnings(table: Table, config: Config, path: str | None) -> list[str]:
+def _warnings(table: Table, config: Config, path: str | None, checkpoint: str | None) -> list[str]:
     shortage = find_shortage(config, plan_layout(config).trainer)
-    cap, context, node = (
-        shared.prompt_cap(config),
-        config.model_shape.max_context_tokens,
-        shared.node_gpus(config),
-    )
+    cap, node = shared.prompt_cap(config), shared.node_gpus(config)
+    context = config.model_shape.max_context_tokens
     cases = {
         shortage["reason"] if shortage else "": shortage,
         f"Replace {PLACEHOLDER} with your checkpoint.": not path and config.model not in HUB_NAMES,
+        f"Your checkpoint, {checkpoint}, is not in the command. Give one with --model-path.": (
+            checkpoint and not path
+        ),
         f"A prompt and its completion can reach {cap + config.horizon:,} tokens, past the model's context of "
         f"{context:,}. Extend the context, or lower horizon.": 0 < context < cap + config.horizon,
         f"{config.gpus} GPUs don't fill whole nodes of {config.gpu_figures.node_gpus}, so the node counts are of "

@@ -39,10 +39,18 @@ def explain_key(typed: str) -> str | None:
     if not (found := meanings(typed, list(TABLES.values()))):
         return None
     sentences = {
-        row.knob: f"{table.label}'s {key.name}. {row.how or f'Set {row.knob} to its value.'}"
-        for table, row, key in reversed(found)
+        row.knob: f"{table.label}'s {key.name}. {_advice(row)}" for table, row, key in reversed(found)
     }
     return f"{quote(typed)} is not a knob, but " + " Or it is ".join(reversed(sentences.values()))
+
+
+def _choices(row: Row) -> list[str]:
+    return [] if row.knob == "model" else list(KNOBS[row.knob].choices or ())
+
+
+def _advice(row: Row) -> str:
+    choices = ", ".join(_choices(row))
+    return row.how or f"Set {row.knob} to {f'one of {choices}' if choices else 'its value'}."
 
 
 def explained(error: InputError) -> InputError:
@@ -56,7 +64,8 @@ def translate_keys(changes: dict[str, Any]) -> dict[str, Any]:
     knobs = {}
     for typed, value in changes.items():
         rows = [meaning.row for meaning in meanings(typed, list(TABLES.values()))]
-        if len({row.knob for row in rows}) > 1 or any(row.how for row in rows):
+        differs = any(row.how or value not in (_choices(row) or [value]) for row in rows)
+        if differs or len({row.knob for row in rows}) > 1:
             raise InputError(f"{explain_key(typed)} Beside a launch file, the key itself works.", knob=typed)
         knobs[rows[0].knob if rows else typed] = value
     return knobs
@@ -66,8 +75,10 @@ def apply_keys(changes: dict[str, Any], table: Table, settings: Settings) -> dic
     """Puts the framework's own keys among its settings, and returns the rest as knobs."""
     rest = {}
     for typed, value in changes.items():
-        if len(names := {meaning.key.name for meaning in meanings(typed, [table])}) == 1:
-            settings.put(names.pop(), scalar(str(value)), Place("--set", 1))
+        if len(keys := {meaning.key for meaning in meanings(typed, [table])}) == 1:
+            key = keys.pop()
+            for name in (key.name, *(settings.entries.keys() & key.others)):
+                settings.put(name, scalar(str(value)), Place("--set", 1))
         else:
             rest[typed] = value
     return translate_keys(rest)

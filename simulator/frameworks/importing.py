@@ -12,14 +12,14 @@ from ..config import Config
 from ..config.custom.model import CustomModel
 from ..config.links import make_link
 from ..errors import InputError, quote
-from .common.reading import Key, Reading, Unknown
+from .common.reading import Reading, Unknown
 from .common.table import Table
 from .foreign_keys import apply_keys
 from .known import TABLES
 from .launch.printed import is_printed
 from .launch.settings import Settings
 from .shell import slurm
-from .shell.commands import FindFile
+from .shell.commands import MODEL_FILE, FindFile
 from .shell.text import Place, is_known, known_end, shown
 from .sources import read_settings
 
@@ -60,7 +60,7 @@ def import_launch(
         framework, settings, script = read_settings(text, name, find)
         table = TABLES[framework]
         knobs = Config.arrange(apply_keys(dict(changes or {}), table, settings))
-        annotated = _annotated(script)
+        annotated, line = _annotated(script)
         given = annotated | {knob: knobs[knob] for knob in ("model", "custom_model") if knob in knobs}
         keys = start_reading(table, settings, given)
         checkpoint, missing = _read_model(table, keys, load_model)
@@ -81,24 +81,20 @@ def import_launch(
     read, assumed = _account(
         table, keys, config, [k for k in ("model", *stated) if k in known - {*knobs, *annotated}]
     )
+    for knob, value in config.model_dump(mode="json", include=annotated.keys() - knobs.keys()).items():
+        read.append(_at(Place(name, line), knob=knob, value=value, key="# halfbyte:"))
+    guesses = [
+        {"knob": knob, "value": None if knob == "model" else getattr(config, knob), "reason": reason}
+        for knob, reason in missing.items()
+    ]
     used = {key for sources in keys.sources.values() for key in sources}
     return {
         "framework": framework,
         "config": config.model_dump(mode="json", exclude_unset=True),
         "missing": list(missing),
         "checkpoint": checkpoint,
-        "read": read
-        + [
-            _at(Place(name, _line_of(script)), knob=k, value=v, key="# halfbyte:")
-            for k, v in _plain(config, annotated.keys() - knobs.keys())
-        ],
-        "assumed": [
-            *(
-                {"knob": k, "value": None if k == "model" else getattr(config, k), "reason": why}
-                for k, why in missing.items()
-            ),
-            *assumed,
-        ],
+        "read": read,
+        "assumed": guesses + assumed,
         "unknown": [
             _at(place, text=shown(text[:200]))
             for text, place in dict.fromkeys(settings.unknown + settings.unread_parents)
@@ -108,7 +104,7 @@ def import_launch(
             for key, entry in settings.entries.items()
             if key not in used
         ],
-        "warnings": settings.warnings + _warnings(table, settings, config, stated),
+        "warnings": [*dict.fromkeys(settings.warnings), *_warnings(table, keys, config, stated)],
         "link": make_link(config),
     }
 
@@ -137,23 +133,17 @@ def read_rows(table: Table, keys: Reading) -> tuple[dict[str, Any], dict[str, st
     return stated, undecided
 
 
-def _annotated(script: str) -> dict[str, Any]:
+def _annotated(script: str) -> tuple[dict[str, Any], int]:
+    """Its knobs, and its line."""
     if not (found := ANNOTATION.search(script)):
-        return {}
+        return {}, 0
     try:
         pairs: dict[str, Any] = dict(word.split("=", 1) for word in shlex.split(found[1]))
     except ValueError:
-        return {}  # A comment of another kind.
+        return {}, 0  # A comment of another kind.
     config = Config(**pairs)
-    return {name: getattr(config, name) for name in Config.model_fields if name in config.model_fields_set}
-
-
-def _line_of(script: str) -> int:
-    return script.count("\n", 0, found.start()) + 1 if (found := ANNOTATION.search(script)) else 1
-
-
-def _plain(config: Config, names: set[str]) -> list[tuple[str, Any]]:
-    return list(config.model_dump(mode="json", include=names).items())
+    knobs = {name: value for name, value in config if name in config.model_fields_set}
+    return knobs, script.count("\n", 0, found.start()) + 1
 
 
 def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str | None, dict[str, str]]:
@@ -178,6 +168,10 @@ def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str
         if custom:
             keys.given |= {"model": "custom", "custom_model": custom}
             return checkpoint, {}
+    sourced = keys.settings.environment.get(MODEL_FILE)
+    if preset := sourced and preset_for(known_end(str(sourced.value)).removesuffix(".sh")):
+        keys.given["model"], keys.sources["model"] = preset, [MODEL_FILE]
+        return checkpoint, {}
     if path and not is_known(path):
         keys.report_hidden(table.checkpoint)
     cause = f"{quote(checkpoint)} is not a model that halfbyte knows." if path else "The file names no model."
@@ -190,7 +184,7 @@ def _slurm_gpu(keys: Reading) -> str | None:
     named = [word for word in words if word in GPUS]
     if len(named) != 1:
         return None
-    keys.sources["gpu"] = {slurm.GPU_TYPE: Key(slurm.GPU_TYPE, str)}
+    keys.sources["gpu"] = [slurm.GPU_TYPE]
     return named[0]
 
 
@@ -198,28 +192,36 @@ def _account(
     table: Table, keys: Reading, config: Config, knobs: list[str]
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     entries = keys.settings.environment | keys.settings.entries
+    default = f"{table.label}'s default{', for want of a file' * bool(keys.settings.unread_parents)}."
     read, assumed = [], []
     for knob in knobs:
-        value, sources = getattr(config, knob), keys.sources.get(knob, {})
+        value, sources = getattr(config, knob), dict.fromkeys(keys.sources.get(knob, ()))
         if found := [name for name in sources if name in entries]:
             read += [_at(entries[name].place, knob=knob, value=value, key=name) for name in found]
         else:
-            assumed.append({"knob": knob, "value": value, "reason": f"{table.label}'s default."})
+            assumed.append({"knob": knob, "value": value, "reason": default})
     if "prompt_tokens" not in config.model_fields_set:
         reason = "It is a mean, and a file has at most a cap."
         assumed.append({"knob": "prompt_tokens", "value": config.prompt_tokens, "reason": reason})
     return read, assumed
 
 
-def _warnings(table: Table, settings: Settings, config: Config, stated: dict[str, Any]) -> list[str]:
+def _warnings(table: Table, keys: Reading, config: Config, stated: dict[str, Any]) -> list[str]:
     found = [
         f"{shown(path[:200])} was not found, so {table.label}'s defaults stand in for it. Give it beside the file."
-        for path, _ in settings.unread_parents
+        for path, _ in keys.settings.unread_parents
     ]
     if stated.get("turns", 1) == config.turns > 1:
         found.append(
             f"turns={config.turns} is the file's cap. Set turns, turn_wait_s and tool_tokens to your means."
         )
+    if stated.get("oversampling", 1) == config.oversampling > 1 and "oversampling" not in keys.given:
+        found.append(
+            f"oversampling={config.oversampling:g} is the least that the file allows. Set it to the groups "
+            "that your run generates per group trained."
+        )
+    if names := [key.name for key in table.unmodelled if keys.raw(key) not in (key.default, None, False)]:
+        found.append(f"The forecast leaves out the effect of {', '.join(names)}.")
     return found
 
 

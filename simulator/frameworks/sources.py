@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +14,7 @@ from ..errors import InputError
 from ..parsing.syntaxes import parse_json
 from ..parsing.text import decode
 from .known import TABLES
-from .launch.printed import is_printed, read_printed
+from .launch.printed import ARGUMENTS, DICTIONARY, is_printed, read_printed
 from .launch.scripts import read_script
 from .launch.settings import Settings
 from .launch.yaml_files import read_yaml
@@ -28,6 +29,8 @@ SIGNATURE = re.compile("|".join(table.signature.pattern for table in TABLES.valu
 SECTION = re.compile(
     r'^(actor_rollout_ref|policy|grpo|loss_fn|defaults):|"(actor_rollout_ref|grpo)":\s*\{', re.MULTILINE
 )
+JOB_VARIABLE = re.compile(r"\b(?:envs?|env_vars)\.(?:(\w+)|\d+\.name)$")
+NOT_RL = re.compile(r"\brun_(sft|dpo|rm|distillation)\b|(?<!\S)(sft|dpo|rm)\.max_num_")
 NOT_SETTINGS = re.compile(r"^[ \t]*+(#|//).*+", re.MULTILINE)
 
 
@@ -45,13 +48,7 @@ def is_launch_file(text: str, name: str = "") -> bool:
     if re.match(r'\s*\{\s*"', text) and not SECTION.search(text):
         return _exported_command(text) is not None
     text, is_script = NOT_SETTINGS.sub("", text), _is_script(text, name)
-    return bool(
-        is_script
-        or SECTION.search(text)
-        or SIGNATURE.search(text)
-        or "--- arguments ---" in text
-        or "Final config:" in text
-    )
+    return is_script or any(pattern.search(text) for pattern in (SECTION, SIGNATURE, DICTIONARY, ARGUMENTS))
 
 
 def read_settings(text: str, name: str, find: FindFile) -> tuple[str, Settings, str]:
@@ -59,13 +56,15 @@ def read_settings(text: str, name: str, find: FindFile) -> tuple[str, Settings, 
     text = _tidy(_exported_command(text) or text)
     settings, source = Settings(), Word(text, Place(name, 1))
     is_yaml = name.lower().endswith((".yaml", ".yml", ".json")) or (SECTION.search(text) and "<<" not in text)
-    if not _is_script(text, name) and is_printed(text):
+    is_script = _is_script(text, name)
+    if is_printed(text) and not is_script:
         read_printed(settings, source, find, SIGNATURE)
-    if not settings.entries and is_yaml and not _is_script(text, name):
+    if not settings.entries and is_yaml and not is_script:
         read_yaml(settings, source, find)
-        _read_embedded_script(settings, find)
+        if not SIGNATURE.search(" ".join(settings.entries)):
+            settings = _read_job_file(settings, find)
     elif not settings.entries:
-        read_script(settings, source, find, lambda words: bool(SIGNATURE.search(words)))
+        read_script(settings, source, find, SIGNATURE)
     framework = _whose(settings)
     bases = TABLES[framework].base_recipes
     settings.unread_parents = [
@@ -93,19 +92,22 @@ def _exported_command(text: str) -> str | None:
     return None
 
 
-def _read_embedded_script(settings: Settings, find: FindFile) -> None:
-    """A scheduler's job file holds the script as one of its values."""
-    for value, place in list(settings.entries.values()):
-        script = "\n".join(value) if isinstance(value, list) else value
-        if isinstance(script, str) and "python" in script and SIGNATURE.search(script):
-            settings.entries.clear()
-            read_script(
-                settings,
-                Word(script, place._replace(line=place.line + 1)),
-                find,
-                lambda words: bool(SIGNATURE.search(words)),
-            )
-            return
+def _read_job_file(job: Settings, find: FindFile) -> Settings:
+    """A scheduler's file holds the script as one of its values, and the script's variables as others."""
+    values = {key: entry.value for key, entry in job.entries.items()}
+    exports = []
+    for key, value in values.items():
+        if found := JOB_VARIABLE.search(key):
+            pair = (value, values.get(f"{key[:-4]}value")) if found[1] is None else (found[1], value)
+            exports += [shlex.quote("{}={}".format(*pair))] * (pair[1] is not None)
+    for value, place in job.entries.values():
+        lines = value if isinstance(value, list) else [str(value)]
+        script = ("\n" if any(" " in line for line in lines) else " ").join(lines)
+        if SIGNATURE.search(script) and " " in script:
+            settings = Settings(job.budget)
+            read_script(settings, Word(f"export {' '.join(exports)}\n{script}", place), find, SIGNATURE)
+            return settings
+    return job
 
 
 def _whose(settings: Settings) -> str:
@@ -119,6 +121,8 @@ def _whose(settings: Settings) -> str:
         raise InputError(
             "It has no settings of verl, NeMo RL, Miles or slime. Give a launch script, its YAML or a log."
         )
+    if NOT_RL.search(words):
+        raise InputError("It starts training of another kind than RL. Give the RL run's file.")
     return max(counts, key=lambda name: counts[name])
 
 

@@ -19,6 +19,7 @@ class Key(NamedTuple):
     prefix: str = ""  # Hydra wants + for a key that the base file lacks, and ++ for one that it may lack.
     others: tuple[str, ...] = ()  # Its names in other versions.
     slurm: str = ""  # The job's variable that stands in, if its value can't be seen.
+    is_required: bool = False
 
 
 class Unknown(Exception):
@@ -38,7 +39,7 @@ class Reading:
         self._readers, self._defaults = readers, defaults
         self._knobs: dict[str, Any] = {}
         self._reading = "model"
-        self.sources: dict[str, dict[str, Key]] = {}  # For each knob, the keys asked for, by the name found.
+        self.sources: dict[str, list[str]] = {}  # For each knob, the keys asked for, by the name found.
 
     def __getitem__(self, key: Key) -> Any:
         value = self.raw(key)
@@ -49,6 +50,11 @@ class Reading:
                     f"{key.name} is {shown(value[:200])}, which only running the script would tell."
                 )
             value = job.value
+            self.settings.warnings.append(
+                f"{key.name} can't be seen, so the Slurm request's {value} stands in."
+            )
+        if value is None and key.is_required:
+            raise Unknown(f"The file has no {key.name}.")
         return key.default if value is None else _as_kind(key, value)
 
     def raw(self, key: Key) -> Any:
@@ -56,7 +62,7 @@ class Reading:
         name = self._name(key)
         if not name and self.settings.unread_parents and key.slurm in self.settings.environment:
             name = key.slurm
-        self.sources.setdefault(self._reading, {})[name or key.name] = key
+        self.sources.setdefault(self._reading, []).append(name or key.name)
         value = name and self.settings.value(name, self._defaults)
         if not isinstance(value, tuple):
             return value
@@ -93,18 +99,15 @@ class Reading:
 
     @property
     def shape(self) -> Model:
-        if not (
-            model := {name: self.given[name] for name in ("model", "custom_model") if name in self.given}
-        ):
+        model = {name: self.given[name] for name in ("model", "custom_model") if name in self.given}
+        if not model:
             raise Unknown("It depends on the model.")
         return Config(**model).model_shape
 
     def _name(self, key: Key) -> str | None:
         stated = self.settings.environment if key.name.isupper() else self.settings.entries
-        for name in key.name, *key.others:
-            if name in stated:
-                return name
-        return None
+        found = [name for name in (key.name, *key.others) if name in stated]
+        return next((name for name in found if stated[name].value is not None), found[0] if found else None)
 
     @staticmethod
     def _checked(name: str, value: Any) -> Any:

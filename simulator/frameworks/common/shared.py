@@ -7,12 +7,14 @@ from collections.abc import Callable
 from ...config import Config
 from ...throughput.replica import sampling_gpus
 from .reading import Key, Reading, Unknown
-from .table import Row, Rule, Values
+from .table import Row, Rule, Values, alike, opposite, pick, when
 
 EIGHT_BITS = ("fp8", "mxfp8")
 MASK_BOUNDS, TRUNCATION = (0.5, 5.0), 2.0
 KV_FORMATS = {"bf16": "auto bf16 bfloat16", "fp8": "fp8 fp8_e4m3 fp8_e5m2"}
 FP8_RECIPES = {"fp8": "blockwise delayed tensorwise", "mxfp8": "mxfp8"}
+ENGINES = alike("vllm", "sglang", "trtllm")
+OPTIMIZERS = {"adam": "adam adamw adamw8bit", "sgd": "sgd", "muon": "muon dist_muon"}
 NO_FORMAT = "No key is known for that format, or not beside the other side's."
 ATTENTION = re.compile(r"self_att|[qkv]_proj|linear_qkv")
 
@@ -67,14 +69,107 @@ def by_backend(knob: str, megatron: Key, fsdp: Key | None = None) -> Row:
     return Row(knob, [megatron, *filter(None, [fsdp])], read, write, "Only Megatron has this degree.")
 
 
-def dynamic_sampling(key: Key, write: Callable[[Config], Values]) -> Row:
-    def read(keys: Reading) -> float:
-        if keys[key]:
-            raise Unknown("Dynamic sampling is on, and the task decides how many groups it discards.")
-        return 1.0
+def expert_parallel(degree: Key, tensor_degree: Key) -> Row:
+    def write(config: Config) -> Values:
+        # Left out, Megatron splits each expert as it does attention, on top of spreading them.
+        ep, tp = config.trainer_ep or 1, config.trainer_tp or 1
+        has_experts = config.trainer_backend == "megatron" and config.model_shape.experts
+        return when(has_experts, {degree: ep, tensor_degree: max(1, tp // ep)})
 
+    return by_backend("trainer_ep", degree)._replace(write=write)
+
+
+def recompute(granularity: Key, method: Key, layers: Key, fsdp: Key) -> Row:
+    def read(keys: Reading) -> str | None:
+        if is_megatron(keys):
+            return pick(keys, granularity, alike("none", "selective", "full"))
+        return "full" if keys[fsdp] else "none"
+
+    def write(config: Config) -> Values:
+        if config.trainer_backend != "megatron":
+            return {fsdp: config.recompute != "none"}
+        whole = when(config.recompute == "full", {method: "uniform", layers: 1})
+        return when(config.recompute != "none", {granularity: str(config.recompute), **whole})
+
+    return Row("recompute", [granularity, fsdp], read, write, "FSDP recomputes whole layers.")
+
+
+def gpus_beside_samplers(nodes: Key, per_node: Key) -> Row:
+    return Row(
+        "gpus",
+        [nodes, per_node],
+        lambda keys: keys[nodes] * keys[per_node] + (keys.knob("sampler_gpus") or 0),
+        lambda config: on_nodes(config, trainer_gpus(config), nodes, per_node),
+        how="Set gpus to the nodes times the GPUs of each, with those of split samplers.",
+    )
+
+
+def kv_format(key: Key, fp8: str) -> Row:
+    def write(config: Config) -> Values:
+        return when(config.kv_format == "fp8", {key: fp8})
+
+    return Row("kv_format", [key], lambda keys: pick(keys, key, KV_FORMATS), write)
+
+
+def prompts(cap: Key) -> Row:
+    how = "It is a cap, so set prompt_tokens to the mean."
+    return Row("prompt_tokens", [cap], lambda _: None, lambda config: {cap: prompt_cap(config)}, how=how)
+
+
+def seed(*keys: Key) -> Row:
+    return Row("seed", keys, lambda read: read[keys[0]], lambda config: dict.fromkeys(keys, config.seed))
+
+
+def dynamic_sampling(
+    switch: Key, write: Callable[[Config], Values], drawn: Callable[[Reading], float | None] = lambda _: None
+) -> Row:
+    """`drawn` gives the prompts that every step generates at the least."""
+
+    def read(keys: Reading) -> float:
+        if not keys[switch]:
+            return 1.0
+        if (least := (drawn(keys) or 0) / keys.knob("batch_size")) <= 1:
+            raise Unknown("Dynamic sampling is on, and the task decides how many groups it discards.")
+        return float(least)
+
+    limit = "Dynamic sampling exists, but is not exported."
     how = "Set oversampling to the groups generated per group trained."
-    return Row("oversampling", [key], read, write, "Dynamic sampling exists, but is not exported.", how)
+    return Row("oversampling", [switch], read, lambda c: when(c.oversampling > 1, write(c)), limit, how)
+
+
+def kl_rows(in_loss: Key, loss_coef: Key, in_reward: Key, reward_coef: Key) -> list[Row]:
+    def write(config: Config) -> Values:
+        is_on = config.reference_model or config.kl_coef > 0
+        return {in_loss: is_on, **when(is_on, {loss_coef: config.kl_coef})}
+
+    def read_coef(keys: Reading) -> float:
+        return float((keys[in_loss] and keys[loss_coef]) or (keys[in_reward] and keys[reward_coef]))
+
+    def read_reference(keys: Reading) -> bool:
+        return bool(keys[in_reward]) | bool(keys[in_loss])
+
+    return [
+        Row("reference_model", [in_loss], read_reference, write, "A KL penalty needs the reference pass."),
+        Row("kl_coef", [loss_coef], read_coef),
+    ]
+
+
+def old_policy_pass(bypass: Key, read: Callable[[Reading], bool]) -> Row:
+    def write(config: Config) -> Values:
+        return {bypass: not config.recompute_logprobs and config.importance_correction == "none"}
+
+    row = opposite("recompute_logprobs", bypass)
+    return row._replace(read=read, write=write, limit="Importance weights need the old-policy pass.")
+
+
+def routing_replay(values: Values) -> Row:
+    """Any one of the values turns it on."""
+    return Row(
+        "routing_replay",
+        [key for key in values if key.kind is bool],
+        lambda keys: any(keys[key] == value for key, value in values.items()),
+        lambda config: when(config.routing_replay and config.model_shape.experts, values),
+    )
 
 
 def last_fraction(keys: Reading, count: int) -> float:
@@ -103,17 +198,14 @@ def spared_rows(names: Callable[[Reading], list[str] | None], limit: str) -> lis
     """Reads `spared_names` back. `names` gives None where nothing is quantized."""
 
     def row(knob: str, read: Callable[[str], object]) -> Row:
-        return Row(
-            knob,
-            [],
-            lambda keys: None if (found := names(keys)) is None else read(" ".join(found)),
-            limit=limit,
-        )
+        def read_names(keys: Reading) -> object:
+            return None if (found := names(keys)) is None else read(" ".join(found))
+
+        return Row(knob, [], read_names, limit=limit)
 
     def layers(text: str) -> str:
-        return ",".join(
-            map(str, sorted({int(number) for number in re.findall(r"layers\.([0-9]{1,3})\.", text)}))
-        )
+        numbers = {int(number) for number in re.findall(r"layers\.([0-9]{1,3})\.", text)}
+        return ",".join(map(str, sorted(numbers)))
 
     return [
         row("quantized_layers", lambda text: "experts" if ATTENTION.search(text) else "all_linear"),
@@ -123,12 +215,11 @@ def spared_rows(names: Callable[[Reading], list[str] | None], limit: str) -> lis
 
 
 # Transformer Engine quantizes the backward pass too, and quantization-aware training leaves it alone.
+BACKWARDS = {"bf16": None, "fp16": None, "fp8": "quantized", "mxfp8": "quantized"}
 USUAL_BACKWARD = Row(
     "backward",
     [],
-    lambda keys: {"bf16": None, "fp16": None, "fp8": "quantized", "mxfp8": "quantized"}.get(
-        keys.knob("train_format"), "bf16"
-    ),
+    lambda keys: BACKWARDS.get(keys.knob("train_format"), "bf16"),
     limit="The trainer's format decides the backward pass.",
 )
 NEEDS_MEGATRON = Rule(
@@ -162,11 +253,6 @@ def on_both_sides(*formats: str) -> Rule:
         "It has that format only with the samplers and the trainer both in it.",
         lambda config: {"train_format": config.rollout_format},
     )
-
-
-def expert_tp(config: Config) -> int:
-    """Left out, Megatron splits each expert as it does attention, on top of spreading them."""
-    return max(1, (config.trainer_tp or 1) // (config.trainer_ep or 1))
 
 
 EXPERTS_SPAN_THE_REPLICA = Rule(

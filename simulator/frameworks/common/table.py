@@ -21,6 +21,7 @@ class File(NamedTuple):
 
 
 Values = Mapping[Key, Value | list[str] | File]
+Spellings = Mapping[str, str]  # A knob's values, and for each the key's, between spaces.
 
 
 class Row(NamedTuple):
@@ -29,7 +30,7 @@ class Row(NamedTuple):
     read: Callable[[Reading], Any]  # None leaves the knob to halfbyte.
     write: Callable[[Config], Values] = lambda _: {}  # The configuration has its layout filled in.
     limit: str = ""  # Why a value may not come back.
-    how: str = ""  # How the knob follows from the keys, unless it has the first one's value.
+    how: str = ""  # How the knob follows from the keys, unless it has their value or is a choice.
 
 
 class Rule(NamedTuple):
@@ -51,10 +52,16 @@ class Table(NamedTuple):
     rows: Sequence[Row]  # A knob comes before those that it can make inactive.
     rules: Sequence[Rule]
     to_supply: str
-    checkpoint_suffix: Callable[[Config], str] = lambda _: ""
+    checkpoint_suffixes: Mapping[str, str] = {}  # For the samplers' formats that a converter makes.
     shape: Callable[[Reading], dict[str, Any] | None] = lambda _: None  # A config.json's fields.
     notes: Callable[[Config], list[str]] = lambda _: []
+    unmodelled: Sequence[Key] = ()  # Away from their defaults these change a run, and have no knob.
+    backend: str | None = None  # The trainer that it gets, unless another is asked for.
     needs_ray: bool = False  # Its workers see only the variables in Ray's runtime environment.
+
+
+def degree(section: str, kind: str, prefix: str = "") -> Key:
+    return Key(f"{section}.{kind}_parallel_size", int, 1, prefix)
 
 
 def same(knob: str, key: Key, limit: str = "") -> Row:
@@ -72,24 +79,27 @@ def unless_zero(knob: str, key: Key) -> Row:
 
 
 def opposite(knob: str, key: Key) -> Row:
-    how = f"Set {knob} to the opposite."
-    return Row(
-        knob, [key], lambda keys: not keys[key], lambda config: {key: not getattr(config, knob)}, how=how
-    )
+    def write(config: Config) -> Values:
+        return {key: not getattr(config, knob)}
+
+    return Row(knob, [key], lambda keys: not keys[key], write, how=f"Set {knob} to the opposite.")
 
 
-def choice(knob: str, key: Key, spellings: Mapping[str, str], limit: str = "") -> Row:
-    """`spellings` has the knob's values, and the key's for each. The first is written, and any is read."""
+def choice(knob: str, key: Key, spellings: Spellings) -> Row:
+    """The first spelling is written, and any is read."""
 
     def write(config: Config) -> Values:
         spelt = spellings.get(getattr(config, knob))
         return {key: spelt.split()[0]} if spelt else {}
 
-    how = f"Set {knob} to one of {', '.join(spellings)}."
-    return Row(knob, [key], lambda keys: pick(keys, key, spellings), write, limit, how)
+    return Row(knob, [key], lambda keys: pick(keys, key, spellings), write)
 
 
-def pick(keys: Reading, key: Key, spellings: Mapping[str, str]) -> str | None:
+def alike(*values: str) -> Spellings:
+    return {value: value for value in values}
+
+
+def pick(keys: Reading, key: Key, spellings: Spellings) -> str | None:
     if keys[key] is None:
         return None
     word = keys[key].lower()

@@ -1,11 +1,12 @@
 """The settings that a run prints at the start of its log."""
 
 import re
-import shlex
+from contextlib import suppress
 
+from ...errors import InputError
 from ..shell.commands import FindFile
 from ..shell.text import Place, Word
-from .scripts import read_command
+from .scripts import read_script, read_variables
 from .settings import Settings, scalar
 
 COLOUR = re.compile(r"(?:\x1b|\^\[)?\[[\d;]{1,30}m")
@@ -13,8 +14,10 @@ COLOUR = re.compile(r"(?:\x1b|\^\[)?\[[\d;]{1,30}m")
 PREFIX = re.compile(r"^(?:.{0,200}?\(\w+ pid=\d+[^)]{0,80}\) |\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]? |\s*\d+: )")
 DICTIONARY = re.compile(r"\{'actor_rollout_ref':|Final config:")
 COMMAND = re.compile(
-    r"Running entrypoint for job [^\s:]{1,80}: |^\++ (?=.{0,2000}?(?:python|uv run))", re.MULTILINE
+    r"Running entrypoint for job [^\s:]{1,80}: |^\++ (?!\w++\+?=)(?=.{0,2000}?(?:python|uv run))",
+    re.MULTILINE,
 )
+RAY_VARIABLES = re.compile(r'"env_vars"[^}]{0,10000}')
 ARGUMENTS = re.compile(r"--- arguments ---")
 ARGUMENT = re.compile(r"\s*+(\w++) \.{3,}+ (.*)")
 TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[{}\[\](),:]|[^\s{}\[\](),:'"]++""")
@@ -32,13 +35,17 @@ def read_printed(settings: Settings, source: Word, find: FindFile, signature: re
         _read_dictionary(settings, _lines_from(source, found.start()))
     if settings.entries:
         return
+    if found := RAY_VARIABLES.search(source.text):
+        read_variables(settings, found[0], _place(source, found.start()))
     for found in COMMAND.finditer(source.text):
         line = source.text[found.end() : found.end() + MAX_LINE_CHARACTERS].partition("\n")[0]
         settings.budget.spend(20 + len(line) / 2)
         if signature.search(line):
-            place = Place(source.place.file, source.text.count("\n", 0, found.start()) + 1)
-            read_command(settings, [Word(text, place) for text in _split(COLOUR.sub("", line))], find)
-            return
+            with suppress(InputError):  # It only mentions the command.
+                read_script(
+                    settings, Word(COLOUR.sub("", line), _place(source, found.start())), find, signature
+                )
+                return
     if found := ARGUMENTS.search(source.text):
         for text, place in _lines_from(source, found.start()):
             if argument := ARGUMENT.match(text):
@@ -47,15 +54,12 @@ def read_printed(settings: Settings, source: Word, find: FindFile, signature: re
                 return
 
 
-def _split(line: str) -> list[str]:
-    try:
-        return shlex.split(line)
-    except ValueError:  # Ray prints its entrypoint without quoting it again.
-        return line.split()
+def _place(source: Word, offset: int) -> Place:
+    return Place(source.place.file, source.text.count("\n", 0, offset) + 1)
 
 
 def _lines_from(source: Word, start: int, most: int = 5000) -> list[Word]:
-    first = source.text.count("\n", 0, start) + 1
+    first = _place(source, start).line
     lines = source.text[start:].split("\n", most)[:most]
     return [
         Word(PREFIX.sub("", COLOUR.sub("", line[:MAX_LINE_CHARACTERS])), Place(source.place.file, number))

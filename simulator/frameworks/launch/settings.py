@@ -1,27 +1,21 @@
 """A framework's own keys and values, flat, each with the place that set it."""
 
-import math
 import re
 from dataclasses import dataclass, field
+from operator import add, mul, truediv
 from typing import Any, NamedTuple
 
 from ..shell.text import Budget, Place, Word, hide, is_known
 
 MAX_VALUE_CHARACTERS = 4096
 MAX_REFERENCES = 16  # In a chain.
-WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None}
+WORDS = {"true": True, "false": False, "null": None, "none": None, "~": None, "???": None}
 NUMBER = re.compile(
     r"[-+]?(\d{1,18}(_\d{3}){0,5}|(\d{1,18}\.\d{0,30}|\.\d{1,30}|\d{1,18})([eE][-+]?\d{1,2})?)", re.A
 )
 INNERMOST = re.compile(r"(?<!\\)\$\{([^{}]*)\}")
 # OmegaConf's custom resolvers, as NeMo RL registers them.
-RESOLVERS: dict[str, Any] = {
-    "mul": math.prod,
-    "add": sum,
-    "max": max,
-    "min": min,
-    "div": lambda pair: pair[0] / pair[1],
-}
+RESOLVERS: dict[str, Any] = {"mul": mul, "add": add, "div": truediv, "max": max, "min": min}
 
 
 class Entry(NamedTuple):
@@ -33,16 +27,18 @@ class Entry(NamedTuple):
 class Settings:
     budget: Budget = field(default_factory=Budget)
     entries: dict[str, Entry] = field(default_factory=dict)
+    sections: set[str] = field(default_factory=set)  # The names of YAML's mappings.
     environment: dict[str, Entry] = field(default_factory=dict)  # What the script itself sets.
-    recipe: list[str] = field(
-        default_factory=list
-    )  # The program, and the configurations that it starts from.
+    recipe: list[str] = field(default_factory=list)  # The program, and the configurations that it loads.
     unread_parents: list[Word] = field(default_factory=list)
     unknown: list[Word] = field(default_factory=list)  # What may hold more settings.
     warnings: list[str] = field(default_factory=list)
 
     def put(self, key: str, value: Any, place: Place) -> None:
         self.budget.spend(2, len(key))
+        if value is None and key in self.sections:  # A null takes the whole of an inherited section away.
+            self.budget.spend(len(self.entries) / 10)
+            self.entries = {name: old for name, old in self.entries.items() if not name.startswith(f"{key}.")}
         self.entries[key] = Entry(value, place)
 
     def value(self, key: str, defaults: dict[str, Any], depth: int = 0) -> Any:
@@ -65,17 +61,13 @@ class Settings:
             dots = len(reference) - len(name := reference.lstrip("."))
             return self.value(".".join([*key.split(".")[:-dots], name]), defaults, depth)
         first, *rest = arguments = [scalar(part.strip()) for part in listed.split(",")]
-        if resolver in ("oc.env", "oc.select", "oc.decode"):
-            if resolver == "oc.decode":
-                return first
+        if resolver == "oc.decode":
+            return first
+        if resolver in ("oc.env", "oc.select"):
             is_set = any(first in table for table in (self.entries, self.environment, defaults))
             return rest[0] if rest and not is_set else self.value(str(first), defaults, depth)
-        if (
-            resolver in RESOLVERS
-            and len(rest) == 1
-            and all(isinstance(n, int | float) and n for n in arguments)
-        ):
-            return RESOLVERS[resolver](arguments)
+        if resolver in RESOLVERS and [isinstance(n, int | float) and n != 0 for n in arguments] == [True] * 2:
+            return RESOLVERS[resolver](*arguments)
         return hide(f"$({reference})")
 
 

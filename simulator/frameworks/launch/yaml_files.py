@@ -1,4 +1,4 @@
-"""YAML as Hydra and NeMo RL compose it: a file's `defaults` first, then its own keys."""
+"""YAML as Hydra and NeMo RL compose it: a file's `defaults`, with its own keys last or at `_self_`."""
 
 import re
 from pathlib import PurePosixPath
@@ -18,16 +18,19 @@ MAX_YAML_CHARACTERS = 2**18  # Without comment lines. verl's whole configuration
 
 def read_yaml(settings: Settings, source: Word, find: FindFile, prefix: str = "", depth: int = 0) -> None:
     root = _compose(settings, source)
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
-        if key.value == "defaults":
-            for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                _inherit(settings, parent, source.place, find, prefix, depth)
     if isinstance(root, yaml.SequenceNode):  # Hydra's overrides.yaml.
         for item in root.value:
             key, _, text = str(_plain(item)).partition("=")
             put_override(settings, key, Word(text, _place(item, source.place)))
-    elif root:
-        _flatten(settings, root, prefix, source.place)
+    elif isinstance(root, yaml.MappingNode):
+        listed = next((value for key, value in root.value if key.value == "defaults"), None)
+        parents = listed.value if isinstance(listed, yaml.SequenceNode) else [listed] if listed else []
+        own = next((at for at, parent in enumerate(parents) if parent.value == "_self_"), len(parents))
+        for node in (*parents[:own], root, *parents[own + 1 :]):
+            if node is root:
+                _flatten(settings, root, prefix, source.place)
+            else:
+                _inherit(settings, node, source.place, find, prefix, depth)
 
 
 def read_parent(settings: Settings, path: Word, find: FindFile, prefix: str = "", depth: int = 0) -> None:
@@ -74,22 +77,29 @@ def _inherit(
     settings: Settings, node: yaml.Node, start: Place, find: FindFile, prefix: str, depth: int
 ) -> None:
     place = _place(node, start)
-    if isinstance(node, yaml.ScalarNode) and node.value not in ("_self_", "", "null"):
+    if isinstance(node, yaml.ScalarNode) and node.value not in ("", "null"):
         read_parent(settings, Word(node.value, place), find, prefix, depth)
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():  # A choice from a group.
         group, _, package = str(_plain(key)).rpartition(" ")[2].partition("@")
         settings.put(package or group, choice := _plain(value), place)
-        if depth < MAX_PARENTS and (source := find(f"{group.lstrip('/')}/{choice}.yaml", place.file)):
+        path = f"{group.lstrip('/')}/{choice}.yaml"
+        if depth < MAX_PARENTS and (source := find(path, place.file)):
             is_global = "@package _global_" in source.text
             inner = ".".join(filter(None, [prefix, package or group.strip("/").replace("/", ".")]))
             read_yaml(settings, source, find, "" if is_global else inner, depth + 1)
+        elif choice and not re.match(r"model_engine/|hydra/|.*\$", path):
+            settings.unknown.append(Word(path, place))
         settings.budget.spend(200)
 
 
 def _flatten(settings: Settings, node: yaml.Node, name: str, start: Place) -> None:
     if not isinstance(node, yaml.MappingNode):
         settings.put(name, _plain(node), _place(node, start))
+        for at, item in enumerate(node.value if isinstance(node, yaml.SequenceNode) else ()):
+            if isinstance(item, yaml.MappingNode):
+                _flatten(settings, item, f"{name}.{at}", start)
         return
+    settings.sections.add(name)
     for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
         if key.value == "<<":
             for merged in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:

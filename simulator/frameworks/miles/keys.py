@@ -9,13 +9,14 @@ from ...config import Config
 from ...config.groups.declaration import Fix
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
-from ..common.shared import EIGHT_BITS, by_backend, is_megatron, is_split, on_nodes
+from ..common.shared import EIGHT_BITS, by_backend, is_split
 from ..common.table import (
     File,
     Row,
     Rule,
     Table,
     Values,
+    alike,
     choice,
     opposite,
     pick,
@@ -24,42 +25,34 @@ from ..common.table import (
     when,
 )
 from ..shell import slurm
-from ..shell.text import known_end
+from ..shell.text import is_known, known_end
 
 # The batch, whose updates Miles counts in completions.
 
-BATCH = Key("--rollout-batch-size", int)
+BATCH = Key("--rollout-batch-size", int, is_required=True)
 GROUP = Key("--n-samples-per-prompt", int, 1)
 UPDATES = Key("--num-steps-per-rollout", int)
 MINIBATCH = Key("--global-batch-size", int)
-HORIZON = Key("--rollout-max-response-len", int, others=("--rollout-max-context-len",))
-PROMPT_CAP = Key("--rollout-max-prompt-len", int)
-STEPS = Key("--num-rollout", int)
-SEED = Key("--seed", int)
+HORIZON = Key("--rollout-max-response-len", int, others=("--rollout-max-context-len",), is_required=True)
 FILTER, FILTERED_BATCH = Key("--dynamic-sampling-filter-path", str), Key("--over-sampling-batch-size", int)
 NONZERO_SPREAD = "miles.rollout.filter_hub.dynamic_sampling_filters.check_reward_nonzero_std"
-
-
-def required(keys: Reading, key: Key) -> int:
-    if keys[key] is None:
-        raise Unknown(f"The file has no {key.name}.")
-    return int(keys[key])
 
 
 def read_minibatches(keys: Reading) -> int:
     if keys[UPDATES] or not keys[MINIBATCH]:
         return int(keys[UPDATES] or 1)
-    prompts = required(keys, BATCH)
-    return int(min(prompts, max(1, prompts * keys[GROUP] // keys[MINIBATCH])))
+    return int(min(keys[BATCH], max(1, keys[BATCH] * keys[GROUP] // keys[MINIBATCH])))
 
 
 # The cluster and the schedule.
 
 NODES = Key("--actor-num-nodes", int, 1, slurm=slurm.NODES)
 NODE_GPUS = Key("--actor-num-gpus-per-node", int, 8, slurm=slurm.GPUS_PER_NODE)
+GPUS = shared.gpus_beside_samplers(NODES, NODE_GPUS)
+CRITIC_NODES, CRITIC_NODE_GPUS = Key("--critic-num-nodes", int), Key("--critic-num-gpus-per-node", int)
 MACHINE_GPUS = Key("--num-gpus-per-node", int, 8)
 COLOCATE = Key("--colocate", bool, False)
-SAMPLER_GPUS = Key("--rollout-num-gpus", int)
+SAMPLER_GPUS = Key("--rollout-num-gpus", int, is_required=True)
 FULLY_ASYNC = Key("--fully-async", bool, False)
 ROLLOUT_FUNCTION = Key("--rollout-function-path", str, "")  # Where slime turns the same on.
 INTERVAL = Key("--update-weights-interval", int, 1)
@@ -68,15 +61,13 @@ BUFFER_BATCHES = Key("--async-data-buffer-capacity-factor", float, 2.0)
 PAUSE = Key("--pause-generation-mode", str, "retract")
 PAUSES = {"in_flight": "in_place", "in_flight_recompute": "retract abort"}
 RUNNING, ALL_RUNNING = Key("--sglang-max-running-requests", int), Key("--async-max-concurrent-samples", int)
+REQUESTS, USUAL_REQUESTS = Key("--sglang-server-concurrency", int), 512  # That are sent to an engine at once.
+TRANSPORTS = alike("broadcast", "p2p", "delta")
 TRANSPORT = Key("--update-weight-transfer-mode", str, "broadcast")
 
 
 def is_fully_async(keys: Reading) -> bool:
     return bool(keys[FULLY_ASYNC] or "fully_async" in keys[ROLLOUT_FUNCTION])
-
-
-def runs_freely(config: Config) -> bool:
-    return config.off_policy > 0 and config.staleness_rule != "admit"
 
 
 def read_lag(keys: Reading) -> int:
@@ -98,17 +89,17 @@ def read_sync_mode(keys: Reading) -> str | None:
 
 def write_schedule(config: Config) -> Values:
     lag, interval = config.off_policy, config.sync_interval
+    is_queue = config.staleness_rule == "queue"
     freely: Values = {
         FULLY_ASYNC: True,
         ALL_RUNNING: shared.replicas(config) * config.max_concurrent,
         PAUSE: "in_place" if config.sync_mode == "in_flight" else "retract",
-        **(
-            {BUFFER_BATCHES: lag}
-            if config.staleness_rule == "queue"
-            else {MAX_STALENESS: max(0, lag // interval - 1)}
-        ),
+        **({BUFFER_BATCHES: lag} if is_queue else {MAX_STALENESS: max(0, lag // interval - 1)}),
     }
-    return {**when(lag and interval > 1, {INTERVAL: interval}), **when(runs_freely(config), freely)}
+    return {
+        **when(lag and interval > 1, {INTERVAL: interval}),
+        **when(lag and config.staleness_rule != "admit", freely),
+    }
 
 
 def schedules(config: Config) -> list[Fix]:
@@ -119,52 +110,44 @@ def schedules(config: Config) -> list[Fix]:
 
 
 def read_concurrency(keys: Reading) -> int | None:
-    limits = [keys[RUNNING]]
+    limits = [keys[RUNNING], keys[REQUESTS] or (keys[RUNNING] and USUAL_REQUESTS)]
     if is_fully_async(keys):
-        running = keys[ALL_RUNNING] or required(keys, BATCH) * keys[GROUP]
-        limits.append(math.ceil(running / (required(keys, SAMPLER_GPUS) // keys.knob("sampler_tp"))))
+        running = keys[ALL_RUNNING] or keys[BATCH] * keys[GROUP]
+        limits.append(math.ceil(running / (keys[SAMPLER_GPUS] // keys.knob("sampler_tp"))))
     return min(filter(None, limits), default=None)
 
 
-def write_gpus(config: Config) -> Values:
-    machine = min(config.gpus, config.gpu_figures.node_gpus, shared.node_gpus(config))
-    return {**on_nodes(config, shared.trainer_gpus(config), NODES, NODE_GPUS), MACHINE_GPUS: machine}
+def write_concurrency(config: Config) -> Values:
+    most = config.max_concurrent
+    return {RUNNING: most, **when(most > USUAL_REQUESTS, {REQUESTS: most})}
+
+
+def read_gpus(keys: Reading) -> int:
+    critic = 0
+    if keys.knob("critic") and (keys[CRITIC_NODES] or keys[CRITIC_NODE_GPUS]):
+        critic = (keys[CRITIC_NODES] or keys[NODES]) * (keys[CRITIC_NODE_GPUS] or keys[NODE_GPUS])
+    return int(GPUS.read(keys) + critic)
 
 
 # The samplers and the trainer.
 
 DP_ATTENTION, DP_SIZE = Key("--sglang-enable-dp-attention", bool, False), Key("--sglang-dp-size", int, 1)
-KV_DTYPE = Key("--sglang-kv-cache-dtype", str, "auto")
-BACKEND = choice(
-    "trainer_backend", Key("--train-backend", str, "megatron"), {"megatron": "megatron", "fsdp": "fsdp"}
-)
+SAMPLER_EP = Key("--sglang-ep-size", int, 1, others=("--sglang-expert-parallel-size", "--sglang-ep"))
+SPANS_ENGINE = Key("--sglang-enable-ep-moe", bool, False)  # Older SGLang's.
 CONTEXT = Key("--context-parallel-size", int, 1)
-EXPERTS = by_backend("trainer_ep", Key("--expert-model-parallel-size", int, 1))
 TENSOR = by_backend("trainer_tp", Key("--tensor-model-parallel-size", int, 1))
-EXPERT_TP, SEQUENCE_PARALLEL = Key("--expert-tensor-parallel-size", int), Key("--sequence-parallel", bool)
-GRANULARITY = Key("--recompute-granularity", str, "none")
-WHOLE_LAYERS: Values = {Key("--recompute-method", str): "uniform", Key("--recompute-num-layers", int): 1}
-CHECKPOINTING = Key("--gradient-checkpointing", bool, False)
-OFFLOAD, NO_OFFLOAD = (
-    Key("--offload-train", bool, False, others=("--offload",)),
-    Key("--no-offload-train", bool, False),
+SEQUENCE_PARALLEL = Key("--sequence-parallel", bool)
+RECOMPUTE = shared.recompute(
+    Key("--recompute-granularity", str, "none"),
+    Key("--recompute-method", str),
+    Key("--recompute-num-layers", int),
+    Key("--gradient-checkpointing", bool, False),
 )
+OFFLOAD = Key("--offload-train", bool, False, others=("--offload",))
+NO_OFFLOAD = Key("--no-offload-train", bool, False)
 HOST_OPTIMIZER = Key("--optimizer-cpu-offload", bool, False, others=("--fsdp-cpu-offload",))
 LORA_RANK, LORA_TARGETS = Key("--lora-rank", int, 0), Key("--target-modules", str)
 BRIDGE = Key("--megatron-to-hf-mode", str)
-
-
-def read_recompute(keys: Reading) -> str | None:
-    if is_megatron(keys):
-        return pick(keys, GRANULARITY, {name: name for name in ("none", "selective", "full")})
-    return "full" if keys[CHECKPOINTING] else "none"
-
-
-def write_recompute(config: Config) -> Values:
-    if config.recompute == "none" or config.trainer_backend == "fsdp":
-        return {CHECKPOINTING: config.recompute != "none"}
-    return {GRANULARITY: str(config.recompute), **when(config.recompute == "full", WHOLE_LAYERS)}
-
 
 # The model, as MODEL_ARGS describes it to Megatron, by the names of a config.json.
 
@@ -199,8 +182,8 @@ def read_shape(keys: Reading) -> dict[str, Any] | None:
 # Precision. The samplers take their format from the checkpoint, which a converter has made.
 
 CHECKPOINT = Key("--hf-checkpoint", str)
+SAMPLER_QUANTIZATION = Key("--sglang-quantization", str, "")
 SUFFIXES = {"fp8": "FP8", "mxfp8": "MXFP8", "nvfp4": "NVFP4", "int4_w4a16": "INT4"}
-CONVERTERS = {"fp8": "fp8", "mxfp8": "mxfp8", "nvfp4": "nvfp4", "int4_w4a16": "int4_direct"}
 FP8, FP8_RECIPE = Key("--fp8-format", str, others=("--fp8",)), Key("--fp8-recipe", str, "delayed")
 FP4, FP4_RECIPE = Key("--fp4-format", str, others=("--fp4",)), Key("--fp4-recipe", str)
 FP16 = Key("--fp16", bool, False)
@@ -208,7 +191,9 @@ INT4 = Key("OPEN_TRAINING_INT4_FAKE_QAT_FLAG", bool, False)
 BACKWARD = Key("NVTE_BACKWARD_OVERRIDE", str)
 BACKWARDS = {"bf16": "high_precision", "dequantized": "dequantized"}
 PER_TOKEN = Key("SGLANG_FLASHINFER_NVFP4_PER_TOKEN_ACTIVATION", bool, False)
+TRAINER_PER_TOKEN = Key("NVTE_NVFP4_ROW_SCALED_ACTIVATION", bool, False)
 FOUR_OVER_SIX = Key("FLASHINFER_NVFP4_4OVER6", bool, False)
+TRAINER_FOUR_OVER_SIX = Key("NVTE_NVFP4_4OVER6", str, "none")
 SPARES_ENDS = Key("--first-last-layers-bf16", bool, False)
 FIRST_LAYERS, LAST_LAYERS = (Key(f"--num-layers-at-{end}-in-bf16", int, 1) for end in ("start", "end"))
 SPARED, SPARED_IN_MEGATRON = (
@@ -238,22 +223,34 @@ TRAINER_FORMATS: dict[str, Values] = {
     "int4_w4a16": {INT4: 1, **variables(OPEN_TRAINING_INT4_GROUP_SIZE=32)},
 }
 # Both sides must scale and choose alike.
-PER_TOKEN_SETTINGS: Values = {PER_TOKEN: 1, **variables(NVTE_NVFP4_ROW_SCALED_ACTIVATION=1)}
+PER_TOKEN_SETTINGS: Values = {PER_TOKEN: 1, TRAINER_PER_TOKEN: 1}
 FOUR_OVER_SIX_SETTINGS: Values = {
     FOUR_OVER_SIX: 1,
     **variables(FLASHINFER_NVFP4_4OVER6_E4M3_USE_256=1, FLASHINFER_NVFP4_4OVER6_ERR_MODE="MSE"),
-    **variables(NVTE_NVFP4_4OVER6="all", NVTE_NVFP4_4OVER6_ERR_MODE="MSE"),
+    TRAINER_FOUR_OVER_SIX: "all",
+    **variables(NVTE_NVFP4_4OVER6_ERR_MODE="MSE"),
 }
 
 
 def read_rollout_format(keys: Reading) -> str:
-    words = re.split(
-        r"[-_/.]",
-        re.sub(r"/+(snapshots/.*)?$", "", known_end(str(keys.raw(CHECKPOINT)))).rpartition("/")[2].upper(),
-    )
-    return next(
-        (name for name, suffix in SUFFIXES.items() if suffix in words), "fp16" if keys[FP16] else "bf16"
-    )
+    path = str(keys.raw(CHECKPOINT))
+    folder = re.sub(r"/+(snapshots/.*)?$", "", known_end(path)).rpartition("/")[2]
+    words = re.split(r"[-_.]", f"{folder}-{keys[SAMPLER_QUANTIZATION]}".upper())
+    if named := next((name for name, suffix in SUFFIXES.items() if suffix in words), None):
+        return named
+    trainer: str = keys.knob("train_format")
+    # Where the name tells nothing, both sides are alike, as its 4-bit formats must be.
+    return "bf16" if trainer in EIGHT_BITS and (folder or is_known(path)) else trainer
+
+
+def read_activation_scale(keys: Reading) -> str | None:
+    scale = "per_token" if keys[PER_TOKEN] or keys[TRAINER_PER_TOKEN] else "per_tensor"
+    return scale if keys.knob("rollout_format") == "nvfp4" else None
+
+
+def read_four_over_six(keys: Reading) -> bool | None:
+    is_on = keys[FOUR_OVER_SIX] or keys[TRAINER_FOUR_OVER_SIX].lower() not in ("none", "0", "")
+    return is_on if keys.knob("rollout_format") == "nvfp4" else None
 
 
 def read_train_format(keys: Reading) -> str | None:
@@ -288,12 +285,10 @@ def write_spared(config: Config) -> Values:
     shared_matrices = [f".shared_experts.linear_fc{number}" for number in (1, 2)]
     names = shared.spared_names(config, [".self_attention."], shared_matrices, ".layers.{}.")
     last = shared.last_layers(config)
+    hub_names = shared.spared_names(config, [".self_attn."], [".shared_experts."], ".layers.{}.")
     return {
         **when(last, {SPARES_ENDS: True, FIRST_LAYERS: 0, LAST_LAYERS: last}),
-        **when(
-            names, {SPARED: shared.spared_names(config, [".self_attn."], [".shared_experts."], ".layers.{}.")}
-        ),
-        **when(names, {SPARED_IN_MEGATRON: names}),
+        **when(names, {SPARED: hub_names, SPARED_IN_MEGATRON: names}),
         **({PRECISION_FILE: precision_file(names)} if names and config.train_format in CAN_SPARE else {}),
     }
 
@@ -309,29 +304,26 @@ def precision_file(names: list[str]) -> File:
         f'  spared_{number}: {{config: bf16, type: glob, pattern: "*{name}*", enabled: true}}'
         for number, name in enumerate(names)
     ]
-    return File("halfbyte-precision.yaml", "\n".join(lines) + "\n")
+    return File("precision.yaml", "\n".join(lines) + "\n")
 
 
 # The algorithm.
 
 ESTIMATOR = Key("--advantage-estimator", str, "grpo")
-KL_LOSS, KL_LOSS_COEF = Key("--use-kl-loss", bool, False), Key("--kl-loss-coef", float, 0.0)
-KL_REWARD_COEF = Key("--kl-coef", float, 0.0)
+KL_REWARD = Key("--kl-coef", float, 0.0)
 SAMPLER_LOGPROBS = Key("--use-rollout-logprobs", bool, False)
 TIS, TIS_FUNCTION = Key("--use-tis", bool, False), Key("--custom-tis-function-path", str)
 LOWER, UPPER = Key("--tis-clip-low", float, 0.0), Key("--tis-clip", float, 2.0)
 ICEPOP = "miles.backends.training_utils.loss_hub.corrections.icepop_function"
-REPLAY = Key("--use-rollout-routing-replay", bool, False)
 
 
 def write_correction(config: Config) -> Values:
     correction, (lower, upper) = config.importance_correction, shared.MASK_BOUNDS
-    bounds: Values = (
-        {LOWER: lower, UPPER: upper, TIS_FUNCTION: ICEPOP}
-        if correction == "masked"
-        else {UPPER: shared.TRUNCATION}
-    )
-    return when(correction != "none", {TIS: True, **bounds})
+    return {
+        TIS: correction != "none",
+        **when(correction == "masked", {LOWER: lower, UPPER: upper, TIS_FUNCTION: ICEPOP}),
+        **when(correction in ("truncated", "decoupled"), {UPPER: shared.TRUNCATION}),
+    }
 
 
 ROWS = [
@@ -342,7 +334,6 @@ ROWS = [
         read_train_format,
         lambda c: TRAINER_FORMATS.get(c.train_format, {}),
         shared.NO_FORMAT,
-        "Set train_format.",
     ),
     *shared.spared_rows(spared, SPARING),
     Row(
@@ -357,22 +348,16 @@ ROWS = [
     Row(
         "activation_scale",
         [],
-        lambda keys: (
-            None
-            if keys.knob("rollout_format") != "nvfp4"
-            else "per_token"
-            if keys[PER_TOKEN]
-            else "per_tensor"
-        ),
+        read_activation_scale,
         lambda c: when(c.rollout_format == "nvfp4" and c.activation_scale == "per_token", PER_TOKEN_SETTINGS),
     ),
     Row(
         "four_over_six",
         [],
-        lambda keys: keys[FOUR_OVER_SIX] if keys.knob("rollout_format") == "nvfp4" else None,
+        read_four_over_six,
         lambda c: when(c.rollout_format == "nvfp4" and c.four_over_six, FOUR_OVER_SIX_SETTINGS),
     ),
-    same("batch_size", BATCH)._replace(read=lambda keys: required(keys, BATCH)),
+    same("batch_size", BATCH),
     same("group_size", GROUP),
     Row(
         "minibatches",
@@ -382,42 +367,24 @@ ROWS = [
         "The completions must divide equally among the updates.",
         "Set minibatches to the updates per step: batch_size x group_size over the global batch size.",
     ),
-    Row(
-        "horizon",
-        [HORIZON],
-        lambda keys: required(keys, HORIZON),
-        lambda c: {HORIZON: c.horizon, PROMPT_CAP: shared.prompt_cap(c)},
-    ),
-    Row("prompt_tokens", [PROMPT_CAP], lambda _: None, how="It is a cap, so set prompt_tokens to the mean."),
+    same("horizon", HORIZON),
+    shared.prompts(Key("--rollout-max-prompt-len", int)),
     shared.dynamic_sampling(
-        FILTER,
-        lambda c: when(
-            c.oversampling > 1,
-            {FILTER: NONZERO_SPREAD, FILTERED_BATCH: math.ceil(c.oversampling * c.batch_size)},
-        ),
+        FILTER, lambda c: {FILTER: NONZERO_SPREAD, FILTERED_BATCH: math.ceil(c.oversampling * c.batch_size)}
     ),
-    same("steps", STEPS)._replace(read=lambda keys: required(keys, STEPS)),
-    Row(
-        "seed", [SEED], lambda keys: keys[SEED], lambda c: {SEED: c.seed, Key("--rollout-seed", int): c.seed}
-    ),
+    same("steps", Key("--num-rollout", int, is_required=True)),
+    shared.seed(Key("--seed", int), Key("--rollout-seed", int)),
     Row(
         "placement",
         [COLOCATE],
         lambda keys: "colocated" if keys[COLOCATE] else "split",
         lambda c: {COLOCATE: c.placement == "colocated"},
-        how="Set placement=colocated.",
     ),
-    Row(
-        "gpus",
-        [NODES, NODE_GPUS],
-        lambda keys: keys[NODES] * keys[NODE_GPUS] + (keys.knob("sampler_gpus") or 0),
-        write_gpus,
-        how="Set gpus to the nodes times the GPUs of each, with those of split samplers.",
-    ),
+    GPUS._replace(read=read_gpus, write=lambda c: {**GPUS.write(c), MACHINE_GPUS: shared.node_gpus(c)}),
     Row(
         "sampler_gpus",
         [SAMPLER_GPUS],
-        lambda keys: required(keys, SAMPLER_GPUS) if is_split(keys) else None,
+        lambda keys: keys[SAMPLER_GPUS] if is_split(keys) else None,
         lambda c: when(c.placement == "split", {SAMPLER_GPUS: c.sampler_gpus}),
     ),
     Row(
@@ -430,50 +397,38 @@ ROWS = [
     ),
     Row("sync_interval", [INTERVAL], lambda keys: keys[INTERVAL] if keys.knob("off_policy") else 1),
     Row("staleness_rule", [], read_staleness_rule, limit="A synchronous run trains all that it starts."),
-    Row("sync_mode", [PAUSE], read_sync_mode, limit="--fully-async never drains.", how="Set sync_mode."),
+    Row("sync_mode", [PAUSE], read_sync_mode, limit="--fully-async never drains."),
     Row(
         "sync_transport",
         [],
-        lambda keys: (
-            pick(keys, TRANSPORT, {name: name for name in ("broadcast", "p2p", "delta")})
-            if is_split(keys)
-            else None
-        ),
+        lambda keys: pick(keys, TRANSPORT, TRANSPORTS) if is_split(keys) else None,
         lambda c: when(c.placement == "split" and c.sync_transport == "p2p", {TRANSPORT: "p2p"}),
         "Deltas are not exported.",
     ),
     Row("engine", [], lambda _: "sglang", limit="It samples with SGLang."),
     same("sampler_tp", Key("--rollout-num-gpus-per-engine", int, 1)),
-    same("sampler_ep", Key("--sglang-ep-size", int, 1, others=("--sglang-expert-parallel-size",))),
+    same("sampler_ep", SAMPLER_EP)._replace(
+        read=lambda keys: keys.knob("sampler_tp") if keys[SPANS_ENGINE] else keys[SAMPLER_EP]
+    ),
     Row(
         "dp_attention",
         [DP_ATTENTION],
         lambda keys: keys[DP_ATTENTION],
         lambda c: when(c.dp_attention, {DP_ATTENTION: True, DP_SIZE: c.sampler_tp or 1}),
     ),
-    choice("kv_format", KV_DTYPE, shared.KV_FORMATS)._replace(
-        write=lambda c: when(c.kv_format == "fp8", {KV_DTYPE: "fp8_e4m3"})
-    ),
+    shared.kv_format(Key("--sglang-kv-cache-dtype", str, "auto"), "fp8_e4m3"),
     same("kv_memory_fraction", Key("--sglang-mem-fraction-static", float)),
-    same("max_concurrent", RUNNING)._replace(read=read_concurrency),
+    Row("max_concurrent", [RUNNING], read_concurrency, write_concurrency),
     opposite("prefix_caching", Key("--sglang-disable-radix-cache", bool, False)),
     opposite("cuda_graphs", Key("--sglang-disable-cuda-graph", bool, False)),
-    BACKEND,
-    TENSOR._replace(
-        write=lambda c: {
-            **TENSOR.write(c),
-            SEQUENCE_PARALLEL: c.trainer_backend == "megatron" and c.trainer_tp != 1,
-        }
-    ),
+    choice("trainer_backend", Key("--train-backend", str, "megatron"), alike("megatron", "fsdp")),
+    TENSOR._replace(write=lambda c: {**TENSOR.write(c), SEQUENCE_PARALLEL: (c.trainer_tp or 1) > 1}),
     by_backend("trainer_pp", Key("--pipeline-model-parallel-size", int, 1)),
     by_backend("trainer_cp", CONTEXT, CONTEXT),
-    EXPERTS._replace(
-        write=lambda c: when(
-            c.trainer_backend == "megatron" and c.model_shape.experts,
-            {**EXPERTS.write(c), EXPERT_TP: shared.expert_tp(c)},
-        )
+    shared.expert_parallel(
+        Key("--expert-model-parallel-size", int, 1), Key("--expert-tensor-parallel-size", int)
     ),
-    Row("recompute", [GRANULARITY], read_recompute, write_recompute, "FSDP recomputes whole layers."),
+    RECOMPUTE,
     Row(
         "offload",
         [OFFLOAD],
@@ -491,33 +446,16 @@ ROWS = [
         lambda keys: keys[ESTIMATOR] == "ppo",
         limit="A critic takes GPUs of its own, and is not exported.",
     ),
-    Row(
-        "reference_model",
-        [KL_LOSS],
-        lambda keys: keys[KL_LOSS] or keys[KL_REWARD_COEF] != 0,
-        lambda c: {KL_LOSS: c.reference_model or c.kl_coef > 0},
-        "A KL penalty needs the reference pass.",
+    *shared.kl_rows(
+        Key("--use-kl-loss", bool, False), Key("--kl-loss-coef", float, 0.0), KL_REWARD, KL_REWARD
     ),
-    Row(
-        "kl_coef",
-        [KL_LOSS_COEF],
-        lambda keys: float((keys[KL_LOSS] and keys[KL_LOSS_COEF]) or keys[KL_REWARD_COEF]),
-        lambda c: when(c.kl_coef, {KL_LOSS_COEF: c.kl_coef}),
-    ),
-    Row(
-        "recompute_logprobs",
-        [],
-        lambda keys: not keys[SAMPLER_LOGPROBS],
-        lambda c: {SAMPLER_LOGPROBS: not c.recompute_logprobs and c.importance_correction == "none"},
-        "Importance weights need the old-policy pass.",
-    ),
+    shared.old_policy_pass(SAMPLER_LOGPROBS, lambda keys: not keys[SAMPLER_LOGPROBS]),
     Row(
         "importance_correction",
         [TIS, UPPER],
         lambda keys: "none" if not keys[TIS] else "masked" if keys[TIS_FUNCTION] else "truncated",
         write_correction,
         "Truncated weights are the nearest that it has.",
-        "Set importance_correction.",
     ),
     Row(
         "loss",
@@ -527,15 +465,8 @@ ROWS = [
         "No flag for that loss is exported.",
         "Set loss, or critic=true for ppo.",
     ),
-    Row(
-        "routing_replay",
-        [REPLAY],
-        lambda keys: keys[REPLAY],
-        lambda c: {REPLAY: c.routing_replay and bool(c.model_shape.experts)},
-    ),
-    choice(
-        "optimizer", Key("--optimizer", str, "adam"), {"adam": "adam", "sgd": "sgd", "muon": "muon dist_muon"}
-    ),
+    shared.routing_replay({Key("--use-rollout-routing-replay", bool, False): True}),
+    choice("optimizer", Key("--optimizer", str, "adam"), shared.OPTIMIZERS),
     same("learning_rate", Key("--lr", float, 1e-6)),
     unless_zero("checkpoint_every", Key("--save-interval", int, 0)),
     unless_zero("eval_every", Key("--eval-interval", int, 0)),
@@ -544,11 +475,7 @@ ROWS = [
 RULES = [
     shared.COLOCATED_IS_SYNCHRONOUS,
     shared.NVFP4_NEEDS_EXPERTS,
-    Rule(
-        lambda c: c.rollout_format not in ("bf16", *SUFFIXES),
-        shared.NO_FORMAT,
-        {"rollout_format": "bf16"},
-    ),
+    Rule(lambda c: c.rollout_format not in ("bf16", *SUFFIXES), shared.NO_FORMAT, {"rollout_format": "bf16"}),
     Rule(
         lambda c: (
             c.train_format != c.rollout_format
@@ -564,6 +491,11 @@ RULES = [
     ),
     shared.NEEDS_MEGATRON,
     Rule(
+        lambda c: c.trainer_backend == "fsdp" and c.trainer_cp != 1,
+        "Its FSDP has no context parallelism.",
+        {"trainer_cp": 1},
+    ),
+    Rule(
         lambda c: (
             c.off_policy
             and c.staleness_rule == "admit"
@@ -576,18 +508,21 @@ RULES = [
 
 
 def notes(config: Config) -> list[str]:
-    found = []
-    if (name := config.rollout_format) in CONVERTERS:
-        found.append(
-            f"--hf-checkpoint must be in {FORMATS[name].label}: make it with tools/convert_hf_to_{CONVERTERS[name]}.py"
-            + (", keeping the same layers in BF16." if write_spared(config) else ".")
-        )
-    if config.bf16_layers and config.train_format in CAN_SPARE and config.trainer_pp != 1:
-        found.append(
-            "Megatron may number layers within each pipeline stage. Check its log for the modules that the "
-            "precision file matched."
-        )
-    return found
+    name = config.rollout_format
+    converter = f"tools/convert_hf_to_{'int4_direct' if name == 'int4_w4a16' else name}.py"
+    sparing = ", keeping the same layers in BF16" * bool(write_spared(config))
+    is_staged = config.bf16_layers and config.train_format in CAN_SPARE and config.trainer_pp != 1
+    cases = {
+        f"--hf-checkpoint must be in {FORMATS[name].label}: make it with {converter}{sparing}.": name
+        in SUFFIXES,
+        "Megatron may number layers within each pipeline stage. Check its log for the modules that the "
+        "precision file matched.": is_staged,
+        "Miles 0.0.2 refuses FSDP. If yours does, set trainer_backend=megatron.": config.trainer_backend
+        == "fsdp",
+        "Add --save, without which it refuses --save-interval.": config.checkpoint_every,
+        "Add --eval-prompt-data, without which it refuses --eval-interval.": config.eval_every,
+    }
+    return [note for note, applies in cases.items() if applies]
 
 
 TABLE = Table(
@@ -603,10 +538,16 @@ TABLE = Table(
     rows=ROWS,
     rules=RULES,
     to_supply="--prompt-data, the reward, and for Megatron the model's MODEL_ARGS and --ref-load",
-    checkpoint_suffix=lambda config: (
-        f"-{SUFFIXES[config.rollout_format]}" if config.rollout_format in SUFFIXES else ""
-    ),
+    checkpoint_suffixes=SUFFIXES,
     shape=read_shape,
     notes=notes,
+    unmodelled=[
+        Key("--loss-type", str, "policy_loss"),
+        *(Key(f"--{name}", bool) for name in ("partial-rollout", "debug-train-only", "debug-rollout-only")),
+        *(Key(f"--custom-{name}-path", str) for name in ("config", "generate-function")),
+        Key("--sglang-speculative-algorithm", str),
+        Key("--prefill-num-servers", int),
+    ],
+    backend="megatron",
     needs_ray=True,
 )

@@ -1,12 +1,13 @@
 """NeMo RL's keys, with the defaults of examples/configs/grpo_math_1B.yaml."""
 
 import re
+from typing import Any
 
 from ...config import Config
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import EIGHT_BITS, by_backend, is_megatron, is_split, on_nodes
-from ..common.table import Row, Rule, Table, Values, choice, opposite, pick, same, unless_zero, when
+from ..common.table import Row, Rule, Table, Values, degree, opposite, pick, same, unless_zero, when
 from ..shell import slurm
 
 GENERATION, MEGATRON, DTENSOR = (f"policy.{part}" for part in ("generation", "megatron_cfg", "dtensor_cfg"))
@@ -20,7 +21,8 @@ MINIBATCH = Key("policy.train_global_batch_size", int, 512)
 MICRO_BATCH = Key("policy.train_micro_batch_size", int, 4)
 CONTEXT = Key("policy.max_total_sequence_length", int, 512)
 NEW_TOKENS = Key(f"{GENERATION}.max_new_tokens", int)
-PROMPT_CAP = Key("data.max_input_seq_length", int)
+FILTER = Key("grpo.use_dynamic_sampling", bool, False)
+DRAWN_BATCHES = Key("grpo.batch_multiplier", float, 1.0)
 STEPS = Key("grpo.max_num_steps", int, 1_000_000)
 
 
@@ -30,9 +32,8 @@ def write_minibatches(config: Config) -> Values:
 
 
 def write_horizon(config: Config) -> Values:
-    cap = shared.prompt_cap(config)
-    tools = (config.turns - 1) * config.tool_tokens
-    return {NEW_TOKENS: config.horizon, CONTEXT: config.horizon + cap + tools, PROMPT_CAP: cap}
+    context = config.horizon + shared.prompt_cap(config) + (config.turns - 1) * config.tool_tokens
+    return {NEW_TOKENS: config.horizon, CONTEXT: context}
 
 
 def read_horizon(keys: Reading) -> int:
@@ -84,9 +85,8 @@ def read_sync_mode(keys: Reading) -> str | None:
 # The samplers. vLLM makes attention data-parallel where the experts span more GPUs than a matmul does.
 
 ENGINE = Key(f"{GENERATION}.backend", str, "vllm")
-SAMPLER_TP = Key(f"{VLLM}.tensor_parallel_size", int, 1)
-SAMPLER_PP = Key(f"{VLLM}.pipeline_parallel_size", int, 1)
-SAMPLER_EP = Key(f"{VLLM}.expert_parallel_size", int, 1, "++")
+SAMPLER_TP, SAMPLER_PP = degree(VLLM, "tensor"), degree(VLLM, "pipeline")
+SAMPLER_EP = degree(VLLM, "expert", "++")
 MEMORY = same("kv_memory_fraction", Key(f"{VLLM}.gpu_memory_utilization", float, 0.6))
 SGLANG_GPUS = Key(f"{SGLANG}.gpus_per_server", int, 1, others=(f"{SGLANG}.tp_size",))
 SGLANG_MEMORY = Key(f"{SGLANG}.mem_fraction_static", float)
@@ -105,29 +105,25 @@ def write_replica(config: Config) -> Values:
 # The trainer.
 
 USES_MEGATRON, USES_DTENSOR = Key(f"{MEGATRON}.enabled", bool), Key(f"{DTENSOR}.enabled", bool)
-BY_BACKEND = {
-    "recompute": (f"{MEGATRON}.activation_checkpointing", f"{DTENSOR}.activation_checkpointing"),
-    "offload": (f"{MEGATRON}.optimizer.optimizer_cpu_offload", f"{DTENSOR}.cpu_offload"),
-    "lora": (f"{MEGATRON}.peft.enabled", f"{DTENSOR}.lora_cfg.enabled"),
-}
-RECOMPUTE, OFFLOAD, LORA = (
-    {"megatron": Key(megatron, bool, False, "++"), "fsdp": Key(fsdp, bool, False, "++")}
-    for megatron, fsdp in BY_BACKEND.values()
-)
-LORA_RANK = {
-    "megatron": Key(f"{MEGATRON}.peft.dim", int, 8, "++"),
-    "fsdp": Key(f"{DTENSOR}.lora_cfg.dim", int, 8, "++"),
-}
-RATE = {
-    "megatron": Key(f"{MEGATRON}.optimizer.lr", float, 5e-6),
-    "fsdp": Key("policy.optimizer.kwargs.lr", float, 5e-6),
-}
+
+
+def per_backend(
+    megatron: str, fsdp: str, kind: type[Any], default: Any, prefix: str = "++"
+) -> dict[str, Key]:
+    return {
+        "megatron": Key(f"{MEGATRON}.{megatron}", kind, default, prefix),
+        "fsdp": Key(f"policy.{fsdp}", kind, default, prefix),
+    }
+
+
+RECOMPUTE = per_backend("activation_checkpointing", "dtensor_cfg.activation_checkpointing", bool, False)
+OFFLOAD = per_backend("optimizer.optimizer_cpu_offload", "dtensor_cfg.cpu_offload", bool, False)
+LORA = per_backend("peft.enabled", "dtensor_cfg.lora_cfg.enabled", bool, False)
+LORA_RANK = per_backend("peft.dim", "dtensor_cfg.lora_cfg.dim", int, 8)
+RATE = per_backend("optimizer.lr", "optimizer.kwargs.lr", float, 5e-6, prefix="")
+OPTIMIZER = per_backend("optimizer.optimizer", "optimizer.name", str, "adam", prefix="")
 MIN_RATE = Key(f"{MEGATRON}.optimizer.min_lr", float, 5e-7)
 WARMUP_RATE = Key(f"{MEGATRON}.scheduler.lr_warmup_init", float, 5e-7, "++")
-OPTIMIZER = {
-    "megatron": Key(f"{MEGATRON}.optimizer.optimizer", str, "adam"),
-    "fsdp": Key("policy.optimizer.name", str, "adam"),
-}
 PLAIN_OPTIMIZER = {
     Key(f"{MEGATRON}.optimizer.{name}", bool): False
     for name in ("use_distributed_optimizer", "use_precision_aware_optimizer")
@@ -170,10 +166,8 @@ PRECISION = Key("policy.precision", str, "bfloat16")
 SAMPLER_PRECISION = Key(f"{VLLM}.precision", str)
 IS_MX = Key(f"{VLLM}.is_mx", bool, False, "++")
 FP8 = Key(f"{MEGATRON}.fp8_cfg.enabled", bool, False, "++")
-FP8_FORMAT, FP8_RECIPE = (
-    Key(f"{MEGATRON}.fp8_cfg.fp8", str, prefix="++"),
-    Key(f"{MEGATRON}.fp8_cfg.fp8_recipe", str, "blockwise", "++"),
-)
+FP8_FORMAT = Key(f"{MEGATRON}.fp8_cfg.fp8", str, prefix="++")
+FP8_RECIPE = Key(f"{MEGATRON}.fp8_cfg.fp8_recipe", str, "blockwise", "++")
 QAT, SAMPLER_QAT = Key("policy.quant_cfg", str, prefix="++"), Key(f"{GENERATION}.quant_cfg", str, prefix="++")
 QAT_FILES = {"nvfp4": "nvfp4_experts.yaml", "nvfp4_w4a16": "nvfp4_a16_mlp_only.yaml"}
 QAT_SETTINGS: Values = {
@@ -188,7 +182,6 @@ FIRST_LAYERS, LAST_LAYERS = (
     Key(f"{VLLM}.num_{end}_layers_in_bf16", int, 0, "++") for end in ("first", "last")
 )
 DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
-KV_DTYPE = Key(f"{VLLM}.kv_cache_dtype", str, "auto")
 SPARES_SAMPLERS = "The keys that spare layers reach only 8-bit samplers under a BF16 trainer."
 
 
@@ -203,11 +196,8 @@ def qat_format(keys: Reading, key: Key) -> str | None:
 def read_rollout_format(keys: Reading) -> str | None:
     if keys[SAMPLER_PRECISION] == "fp8":
         return "mxfp8" if keys[IS_MX] else "fp8"
-    return (
-        qat_format(keys, SAMPLER_QAT)
-        or pick(keys, SAMPLER_PRECISION, DTYPES)
-        or pick(keys, PRECISION, DTYPES)
-    )
+    dtype = SAMPLER_PRECISION if keys[SAMPLER_PRECISION] else PRECISION
+    return qat_format(keys, SAMPLER_QAT) or pick(keys, dtype, DTYPES)
 
 
 def read_train_format(keys: Reading) -> str | None:
@@ -222,18 +212,13 @@ def write_formats(config: Config) -> Values:
         path = f"examples/modelopt/quant_configs/{QAT_FILES[sampler]}"
         return {QAT: path, SAMPLER_QAT: path, **QAT_SETTINGS}
     attention = ["q_proj", "k_proj", "v_proj", "o_proj"] + ["self_attn"] * bool(config.model_shape.latent)
-    names, last = (
-        shared.spared_names(config, attention, ["shared_experts"], "layers.{}."),
-        shared.last_layers(config),
-    )
+    names = shared.spared_names(config, attention, ["shared_experts"], "layers.{}.")
+    last, recipe = shared.last_layers(config), "blockwise" if trainer == "fp8" else trainer
     spares = sampler in EIGHT_BITS and trainer not in EIGHT_BITS
     return {
         **when(sampler in EIGHT_BITS, {SAMPLER_PRECISION: "fp8"}),
         **when(sampler == "mxfp8", {IS_MX: True}),
-        **when(
-            trainer in EIGHT_BITS,
-            {FP8: True, FP8_FORMAT: "e4m3", FP8_RECIPE: "blockwise" if trainer == "fp8" else trainer},
-        ),
+        **when(trainer in EIGHT_BITS, {FP8: True, FP8_FORMAT: "e4m3", FP8_RECIPE: recipe}),
         **when(spares and names, {IGNORED: names}),
         **when(spares and last, {LAST_LAYERS: last}),
     }
@@ -259,7 +244,6 @@ UPPER, LOWER = (Key(f"loss_fn.truncated_importance_sampling_ratio{end}", float) 
 SEQUENCE_RATIOS = Key("loss_fn.sequence_level_importance_ratios", bool, False, "++")
 TOKEN_LOSS = Key("loss_fn.token_level_loss", bool, True, "++")
 UNCLIPPED = Key("loss_fn.disable_ppo_ratio", bool, False)
-REPLAY = Key("policy.router_replay.enabled", bool, False, "++")
 SAVES = Key("checkpointing.enabled", bool, True)
 SAVE_PERIOD = unless_zero("checkpoint_every", Key("checkpointing.save_period", int))
 
@@ -283,15 +267,8 @@ def write_correction(config: Config) -> Values:
 
 NOT_EXPORTED = "No key for that value is exported."
 ROWS = [
-    Row(
-        "rollout_format",
-        [SAMPLER_PRECISION],
-        read_rollout_format,
-        write_formats,
-        shared.NO_FORMAT,
-        "Set rollout_format.",
-    ),
-    Row("train_format", [FP8_RECIPE], read_train_format, limit=shared.NO_FORMAT, how="Set train_format."),
+    Row("rollout_format", [SAMPLER_PRECISION], read_rollout_format, write_formats, shared.NO_FORMAT),
+    Row("train_format", [FP8_RECIPE], read_train_format, limit=shared.NO_FORMAT),
     *shared.spared_rows(spared, f"Its 4-bit recipes choose their own layers. {SPARES_SAMPLERS}"),
     Row(
         "bf16_last_fraction",
@@ -317,9 +294,9 @@ ROWS = [
         "It counts the completions of one update, so set minibatches to batch_size x group_size divided by it.",
     ),
     Row("horizon", [NEW_TOKENS, CONTEXT], read_horizon, write_horizon),
-    Row("prompt_tokens", [PROMPT_CAP], lambda _: None, how="It is a cap, so set prompt_tokens to the mean."),
+    shared.prompts(Key("data.max_input_seq_length", int)),
     same("turns", Key("grpo.max_rollout_turns", int, 1)),
-    shared.dynamic_sampling(Key("grpo.use_dynamic_sampling", bool, False), lambda _: {}),
+    shared.dynamic_sampling(FILTER, lambda _: {}, lambda keys: keys[DRAWN_BATCHES] * keys[BATCH]),
     Row("steps", [STEPS], read_steps, lambda c: {STEPS: c.steps}),
     same("seed", Key("grpo.seed", int)),
     Row(
@@ -327,7 +304,6 @@ ROWS = [
         [COLOCATED],
         lambda keys: "colocated" if keys[COLOCATED] else "split",
         lambda c: {COLOCATED: c.placement == "colocated"},
-        how="Set placement to colocated or split.",
     ),
     Row(
         "gpus",
@@ -357,13 +333,8 @@ ROWS = [
         lambda keys: "drop" if keys[CONTROLLER] == "windowed" else "admit",
         limit="run_grpo.py reserves each batch for its step, and drops nothing.",
     ),
-    Row("sync_mode", [IN_FLIGHT], read_sync_mode, how="Set sync_mode to in_flight, or to drain."),
-    Row(
-        "engine",
-        [],
-        lambda keys: pick(keys, ENGINE, {name: name for name in ("vllm", "sglang", "trtllm")}),
-        limit=NOT_EXPORTED,
-    ),
+    Row("sync_mode", [IN_FLIGHT], read_sync_mode),
+    Row("engine", [], lambda keys: pick(keys, ENGINE, shared.ENGINES), limit=NOT_EXPORTED),
     Row("sampler_tp", [SAMPLER_TP], read_replica, write_replica),
     same("sampler_ep", SAMPLER_EP),
     Row(
@@ -372,9 +343,7 @@ ROWS = [
         lambda keys: keys[SAMPLER_EP] > keys[SAMPLER_TP],
         limit="It comes only with expert parallelism.",
     ),
-    choice("kv_format", KV_DTYPE, shared.KV_FORMATS)._replace(
-        write=lambda c: when(c.kv_format == "fp8", {KV_DTYPE: "fp8"})
-    ),
+    shared.kv_format(Key(f"{VLLM}.kv_cache_dtype", str, "auto"), "fp8"),
     MEMORY._replace(
         read=lambda keys: keys[SGLANG_MEMORY] if keys.knob("engine") == "sglang" else MEMORY.read(keys)
     ),
@@ -386,24 +355,11 @@ ROWS = [
         [USES_MEGATRON],
         read_backend,
         lambda c: {USES_MEGATRON: c.trainer_backend == "megatron", USES_DTENSOR: c.trainer_backend == "fsdp"},
-        how="Set trainer_backend to megatron, or to fsdp for DTensor.",
     ),
-    by_backend(
-        "trainer_tp",
-        Key(f"{MEGATRON}.tensor_model_parallel_size", int, 1),
-        Key(f"{DTENSOR}.tensor_parallel_size", int, 1),
-    ),
-    by_backend("trainer_pp", Key(f"{MEGATRON}.pipeline_model_parallel_size", int, 1)),
-    by_backend(
-        "trainer_cp",
-        Key(f"{MEGATRON}.context_parallel_size", int, 1),
-        Key(f"{DTENSOR}.context_parallel_size", int, 1),
-    ),
-    by_backend(
-        "trainer_ep",
-        Key(f"{MEGATRON}.expert_model_parallel_size", int, 1),
-        Key(f"{DTENSOR}.expert_parallel_size", int, 1, "++"),
-    ),
+    by_backend("trainer_tp", degree(MEGATRON, "tensor_model"), degree(DTENSOR, "tensor")),
+    by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
+    by_backend("trainer_cp", degree(MEGATRON, "context"), degree(DTENSOR, "context")),
+    by_backend("trainer_ep", degree(MEGATRON, "expert_model"), degree(DTENSOR, "expert", "++")),
     Row(
         "recompute",
         [],
@@ -435,13 +391,7 @@ ROWS = [
         "It runs the reference pass for a KL penalty, and only then.",
     ),
     same("kl_coef", KL),
-    Row(
-        "importance_correction",
-        [WEIGHTING, BOUND_TYPE],
-        read_correction,
-        write_correction,
-        how="Set importance_correction.",
-    ),
+    Row("importance_correction", [WEIGHTING, BOUND_TYPE], read_correction, write_correction),
     Row(
         "loss",
         [],
@@ -449,12 +399,7 @@ ROWS = [
         lambda c: when(c.loss == "gspo", {SEQUENCE_RATIOS: True, TOKEN_LOSS: False}),
         NOT_EXPORTED,
     ),
-    Row(
-        "routing_replay",
-        [],
-        lambda keys: keys[REPLAY],
-        lambda c: when(c.routing_replay and c.model_shape.experts, {REPLAY: True}),
-    ),
+    shared.routing_replay({Key("policy.router_replay.enabled", bool, False, "++"): True}),
     Row("optimizer", [], read_optimizer, write_optimizer),
     Row("learning_rate", list(RATE.values()), lambda keys: keys[of_backend(keys, RATE)], write_rate),
     SAVE_PERIOD._replace(read=lambda keys: SAVE_PERIOD.read(keys) if keys[SAVES] else 0),
@@ -489,7 +434,7 @@ TABLE = Table(
     "NVIDIA-NeMo/RL",
     "7ea279abfbeb",
     signature=re.compile(
-        r"\brun_\w{0,20}grpo\w{0,30}\.py|(?<![\w./-])(grpo\.\w|policy\.(model_name|generation\.|megatron_cfg\.|dtensor_cfg\.))"
+        r"\brun_\w{0,20}grpo\w{0,30}\.py|(?<![\w./-])(grpo\.(num_|max_|val_|use_|async_|seed)|policy\.(model_name|generation\.|megatron_cfg\.|dtensor_cfg\.))"
     ),
     base_recipes="grpo_math_1B",
     checkpoint=Key("policy.model_name", str, "Qwen/Qwen2.5-1.5B"),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .text import is_known
+from .text import HIDDEN, is_known
 
 MAX_EXPRESSION_CHARACTERS = 400
 MAX_MAGNITUDE = 2**63
@@ -33,6 +33,8 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Or: lambda *sides: any(sides),
 }
 COMPARISONS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+# The only regular expressions that are tried, since another could take for ever.
+ALTERNATIVES = re.compile(r"(\^?)(?:\(([\w|-]++)\)|([\w-]++))(\$?)")
 
 
 def calculate(expression: str, value_of: Callable[[str], int | None]) -> int | None:
@@ -92,11 +94,15 @@ def matches(text: str, pattern: str) -> bool | None:
         return True
     if not is_known(text + pattern) or max(len(text), len(pattern)) > MAX_EXPRESSION_CHARACTERS:
         return None
-    return fnmatchcase(text, pattern)
+    return None if "(" in pattern else fnmatchcase(text, pattern)
 
 
 def holds(words: list[str]) -> bool | None:
     """Files are never looked at: they are the cluster's, not this machine's."""
+    if ")" in words and "(" in words[: (end := words.index(")"))]:
+        start = end - words[end::-1].index("(")
+        inner = {True: "true", False: "", None: HIDDEN}[holds(words[start + 1 : end])]
+        return holds([*words[:start], inner, *words[end + 1 :]])
     for signs, join in ((("||", "-o"), either), (("&&", "-a"), both)):
         if at := next((index for index, word in enumerate(words) if word in signs), 0):
             return join(holds(words[:at]), holds(words[at + 1 :]))
@@ -111,8 +117,10 @@ def holds(words: list[str]) -> bool | None:
             return matches(left, right)
         case [left, "!=", right]:
             return negate(matches(left, right))
+        case [left, "=~", right] if found := ALTERNATIVES.fullmatch(right):
+            start, end = ("" if anchor else "*" for anchor in (found[1], found[4]))
+            return either(*(matches(left, start + word + end) for word in (found[2] or found[3]).split("|")))
         case [left, sign, right] if sign in COMPARISONS:
-            if all(re.fullmatch(r"-?[0-9]{1,18}", side) for side in (left, right)):
-                return bool(COMPARISONS[sign](int(left), int(right)))
-            return False if "" in (left, right) else None
+            if all(re.fullmatch(r"(-?[0-9]{1,18})?", side) for side in (left, right)):
+                return bool(COMPARISONS[sign](int(left or 0), int(right or 0)))
     return None

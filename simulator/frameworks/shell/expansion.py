@@ -1,13 +1,15 @@
 """From a command's text to its words: quotes, variables, arrays and arithmetic."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .arithmetic import MAX_EXPRESSION_CHARACTERS, calculate, matches
 from .text import HIDDEN, UNSET, Budget, Place, Word, hide, is_known, without_unset
 
-Variables = dict[str, list[Word]]  # A string is an array of one. "@" holds the arguments.
+# A string is an array of one, and an associative array is a variable for each `name[key]`. "@" holds the arguments.
+Variables = dict[str, list[Word]]
 
 TOKEN = re.compile(
     r"""\\.|\$\(\(|\$[({\[]|\$(?:[A-Za-z_]\w*|[\d@*#?$!])|[`"']|\s+|[^\\$`"'\s]+|.""", re.DOTALL | re.ASCII
@@ -26,6 +28,7 @@ PARAMETER = re.compile(
     r"([#!]?)(\w+|[@*#?$!])(?:\[([^\]]*)\])?(:?[-=+?]|##?|%%?|//?|\^\^?|,,?|:|@Q|)(.*)", re.DOTALL | re.ASCII
 )
 QUOTED_TEXT = re.compile(r"""\s*cat\s*<<-?\s*(['"]?)(\w+)\1[ \t]*\n(.*)\n\s*\2\s*""", re.DOTALL)
+PRINTED_WORDS = re.compile(r"""\s*printf (['"])%([qs]) \1 ("?\$\{?[\w@]+(\[@\])?\}?"?)\s*""")
 
 
 class Piece(NamedTuple):
@@ -93,7 +96,7 @@ class Expander:
                 )
             elif token[0] == "~" and starts_word and token[1:2] in ("", "/"):
                 yield Piece(hide("~", UNSET) + token[1:], place, True)
-            else:
+            elif token != "$" or text[at : at + 1] != "'":
                 yield Piece(None if token.isspace() else inner if token == "'" else token, place, True)
 
             starts_word = token.isspace() or (starts_word and token == "\\\n")
@@ -134,6 +137,9 @@ class Expander:
             return []
         if inner.lstrip().startswith("expr "):
             return self._value("$[", inner.lstrip().removeprefix("expr "), place)
+        if printed := PRINTED_WORDS.fullmatch(inner):
+            join = shlex.join if printed[2] == "q" else " ".join
+            return [Word(join(word.text for word in self.words(printed[3], place)), place)]
         if text := len(inner) < 2**15 and QUOTED_TEXT.fullmatch(inner):
             return [Word(text[3] if text[1] else self.document(text[3], place), place)]
         return [Word(hide(f"$({inner})"), place)]
@@ -144,12 +150,16 @@ class Expander:
             return hidden
         prefix, name, index, sign, operand = found.groups()
         values = self._look_up(name, index, place)
-        if prefix == "!":
-            return hidden if index or not values else self._look_up(values[0].text, None, place) or []
-        text = " ".join(word.text for word in values or ())
+        text, is_array = " ".join(word.text for word in values or ()), index in ("@", "*")
         self.budget.spend(len(values or ()) / 10, len(text))
-        if prefix == "#":
-            return [Word(str(len(values or ()) if index in ("@", "*") else len(text)), place)]
+        if prefix == "!" and is_array:
+            return [Word(str(key), place) for key in self._table(name) or range(len(values or ()))]
+        if prefix == "!":
+            return self._look_up(text, None, place) or hidden
+        if prefix == "#":  # A command's output may be any number of words.
+            has_gap = any(word.text[:1] == word.text[-1:] == HIDDEN for word in values or ())
+            is_counted = not has_gap if is_array else HIDDEN not in text
+            return [Word(str(len(values or ()) if is_array else len(text)), place)] if is_counted else hidden
 
         is_missing = values is None or (sign.startswith(":") and not without_unset(text))
         match sign.removeprefix(":"):
@@ -166,8 +176,13 @@ class Expander:
             return [Word(text, place)] if "*" in (name, index) else values
         if sign == ":":
             return self._slice(values if "@" in (name, index) else text, name, operand, place) or hidden
-        edited = self._edit(text, sign, operand, place)
-        return hidden if edited is None else [Word(edited, place)]
+        edited = (self._edit(word.text, sign, operand, place) for word in values)
+        return [hidden[0] if each is None else Word(each, place) for each in edited]
+
+    def _table(self, name: str) -> dict[str, Word]:
+        self.budget.spend(len(self.variables) / 20)
+        start = f"{name}["
+        return {k[len(start) : -1]: v[0] for k, v in self.variables.items() if k.startswith(start) and v}
 
     def _look_up(self, name: str, index: str | None, place: Place) -> list[Word] | None:
         arguments = self.variables.get("@", [])
@@ -179,7 +194,7 @@ class Expander:
             return arguments[int(name) - 1 : int(name)] or None
         values = self.variables.get(name)
         if index in ("@", "*"):
-            return values
+            return values or list(self._table(name).values()) or values
         if index and (entry := self.variables.get(f"{name}[{self.string(index, place)}]")):
             return entry
         position = self.number(index, place) if index else 0
@@ -202,12 +217,13 @@ class Expander:
             count = 1 if len(sign) == 1 else len(text)
             return (str.upper if sign[0] == "^" else str.lower)(text[:count]) + text[count:]
         if sign[0] == "/":
-            old, new = (
-                self.string(side, place) for side in [*re.split(r"(?<!\\)/", operand, maxsplit=1), ""][:2]
-            )
+            sides = [*re.split(r"(?<!\\)/", operand, maxsplit=1), ""][:2]
+            old, new = (self.string(side, place) if side.strip()[:1] not in "#" else side for side in sides)
             self.budget.spend(characters=len(text) * len(new))
-            is_plain = old and not re.search(r"^[#%]|[*?\[]", old)
-            return text.replace(old, new, 1 if sign == "/" else -1) if is_plain else None
+            if not old or re.search(r"[*?\[]", old):
+                return None
+            plain = {"#": f"^{re.escape(old[1:])}", "%": f"{re.escape(old[1:])}$"}.get(old[0], re.escape(old))
+            return re.sub(plain, lambda _: new, text, count=int(sign == "/"))
         pattern = self.string(operand, place)
         self.budget.spend(len(text) + len(pattern))
         for cut in sorted(range(len(text) + 1), reverse=sign in ("##", "%")):

@@ -32,12 +32,8 @@ def job_variables(requests: list[Word]) -> Variables:
             if re.fullmatch(r"[1-9][0-9]{0,5}", count):
                 names = {"--nodes": NODES, "-N": NODES, "--gpus": "SLURM_GPUS", "-G": "SLURM_GPUS"}
                 found[names.get(option, GPUS_PER_NODE)] = [Word(count, place)]
-    if total := found.get("SLURM_GPUS"):
-        for known, other in ((NODES, GPUS_PER_NODE), (GPUS_PER_NODE, NODES)):
-            if known in found:
-                found.setdefault(
-                    other, [Word(str(int(total[0].text) // int(found[known][0].text)), total[0].place)]
-                )
-                break
+    known, other = (NODES, GPUS_PER_NODE) if NODES in found else (GPUS_PER_NODE, NODES)
+    if known in found and (total := found.get("SLURM_GPUS")):
+        found.setdefault(other, [Word(str(int(total[0].text) // int(found[known][0].text)), total[0].place)])
     aliases = {"SLURM_JOB_NUM_NODES": NODES, "SLURM_GPUS_PER_NODE": GPUS_PER_NODE}
     return found | {alias: found[name] for alias, name in aliases.items() if name in found}

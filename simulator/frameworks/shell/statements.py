@@ -15,7 +15,8 @@ from .syntax import Script
 from .text import Budget, Place, Word, hide, is_known, without_unset
 
 MAX_ROUNDS = 64  # Of a loop. One that goes on is waiting for something.
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[([^\]]*)\])?(\+?)=(.*)", re.DOTALL)
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[([^=]*)\])?(\+?)=(.*)", re.DOTALL)
+PAIR = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 COUNTING = re.compile(r"\s*+(\w++)\s*+(?:([-+*/]?)=(?!=)(.*)|([-+])\4\s*)", re.DOTALL)
 
 Status = bool | None  # Whether a command succeeds. None is unknown.
@@ -24,6 +25,7 @@ Status = bool | None  # Whether a command succeeds. None is unknown.
 class Redirects(NamedTuple):
     given: Word | None = None  # The text on a command's standard input.
     target: str | None = None  # The file that takes its output.
+    appends: bool = False
     arguments: Sequence[Word] = ()  # Those written after a redirection.
 
 
@@ -104,6 +106,9 @@ class Statements(Expander):
     def _simple(self, script: Script, parts: list[Node], redirects: Redirects) -> Status:
         before = [part for part in parts if part.type == "variable_assignment"]
         rest = [part for part in parts if part.type != "variable_assignment"]
+        if rest and rest[-1].type == "herestring_redirect":
+            place = script.place(string := rest.pop())
+            redirects = redirects._replace(given=Word(self.string(script.text(string)[3:], place), place))
         words = self.words(script.text(rest[0], rest[-1]), script.place(rest[0])) if rest else []
         words += redirects.arguments
         if not (before and words):
@@ -120,18 +125,31 @@ class Statements(Expander):
         if not (found := ASSIGNMENT.fullmatch(spelling)):
             return
         name, index, adds, value = found.groups()
-        name = name if index is None else f"{name}[{self.string(index, place)}]"
+        if index is not None:
+            key, items = self.string(index, place), self.variables.get(name, [])
+            self.budget.spend(len(items) / 20)
+            if re.fullmatch("[0-9]{1,4}", key) and (at := int(key)) <= len(items):
+                self.variables[name] = [*items[:at], Word(self.string(value, place), place), *items[at + 1 :]]
+                return
+            name = f"{name}[{key}]"
         earlier = self.variables.get(name, []) if adds else []
         self.budget.spend(len(earlier) / 20)
         if value.startswith("("):
-            self.variables[name] = earlier + (words := self.words(value[1:-1], place))
-            for text, written in words:
-                if entry := re.fullmatch(r"(\[[^\]]*\])=(.*)", text, re.DOTALL):
-                    self.variables[name + entry[1]] = [Word(entry[2], written)]
+            self.variables[name] = items = [*earlier]
+            for word in self.words(value[1:-1], place):
+                if entry := re.fullmatch(r"(\[[^\]]*\])=(.*)", word.text, re.DOTALL):
+                    self.variables[name + entry[1]] = [Word(entry[2], word.place)]
+                else:
+                    items.append(word)
         else:
             text = "".join(word.text for word in earlier[:1]) + self.string(value, place)
             self.budget.spend(characters=len(text))
             self.variables[name] = [Word(text, earlier[0].place if earlier else place), *earlier[1:]]
+
+    def set_pairs(self, words: list[Word]) -> None:
+        """Those of the form `NAME=value`, which are expanded already."""
+        pairs = ((PAIR.fullmatch(text), place) for text, place in words)
+        self.variables |= {pair[1]: [Word(pair[2], place)] for pair, place in pairs if pair}
 
     def _declare(self, script: Script, node: Node, parts: list[Node]) -> Status:
         for part in parts:
@@ -139,15 +157,17 @@ class Statements(Expander):
             if node.children[0].type == "local":
                 name = spelling.partition("=")[0]
                 self.shadowed[-1].setdefault(name, self.variables.get(name))
-            if part.type == "string":  # export "NAME=value"
-                name, _, value = self.string(spelling, place).partition("=")
-                self.variables[name] = [Word(value, place)]
-            self.assign(spelling, place)
+                if name == spelling:
+                    self.variables.pop(name, None)
+            if ASSIGNMENT.match(spelling):
+                self.assign(spelling, place)
+            else:  # As in export "NAME=value".
+                self.set_pairs(self.words(spelling, place))
         return True
 
     def count(self, expression: str, place: Place) -> Status:
         """`((...))` or `let`, which may assign."""
-        if found := COUNTING.fullmatch(expression):
+        if found := COUNTING.fullmatch(re.sub(r"^\s*+(\+\+|--)(\w+)", r"\2\1", expression)):
             name, sign = found[1], found[2] or found[4]
             value = self.number(f"{name} {sign} ({found[3] or 1})" if sign else found[3], place)
             self.variables[name] = [Word(hide(expression) if value is None else str(value), place)]
@@ -244,19 +264,26 @@ class Statements(Expander):
             steps = field("update")
 
     def _redirected(self, script: Script, parts: list[Node]) -> Status:
-        given = target = None
-        arguments: list[Word] = []
+        found = PLAIN
         for node in (inner for part in parts[1:] for inner in (part, *part.named_children)):
             if paths := node.children_by_field_name("destination"):
                 words = self.words(script.text(paths[0], paths[-1]), script.place(node))
-                target = words[0].text if words and node.children[0].type == ">" else target
-                arguments += words[1:]
+                found = found._replace(arguments=[*found.arguments, *words[1:]])
+                if words and (sign := node.children[0].type) in (">", ">>"):
+                    found = found._replace(target=words[0].text, appends=sign == ">>")
             elif node.type == "heredoc_start":
                 is_quoted = script.text(node)[0] in "'\"\\"
             elif node.type == "heredoc_body":
                 text, place = script.text(node), script.place(node)
-                given = Word(text if is_quoted else self.document(text, place), place)
-        return self.run(script, parts[0], Redirects(given, target, arguments))
+                found = found._replace(given=Word(text if is_quoted else self.document(text, place), place))
+        status = self.run(script, parts[0], found)
+        # The grammar puts the rest of a here-document's line inside it, as in `cat <<END | sbatch`.
+        for node in (inner for part in parts[1:] for inner in part.named_children):
+            if node.type == "pipeline":
+                self.run(script, node.named_children[0], Redirects(found.given))
+            elif node.prev_sibling and node.prev_sibling.type == "&&":
+                self.run(script, node)
+        return status
 
     @contextmanager
     def scope(self) -> Iterator[dict[str, list[Word] | None]]:

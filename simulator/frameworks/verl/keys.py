@@ -8,11 +8,26 @@ from ...config import Config
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import by_backend, is_megatron, is_split, on_nodes
-from ..common.table import File, Row, Rule, Table, Values, choice, opposite, pick, same, unless_zero, when
+from ..common.table import (
+    File,
+    Row,
+    Rule,
+    Table,
+    Values,
+    alike,
+    choice,
+    degree,
+    opposite,
+    pick,
+    same,
+    unless_zero,
+    when,
+)
 from ..shell import slurm
 
 MODEL, ACTOR, ROLLOUT = (f"actor_rollout_ref.{part}" for part in ("model", "actor", "rollout"))
 MEGATRON, FSDP = f"{ACTOR}.megatron", f"{ACTOR}.fsdp_config"
+SECTIONS = {"megatron": MEGATRON, "fsdp": FSDP}
 TRANSFORMER = f"{MEGATRON}.override_transformer_config"
 CORRECTION = "algorithm.rollout_correction"
 
@@ -33,7 +48,7 @@ PARTIAL_ROLLOUT = Key("async_training.partial_rollout", bool, True)
 GROUPS_PER_REPLICA = Key("async_training.concurrent_samples_per_replica", int, 16)
 HYBRID_ENGINE = Key("actor_rollout_ref.hybrid_engine", bool, True)
 TRANSPORT = Key(f"{ROLLOUT}.checkpoint_engine.backend", str, "nccl")
-TRANSPORTS = {"broadcast": "nccl naive", "p2p": "nixl mooncake kimi_ckpt_engine"}
+TRANSPORTS = {"broadcast": "nccl naive", "p2p": "nixl mooncake kimi_ckpt_engine", "delta": "delta_sharded"}
 
 NODES = Key("trainer.nnodes", int, 1, slurm=slurm.NODES)
 NODE_GPUS = Key("trainer.n_gpus_per_node", int, 8, slurm=slurm.GPUS_PER_NODE)
@@ -48,7 +63,7 @@ def mode_of(keys: Reading) -> str:
         return "fully_async"
     if keys.starts_from("one_step_off") or any(map(keys.states, EXPERIMENTAL_NODES)):
         return "one_step_off"
-    return pick(keys, MODE, {mode: mode for mode in ("sync", *WARMUP)}) or "sync"
+    return pick(keys, MODE, alike("sync", *WARMUP)) or "sync"
 
 
 def mode_for(config: Config) -> str:
@@ -112,12 +127,12 @@ BATCH = Key("data.train_batch_size", int, 1024)
 MINIBATCH = Key(f"{ACTOR}.ppo_mini_batch_size", int, 256)
 STEPS = Key("trainer.total_training_steps", int)
 TOTAL_PROMPTS = Key("rollout.total_rollout_steps", int)
-HORIZON = Key("data.max_response_length", int, 512)
-PROMPT_CAP = Key("data.max_prompt_length", int, 512)
+SAMPLER_HORIZON = Key(f"{ROLLOUT}.response_length", int)  # It follows the next, unless it is set.
+HORIZON = Key("data.max_response_length", int, 512, others=(SAMPLER_HORIZON.name,))
+DRAWN = Key("data.gen_batch_size", int)
 MULTI_TURN = Key(f"{ROLLOUT}.multi_turn.enable", bool, False)
 TURNS = Key(f"{ROLLOUT}.multi_turn.max_assistant_turns", int, others=(f"{ROLLOUT}.multi_turn.max_turns",))
 FILTER_GROUPS = Key("algorithm.filter_groups.enable", bool, False, "++")
-SEED = Key("data.seed", int)
 
 
 def write_batch(config: Config) -> Values:
@@ -157,11 +172,12 @@ def read_turns(keys: Reading) -> int:
 
 ENGINE = Key(f"{ROLLOUT}.name", str)
 SAMPLER_TP = Key(f"{ROLLOUT}.tensor_model_parallel_size", int, 2)
-SAMPLER_DP = Key(f"{ROLLOUT}.data_parallel_size", int, 1)
+SAMPLER_DP = degree(ROLLOUT, "data")
+SAMPLER_PP = degree(ROLLOUT, "pipeline_model")
 MAX_SEQUENCES = Key(f"{ROLLOUT}.max_num_seqs", int, 256)
-KV_DTYPES = {
-    name: Key(f"{ROLLOUT}.engine_kwargs.{name}.kv_cache_dtype", str, "auto", "+")
-    for name in ("vllm", "sglang")
+KV_FORMATS = {
+    name: shared.kv_format(Key(f"{ROLLOUT}.engine_kwargs.{name}.kv_cache_dtype", str, "auto", "+"), fp8)
+    for name, fp8 in (("vllm", "fp8"), ("sglang", "fp8_e4m3"))
 }
 
 
@@ -184,60 +200,45 @@ def write_concurrency(config: Config) -> Values:
     }
 
 
-def write_kv_format(config: Config) -> Values:
-    spelt = "fp8_e4m3" if config.engine == "sglang" else "fp8"
-    return (
-        {KV_DTYPES[config.engine]: spelt} if config.kv_format == "fp8" and config.engine in KV_DTYPES else {}
-    )
-
-
 # The trainer.
 
 MODEL_ENGINE = Key("model_engine", str, "dp")
 ACTOR_STRATEGY = Key(f"{ACTOR}.strategy", str)
 DYNAMIC_BATCHES = Key(f"{ACTOR}.use_dynamic_bsz", bool, False)  # Without it, micro-batch sizes are required.
-ULYSSES = Key(f"{ACTOR}.ulysses_sequence_parallel_size", int, 1)
-ENGINE_ULYSSES = Key(f"{FSDP}.ulysses_sequence_parallel_size", int, 1)
-CONTEXT = by_backend("trainer_cp", Key(f"{MEGATRON}.context_parallel_size", int, 1), ULYSSES)
-CHECKPOINTING = Key(f"{MODEL}.enable_gradient_checkpointing", bool, True)
-GRANULARITY = Key(f"{TRANSFORMER}.recompute_granularity", str, "none", "++")
-WHOLE_LAYERS: Values = {
-    Key(f"{TRANSFORMER}.recompute_method", str, prefix="++"): "uniform",
-    Key(f"{TRANSFORMER}.recompute_num_layers", int, prefix="++"): 1,
-}
+ULYSSES = degree(ACTOR, "ulysses_sequence")
+ENGINE_ULYSSES = degree(FSDP, "ulysses_sequence")
+CONTEXT = by_backend("trainer_cp", degree(MEGATRON, "context"), ULYSSES)
+RECOMPUTE = shared.recompute(
+    Key(f"{TRANSFORMER}.recompute_granularity", str, "none", "++"),
+    Key(f"{TRANSFORMER}.recompute_method", str, prefix="++"),
+    Key(f"{TRANSFORMER}.recompute_num_layers", int, prefix="++"),
+    Key(f"{MODEL}.enable_gradient_checkpointing", bool, True),
+)
 OFFLOADS = {
     backend: [Key(f"{section}.{part}_offload", bool, False) for part in ("param", "optimizer")]
-    for backend, section in (("megatron", MEGATRON), ("fsdp", FSDP))
+    for backend, section in SECTIONS.items()
 }
 LORA_RANKS = {"fsdp": Key(f"{MODEL}.lora_rank", int, 0), "megatron": Key(f"{MODEL}.lora.rank", int, 0)}
 
 
 def read_backend(keys: Reading) -> str:
-    named = keys[ACTOR_STRATEGY] or ("megatron" if keys.starts_from("megatron") else keys[MODEL_ENGINE])
-    return "megatron" if "megatron" in (named, keys[MODEL_ENGINE]) else "fsdp"
+    # Hydra refuses Megatron's keys under another backend, so they too tell it.
+    is_implied = keys.starts_from("megatron") or any(
+        key.startswith(MEGATRON) for key in keys.settings.entries
+    )
+    is_chosen = keys[ACTOR_STRATEGY] == "megatron" if keys[ACTOR_STRATEGY] else is_implied
+    return "megatron" if is_chosen or keys[MODEL_ENGINE] == "megatron" else "fsdp"
 
 
-def read_recompute(keys: Reading) -> str | None:
-    if is_megatron(keys):
-        return pick(keys, GRANULARITY, {name: name for name in ("none", "selective", "full")})
-    return "full" if keys[CHECKPOINTING] else "none"
-
-
-def write_recompute(config: Config) -> Values:
-    if config.trainer_backend != "megatron":
-        return {CHECKPOINTING: config.recompute != "none"}
-    granularity = when(config.recompute != "none", {GRANULARITY: str(config.recompute)})
-    return {**granularity, **when(config.recompute == "full", WHOLE_LAYERS)}
+def write_backend(config: Config) -> Values:
+    return {**when(config.trainer_backend == "megatron", {MODEL_ENGINE: "megatron"}), DYNAMIC_BATCHES: True}
 
 
 # Precision.
 
 QUANTIZATION = Key(f"{ROLLOUT}.quantization", str)
 SAMPLER_DTYPE = Key(f"{ROLLOUT}.dtype", str, "bfloat16")
-TRAINER_DTYPES = {
-    "megatron": Key(f"{MEGATRON}.dtype", str, "bfloat16"),
-    "fsdp": Key(f"{FSDP}.dtype", str, "bfloat16"),
-}
+TRAINER_DTYPES = {backend: Key(f"{section}.dtype", str, "bfloat16") for backend, section in SECTIONS.items()}
 DTYPES = {"bf16": "bfloat16 bf16 auto", "fp16": "float16 fp16"}
 FP8 = Key(f"{TRANSFORMER}.fp8", str, prefix="+")
 FP8_RECIPE = Key(f"{TRANSFORMER}.fp8_recipe", str, "delayed", "+")
@@ -273,14 +274,13 @@ def read_train_format(keys: Reading) -> str | None:
 def write_formats(config: Config) -> Values:
     sampler, trainer = config.rollout_format, config.train_format
     if sampler == trainer == "nvfp4_w4a16":
-        spared = shared.spared_names(
-            config, ["*self_attn*", "*self_attention*"], ["*shared_experts*"], "*layers.{}.*"
-        )
+        attention = ["*self_attn*", "*self_attention*"]
+        spared = shared.spared_names(config, attention, ["*shared_experts*"], "*layers.{}.*")
         return {
             QAT[0]: True,
             QAT_MODE[0]: "w4a16",
             QAT_IGNORED[0]: ["lm_head", "*mlp.gate", *spared],
-            QAT_FILE[0]: File("halfbyte-nvfp4_w4a16.json", json.dumps(MODELOPT) + "\n"),
+            QAT_FILE[0]: File("nvfp4_w4a16.json", json.dumps(MODELOPT) + "\n"),
         }
     return {
         **when(sampler == "fp8", {QUANTIZATION: "fp8"}),
@@ -302,17 +302,12 @@ def spared(keys: Reading) -> list[str] | None:
 
 ESTIMATOR = Key("algorithm.adv_estimator", str, "gae")
 CRITIC = Key("critic.enable", bool)
-KL_LOSS, KL_LOSS_COEF = Key(f"{ACTOR}.use_kl_loss", bool, False), Key(f"{ACTOR}.kl_loss_coef", float, 0.001)
-KL_REWARD = Key("algorithm.use_kl_in_reward", bool, False)
-KL_REWARD_COEF = Key("algorithm.kl_ctrl.kl_coef", float, 0.001)
 BYPASS = Key(f"{CORRECTION}.bypass_mode", bool, others=(f"{CORRECTION}.bypass_old_logprob_for_rollout",))
 WEIGHTING = Key(f"{CORRECTION}.rollout_is", str, others=("algorithm.rollout_is",))
 THRESHOLD = Key(f"{CORRECTION}.rollout_is_threshold", str, "2.0", others=("algorithm.rollout_is_threshold",))
 REJECTION = Key(f"{CORRECTION}.rollout_rs", str)
-OLD_MODE, OLD_LEVEL = (
-    Key("algorithm.rollout_is_mode", str, "truncate"),
-    Key("algorithm.rollout_is_level", str, "token"),
-)
+OLD_MODE = Key("algorithm.rollout_is_mode", str, "truncate")
+OLD_LEVEL = Key("algorithm.rollout_is_level", str, "token")
 OLD_CAP = Key(f"{ACTOR}.tis_imp_ratio_cap", float, -1.0)
 REPLAY = Key(f"{MEGATRON}.router_replay.mode", str, "disabled", others=(f"{ACTOR}.router_replay.mode",))
 SAMPLER_REPLAY = Key(f"{ROLLOUT}.enable_rollout_routing_replay", bool, False)
@@ -358,16 +353,9 @@ def read_old_policy_pass(keys: Reading) -> bool:
 
 ROWS = [
     Row(
-        "rollout_format",
-        [QUANTIZATION, SAMPLER_DTYPE],
-        read_rollout_format,
-        write_formats,
-        shared.NO_FORMAT,
-        "Set rollout_format.",
+        "rollout_format", [QUANTIZATION, SAMPLER_DTYPE], read_rollout_format, write_formats, shared.NO_FORMAT
     ),
-    Row(
-        "train_format", [FP8, FP8_RECIPE], read_train_format, limit=shared.NO_FORMAT, how="Set train_format."
-    ),
+    Row("train_format", [FP8, FP8_RECIPE], read_train_format, limit=shared.NO_FORMAT),
     *shared.spared_rows(spared, "Its FP8 takes every linear layer."),
     shared.USUAL_BACKWARD,
     Row("batch_size", [BATCH], read_batch, write_batch),
@@ -379,19 +367,12 @@ ROWS = [
         limit="The prompts must divide equally among the updates.",
         how="It counts the prompts of one update, so set minibatches to batch_size divided by it.",
     ),
-    Row(
-        "horizon",
-        [HORIZON],
-        lambda keys: keys[HORIZON],
-        lambda c: {HORIZON: c.horizon, PROMPT_CAP: shared.prompt_cap(c)},
-    ),
-    Row("prompt_tokens", [PROMPT_CAP], lambda _: None, how="It is a cap, so set prompt_tokens to the mean."),
+    same("horizon", HORIZON)._replace(read=lambda keys: keys[SAMPLER_HORIZON] or keys[HORIZON]),
+    shared.prompts(Key("data.max_prompt_length", int, 512)),
     Row("turns", [TURNS], read_turns, lambda c: when(c.turns > 1, {MULTI_TURN: True, TURNS: c.turns})),
-    shared.dynamic_sampling(FILTER_GROUPS, lambda c: when(c.oversampling > 1, {FILTER_GROUPS: True})),
+    shared.dynamic_sampling(FILTER_GROUPS, lambda _: {FILTER_GROUPS: True}, lambda keys: keys[DRAWN]),
     Row("steps", [STEPS], read_steps, write_steps),
-    Row(
-        "seed", [SEED], lambda keys: keys[SEED], lambda c: {SEED: c.seed, Key(f"{ROLLOUT}.seed", int): c.seed}
-    ),
+    shared.seed(Key("data.seed", int), Key(f"{ROLLOUT}.seed", int)),
     Row(
         "placement",
         [MODE, HYBRID_ENGINE],
@@ -399,13 +380,7 @@ ROWS = [
         write_schedule,
         how="Set placement and off_policy.",
     ),
-    Row(
-        "gpus",
-        [NODES, NODE_GPUS],
-        lambda keys: keys[NODES] * keys[NODE_GPUS] + (keys.knob("sampler_gpus") or 0),
-        lambda c: on_nodes(c, shared.trainer_gpus(c), NODES, NODE_GPUS),
-        how="Set gpus to the nodes times the GPUs of each, with those of split samplers.",
-    ),
+    shared.gpus_beside_samplers(NODES, NODE_GPUS),
     Row(
         "sampler_gpus",
         SAMPLER_NODES,
@@ -437,70 +412,48 @@ ROWS = [
         [PARTIAL_ROLLOUT],
         read_sync_mode,
         limit="It prefills running rollouts again after a weight sync.",
-        how="Set sync_mode to in_flight_recompute, or to drain.",
     ),
     Row(
         "sync_transport",
         [],
-        lambda keys: (
-            pick(keys, TRANSPORT, TRANSPORTS | {"delta": "delta_sharded"}) if is_split(keys) else None
-        ),
-        lambda c: when(
-            c.placement == "split", {TRANSPORT: TRANSPORTS.get(c.sync_transport, "nccl").split()[0]}
-        ),
+        lambda keys: pick(keys, TRANSPORT, TRANSPORTS) if is_split(keys) else None,
+        lambda c: when(c.placement == "split", {TRANSPORT: "nixl" if c.sync_transport == "p2p" else "nccl"}),
         "Deltas are not exported.",
     ),
-    choice("engine", ENGINE, {name: name for name in ("vllm", "sglang", "trtllm")}),
-    Row("sampler_tp", [SAMPLER_TP], lambda keys: keys[SAMPLER_TP] * keys[SAMPLER_DP], write_replica),
+    choice("engine", ENGINE, shared.ENGINES),
+    Row(
+        "sampler_tp",
+        [SAMPLER_TP],
+        lambda keys: keys[SAMPLER_TP] * keys[SAMPLER_DP] * keys[SAMPLER_PP],
+        write_replica,
+    ),
     Row(
         "dp_attention",
         [],
         lambda keys: keys[SAMPLER_DP] > 1,
         limit="A replica of one GPU has nothing to split.",
     ),
-    same("sampler_ep", Key(f"{ROLLOUT}.expert_parallel_size", int, 1)),
+    same("sampler_ep", degree(ROLLOUT, "expert")),
     Row(
         "kv_format",
         [],
-        lambda keys: pick(keys, KV_DTYPES.get(keys.knob("engine"), KV_DTYPES["vllm"]), shared.KV_FORMATS),
-        write_kv_format,
+        lambda keys: KV_FORMATS.get(keys.knob("engine"), KV_FORMATS["vllm"]).read(keys),
+        lambda c: KV_FORMATS[c.engine].write(c) if c.engine in KV_FORMATS else {},
     ),
     same("kv_memory_fraction", Key(f"{ROLLOUT}.gpu_memory_utilization", float, 0.5)),
     Row("max_concurrent", [MAX_SEQUENCES], read_concurrency, write_concurrency),
     same("prefix_caching", Key(f"{ROLLOUT}.enable_prefix_caching", bool, True)),
     opposite("cuda_graphs", Key(f"{ROLLOUT}.enforce_eager", bool, False)),
-    Row(
-        "trainer_backend",
-        [ACTOR_STRATEGY, MODEL_ENGINE],
-        read_backend,
-        lambda c: {
-            **when(c.trainer_backend == "megatron", {MODEL_ENGINE: "megatron"}),
-            DYNAMIC_BATCHES: True,
-        },
-        how="Set trainer_backend to fsdp or megatron.",
-    ),
-    by_backend("trainer_tp", Key(f"{MEGATRON}.tensor_model_parallel_size", int, 1)),
-    by_backend("trainer_pp", Key(f"{MEGATRON}.pipeline_model_parallel_size", int, 1)),
+    Row("trainer_backend", [ACTOR_STRATEGY, MODEL_ENGINE], read_backend, write_backend),
+    by_backend("trainer_tp", degree(MEGATRON, "tensor_model")),
+    by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
     CONTEXT._replace(
         read=lambda keys: max(CONTEXT.read(keys), 1 if is_megatron(keys) else keys[ENGINE_ULYSSES])
     ),
-    by_backend("trainer_ep", Key(f"{MEGATRON}.expert_model_parallel_size", int, 1))._replace(
-        write=lambda c: when(
-            c.trainer_backend == "megatron" and c.model_shape.experts,
-            {
-                Key(f"{MEGATRON}.expert_model_parallel_size", int): c.trainer_ep or 1,
-                Key(f"{MEGATRON}.expert_tensor_parallel_size", int): shared.expert_tp(c),
-            },
-        )
+    shared.expert_parallel(
+        degree(MEGATRON, "expert_model"), Key(f"{MEGATRON}.expert_tensor_parallel_size", int)
     ),
-    Row(
-        "recompute",
-        [GRANULARITY, CHECKPOINTING],
-        read_recompute,
-        write_recompute,
-        "FSDP recomputes whole layers.",
-        "Set recompute.",
-    ),
+    RECOMPUTE,
     Row(
         "offload",
         OFFLOADS["fsdp"],
@@ -520,50 +473,21 @@ ROWS = [
         lambda c: {ESTIMATOR: "gae" if c.critic else "grpo"},
         how="Set critic=true for gae, which alone trains one.",
     ),
-    Row(
-        "reference_model",
-        [KL_LOSS, KL_REWARD],
-        lambda keys: keys[KL_REWARD] | keys[KL_LOSS],
-        lambda c: {KL_LOSS: c.reference_model or c.kl_coef > 0},
-        "A KL penalty needs the reference pass.",
+    *shared.kl_rows(
+        Key(f"{ACTOR}.use_kl_loss", bool, False),
+        Key(f"{ACTOR}.kl_loss_coef", float, 0.001),
+        Key("algorithm.use_kl_in_reward", bool, False),
+        Key("algorithm.kl_ctrl.kl_coef", float, 0.001),
     ),
-    Row(
-        "kl_coef",
-        [KL_LOSS_COEF],
-        lambda keys: float(
-            (keys[KL_LOSS] and keys[KL_LOSS_COEF]) or (keys[KL_REWARD] and keys[KL_REWARD_COEF])
-        ),
-        lambda c: when(c.reference_model or c.kl_coef, {KL_LOSS_COEF: c.kl_coef}),
-    ),
-    Row(
-        "recompute_logprobs",
-        [BYPASS],
-        read_old_policy_pass,
-        lambda c: {BYPASS: not c.recompute_logprobs and c.importance_correction == "none"},
-        "Importance weights need the old-policy pass.",
-        "Set recompute_logprobs to the opposite.",
-    ),
-    Row(
-        "importance_correction",
-        [WEIGHTING, THRESHOLD],
-        read_correction,
-        write_correction,
-        how="Set importance_correction.",
-    ),
+    shared.old_policy_pass(BYPASS, read_old_policy_pass),
+    Row("importance_correction", [WEIGHTING, THRESHOLD], read_correction, write_correction),
     Row("ratio_level", [], read_ratio_level, limit="There are no importance weights to act on."),
     choice("loss", Key(f"{ACTOR}.policy_loss.loss_mode", str, "vanilla"), LOSSES),
-    Row(
-        "routing_replay",
-        [SAMPLER_REPLAY],
-        lambda keys: keys[REPLAY] == "R3" or keys[SAMPLER_REPLAY],
-        lambda c: when(c.routing_replay and c.model_shape.experts, {REPLAY: "R3", SAMPLER_REPLAY: True}),
-    ),
+    shared.routing_replay({REPLAY: "R3", SAMPLER_REPLAY: True}),
     Row(
         "optimizer",
         [],
-        lambda keys: pick(
-            keys, OPTIMIZER, {"adam": "adam adamw adamw8bit", "sgd": "sgd", "muon": "muon dist_muon"}
-        ),
+        lambda keys: pick(keys, OPTIMIZER, shared.OPTIMIZERS),
         lambda c: when(c.optimizer != "adam", {OPTIMIZER: c.optimizer}),
     ),
     same("learning_rate", Key(f"{ACTOR}.optim.lr", float, 1e-6)),
@@ -600,14 +524,16 @@ def program(config: Config) -> list[str]:
 
 
 def notes(config: Config) -> list[str]:
-    return ["Give the critic its checkpoint, as critic.model.path."] * config.critic
+    return ["Give the critic its checkpoint, as critic.model.path, and its layout."] * config.critic
 
 
 TABLE = Table(
     "verl",
     "verl-project/verl",
     "1dda039b9c63",
-    signature=re.compile(r"\bactor_rollout_ref\b|\bmain_(ppo|dapo)\b|\bfully_async_main\b"),
+    signature=re.compile(
+        r"\bactor_rollout_ref\b|\.(main_ppo|main_dapo|fully_async_main)\b|\bmain_(ppo|dapo)\.py|\badv_estimator="
+    ),
     base_recipes=r"(_generated_)?(fully_async_|one_step_off_)?(ppo|dapo)(_megatron)?_trainer",
     checkpoint=Key(f"{MODEL}.path", str),
     program=program,
@@ -615,4 +541,12 @@ TABLE = Table(
     rules=RULES,
     to_supply="data.train_files, data.val_files and the reward",
     notes=notes,
+    unmodelled=[
+        Key(f"{ACTOR}.ppo_epochs", int, 1),
+        Key("reward.reward_model.enable", bool, others=("reward_model.enable",)),
+        Key(f"{MODEL}.mtp.enable", bool),
+        Key(f"{ROLLOUT}.disaggregation.enabled", bool),
+        Key("distillation.enabled", bool),
+        Key("trainer.val_only", bool),
+    ],
 )

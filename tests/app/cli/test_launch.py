@@ -42,6 +42,11 @@ def test_import_names_what_to_give_first_and_takes_a_pasted_command():
     )
 
 
+def test_an_export_of_a_script_keeps_its_checkpoint():
+    arguments = json.loads(run("export", "verl", SCRIPT, "--set", "steps=2", "--json").stdout)["arguments"]
+    assert "actor_rollout_ref.model.path=Qwen/Qwen2.5-7B-Instruct" in arguments
+
+
 def test_an_unknown_model_imports_but_gets_no_forecast(tmp_path):
     (script := tmp_path / "run.sh").write_text(SCRIPT.read_text().replace("Qwen2.5-7B", "Qwen2.5-9B"))
     assert "model" not in config_of("import", script)

@@ -141,6 +141,7 @@ def test_a_format_that_falls_back_is_said_first_and_gets_its_replica_chosen_agai
         ("nemo-rl", {"placement": "colocated"}, {"off_policy": 0}),
         ("nemo-rl", {"kv_format": "fp8", "rollout_format": "fp8"}, {"kv_format": "bf16"}),
         ("miles", {"placement": "colocated"}, {"off_policy": 0}),
+        ("miles", {"trainer_backend": "fsdp", "trainer_cp": 2}, {"trainer_cp": 1}),
         ("miles", {"rollout_format": "nvfp4", "train_format": "nvfp4"}, {"rollout_format": "bf16"}),
         ("miles", {"rollout_format": "fp8", "bf16_last_fraction": 0.15}, {"bf16_last_fraction": 0}),
     ],
@@ -158,6 +159,30 @@ def test_what_would_stop_at_launch_is_changed_and_listed(framework, knobs, chang
 @pytest.mark.parametrize("framework", TABLES)
 def test_seeded_settings_come_back_and_pass_the_rules(framework):
     assert [fault for config in seeded_configs(20, seed=1) for fault in faults(config, framework)] == []
+
+
+def test_miles_gets_what_its_start_up_checks_ask_for():
+    exported = export(RUN.replace(max_concurrent=1024, checkpoint_every=5), "miles")
+    assert {"train-backend": "megatron", "sglang-server-concurrency": "1024"}.items() <= flags(
+        exported
+    ).items()
+    assert any("Add --save" in warning for warning in exported["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "knobs", "written"),
+    [
+        ("$HOME/sft/step_9", {}, "~/sft/step_9"),
+        ("/m/Qwen3-8B-Base", {"rollout_format": "fp8"}, "./Qwen3-8B-FP8"),
+        ("/m/Qwen3-8B-FP8", {}, "Qwen/Qwen3-8B"),
+        ("/m/Qwen3-4B", {}, "Qwen/Qwen3-8B"),
+        ("$STORE/Qwen3-8B", {}, "Qwen/Qwen3-8B"),
+    ],
+)
+def test_an_imported_checkpoint_is_kept_while_it_suits_and_named_if_not(checkpoint, knobs, written):
+    exported = export(RUN.replace(**knobs, steps=2, off_policy=0), "miles", checkpoint=checkpoint)
+    assert flags(exported)["hf-checkpoint"] == written
+    assert any(checkpoint in warning for warning in exported["warnings"]) == ("sft" not in written)
 
 
 def test_which_formats_any_framework_runs():

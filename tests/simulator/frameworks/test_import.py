@@ -92,6 +92,20 @@ def knobs(text, **files):
         "RUN 1 'data={train_batch_size:48}'",
         "X=1; RUN 1 ${X:+data.train_batch_size=48} ${Y:+data.train_batch_size=2}",
         "RUN 1 > log data.train_batch_size=48",
+        'S=(data.seed=1 a=2); S[1]=data.train_batch_size=48; RUN 1 "${S[@]/#/++}"',
+        'declare -A O=([data.train_batch_size]=48); for k in "${!O[@]}"; do A+=("$k=${O[$k]}"); done; RUN 1 "${A[@]}"',
+        'IFS=, read -r A B C <<< "1,48,3"; RUN $B',
+        'G=0,1,2; IFS=, read -ra D <<< "$G"; E=(${G//,/ }); RUN $((${#D[@]} * ${#E[@]} + 39))',
+        'mapfile -t A <<E\na.b=1\ndata.train_batch_size=48\nE\nRUN 1 "${A[@]}"',
+        "M=yes; if [[ ( $M =~ ^(1|yes)$ || -v N ) && $N -eq 0 ]]; then B=48; else B=1; fi; RUN $B",
+        "B=1; go() { local B; RUN ${B:-48}; }; go",
+        "for ((i = 0; i < 48; ++i)); do :; done; export $(true) C=1; P=B=$i; export $P; RUN $B",
+        "B=48; cat <<E | sbatch\n#!/bin/bash\nRUN $B\nE\n",
+        "cat > job.sh <<'E'\nB=48\nE\ncat >> job.sh <<'E' && bash job.sh\nRUN $B\nE\n",
+        "cat > job.sh <<'E'\nRUN ${B:-1}\nE\nsbatch --export=ALL,B=48 job.sh",
+        "docker run -e B=48 box bash -c 'RUN ${B:-1}'",
+        'A=(data.train_batch_size=48); srun bash -c "RUN 1 $(printf \'%q \' "${A[@]}")"',
+        "mkdir main_ppo; ls grpo.jsonl; python -m verl.trainer.main_ppo -h\nRUN 48 actor_rollout_ref.a=1",
         "```bash\n$ RUN 48\n```",
         "actor_rollout_ref.rollout.n=2\ndata.train_batch_size=48",
     ],
@@ -129,6 +143,9 @@ def test_slurm_gives_the_cluster():
         + f"{VERL} trainer.nnodes=$SLURM_JOB_NUM_NODES trainer.n_gpus_per_node=$(nvidia-smi -L | wc -l)"
     )
     assert (found["gpus"], found["gpu"]) == (32, "h100")
+    counted = import_launch(header + f"N=($(scontrol show hostnames)); {VERL} trainer.nnodes=${{#N[@]}}")
+    assert counted["config"]["gpus"] == 32 and "Slurm request's 4 stands in" in counted["warnings"][0]
+    assert knobs("sbatch --nodes=2 job.sh", job=f"{header}{VERL} trainer.nnodes=$SLURM_NNODES")["gpus"] == 16
     ray_sub = (
         'COMMAND="uv run examples/run_grpo.py --config mine.yaml" \\\nsbatch --nodes=2 --gres=gpu:4 ray.sub'
     )
@@ -153,6 +170,10 @@ def test_slurm_gives_the_cluster():
         ("actor_rollout_ref.actor.tis_imp_ratio_cap=2", {"importance_correction": "truncated"}),
         ("algorithm.rollout_is=True algorithm.rollout_is_mode=mask", {"importance_correction": "masked"}),
         ("actor_rollout_ref.actor.ulysses_sequence_parallel_size=4", {"trainer_cp": 4}),
+        ("actor_rollout_ref.actor.megatron.param_offload=True", {"trainer_backend": "megatron"}),
+        ("actor_rollout_ref.rollout.pipeline_model_parallel_size=2", {"sampler_tp": 4}),
+        ("actor_rollout_ref.rollout.response_length=64 data.max_response_length=32", {"horizon": 64}),
+        ("algorithm.filter_groups.enable=True data.gen_batch_size=3072", {"oversampling": 3}),
         ("actor_rollout_ref.rollout.enforce_eager=True", {"cuda_graphs": False}),
         ("algorithm.use_kl_in_reward=True", {"kl_coef": 0.001, "reference_model": True}),
         ("rollout.nnodes=1 rollout.n_gpus_per_node=2", {"gpus": 10, "off_policy": 1, "sync_mode": "drain"}),
@@ -161,6 +182,63 @@ def test_slurm_gives_the_cluster():
 )
 def test_verls_defaults_and_older_keys(arguments, expected):
     assert expected.items() <= knobs(f"{VERL} {arguments}").items()
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("source $D/scripts/models/qwen3-4B.sh; python MILES --hf-checkpoint /m/sft", {"model": "qwen3-4b"}),
+        ("python MILES --advantage-estimator ppo --critic-num-gpus-per-node 4", {"gpus": 12, "critic": True}),
+        ("python MILES --hf-checkpoint /m/sft --sglang-quantization fp8", {"rollout_format": "fp8"}),
+        ("python MILES --rollout-num-gpus-per-engine 4 --sglang-enable-ep-moe", {"sampler_ep": 4}),
+        ("python MILES --sglang-max-running-requests 2048", {"max_concurrent": 512}),
+        (
+            "env NVTE_NVFP4_4OVER6=all python MILES --hf-checkpoint /m/sft --fp4-format e2m1",
+            {"rollout_format": "nvfp4", "four_over_six": True, "activation_scale": "per_tensor"},
+        ),
+        (
+            "cat > env.yaml <<E\nenv_vars:\n  NVTE_BACKWARD_OVERRIDE: dequantized\nE\n"
+            "ray job submit --runtime-env env.yaml -- python MILES --fp8-format e4m3",
+            {"backward": "dequantized"},
+        ),
+    ],
+)
+def test_what_a_miles_script_says_in_other_ways(script, expected):
+    assert expected.items() <= knobs(script.replace("MILES", MILES)).items()
+
+
+def test_what_changes_a_run_and_has_no_knob_is_said():
+    (warning,) = import_launch(f"{VERL} actor_rollout_ref.actor.ppo_epochs=4 trainer.val_only=False")[
+        "warnings"
+    ]
+    assert warning == "The forecast leaves out the effect of actor_rollout_ref.actor.ppo_epochs."
+    (unknown,) = import_launch(f"{VERL} actor_rollout_ref.{{actor,ref}}.key=secret")["unknown"]
+    assert unknown["text"] == "actor_rollout_ref.{actor,ref}.key=..."
+    with pytest.raises(InputError, match="another kind than RL"):
+        import_launch("uv run examples/run_sft.py policy.model_name=Qwen/Qwen3-8B")
+
+
+def test_a_chain_of_yaml_follows_nulls_and_the_place_of_self():
+    parent = "grpo: {seed: 1}\npolicy: {megatron_cfg: {enabled: true, fp8_cfg: {enabled: true}}}"
+    own = "grpo: {seed: 2}\npolicy: {megatron_cfg: {fp8_cfg: null}}"
+    for order, expected in (("a, _self_", (2, "bf16")), ("_self_, a", (1, "fp8"))):
+        found = import_launch(f"defaults: [{order}]\n{own}", "b.yaml", find_among({"a.yaml": parent}))[
+            "config"
+        ]
+        assert (found["seed"], found["train_format"]) == expected
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "envs: {B: 48}\nrun: |\n  RUN${B:-1}",
+        "containers:\n- env: [{name: B, value: '48'}]\n  args: ['RUN${B:-1}']",
+        "command: [python, -m, verl.trainer.main_ppo, data.train_batch_size=48]",
+    ],
+)
+def test_a_schedulers_file_gives_its_script_and_variables(job):
+    text = job.replace("RUN", f"{VERL} data.train_batch_size=")
+    assert import_launch(text, "job.yaml")["config"]["batch_size"] == 48
 
 
 def test_an_unknown_model_is_asked_for_unless_its_shape_is_given():
@@ -198,6 +276,14 @@ def test_the_start_of_a_log_gives_what_its_file_does():
         == 48
     )
     assert knobs_from_log(f"Running entrypoint for job raysubmit_1: python3 {MILES}\n")["batch_size"] == 8
+    traced = f"+ C='{VERL}'\n+ echo {VERL}\n+ srun bash -c '{VERL} data.train_batch_size=48'\n"
+    assert knobs_from_log(traced)["batch_size"] == 48
+    submitted = (
+        "+ ray job submit '--runtime-env-json={\n"
+        '"env_vars": {\n"NVTE_BACKWARD_OVERRIDE": "dequantized"}\n'
+        f"}}' -- python3 {MILES}\nRunning entrypoint for job r_1: python3 {MILES} --fp8-format e4m3\n"
+    )
+    assert knobs_from_log(submitted)["backward"] == "dequantized"
     listed = (
         "--- arguments ---\n  colocate ...... True\n  rollout_batch_size ...... 8\n  use_tis ...... False\n"
     )
