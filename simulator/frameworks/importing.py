@@ -63,6 +63,7 @@ def import_launch(
         annotated, line = _annotated(script)
         given = annotated | {knob: knobs[knob] for knob in ("model", "custom_model") if knob in knobs}
         keys = start_reading(table, settings, given)
+        keys.answers = knobs
         checkpoint, missing = _read_model(table, keys, load_model)
         stated, undecided = read_rows(table, keys)
     except InputError as error:

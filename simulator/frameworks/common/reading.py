@@ -37,6 +37,7 @@ class Reading:
         """`given` holds knobs that are known already."""
         self.settings, self.given = settings, given
         self._readers, self._defaults = readers, defaults
+        self.answers: dict[str, Any] = {}  # The user's, which others may follow where the file hides them.
         self._knobs: dict[str, Any] = {}
         self._reading = "model"
         self.sources: dict[str, list[str]] = {}  # For each knob, the keys asked for, by the name found.
@@ -93,6 +94,10 @@ class Reading:
                 self._knobs[name] = self._checked(name, self._readers[name](self))
             except ZeroDivisionError:
                 raise Unknown("A size that it depends on is 0.") from None
+            except Unknown:
+                if name not in self.answers:
+                    raise
+                self._knobs[name] = getattr(Config(**{name: self.answers[name]}), name)
             finally:
                 self._reading = outer
         return self._knobs[name]

@@ -118,8 +118,8 @@ def holds(words: list[str]) -> bool | None:
         case [left, "!=", right]:
             return negate(matches(left, right))
         case [left, "=~", right] if found := ALTERNATIVES.fullmatch(right):
-            start, end = ("" if anchor else "*" for anchor in (found[1], found[4]))
-            return either(*(matches(left, start + word + end) for word in (found[2] or found[3]).split("|")))
+            head, tail = ("" if anchor else "*" for anchor in (found[1], found[4]))
+            return either(*(matches(left, head + word + tail) for word in (found[2] or found[3]).split("|")))
         case [left, sign, right] if sign in COMPARISONS:
             if all(re.fullmatch(r"(-?[0-9]{1,18})?", side) for side in (left, right)):
                 return bool(COMPARISONS[sign](int(left or 0), int(right or 0)))

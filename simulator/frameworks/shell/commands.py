@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from . import slurm
 from .expansion import Variables
-from .statements import Jump, Redirects, Statements, Status
+from .statements import ARGUMENT, Jump, Redirects, Statements, Status
 from .syntax import Script
 from .text import Budget, Place, Word, hide, is_known, known_end, shown
 
 MAX_NESTING = 16
 SCRIPT = re.compile(r"\S*\.(sh|bash|sub|slurm|sbatch)")
-ARGUMENT = re.compile(r"--[a-z][\w-]*(=.*)?|[+~]*\w+(\.\w+)+=.*", re.DOTALL)
 # These may mention a command or a script, and don't start it.
 BYSTANDER = re.compile("echo|printf|cat|tee|cp|mv|rm|chmod|pkill|pgrep|grep|sed|wget|trap")
 MODEL_FILE = "source"  # Among the variables: the last file sourced from a folder of models' arguments.

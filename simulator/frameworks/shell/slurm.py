@@ -6,9 +6,13 @@ from .expansion import Variables
 from .text import Place, Word
 
 NODES, GPUS_PER_NODE, GPU_TYPE = "SLURM_NNODES", "SLURM_GPUS_ON_NODE", "SLURM_GPU_TYPE"
-OPTION = re.compile(
-    r"(?<!\S)(--nodes|--gpus-per-node|--gres|--gpus|--constraint|-N|-G|-C)[= ]*([\w:,.-]{1,80})"
-)
+OPTIONS = {
+    **dict.fromkeys(("--nodes", "-N"), NODES),
+    **dict.fromkeys(("--gpus-per-node", "--gres", "--constraint", "-C"), GPUS_PER_NODE),
+    "--gpus-per-task": "SLURM_GPUS_PER_TASK",
+    **dict.fromkeys(("--gpus", "-G"), "SLURM_GPUS"),
+}
+OPTION = re.compile(rf"(?<!\S)({'|'.join(OPTIONS)})[= ]*([\w:,.-]{{1,80}})")
 
 
 def directives(text: str, start: Place) -> list[Word]:
@@ -30,8 +34,7 @@ def job_variables(requests: list[Word]) -> Variables:
             if kind:
                 found[GPU_TYPE] = [Word(kind, place)]
             if re.fullmatch(r"[1-9][0-9]{0,5}", count):
-                names = {"--nodes": NODES, "-N": NODES, "--gpus": "SLURM_GPUS", "-G": "SLURM_GPUS"}
-                found[names.get(option, GPUS_PER_NODE)] = [Word(count, place)]
+                found[OPTIONS[option]] = [Word(count, place)]
     known, other = (NODES, GPUS_PER_NODE) if NODES in found else (GPUS_PER_NODE, NODES)
     if known in found and (total := found.get("SLURM_GPUS")):
         found.setdefault(other, [Word(str(int(total[0].text) // int(found[known][0].text)), total[0].place)])

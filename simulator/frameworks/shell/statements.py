@@ -16,6 +16,7 @@ from .text import Budget, Place, Word, hide, is_known, without_unset
 
 MAX_ROUNDS = 64  # Of a loop. One that goes on is waiting for something.
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(?:\[([^=]*)\])?(\+?)=(.*)", re.DOTALL)
+ARGUMENT = re.compile(r"--[a-z][\w-]*(=.*)?|[+~]*\w+(\.\w+)+=.*", re.DOTALL)
 PAIR = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 COUNTING = re.compile(r"\s*+(\w++)\s*+(?:([-+*/]?)=(?!=)(.*)|([-+])\4\s*)", re.DOTALL)
 
@@ -268,8 +269,10 @@ class Statements(Expander):
         for node in (inner for part in parts[1:] for inner in (part, *part.named_children)):
             if paths := node.children_by_field_name("destination"):
                 words = self.words(script.text(paths[0], paths[-1]), script.place(node))
-                found = found._replace(arguments=[*found.arguments, *words[1:]])
-                if words and (sign := node.children[0].type) in (">", ">>"):
+                # In a pasted command, `>` may be the terminal's prompt, or the end of a <placeholder>.
+                is_path = bool(words) and not ARGUMENT.fullmatch(words[0].text)
+                found = found._replace(arguments=[*found.arguments, *words[is_path:]])
+                if is_path and (sign := node.children[0].type) in (">", ">>"):
                     found = found._replace(target=words[0].text, appends=sign == ">>")
             elif node.type == "heredoc_start":
                 is_quoted = script.text(node)[0] in "'\"\\"

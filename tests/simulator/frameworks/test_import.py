@@ -106,6 +106,8 @@ def knobs(text, **files):
         "docker run -e B=48 box bash -c 'RUN ${B:-1}'",
         'A=(data.train_batch_size=48); srun bash -c "RUN 1 $(printf \'%q \' "${A[@]}")"',
         "mkdir main_ppo; ls grpo.jsonl; python -m verl.trainer.main_ppo -h\nRUN 48 actor_rollout_ref.a=1",
+        "RUN 1 \\\n> data.seed=1 data.train_files=<your file> data.train_batch_size=48",
+        "#SBATCH --gpus-per-task=h100:6\nRUN $((8 * SLURM_GPUS_PER_TASK))",
         "```bash\n$ RUN 48\n```",
         "actor_rollout_ref.rollout.n=2\ndata.train_batch_size=48",
     ],
@@ -205,6 +207,12 @@ def test_verls_defaults_and_older_keys(arguments, expected):
 )
 def test_what_a_miles_script_says_in_other_ways(script, expected):
     assert expected.items() <= knobs(script.replace("MILES", MILES)).items()
+
+
+def test_a_knob_that_the_user_gives_for_a_hidden_key_decides_those_that_follow_it():
+    script = f"{VERL} data.train_batch_size=$B actor_rollout_ref.actor.ppo_mini_batch_size=16"
+    assert "minibatches" in import_launch(script)["missing"]
+    assert import_launch(script, changes={"batch_size": "64"})["config"]["minibatches"] == 4
 
 
 def test_what_changes_a_run_and_has_no_knob_is_said():
