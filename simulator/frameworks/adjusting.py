@@ -74,11 +74,8 @@ def _setup_changes(config: Config) -> Iterator[Change]:
 def any_framework_runs(config: Config) -> bool:
     """Whether some framework has keys for these formats and their corrections. It ignores all else."""
     inactive = inactive_knobs(config)
-    if any(
-        getattr(config, name) != off for name, off in RESEARCH_CORRECTIONS.items() if name not in inactive
-    ):
-        return False
-    return any(_keeps_formats(table, config) for table in TABLES.values())
+    in_use = {name for name, off in RESEARCH_CORRECTIONS.items() if getattr(config, name) != off}
+    return in_use <= inactive.keys() and any(_keeps_formats(table, config) for table in TABLES.values())
 
 
 def _keeps_formats(table: Table, config: Config) -> bool:
@@ -200,18 +197,13 @@ def _uneven_trainer(filled: Config, config: Config, layout: Layout) -> Iterator[
             key=lambda n: (gpus % degrees[n] > 0, n != "trainer_tp", degrees[n]),
         )
         smaller = max(size for size in range(1, degrees[name]) if degrees[name] % size == 0)
-        yield Change(
-            {name: smaller},
-            f"Parallel groups of {unit} don't divide the trainer's {gpus} GPUs.",
-            _is_free(config, name),
-        )
+        reason = f"Parallel groups of {unit} don't divide the trainer's {gpus} GPUs."
+        yield Change({name: smaller}, reason, _is_free(config, name))
     copies = gpus // (cp * pp * tp)
     if config.batch_size * config.group_size % (config.minibatches * copies):
         step = config.minibatches * copies // math.gcd(copies, config.group_size)
-        yield Change(
-            {"batch_size": max(1, round(config.batch_size / step)) * step},
-            f"An update's completions must divide among the trainer's {copies} data-parallel ranks.",
-        )
+        reason = f"An update's completions must divide among the trainer's {copies} data-parallel ranks."
+        yield Change({"batch_size": max(1, round(config.batch_size / step)) * step}, reason)
 
 
 def _emulated(config: Config) -> dict[str, str]:
@@ -227,12 +219,10 @@ def _whole_nodes(config: Config) -> Fix:
 def _fits_blocks(config: Config, tp: int) -> bool:
     """Block FP8 scales tiles of 128 x 128, which a GPU's part of an MLP must fill."""
     model = config.model_shape
-    widths = {model.dense_ffn: tp} | (
-        {model.experts.ffn: tp // expert_ranks(config, tp)} if model.experts else {}
-    )
-    return config.rollout_format != "fp8" or all(
-        width % (FP8_BLOCK * parts) == 0 for width, parts in widths.items()
-    )
+    widths = [(model.dense_ffn, tp)]
+    if model.experts:
+        widths.append((model.experts.ffn, tp // expert_ranks(config, tp)))
+    return config.rollout_format != "fp8" or all(width % (FP8_BLOCK * parts) == 0 for width, parts in widths)
 
 
 def _suits(config: Config, tp: int) -> bool:
@@ -254,9 +244,8 @@ def _other_replica(config: Config) -> Fix:
     if not _fits_blocks(config, asked):
         return {"rollout_format": "bf16"}
     more = -sampling_gpus(config) % math.lcm(asked, shared.node_gpus(config))
-    return {"gpus": config.gpus + more} | (
-        {"sampler_gpus": config.sampler_gpus + more} if config.placement == "split" else {}
-    )
+    grown = ("gpus", "sampler_gpus") if config.placement == "split" else ("gpus",)
+    return {name: getattr(config, name) + more for name in grown}
 
 
 CLUSTER_RULES = [

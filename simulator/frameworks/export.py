@@ -196,9 +196,8 @@ def _not_expressed(
     table: Table, asked: Config, exported: Config, inactive: dict[str, Any], listed: dict[str, str]
 ) -> dict[str, str]:
     """Knobs that keep their value, though no argument carries it."""
-    unsaid = described(table) | {
-        "oversampling": "The filter is on, and the task decides how many groups it discards."
-    }
+    filtered = "The filter is on, and the task decides how many groups it discards."
+    unsaid = described(table) | {"oversampling": filtered}
     stated, found = read_back(table, exported), {}
     for knob, field in Config.model_fields.items():
         is_moved = (
@@ -213,9 +212,7 @@ def _not_expressed(
 
 
 def _verdict(table: Table, differences: list[Difference], asked: dict[str, Any], run: dict[str, Any]) -> str:
-    changes = [
-        f"{each['knob']}={spell(each['exported'])}" for each in differences if each["knob"] != "framework"
-    ]
+    changes = [f"{d['knob']}={spell(d['exported'])}" for d in differences if d["knob"] != "framework"]
     more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
     words = (
         f"This is not the setting that you asked for: {table.label} gets {', '.join(changes[:3])}{more}."

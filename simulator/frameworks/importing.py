@@ -79,9 +79,8 @@ def import_launch(
     missing = NEVER_STATED | missing | undecided
     known = config.model_fields_set | ({"mean_response_tokens"} if config.response_lengths else set())
     missing = {knob: reason for knob, reason in missing.items() if knob not in known}
-    read, assumed = _account(
-        table, keys, config, [k for k in ("model", *stated) if k in known - {*knobs, *annotated}]
-    )
+    from_file = [knob for knob in ("model", *stated) if knob in known - {*knobs, *annotated}]
+    read, assumed = _account(table, keys, config, from_file)
     for knob, value in config.model_dump(mode="json", include=annotated.keys() - knobs.keys()).items():
         read.append(_at(Place(name, line), knob=knob, value=value, key="# halfbyte:"))
     guesses = [
@@ -89,6 +88,8 @@ def import_launch(
         for knob, reason in missing.items()
     ]
     used = {key for sources in keys.sources.values() for key in sources}
+    ignored = {key: entry.place for key, entry in settings.entries.items() if key not in used}
+    unknown = dict.fromkeys(settings.unknown + settings.unread_parents)
     return {
         "framework": framework,
         "config": config.model_dump(mode="json", exclude_unset=True),
@@ -96,15 +97,8 @@ def import_launch(
         "checkpoint": checkpoint,
         "read": read,
         "assumed": guesses + assumed,
-        "unknown": [
-            _at(place, text=shown(text[:200]))
-            for text, place in dict.fromkeys(settings.unknown + settings.unread_parents)
-        ],
-        "ignored": [
-            _at(entry.place, key=shown(key[:200]))
-            for key, entry in settings.entries.items()
-            if key not in used
-        ],
+        "unknown": [_at(place, text=shown(text[:200])) for text, place in unknown],
+        "ignored": [_at(place, key=shown(key[:200])) for key, place in ignored.items()],
         "warnings": [*dict.fromkeys(settings.warnings), *_warnings(table, keys, config, stated)],
         "link": make_link(config),
     }
@@ -149,9 +143,8 @@ def _annotated(script: str) -> tuple[dict[str, Any], int]:
 
 def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str | None, dict[str, str]]:
     """Adds it to the given knobs. A name that we don't know is never taken for one that we do."""
-    written = keys.raw(table.checkpoint) or (
-        None if keys.settings.unread_parents else table.checkpoint.default
-    )
+    default = None if keys.settings.unread_parents else table.checkpoint.default
+    written = keys.raw(table.checkpoint) or default
     path = None if written is None else str(written)[:1000]
     checkpoint = path and shown(path)
     if keys.given.keys() & {"model", "custom_model"}:
@@ -163,9 +156,8 @@ def _read_model(table: Table, keys: Reading, load_model: LoadModel) -> tuple[str
         custom = load_model(path) if path and is_known(path) else None
         if not custom and (shape := table.shape(keys)):
             label = (checkpoint or "").rstrip("/").rpartition("/")[2][:80]
-            custom = CustomModel.read(
-                CustomModel.read(shape).model_dump(exclude_unset=True) | {"name": label}
-            )
+            fields = CustomModel.read(shape).model_dump(exclude_unset=True)
+            custom = CustomModel.read(fields | {"name": label})
         if custom:
             keys.given |= {"model": "custom", "custom_model": custom}
             return checkpoint, {}

@@ -44,23 +44,19 @@ def spell_out(table: Table, program: list[str], values: Values, annotation: dict
         elif key == table.checkpoint:
             words = [_checkpoint(start, str(value), through_ray=table.needs_ray and bool(environment))]
         else:
-            words = [
-                _literal(start + text) for text in (_flag_words(value) if is_flag else [_hydra_value(value)])
-            ]
+            texts = _flag_words(value) if is_flag else [_hydra_value(value)]
+            words = [_literal(start + text) for text in texts]
         if not key.name.isupper():
             lines.append([_literal(key.name)] * is_flag + words)
 
     call = shlex.join(program)
     if environment and table.needs_ray:
         call = f"ray job submit --runtime-env-json={shlex.quote(json.dumps({'env_vars': environment}))} \\\n  -- {call}"
+    knobs = shlex.join("=".join(pair) for pair in link_entries(annotation))
     command = [
         f"# For {table.repository} at {table.commit}.",
         f"# Add {table.to_supply}.",
-        *(
-            [f"# halfbyte: {shlex.join('='.join(pair) for pair in link_entries(annotation))}"]
-            if annotation
-            else []
-        ),
+        *([f"# halfbyte: {knobs}"] if knobs else []),
         *(
             f"[ -e {name} ] || cat > {name} <<'{END_OF_FILE}'\n{text}{END_OF_FILE}"
             for name, text in files.items()
@@ -68,9 +64,8 @@ def spell_out(table: Table, program: list[str], values: Values, annotation: dict
         *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
         " \\\n  ".join([call, *(" ".join(word.quoted for word in line) for line in lines)]),
     ]
-    return Launch(
-        program, [word.plain for line in lines for word in line], environment, files, "\n".join(command)
-    )
+    arguments = [word.plain for line in lines for word in line]
+    return Launch(program, arguments, environment, files, "\n".join(command))
 
 
 def hydra_text(text: str) -> str:

@@ -41,10 +41,9 @@ def read_printed(settings: Settings, source: Word, find: FindFile, signature: re
         line = source.text[found.end() : found.end() + MAX_LINE_CHARACTERS].partition("\n")[0]
         settings.budget.spend(20 + len(line) / 2)
         if signature.search(line):
+            command = Word(COLOUR.sub("", line), _place(source, found.start()))
             with suppress(InputError):  # It only mentions the command.
-                read_script(
-                    settings, Word(COLOUR.sub("", line), _place(source, found.start())), find, signature
-                )
+                read_script(settings, command, find, signature)
                 return
     if found := ARGUMENTS.search(source.text):
         for text, place in _lines_from(source, found.start()):

@@ -37,18 +37,15 @@ def read_script(settings: Settings, source: Word, find: FindFile, signature: re.
             settings.environment[name] = Entry(scalar(value[0].text), value[0].place)
     _read_command(settings, call.words, shell.find)
 
+    warn = settings.warnings.append
     if shell.errors:
         file, line = shell.errors[0]
-        settings.warnings.append(
-            f"Line {line} of {file} is not valid shell, so check what was read after it."
-        )
+        warn(f"Line {line} of {file} is not valid shell, so check what was read after it.")
     if len({" ".join(word.text for word in words) for words, _ in runs}) > 1:
-        settings.warnings.append(
-            f"It can start several runs. This is the first, from line {call.words[0].place.line}."
-        )
+        warn(f"It can start several runs. This is the first, from line {call.words[0].place.line}.")
     if shell.calls and shell.strays:
         first = shell.strays[0]
-        settings.warnings.append(
+        warn(
             f"The arguments from line {first.place.line} on, such as {shown(first.text.partition('=')[0][:80])}, "
             "never reach the program: a comment, a blank line or a missing backslash ends the command before "
             "them. They are left out here too."

@@ -10,6 +10,7 @@ from typing import Any
 from .text import HIDDEN, is_known
 
 MAX_EXPRESSION_CHARACTERS = 400
+EXPRESSION = re.compile(rf"[\w\s()*/%+\-<>=!&|?:]{{0,{MAX_EXPRESSION_CHARACTERS}}}")
 MAX_MAGNITUDE = 2**63
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -38,14 +39,11 @@ ALTERNATIVES = re.compile(r"(\^?)(?:\(([\w|-]++)\)|([\w-]++))(\$?)")
 
 
 def calculate(expression: str, value_of: Callable[[str], int | None]) -> int | None:
-    if len(expression) > MAX_EXPRESSION_CHARACTERS or not re.fullmatch(
-        r"[\w\s()*/%+\-<>=!&|?:]*", expression
-    ):
+    if not EXPRESSION.fullmatch(expression):
         return None
     # Python's grammar has the same precedence for these, under other spellings.
-    python = (
-        re.sub(r"!(?!=)", " not ", " ".join(expression.split())).replace("&&", " and ").replace("||", " or ")
-    )
+    python = re.sub(r"!(?!=)", " not ", " ".join(expression.split()))
+    python = python.replace("&&", " and ").replace("||", " or ")
     python = re.sub(r"^([^?]*)\?([^?:]*):(.*)", r"(\2) if (\1) else (\3)", python)
     python = re.sub(r"\b[A-Za-z_]\w*", lambda name: _operand(name[0], value_of), python)
     try:

@@ -66,9 +66,8 @@ class Shell(Statements):
             self.variables |= {"@": arguments, "0": name, "BASH_SOURCE": name}
             self.read(source)
             # A job script such as NeMo RL's ray.sub takes its command from a variable.
-            self._start_commands_in(
-                [value[0] for value in self.variables.values() if value and not self.calls]
-            )
+            if not self.calls:
+                self._start_commands_in([value[0] for value in self.variables.values() if value])
 
     def test(self, words: list[Word]) -> Status:
         match words:
@@ -161,11 +160,8 @@ class Shell(Statements):
         if words[0].text in ("sbatch", "salloc"):
             self.variables |= slurm.job_variables([Word(" ".join(w.text for w in words), words[0].place)])
         for text, place in words:  # As `env`, `docker run -e` and `sbatch --export` pass them on.
-            pairs = (
-                text.removeprefix("--export=").split(",")
-                if text.startswith(("--export=", "ALL,"))
-                else [text]
-            )
+            is_list = text.startswith(("--export=", "ALL,"))
+            pairs = text.removeprefix("--export=").split(",") if is_list else [text]
             self.set_pairs([Word(pair, place) for pair in pairs if re.match(r"[A-Z][A-Z\d_]*=", pair)])
         if self._is_launch(" ".join(word.text for word in words if not re.search(r"\s", word.text))):
             wrapper = next((at for at, word in enumerate(words) if SCRIPT.fullmatch(word.text)), None)
@@ -188,9 +184,8 @@ class Shell(Statements):
         """As `bash -c`, `srun`, `ssh` and `docker run` would."""
         for word in words:
             self.budget.spend(characters=5 * len(word.text))
-            if re.search(r"\s", word.text) and (
-                self._is_launch(word.text) or re.search(r"\$|\.sh\b", word.text)
-            ):
+            may_launch = self._is_launch(word.text) or re.search(r"\$|\.sh\b", word.text)
+            if may_launch and re.search(r"\s", word.text):
                 calls, strays, errors = len(self.calls), len(self.strays), len(self.errors)
                 with self.subshell():
                     self.read(word)

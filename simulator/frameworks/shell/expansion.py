@@ -158,8 +158,8 @@ class Expander:
             return self._look_up(text, None, place) or hidden
         if prefix == "#":  # A command's output may be any number of words.
             has_gap = any(word.text[:1] == word.text[-1:] == HIDDEN for word in values or ())
-            is_counted = not has_gap if is_array else HIDDEN not in text
-            return [Word(str(len(values or ()) if is_array else len(text)), place)] if is_counted else hidden
+            count = len(values or ()) if is_array else len(without_unset(text))
+            return hidden if (has_gap if is_array else HIDDEN in text) else [Word(str(count), place)]
 
         is_missing = values is None or (sign.startswith(":") and not without_unset(text))
         match sign.removeprefix(":"):

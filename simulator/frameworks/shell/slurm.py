@@ -17,11 +17,8 @@ OPTION = re.compile(rf"(?<!\S)({'|'.join(OPTIONS)})[= ]*([\w:,.-]{{1,80}})")
 
 def directives(text: str, start: Place) -> list[Word]:
     lines = enumerate(text.split("\n"), start.line) if "#SBATCH" in text else ()
-    return [
-        Word(line[7:].partition("#")[0], Place(start.file, number))
-        for number, line in lines
-        if line.startswith("#SBATCH")
-    ]
+    requests = ((line[7:].partition("#")[0], at) for at, line in lines if line.startswith("#SBATCH"))
+    return [Word(request, Place(start.file, at)) for request, at in requests]
 
 
 def job_variables(requests: list[Word]) -> Variables:

@@ -320,23 +320,18 @@ def _merge(one: Variables, other: Variables, budget: Budget) -> Variables:
 def _agreed(first: list[Word], second: list[Word], doubt: str) -> list[Word]:
     """What two branches agree on. Arguments that only one of them adds keep their keys."""
     one, other = (
-        [Word(part, place) for text, place in words for part in text.split()] for words in (first, second)
+        [Word(part, w.place) for w in words for part in w.text.split()] for words in (first, second)
     )
     shared = len(list(takewhile(bool, (a.text == b.text for a, b in zip(one, other, strict=False)))))
     if shared == len(one) == len(other):
         return first or second
-    if (
-        len(one) == len(other) == 1
-        and (end := one[0].text.rpartition("/")[2]) == other[0].text.rpartition("/")[2]
-    ):
-        return [Word(f"{doubt}/{end}", one[0].place)]  # One model, in either of two folders.
+    ends = {word.text.rpartition("/")[2] for word in one + other}
+    if len(one) == len(other) == len(ends) == 1:  # One model, in either of two folders.
+        return [Word(f"{doubt}/{ends.pop()}", one[0].place)]
     doubted = {_doubt(text, doubt): place for text, place in one[shared:] + other[shared:]}
     words = [*one[:shared], *map(Word._make, doubted.items())]
-    return (
-        words
-        if max(len(first), len(second)) > 1
-        else [Word(" ".join(word.text for word in words), words[0].place)]
-    )
+    is_array = max(len(first), len(second)) > 1
+    return words if is_array else [Word(" ".join(word.text for word in words), words[0].place)]
 
 
 def _doubt(argument: str, doubt: str) -> str:
