@@ -22,7 +22,7 @@ Framework = Annotated[str, typer.Argument(metavar="|".join(frameworks.TABLES), h
 ModelPath = Annotated[
     str | None,
     typer.Option(
-        "--model-path", help="Your checkpoint. By default, the launch file's, or the model's name on the Hub."
+        "--model-path", help="Your checkpoint, in place of the model's name on the Hugging Face Hub."
     ),
 ]
 Out = Annotated[
