@@ -65,7 +65,7 @@ class Statements(Expander):
                 return self._declare(script, node, parts)
             case "unset_command":
                 for part in parts:
-                    self.variables.pop(script.text(part), None)
+                    self._unset(self.string(script.text(part), script.place(part)), script.place(part))
                 return True
             case "function_definition":
                 self.functions[script.text(parts[0])] = script, parts[-1]
@@ -147,6 +147,10 @@ class Statements(Expander):
             self.budget.spend(characters=len(text))
             self.variables[name] = [Word(text, earlier[0].place if earlier else place), *earlier[1:]]
 
+    def _unset(self, name: str, place: Place) -> None:
+        if self.variables.pop(name, None) is None and "[" in name:  # Our arrays have no holes.
+            self.assign(f"{name}={hide(f'unset {name}')}", place)
+
     def set_pairs(self, words: list[Word]) -> None:
         """Those of the form `NAME=value`, which are expanded already."""
         pairs = ((PAIR.fullmatch(text), place) for text, place in words)
@@ -160,7 +164,10 @@ class Statements(Expander):
                 self.shadowed[-1].setdefault(name, self.variables.get(name))
                 if name == spelling:
                     self.variables.pop(name, None)
-            if ASSIGNMENT.match(spelling):
+            if script.text(parts[0]) == "-n":  # An alias, through which either variable may change.
+                for name in self.string(spelling, place).split("="):
+                    self.variables[name] = [Word(hide(f"${name}"), place)]
+            elif ASSIGNMENT.match(spelling):
                 self.assign(spelling, place)
             else:  # As in export "NAME=value".
                 self.set_pairs(self.words(spelling, place))

@@ -133,6 +133,18 @@ def test_nothing_is_run_and_what_that_hides_is_listed(tmp_path):
     assert all(words in unknown for words in ("$(touch", "source /no/such/env.sh", "$(rm ", "$SEED"))
 
 
+@pytest.mark.parametrize(
+    ("script", "seed"),
+    [
+        ('S=5; unset "S"; VERL data.seed=${S:-7}', 7),
+        ("A=(data.seed=7 data.seed=5); unset 'A[1]'; VERL ${A[@]}", 7),
+        ("S=5; declare -n alias=S; alias=7; VERL data.seed=$S", None),
+    ],
+)
+def test_a_value_that_was_unset_or_aliased_is_not_read(script, seed):
+    assert knobs(script.replace("VERL", VERL)).get("seed") == seed
+
+
 def test_arguments_after_a_comment_are_lost_as_in_a_shell_and_that_is_said():
     imported = import_launch(f"{VERL} data.seed=1 \\\n  # data.seed=2 \\\n  data.seed=3")
     assert imported["config"]["seed"] == 1 and "from line 3 on" in imported["warnings"][0]
