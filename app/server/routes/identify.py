@@ -14,6 +14,7 @@ from halfbyte.simulator.frameworks import observe, read_log
 from halfbyte.simulator.frameworks.sources import MAX_HEAD_BYTES, is_launch_file
 from halfbyte.simulator.logs.events import is_events
 from halfbyte.simulator.logs.separation import SeveralRunsError
+from halfbyte.simulator.pacing import checkpoint
 from halfbyte.simulator.parsing.syntaxes import PARSERS, parse_table
 from halfbyte.simulator.parsing.text import decode
 
@@ -22,6 +23,7 @@ from ..requests import answer_file
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 MAX_KNOBS_CHARACTERS = 2**16
+PIECE = 2**17  # Of bytes or characters: what is read between two checkpoints.
 SAMPLED_CHARACTERS = 2**14
 NUMBER_CELL = re.compile(r'(^ *|[\[,;"\t])\d')
 LENGTH_FIELDS = {"mean_response_tokens", "prompt_tokens"}
@@ -50,14 +52,14 @@ def identify_file(head: bytes, name: str) -> dict[str, Any]:
         """Without parsing, so that a damaged profile gets a message about profiles."""
         return text.lstrip().startswith("{") and re.search(rf'"{key}"\s*:', text) is not None
 
-    is_launch = is_launch_file(text, name)
     if has("summary") and has("config") and (knobs := _knobs_in(text)):
         return {"kind": "knobs", "knobs": knobs}
     if has("terms") or (has("version") and has("source")):
         return {"kind": "profile"}
-    if kind := _logged_kind(head, name):
+    # A table shows its kind at once, while a console can print megabytes before its first step.
+    if kind := _logged_kind(head[:PIECE], name) or (len(head) > PIECE and _logged_kind(head, name)):
         return {"kind": kind}
-    if is_launch:  # Only a log is as long as the limit.
+    if _is_launch(text, name):  # Only a log is as long as the limit.
         return {"kind": "launch", "text": text} if len(head) < MAX_HEAD_BYTES else {"kind": "log"}
     if len(text) < MAX_KNOBS_CHARACTERS and not has("model_type") and (knobs := _knobs_in(text)):
         return {"kind": "knobs", "knobs": knobs}
@@ -66,6 +68,14 @@ def identify_file(head: bytes, name: str) -> dict[str, Any]:
     if _is_mostly_numbers(text):
         return {"kind": "lengths"}
     return {"kind": "unknown", "text": text} if len(head) < MAX_HEAD_BYTES else {"kind": "log"}
+
+
+def _is_launch(text: str, name: str) -> bool:
+    for start in range(0, len(text), PIECE):
+        checkpoint()
+        if is_launch_file(text[start : start + PIECE], name):
+            return True
+    return False
 
 
 def _logged_kind(head: bytes, name: str) -> str | None:

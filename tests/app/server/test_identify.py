@@ -50,6 +50,17 @@ def test_every_sample_is_told_without_its_name(kind, folder):
     assert len(kinds) > 5 and kinds == dict.fromkeys(kinds, kind)
 
 
+@pytest.mark.parametrize(
+    ("kind", "ending"),
+    [
+        ("log", "step:1 - timing_s/step:90.5\n"),
+        ("launch", "python -m verl.trainer.main_ppo trainer.nnodes=1"),
+    ],
+)
+def test_what_tells_a_file_may_come_late(kind, ending):
+    assert identify_file(("12:00 loading weights\n" * 10_000 + ending).encode(), "file")["kind"] == kind
+
+
 def test_gzip_is_a_log_and_other_binary_files_are_unknown():
     assert identify_file(gzip.compress(b"train_s\n70\n"), "file")["kind"] == "log"
     assert identify_file(b"\x89PNG\0\0\0\rIHDR", "file")["kind"] == "unknown"
