@@ -4,8 +4,10 @@ Knobs don't tell what a run will cost, so a request starts as quick, and turns h
 Heavy work pauses at its checkpoints while there is quick work, and any work stops at one once its client has left.
 """
 
+import ctypes
 import gc
 import math
+import platform
 import sys
 import threading
 import time
@@ -29,6 +31,7 @@ QUICK_CPU_S = 0.1  # A few default runs.
 MAX_QUICK_CPU_S = 0.5  # For a request that finds no room among the heavy ones.
 # However much quick work there is, heavy work goes on for the first part of every round.
 ROUND_S, HEAVY_TURN_S = 0.15, 0.025
+M_ARENA_MAX = -8  # From malloc.h.
 
 Answer = TypeVar("Answer")
 
@@ -75,6 +78,7 @@ class Capacity:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             _shorten_gil_waits()
+            _share_freed_memory()
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         client = Client(receive)
@@ -101,6 +105,12 @@ def _shorten_gil_waits() -> None:
     sys.setswitchinterval(0.0005)  # The default is 5 ms.
     gc.freeze()  # numba's objects alone take a tenth of a second to go through.
     gc.set_threshold(10_000)  # At the default, one large body sets off many full collections.
+
+
+def _share_freed_memory() -> None:
+    """glibc gives each thread a heap of its own, which stays as large as the largest run that it has seen."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 class Ticket:

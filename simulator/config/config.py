@@ -15,6 +15,7 @@ from .custom.model import CustomModel
 from .custom.table import CustomTable
 from .groups.algorithm import AlgorithmKnobs
 from .groups.declaration import RunKnob
+from .groups.workload import WorkloadKnobs, usual_mean_tokens
 
 CUSTOM_TABLES: dict[str, type[CustomTable]] = {
     "custom_model": CustomModel,
@@ -109,6 +110,15 @@ class Config(AlgorithmKnobs):
     def explicit(self) -> dict[str, Any]:
         """The knobs that were set, which is all that a link lists."""
         return self.model_dump(exclude_unset=True)
+
+    @property
+    def has_guessed_length(self) -> bool:
+        """A result's `config` states every knob, so there a mean of just half the horizon is our own guess."""
+        stated = self.model_fields_set
+        if self.response_lengths or "mean_response_tokens" not in stated:
+            return not self.response_lengths
+        is_filled_in = stated >= WorkloadKnobs.model_fields.keys() - CUSTOM_TABLES.keys()
+        return is_filled_in and self.mean_response_tokens == usual_mean_tokens(dict(self))
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with some knobs changed. Knobs that were left out follow the new values."""

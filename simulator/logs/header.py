@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import InputError, quote
+from ..pacing import paced
 from ..parsing.cells import find_delimiter, split_row
 from .metrics import TAG_KEYS, VALUE_KEYS, Vocabulary
 from .numerals import HOURS_OR_MINUTES, find_decimal_mark, read_cell
@@ -61,7 +62,7 @@ def _name(cell: str) -> str:
 def _keys(cells: list[str]) -> dict[str, int]:
     """The first column of each name."""
     keys: dict[str, int] = {}
-    for column, cell in enumerate(cells):
+    for column, cell in paced(enumerate(cells)):
         keys.setdefault(re.sub(r"\s+", "_", _name(cell).lower()), column)
     return keys
 

@@ -106,7 +106,7 @@ def find_spreads(config: Config, profile: Profile, *, is_covered: bool) -> Sprea
 
 def is_length_unknown(config: Config, profile: Profile) -> bool:
     is_logged = profile.fitted_run and is_near(config, profile.fitted_run)
-    return not ("mean_response_tokens" in config.model_fields_set or config.response_lengths or is_logged)
+    return config.has_guessed_length and not is_logged
 
 
 @cache

@@ -104,7 +104,7 @@ def _tally(cells: Iterator[str]) -> dict[str, int]:
 
 def _bare(cell: str) -> str:
     """Without its unit, quotes, or the delimiters with which a spreadsheet pads a row."""
-    if cell.isdecimal() or BARE_NUMERAL.fullmatch(cell):
+    if BARE_NUMERAL.fullmatch(cell):
         return cell
     return tidy(tidy(cell).strip(',;\t "')).lstrip("'").removesuffix("tokens").rstrip()
 

@@ -109,6 +109,10 @@ def test_a_comma_in_the_first_line_is_a_titles_or_a_headers():
     assert read("step,length\n1,512\n2,733") == read("512\n733")
 
 
+def test_full_width_digits_on_the_first_line_are_no_title():
+    assert read("\uff15\uff11\uff12\n733") == read("512\n733")
+
+
 def test_a_french_spreadsheet_in_windows_1252_gives_the_clean_result():
     assert read("Longueur générée\n" + rows("{:,}").replace(",", "\xa0"), "cp1252") == CLEAN
 

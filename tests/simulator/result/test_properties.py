@@ -116,10 +116,10 @@ def test_the_offered_fixes_lead_to_a_result_with_sane_numbers(knobs):
         == bool(summary["collapse_step"])
     )
     again = simulate(Config(**result["config"]))
-    # A length that was left out is stated by then, which narrows the ranges.
-    ranged = (
-        ("ranges", "unknowns", "gain", "verdict") if "mean_response_tokens" not in result["chosen"] else ()
-    )
+    # Only a stated mean of just half the horizon is then taken for a guess.
+    is_half = result["config"]["mean_response_tokens"] == max(1, result["config"]["horizon"] / 2)
+    is_lost = is_half and "mean_response_tokens" not in result["chosen"]
+    ranged = () if is_lost else ("ranges", "unknowns", "gain", "verdict")
     for part in ("config", "summary", "series", "risk", *ranged):
         assert again[part] == result[part]
 
