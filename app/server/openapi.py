@@ -11,6 +11,8 @@ from halfbyte.simulator import Profile
 from halfbyte.simulator.config.schema import describe_schema
 
 SCHEMAS = "#/components/schemas/"
+PROFILE = {"anyOf": [{"$ref": f"{SCHEMAS}Profile"}, {"type": "null"}]}
+TEXT = {"type": "string"}
 REFUSAL = {
     "type": "object",
     "required": ["detail", "knob", "fix"],
@@ -26,7 +28,7 @@ REFUSALS = {"403": "Not allowed from there", "413": "Too large", "422": "Bad inp
 def config_body(**more: dict[str, Any]) -> dict[str, Any]:
     """Knobs, an optional profile, and a route's own keys with their schemas."""
     schema = _table(describe_schema()["knobs"])
-    schema["properties"] |= {"profile": {"anyOf": [{"$ref": f"{SCHEMAS}Profile"}, {"type": "null"}]}, **more}
+    schema["properties"] |= {"profile": PROFILE, **more}
     return json_body(schema)
 
 

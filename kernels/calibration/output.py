@@ -15,7 +15,7 @@ from .errors import CalibrationError
 
 LIST_OF_NUMBERS = re.compile(r"\[\n[-+.,\de\s]+\]")
 MAX_PROFILE_BYTES = 2**22
-SECTIONS = {"version", "source", "terms", "relative_errors", "layers", "gpu", "fit", "details"}
+SECTIONS = {"version", "source", "terms", "relative_errors", "layers", "gpu", "fit", "details", "checksum"}
 MODEL_KEYS = ("model", "layers", "hidden", "vocabulary", "routed_experts")
 
 

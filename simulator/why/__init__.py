@@ -16,7 +16,6 @@ from .waterfall import build_waterfall
 
 __all__ = ["PARTS", "explain", "rank_changes"]
 
-# Each takes a few runs at most, so that a server can stop between them.
 PARTS: dict[str, Callable[[Prediction, Profile], Any]] = {
     "bottleneck": find_bottleneck,
     "fewer_samplers": halve_samplers,

@@ -9,14 +9,13 @@ from halfbyte.simulator.frameworks.sources import MAX_HEAD_BYTES, find_among, he
 from halfbyte.simulator.parsing.syntaxes import parse_texts
 
 from ..body import Body
-from ..openapi import config_body, json_body
+from ..openapi import TEXT, config_body, json_body
 from ..requests import answer, answer_file
 
 router = APIRouter(prefix="/api")
 
 MAX_FILES = 32
 MAX_NAME_CHARACTERS = 255
-TEXT = {"type": "string"}
 LAUNCH_FILE = {
     "type": "object",
     "required": ["content"],

@@ -22,11 +22,11 @@ from halfbyte.simulator.plan.report import (
 )
 
 from ..body import Body
-from ..openapi import config_body
+from ..openapi import TEXT, config_body
 from ..requests import answer, answer_lines, long_job
 from .search import SEARCH_KEYS, SHARE, pop_search
 
-TEXT, NUMBER_OR_TEXT = {"type": "string"}, {"type": ["number", "string"]}
+NUMBER_OR_TEXT = {"type": ["number", "string"]}
 QUESTION_KEYS: dict[str, dict[str, Any]] = {
     "deadline": NUMBER_OR_TEXT | {"description": "Seconds, a duration such as 5d, or a date."},
     "budget": NUMBER_OR_TEXT,

@@ -18,7 +18,7 @@ from halfbyte.simulator.factors.parts import PARTS, add_parts, list_parts, remov
 from halfbyte.simulator.parsing.text import decode
 from halfbyte.simulator.profile.profile import parse_profile
 
-from ..openapi import SCHEMAS, config_body, json_body, raw_body
+from ..openapi import PROFILE, SCHEMAS, config_body, json_body, raw_body
 from ..requests import MAX_BODY_BYTES, answer, answer_file, compute, json_response, long_job, read_body
 
 MAX_LENGTHS_BYTES = 8 * 2**20
@@ -26,7 +26,6 @@ MODEL_EXAMPLE = (
     '{"num_hidden_layers": 32, "hidden_size": 4096, "num_attention_heads": 32, '
     '"intermediate_size": 14336, "vocab_size": 128256}'
 )
-PROFILE = {"anyOf": [{"$ref": f"{SCHEMAS}Profile"}, {"type": "null"}]}
 PARTS_BODY = {
     "type": "object",
     "properties": {"profile": PROFILE, "add": PROFILE, "remove": {"enum": list(PARTS)}},
