@@ -1,5 +1,6 @@
 """The kernels build for real GPUs, into instructions that are quick and that round as the references do."""
 
+import ast
 import json
 import os
 import re
@@ -46,6 +47,18 @@ def report(pytestconfig):
     )
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def test_no_kernel_unpacks_nested_tuples(pytestconfig):
+    """Triton 3.6 raises on the first call of such a kernel, so a tuned one would fail its check."""
+    for path in (pytestconfig.rootpath / "kernels").rglob("*.py"):
+        functions = (node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.FunctionDef))
+        for kernel in (
+            each for each in functions if any("jit" in ast.unparse(d) for d in each.decorator_list)
+        ):
+            targets = (node.targets[0] for node in ast.walk(kernel) if isinstance(node, ast.Assign))
+            parts = (part for target in targets for part in getattr(target, "elts", ()))
+            assert not any(isinstance(part, ast.Tuple) for part in parts), f"{path}: {kernel.name}"
 
 
 def matching(kernel, pattern):

@@ -22,6 +22,8 @@ def seeded_call(function, *arguments):
 
 def test_every_quantizer_keeps_its_bits(device):
     cases = [*QUANTIZERS.values(), ("bf16", {}), ("fp16", {})]
+    if torch.__version__ < "2.13":  # Its Inductor reorders independent draws.
+        cases = [(format, options) for format, options in cases if not options.get("stochastic")]
 
     def everything(x):
         results = []

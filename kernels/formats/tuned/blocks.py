@@ -60,7 +60,8 @@ def minifloats(
     if LARGEST == E2M1_MAX:
         words = e2m1.words(e2m1.prepare(even, NATIVE), e2m1.prepare(odd, NATIVE), pairs, NATIVE)
     else:
-        (a, c), (b, d) = alternate(even), alternate(odd)
+        a, c = alternate(even)
+        b, d = alternate(odd)
         words = ptx.e4m3_word(a, b, c, d)
     return words, stored, amax
 

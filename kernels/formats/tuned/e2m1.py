@@ -52,13 +52,21 @@ def magnitudes(even, odd, NATIVE: tl.constexpr):
 def words(even, odd, pairs, NATIVE: tl.constexpr):
     """The packed codes of prepared values, which have the signs of `pairs`."""
     if NATIVE:
-        (ae, cg), (bf, dh) = alternate(even), alternate(odd)
-        (a, e), (b, f), (c, g), (d, h) = alternate(ae), alternate(bf), alternate(cg), alternate(dh)
+        a, c, e, g = _every_fourth(even)
+        b, d, f, h = _every_fourth(odd)
         packed = ptx.e2m1_word(a, b, c, d, e, f, g, h)
     else:
         both = nibbles(even, odd)  # One shift serves two sums.
         packed = low_bytes(both + (both >> 22)) | sign_nibbles(pairs)
     return packed
+
+
+@triton.jit
+def _every_fourth(x):
+    even, odd = alternate(x)
+    first, third = alternate(even)
+    second, fourth = alternate(odd)
+    return first, second, third, fourth
 
 
 @triton.jit

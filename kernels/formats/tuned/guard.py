@@ -37,7 +37,10 @@ def try_encode(codec: Codec, x: Tensor, stored: list[Tensor]) -> bool:
 
 
 def capability_of(device: torch.device) -> int:
-    major, minor = torch.cuda.get_device_capability(device) if device.type == "cuda" else (0, 0)
+    is_nvidia = (
+        device.type == "cuda" and not torch.version.hip
+    )  # AMD's GPUs have such numbers too, but no PTX.
+    major, minor = torch.cuda.get_device_capability(device) if is_nvidia else (0, 0)
     return 10 * major + minor
 
 

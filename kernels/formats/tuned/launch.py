@@ -22,12 +22,13 @@ from . import blocks, nvfp4
 HOPPER, BLACKWELL = 90, 100
 THREAD_VALUES = 64  # Enough to spread a row's own costs thin.
 TILE_VALUES = 2**15 if tiles.INTERPRETED else THREAD_VALUES * 32 * tiles.WARPS
+TILES_ACROSS = 2**16 - 1  # CUDA's limit on a grid's second dimension.
 RUN = 2 * blocks.PAIRS.value
 ENCODERS = {MX: blocks.minifloats, FP8: blocks.minifloats, Int4: blocks.int4, HiF4: blocks.hifloat4}
 
 
 def fits(codec: Codec, x: Tensor, stored: list[Tensor]) -> bool:
-    """Whole blocks of BF16 in one aligned piece, within 32-bit offsets, and with rows that fit a program."""
+    """Whole blocks of BF16 in one aligned piece, within 32-bit offsets, and with rows that fit the grid."""
     return (
         isinstance(codec, (*ENCODERS, NVFP4Codec, Int8))
         and not getattr(codec, "tiled", False)
@@ -35,7 +36,7 @@ def fits(codec: Codec, x: Tensor, stored: list[Tensor]) -> bool:
         and x.is_contiguous()
         and x.numel() < 2**31
         and x.shape[-1] % codec.block == 0
-        and (x.shape[-1] <= WIDEST_ROW or not holds_rows(codec))
+        and x.shape[-1] <= (WIDEST_ROW if holds_rows(codec) else TILES_ACROSS * TILE_VALUES)
         and all(tensor.data_ptr() % 16 == 0 for tensor in (x, *stored))
     )
 
@@ -56,7 +57,8 @@ def encode(codec: Codec, x: Tensor, stored: list[Tensor], capability: int) -> No
     columns = tile_columns(codec, width)
     rows = max(1, TILE_VALUES // columns)
     grid = triton.cdiv(height, rows), triton.cdiv(width, columns)
-    tensors = x.view(torch.int32), stored[0].view(torch.int32), stored[1]
+    # Flat first: a dimension of one may have an odd stride, which a view as words refuses.
+    tensors = x.view(-1).view(torch.int32), stored[0].view(torch.int32), stored[1]
     options: dict[str, Any] = tiles.COMPILER_OPTIONS | {"num_warps": rows * columns // (32 * THREAD_VALUES)}
     with tiles.on_device_of(x):
         if isinstance(codec, NVFP4Codec):

@@ -48,13 +48,14 @@ def encode_kernel(
     # Divisions branch. With all of them first, the values wait as pairs, in half as many registers.
     if FOUR_OVER_SIX:
         ideal = tl.div_rn(block_amax, E2M1_MAX) * gain
-        (scale_4, code_4), (scale_6, code_6) = round_e4m3(ideal * 1.5), round_e4m3(ideal)
+        scale_4, code_4 = round_e4m3(ideal * 1.5)
+        scale_6, code_6 = round_e4m3(ideal)
         factor_4, factor_6 = reciprocal_step(scale_4, gain), reciprocal_step(scale_6, gain)
-        error_4, even_4, odd_4 = _candidate(pairs, scale_4, factor_4[:, None], amax, NATIVE)
-        error_6, even_6, odd_6 = _candidate(pairs, scale_6, factor_6[:, None], amax, NATIVE)
-        four = error_4 < error_6
-        code = tl.where(four, code_4, code_6)
-        even, odd = tl.where(four[:, None], even_4, even_6), tl.where(four[:, None], odd_4, odd_6)
+        error_4, words_4 = _candidate(pairs, scale_4, factor_4[:, None], amax, FIND_AMAX, NATIVE)
+        error_6, words_6 = _candidate(pairs, scale_6, factor_6[:, None], amax, FIND_AMAX, NATIVE)
+        # Past this size, the reference overflows on its way to either error, and so takes six.
+        four = (error_4 < error_6) & is_finite(block_amax * FULL_RANGE)
+        code, words = tl.where(four, code_4, code_6), tl.where(four[:, None], words_4, words_6)
     else:
         scale, code = round_e4m3(block_amax * (gain * (1 / E2M1_MAX)))
         factor = reciprocal_step(scale, gain)[:, None]
@@ -70,20 +71,30 @@ def encode_kernel(
             odd = e2m1.prepare_stochastically(
                 odd * factor, as_float(ptx.pick_bytes(bits, BITS_OF_64, 0x7632))
             )
+        words = e2m1.words(even, odd, pairs, NATIVE)
 
-    store_words(data, run, e2m1.words(even, odd, pairs, NATIVE), finite, inside)
+    store_words(data, run, words, finite, inside)
     tl.store(scales + run, tl.where(finite, code, E4M3_NAN).to(tl.uint8), inside)
 
 
 @triton.jit
-def _candidate(pairs, scale, factor, amax, NATIVE: tl.constexpr):
-    """Under one scale of Four Over Six: the squared error, and the prepared values, to keep if it wins."""
+def _candidate(pairs, scale, factor, amax, AMAX_IS_BF16: tl.constexpr, NATIVE: tl.constexpr):
+    """Under one scale of Four Over Six: the squared error, and the packed codes, to keep if it wins.
+
+    With a BF16 `amax`, the reference's two products are exact, and its division can come first, once a block.
+    An element is 1 or 3 times a power of two, and three times a short number's rounded third rounds back to
+    that number. A test tries every element, scale and `amax`.
+    """
     even, odd = widen(pairs)
     q_even, q_odd = e2m1.magnitudes(even * factor, odd * factor, NATIVE)
     rounded, x = tl.interleave(q_even, q_odd), tl.interleave(even, odd)
-    error = over_1536((rounded * scale[:, None]) * amax[:, None]) - tl.abs(x)
-    total = add_in_order(tl.zeros_like(scale), error * error)
-    return total, e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE)
+    if AMAX_IS_BF16:
+        restored = rounded * over_1536(scale * amax)[:, None]
+    else:
+        restored = over_1536((rounded * scale[:, None]) * amax[:, None])
+    error = restored - tl.abs(x)
+    words = e2m1.words(e2m1.prepare(even * factor, NATIVE), e2m1.prepare(odd * factor, NATIVE), pairs, NATIVE)
+    return add_in_order(tl.zeros_like(scale), error * error), words
 
 
 @triton.jit

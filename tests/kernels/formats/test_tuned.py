@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from halfbyte.kernels.formats import quantize
+from halfbyte.kernels.formats.elements import E2M1, E4M3
+from halfbyte.kernels.formats.table import FORMATS
 from tests.kernels.formats.test_same_bits import NEAR_TIE
 from tests.kernels.quantizers import BY_ROW, BY_TENSOR, STOCHASTIC, each, heavy_tailed
 
@@ -91,6 +93,36 @@ def test_two_products_divide_every_mantissa_by_1536():
     high, low = np.float32(nvfp4.RECIPROCAL_HIGH.value), np.float32(nvfp4.RECIPROCAL_LOW.value)
     for x in np.arange(127 << 23, 128 << 23, dtype=np.int32).view(np.float32).reshape(128, -1):
         assert np.array_equal(ptx_emulator.fma(x, high, x * low), x / np.float32(1536))
+
+
+def test_dividing_first_restores_every_element_under_every_scale_and_bf16_amax():
+    elements, scales = (
+        torch.tensor([each.value(code) for code in range(codes)]) for each, codes in ((E2M1, 8), (E4M3, 127))
+    )
+    q, scale, amax = torch.cartesian_prod(elements, scales, torch.arange(128.0, 256)).T.numpy()
+    assert np.array_equal(q * (scale * amax / np.float32(1536)), q * scale * amax / np.float32(1536))
+
+
+def test_four_over_six_takes_six_where_the_references_errors_overflow(monkeypatch, launches):
+    monkeypatch.setattr(guard, "_passes", lambda *_: True)
+    x = (
+        2.0 ** torch.arange(112.0, 122)[:, None] * torch.tensor([1, 0.75] * 8)
+    ).bfloat16()  # Exact under four.
+    assert quantize(x, "nvfp4", four_over_six=True).scales.unique().tolist() == [0x78, 0x7C]
+    assert_reference_bits(x, "nvfp4", four_over_six=True)
+    assert launches
+
+
+def test_a_transposed_column_is_a_row_like_any_other(monkeypatch, launches):
+    monkeypatch.setattr(guard, "_passes", lambda *_: True)
+    assert_reference_bits(heavy_tailed(64, 1).bfloat16().T, "mxfp8")
+    assert launches
+
+
+def test_a_flat_buffer_too_long_for_the_grid_takes_the_plain_kernel():
+    codec, longest = FORMATS["nvfp4_w4a16"].codec, 65_535 * launch.TILE_VALUES
+    buffers = (torch.empty(size, dtype=torch.bfloat16, device="meta") for size in (longest, longest + 16))
+    assert [launch.fits(codec, x, []) for x in buffers] == [True, False]
 
 
 def test_a_given_amax_saturates_and_wide_rows_span_programs(launches):
