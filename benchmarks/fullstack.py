@@ -14,9 +14,9 @@ from typing import NamedTuple
 import torch
 from torch.optim import Adam, Muon, Optimizer
 
+from benchmarks.naive_fp4 import naive_attention, naive_iteration, naive_second_moment
 from halfbyte.kernels.lab import Settings
 from halfbyte.kernels.lab.fullstack import Fp4AdamW, Fp4Muon, LoraSvdLinear, mixed_attention
-from halfbyte.kernels.lab.fullstack.naive import naive_attention, naive_iteration, naive_second_moment
 from halfbyte.kernels.lab.model import Attend, Linear, Policy, causal_attention
 from halfbyte.kernels.lab.optimizers import MOMENTUM, split_parameters
 from halfbyte.kernels.lab.supervised import RATE, batch_loss, supervise

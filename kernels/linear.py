@@ -46,11 +46,15 @@ class QuantizedLinear(nn.Linear):
         self.recipe = recipe
 
     def forward(self, input: Tensor) -> Tensor:
-        x, weight = as_rows(input), self.weight.to(input.dtype)
-        # The master weights are what gets quantized: a detour through the input's type would round twice.
-        rounded = round_activations(x, self.recipe), round_weight(self.weight, self.recipe).to(x.dtype)
-        y = rounded_matmul(x, weight, *rounded, self.recipe).view(*input.shape[:-1], self.out_features)
+        y = self._multiply(as_rows(input), self.weight, self.recipe).view(
+            *input.shape[:-1], self.out_features
+        )
         return y if self.bias is None else y + self.bias.to(y.dtype)
+
+    def _multiply(self, x: Tensor, weight: Tensor, recipe: Recipe) -> Tensor:
+        # The master weights are what gets quantized: a detour through the input's type would round twice.
+        rounded = round_activations(x, recipe), round_weight(weight, recipe).to(x.dtype)
+        return rounded_matmul(x, weight.to(x.dtype), *rounded, recipe)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, recipe={self.recipe}"

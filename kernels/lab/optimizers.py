@@ -34,12 +34,8 @@ def make_optimizers(settings: Settings, policy: Policy, gradient_rms: float) -> 
 
 def split_parameters(policy: Policy) -> tuple[list[nn.Parameter], list[nn.Parameter]]:
     """The layers' matrices, which Muon suits, and the rest: embeddings, norms and the head."""
-    named = list(policy.named_parameters())
-    suits = [name.startswith("layers") and value.ndim == 2 for name, value in named]
-    return (
-        [value for (_, value), is_matrix in zip(named, suits, strict=True) if is_matrix],
-        [value for (_, value), is_matrix in zip(named, suits, strict=True) if not is_matrix],
-    )
+    matrices = dict.fromkeys(each for each in policy.layers.parameters() if each.ndim == 2)
+    return list(matrices), [each for each in policy.parameters() if each not in matrices]
 
 
 def gradient_norm(parameters: Sequence[Tensor]) -> float:

@@ -21,7 +21,7 @@ WRONG_SHARE = 0.1
 def starting_weights(steps: int = STEPS) -> dict[str, Tensor]:
     """The same for every run, as one base model would be. It is made on the CPU, in BF16."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)  # `torch.manual_seed` would reset the GPUs' too.
         policy = Policy(Settings().trainer_recipes())
     supervise(policy, [Adam(policy.parameters(), RATE, fused=True)], steps)
     return policy.state_dict()

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 from torch.optim import AdamW, Muon
 
+from benchmarks.naive_fp4 import naive_attention, naive_iteration, naive_second_moment
 from halfbyte.kernels.formats import fake_quantize
 from halfbyte.kernels.lab.fullstack import Fp4AdamW, Fp4Muon, LoraSvdLinear, mixed_attention, muon
 from halfbyte.kernels.lab.fullstack.adam import SecondMoment
 from halfbyte.kernels.lab.fullstack.linear import RANK, low_rank_part
-from halfbyte.kernels.lab.fullstack.naive import naive_attention, naive_iteration, naive_second_moment
 from halfbyte.kernels.lab.model import causal_attention
 from halfbyte.kernels.linear import QuantizedLinear, Recipe
 

@@ -1,4 +1,4 @@
-"""The 4-bit forms that the modules should beat: every operand is rounded to NVFP4, and nothing is protected.
+"""The forms that Full-Stack FP4's modules should beat: every operand is rounded to NVFP4, and none is protected.
 
 For linear layers, that is `QuantizedLinear`.
 """
@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...formats import Quantized, fake_quantize, quantize
-from .attention import causal_softmax
-from .muon import COEFFICIENTS
+from halfbyte.kernels.formats import Quantized, fake_quantize, quantize
+from halfbyte.kernels.lab.fullstack.attention import causal_softmax
+from halfbyte.kernels.lab.fullstack.muon import COEFFICIENTS
 
 
 def naive_second_moment(moment: Tensor) -> Quantized:
