@@ -12,9 +12,9 @@ from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from halfbyte.kernels.calibration import loading
 from halfbyte.kernels.calibration.checkpoint import Checkpoint
 from halfbyte.kernels.calibration.harness import Harness
+from halfbyte.kernels.calibration.loading import Source
 from halfbyte.kernels.calibration.mismatch import Mismatch
 from halfbyte.kernels.calibration.plan import FLOOR, Comparison, whole
 from halfbyte.kernels.calibration.precision import BF16
@@ -81,11 +81,11 @@ def plan_held_out(shares: list[float]) -> list[Comparison]:
 
 
 def show_held_out_layers(profile: Profile) -> None:
-    model, plan = profile.source.model, plan_held_out((profile.layers or {})["nvfp4"])
-    tokenizer = loading.load_tokenizer(model)
+    source, plan = Source(profile.source.model), plan_held_out((profile.layers or {})["nvfp4"])
+    tokenizer = source.load_tokenizer()
     prompts = [encode_prompt(tokenizer, prompt, SYSTEM_MESSAGE) for prompt in PROMPTS]
     with TemporaryDirectory() as folder:
-        harness = Harness(loading.load_model(model, {"": "cpu"}, Path(folder)))
+        harness = Harness(source.load_model({"": "cpu"}, Path(folder)))
         rollouts = harness.sample(Batch(prompts, [COMPLETION_TOKENS] * len(prompts)), UNUSED_SEED)
         tally = score_batch(harness, rollouts, plan, Checkpoint(Path(folder)), "walk", lambda layer: None)
     mismatch = Mismatch(plan, [tally])

@@ -4,7 +4,6 @@ import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -112,7 +111,7 @@ def _print_headlines(measured: dict[str, Any]) -> None:
 
 def _print_changes(profile: Profile) -> None:
     found = changes(profile)
-    stdout.print(f"Against the shipped profile, {len(found)} ratios differ by more than their errors.")
+    stdout.print(f"Against the shipped profile, ratios that differ by more than their errors: {len(found)}")
     table = number_table("term, over its base", "shipped", "measured", "weighed")
     for row in found:
         table.add_row(row["term"], *(figure(row[column]) for column in ("shipped", "measured", "used")))
@@ -160,10 +159,9 @@ def _reporting(as_lines: bool) -> Iterator[Report]:
         yield lambda done, total, label: stderr.print(f"[{done}/{total}] {label}")
     else:
         with progress_bar("Starting", None) as update:
-            calls = count()
 
             def show(done: int, total: int, label: str) -> None:
-                if next(calls) == 0:  # The estimate of memory and time stays on the screen.
+                if label.startswith("Expect"):  # The estimate of memory and time stays on the screen.
                     stderr.print(label)
                 update(completed=done, total=total, description=label)
 

@@ -13,7 +13,8 @@ EXPERT_PATH = re.compile(r"mlp|feed_?forward|ffn|moe|expert|^(fc\d|intermediate|
 EXPERT_CLASS = re.compile(r"(MLP|Mlp|FeedForward|FFN)$")
 ATTENTION = re.compile(r"attn|attention")
 ROUTER = re.compile(r"router|\bgate\b|expert_gate\b")
-NO_MATMUL = re.compile(r"bias|conv\w*\.weight")
+# No matmul takes these, except for the weights of hyper-connections, which are kept in float32.
+NEVER_QUANTIZED = re.compile(r"bias|conv\w*\.weight|A_log|_hc\.")
 ROUTED = re.compile(r"\bexperts\.")
 NUMBERED_EXPERT = re.compile(r"\bexperts\.(?:expert_)?(\d+)\.")
 # Samplers fuse each of these pairs into one matrix, which then has one outer scale.
@@ -46,6 +47,8 @@ class Anatomy:
 
     path: str
     layers: list[Layer]
+    vocabulary: int
+    hidden: int
 
     @property
     def routed_experts(self) -> int:
@@ -72,10 +75,9 @@ class Anatomy:
 def dissect(model: PreTrainedModel) -> Anatomy:
     """Also works on the meta device, so a model can be refused before its weights are fetched."""
     stacks = {path: stack for path, stack in model.named_modules() if isinstance(stack, nn.ModuleList)}
+    # A vision tower has a stack too.
     decoder = set(model.get_decoder().modules())  # type: ignore[no-untyped-call]
-    stacks = {
-        path: stack for path, stack in stacks.items() if stack in decoder
-    } or stacks  # Not a vision tower.
+    stacks = {path: stack for path, stack in stacks.items() if stack in decoder} or stacks
     path = max(stacks, key=lambda path: sum(p.numel() for p in stacks[path].parameters()), default="")
     layers = [_dissect_layer(module) for module in stacks.get(path, [])]
     roles = [role for layer in layers for role in layer.roles]
@@ -86,7 +88,9 @@ def dissect(model: PreTrainedModel) -> Anatomy:
         )
     if not any(role.is_expert for role in roles):  # As in Mamba, whose projections do an MLP's work.
         layers = [replace(one, roles=[replace(r, is_expert=True) for r in one.roles]) for one in layers]
-    return Anatomy(path, layers)
+    config = model.config.get_text_config()
+    rows, width = next(model.get_input_embeddings().parameters()).shape
+    return Anatomy(path, layers, getattr(config, "vocab_size", rows), getattr(config, "hidden_size", width))
 
 
 def _dissect_layer(layer: nn.Module) -> Layer:
@@ -94,7 +98,7 @@ def _dissect_layer(layer: nn.Module) -> Layer:
     matrices = {
         name: parameter
         for name, parameter in layer.named_parameters()
-        if parameter.ndim > 1 and not NO_MATMUL.search(name)
+        if parameter.ndim > 1 and not NEVER_QUANTIZED.search(name)
     }
     roles, routed_experts = [], 0
     for name, parameter in matrices.items():

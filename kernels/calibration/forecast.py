@@ -8,19 +8,21 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 
 import torch
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..recipe import Recipe, round_activations, round_weight
 from .anatomy import dissect
-from .placement import Place, bytes_by_place, embedding_shape, working_bytes
+from .placement import Place, bytes_by_place, working_bytes
 from .plan import plan_passes
 from .rollouts import Batch
 from .stages import Stages
 
 TRIAL_RECIPE = Recipe("nvfp4")
-MAX_TRIAL_VALUES = 2**26 if torch.cuda.is_available() else 2**20  # Beyond this, time grows in proportion.
+MAX_TRIAL_VALUES = {"cuda": 2**26, "cpu": 2**20}  # Beyond this, time grows in proportion.
 FETCH_BYTES_PER_S = {"cpu": 10e9, "disk": 1e9}  # Assumed.
 # A gradient runs each layer forward twice, and backward at twice the cost.
 PASSES_PER_GRADIENT = 4
@@ -49,77 +51,70 @@ def describe_needs(
 def first_round_s(skeleton: PreTrainedModel, stages: Stages, device: torch.device, fetch_s: float) -> float:
     """`fetch_s` brings the offloaded layers in once, as every sampled position and every walk does."""
     anatomy, passes = dissect(skeleton), plan_passes(stages.plan)
-    layers = len(anatomy.layers)
-    config = skeleton.config.get_text_config()
-    routed_share = (getattr(config, "num_experts_per_tok", None) or 1) / max(1, anatomy.routed_experts)
+    chosen = getattr(skeleton.config.get_text_config(), "num_experts_per_tok", None) or 1
     matrices: Counter[tuple[int, int, bool, float]] = Counter()
     for layer in anatomy.layers:
         for role in layer.roles:
             *_, outputs, inputs = layer.module.get_parameter(role.name).shape
-            matrices[outputs, inputs, role.is_expert, routed_share if role.is_routed else 1] += role.matrices
-    vocabulary, hidden = embedding_shape(skeleton)
+            share = chosen / anatomy.routed_experts if role.is_routed else 1  # Of the tokens.
+            matrices[outputs, inputs, role.is_expert, share] += role.matrices
 
-    def forward_s(tokens: int, *, rounds: bool) -> float:
-        """A matrix that would get less than one row is run that much less often."""
-        return sum(
-            count
-            * min(1, tokens * share)
-            * _multiply_s(device, outputs, inputs, max(1, round(tokens * share)), rounds and is_expert)
-            for (outputs, inputs, is_expert, share), count in matrices.items()
-        )
+    def forward_s(tokens: int, rounded: float) -> float:
+        """`rounded` is the share of the experts' inputs. A matrix with less than one row runs that much less often."""
+        total_s = 0.0
+        for (outputs, inputs, is_expert, share), count in matrices.items():
+            rows = max(1, round(tokens * share))
+            call_s = _multiply_s(device, rows, outputs, inputs)
+            if rounded and is_expert:
+                call_s += rounded * _round_s(device, round_activations, rows, inputs)
+            total_s += count * min(1, tokens * share) * call_s
+        return total_s
 
-    def sampling_s(batch: Batch) -> float:
-        rows = len(batch.prompts)
-        head_s = _multiply_s(device, vocabulary, hidden, rows, False)
-        return max(batch.tokens) * (forward_s(rows, rounds=False) + head_s + fetch_s)
+    def logits_s(tokens: int) -> float:
+        return _multiply_s(device, tokens, anatomy.vocabulary, anatomy.hidden)
 
-    rounding_s = sum(
-        count * _round_s(device, outputs, inputs)
+    weights_s = sum(
+        count * _round_s(device, round_weight, outputs, inputs)
         for (outputs, inputs, is_expert, _), count in matrices.items()
         if is_expert
     )
+    roundings = len({run.precision.effect_on_weights for run in passes} - {None})
     # Passes that have done the same so far cross a layer as one, and most of those that rank layers round only one.
     crossings = [
-        run.precision.in_layer(index)
-        for index in range(layers)
+        run.precision.in_layer(index).activations is not None
+        for index in range(len(anatomy.layers))
         for run in {replace(run, precision=run.precision.up_to(index)) for run in passes}
     ]
-    rounded = sum(precision.activations is not None for precision in crossings) / layers
-    plain = len(crossings) / layers - rounded
-    roundings = len({run.precision.effect_on_weights for run in passes} - {None})
 
-    def scoring_s(batch: Batch) -> float:
-        walks_s = rounded * forward_s(batch.positions, rounds=True) + plain * forward_s(
-            batch.positions, rounds=False
+    def batch_s(batch: Batch) -> float:
+        rows = len(batch.prompts)
+        sampling_s = max(batch.tokens) * (forward_s(rows, 0) + logits_s(rows) + fetch_s)
+        walks_s = len(crossings) / len(anatomy.layers) * forward_s(batch.positions, fmean(crossings))
+        return (
+            sampling_s + walks_s + len(passes) * logits_s(sum(batch.tokens)) + roundings * weights_s + fetch_s
         )
-        logits_s = len(passes) * _multiply_s(device, vocabulary, hidden, sum(batch.tokens), False)
-        return walks_s + logits_s + roundings * rounding_s + fetch_s
 
     batches = stages.batches(0)
-    gradient_s = PASSES_PER_GRADIENT * (forward_s(batches[0].positions, rounds=True) + rounding_s + fetch_s)
-    gradients = sum(map(len, stages.backwards))
-    return sum(sampling_s(batch) + scoring_s(batch) for batch in batches) + gradients * gradient_s
+    gradient_s = PASSES_PER_GRADIENT * (forward_s(batches[0].positions, 1) + weights_s + fetch_s)
+    return sum(map(batch_s, batches)) + sum(map(len, stages.backwards)) * gradient_s
 
 
 @cache
-def _multiply_s(device: torch.device, outputs: int, inputs: int, rows: int, rounds: bool) -> float:
-    trial_outputs, trial_rows = (min(size, max(1, MAX_TRIAL_VALUES // inputs)) for size in (outputs, rows))
-    x, weight = (_operand(device, size, inputs) for size in (trial_rows, trial_outputs))
-    multiply_s = _time_s(device, lambda: x @ weight.T) * outputs / trial_outputs
-    return (
-        (multiply_s + (_time_s(device, lambda: round_activations(x, TRIAL_RECIPE)) if rounds else 0))
-        * rows
-        / trial_rows
-    )
+def _multiply_s(device: torch.device, rows: int, outputs: int, inputs: int) -> float:
+    x, weight = _trial(device, rows, inputs), _trial(device, outputs, inputs)
+    return _time_s(device, lambda: x @ weight.T) * rows / len(x) * outputs / len(weight)
 
 
 @cache
-def _round_s(device: torch.device, outputs: int, inputs: int) -> float:
-    weight = _operand(device, min(outputs, max(1, MAX_TRIAL_VALUES // inputs)), inputs)
-    return _time_s(device, lambda: round_weight(weight, TRIAL_RECIPE)) * outputs / len(weight)
+def _round_s(
+    device: torch.device, round: Callable[[Tensor, Recipe], Tensor], rows: int, inputs: int
+) -> float:
+    x = _trial(device, rows, inputs)
+    return _time_s(device, lambda: round(x, TRIAL_RECIPE)) * rows / len(x)
 
 
-def _operand(device: torch.device, rows: int, columns: int) -> torch.Tensor:
+def _trial(device: torch.device, rows: int, columns: int) -> Tensor:
+    rows = min(rows, max(1, MAX_TRIAL_VALUES[device.type] // columns))
     return torch.ones(rows, columns, dtype=torch.bfloat16, device=device)
 
 

@@ -16,6 +16,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from ..formats.elements import e8m0_decode
 from .errors import CalibrationError
 from .quantized import CONFIG_KEYS, weight_files
 
@@ -68,9 +69,7 @@ def write_bf16_copy(source: Path, release: Fp8Release, target: Path) -> None:
 
 def expand(name: str, codes: Tensor, scale: Tensor, release: Fp8Release) -> Tensor:
     """One matrix, or a stack of experts."""
-    scale = (
-        torch.exp2(scale.float() - 127) if scale.dtype == torch.uint8 else scale.float()
-    )  # Bytes are E8M0.
+    scale = e8m0_decode(scale) if scale.dtype == torch.uint8 else scale.float()
     if scale.ndim == 4 and codes.ndim == 2:  # ModelOpt's blocks: (rows, 1, columns, 1).
         scale = scale.squeeze(1, 3)
     if scale.ndim <= 1:  # For the whole, or for each row of a matrix or each matrix of a stack.

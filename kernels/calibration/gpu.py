@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from ..driver import unusable_gpu
-from ..formats.table import default_backend
+from ..selfcheck import failed_kernels, measure_gpu
 from .errors import CalibrationError
 
 TIMINGS = 3
@@ -14,29 +13,28 @@ UNSTEADY_SHARE = 0.1
 CONTEXT_BYTES = 2e9  # More than this process's own CUDA context takes.
 
 
-def check_driver() -> None:
-    """A run on the CPU takes many times as long and times no GPU, so beside a GPU it must be asked for."""
-    if problem := unusable_gpu():
-        raise CalibrationError(f"{problem} To calibrate on the CPU, set CUDA_VISIBLE_DEVICES= (to nothing).")
+def check_kernels(device: torch.device, warn: Callable[[str], None]) -> bool:
+    """Refuses a GPU whose quantizers fail. Returns whether its packed matmuls work, which are not needed."""
+    if not (failed := failed_kernels(device)):
+        return True
+    finding = (
+        f"On {torch.cuda.get_device_name(device)}, these kernels fail their check: {', '.join(failed)}. "
+        f"For the first, {next(iter(failed.values())).rstrip('.')}."
+    )
+    if not all(name.endswith("packed_matmul") for name in failed):
+        raise CalibrationError(
+            f"{finding} The kernels need Ampere or later, a C compiler, and the Triton that torch pins. To "
+            "calibrate on the CPU, set CUDA_VISIBLE_DEVICES= (to nothing)."
+        )
+    warn(f"{finding} Dequantized operands are multiplied instead, as on a CPU.")
+    return False
 
 
-def check_and_measure_gpu(warn: Callable[[str], None]) -> dict[str, Any] | None:
+def measure_rates(device: torch.device, warn: Callable[[str], None]) -> dict[str, Any] | None:
     """Before the model is loaded, while there is room. Returns the profile's `gpu` section."""
-    from ..selfcheck import failed_kernels, measure_gpu  # A CPU has no use for it, and may lack Triton.
-
-    for index in range(torch.cuda.device_count()):
-        device = torch.device("cuda", index)
-        with torch.cuda.device(device):
-            failed = failed_kernels(device) if default_backend(device) == "triton" else []
-        if failed:
-            raise CalibrationError(
-                f"On {torch.cuda.get_device_name(device)}, these kernels disagree with their references, so "
-                f"their measurements would be wrong: {', '.join(failed)}. `halfbyte selfcheck` has the details. "
-                "Try another version of Triton, or set CUDA_VISIBLE_DEVICES= to calibrate on the CPU."
-            )
-    free, total = torch.cuda.mem_get_info(0)
-    others_bytes = total - free - torch.cuda.memory_reserved(0)
-    timings = [measure_gpu(torch.device("cuda", 0)) for _ in range(TIMINGS)]
+    free, total = torch.cuda.mem_get_info(device)
+    others_bytes = total - free - torch.cuda.memory_reserved(device)
+    timings = [measure_gpu(device) for _ in range(TIMINGS)]
     torch.cuda.empty_cache()
     return trusted_rates(timings, others_bytes, warn)
 

@@ -35,23 +35,23 @@ def plan_backwards(formats: Sequence[str]) -> list[list[Recipe]]:
     return list(groups.values())
 
 
-def gradient_terms(recipe: Recipe) -> list[str]:
-    return [f"{recipe.format}.backward_{recipe.backward}.{measure}" for measure in MEASURES]
+def gradient_terms(*recipes: Recipe) -> list[str]:
+    return [f"{each.format}.backward_{each.backward}.{measure}" for each in recipes for measure in MEASURES]
 
 
 def measure_gradients(
     harness: Harness, rollouts: Rollouts, recipes: Sequence[Recipe], unquantized: Gradient
 ) -> dict[str, Estimate]:
     precisions = {recipe: _precision(recipe) for recipe in recipes}
-    wanted = [*precisions.values(), *map(_straight_through, precisions.values())]
-    gradients = sequence_gradients(harness, rollouts, list(dict.fromkeys(wanted)))
-    estimates = {}
+    wanted = list(dict.fromkeys([*precisions.values(), *map(_straight_through, precisions.values())]))
+    gradients = dict(zip(wanted, sequence_gradients(harness, rollouts, wanted), strict=True))
+    estimates: dict[str, Estimate] = {}
     for recipe, precision in precisions.items():
         gradient, straight_through = gradients[precision], gradients[_straight_through(precision)]
         error = ratio(_gram(gradient, straight_through).diagonal(), _gram(straight_through, {}).diagonal())
-        bias, variance = bias_and_variance(gradient, unquantized)
-        for term, estimate in zip(gradient_terms(recipe), (error, bias, variance), strict=True):
-            estimates[term] = estimate
+        estimates |= zip(
+            gradient_terms(recipe), (error, *bias_and_variance(gradient, unquantized)), strict=True
+        )
     return estimates
 
 
@@ -75,7 +75,7 @@ def bias_and_variance(gradient: Gradient, reference: Gradient) -> tuple[Estimate
 
 def sequence_gradients(
     harness: Harness, rollouts: Rollouts, precisions: Sequence[Precision]
-) -> dict[Precision, Gradient]:
+) -> list[Gradient]:
     """Of the sampled tokens' log-probability, for a fixed sample of the experts' weights."""
     rollouts = rollouts.crop(slice(SEQUENCES), TOKENS_PER_SEQUENCE)
     sequences = len(rollouts.ids)
@@ -91,7 +91,7 @@ def sequence_gradients(
             }
             part = slice(rows.start, rows.stop)
             _differentiate(harness, Rollouts(rollouts.ids[part], rollouts.is_sampled[part]), probes)
-    return gradients
+    return list(gradients.values())
 
 
 class _Probe:

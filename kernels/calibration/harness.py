@@ -65,10 +65,10 @@ class _LayerDone(Exception):
 class Harness:
     """Takes over a model's layers. The parameters themselves never change."""
 
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model, self.anatomy = model, dissect(model)
+    def __init__(self, model: PreTrainedModel, packs: bool = False) -> None:
+        """`packs` runs NVFP4 matmuls on packed operands."""
+        self.model, self.anatomy, self.packs = model, dissect(model), packs
         self.device = next(model.get_input_embeddings().parameters()).device
-        self.packs = self.device.type == "cuda"
         self._grids: dict[int, dict[str, Grid]] = {}
         self._call = _Call(Interceptor(Matmuls(), Routing()))
         for index, layer in enumerate(self.anatomy.layers):
@@ -126,13 +126,20 @@ class Harness:
         logits = self._forward(rollouts, run, matmuls, Routing(), state, len(self.anatomy.layers))
         return logits[rollouts.is_scored] if logits.shape[:2] == rollouts.inputs.shape else logits[0]
 
-    def score(self, batches: Sequence[Rollouts], run: Pass, probe: Probe | None = None) -> list[Tensor]:
-        """The logits of one pass, for each batch."""
+    def walk(self, batches: Sequence[Rollouts], run: Pass, probe: Probe | None = None) -> list[State]:
+        """Take one pass across all layers, for each batch."""
         states = dict.fromkeys(batches, START)
         for index in range(len(self.anatomy.layers)):
             with self.layer(index) as weights:
                 states = {r: self.step(weights, r, run, state, probe=probe) for r, state in states.items()}
-        return [self.logits(rollouts, run, state) for rollouts, state in states.items()]
+        return list(states.values())
+
+    def score(self, batches: Sequence[Rollouts], run: Pass) -> list[Tensor]:
+        """The logits of one pass, for each batch."""
+        return [
+            self.logits(each, run, state)
+            for each, state in zip(batches, self.walk(batches, run), strict=True)
+        ]
 
     def _begin(self, run: Pass, matmuls: Matmuls, routing: Routing) -> Interceptor:
         # Real samplers and trainers run different kernels. On one path, equal formats would agree exactly.

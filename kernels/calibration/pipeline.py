@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from . import loading
-from .anatomy import dissect
+from ..driver import unusable_gpu
 from .checkpoint import cache_folder, open_checkpoint
-from .errors import CalibrationError
+from .errors import CalibrationError, is_out_of_memory
 from .forecast import describe_needs
-from .gpu import check_and_measure_gpu, check_driver
+from .gpu import check_kernels, measure_rates
 from .harness import Harness
+from .loading import Source
 from .output import Output
 from .placement import Place, available_bytes, plan_places
 from .profile import VERSION, build_profile, describe_machine, describe_model, describe_modules
@@ -61,13 +61,13 @@ def calibrate(
         max_memory_gb: The most to plan for on each GPU, or in main memory if there is none.
         out: Where to write the profile, whole or not at all. A file is replaced only if nothing in it is lost.
         progress: Called as each stage begins, and at the end, with the stages done, their total and a label.
-            The first label estimates the memory and the time.
+            Before any weight is read, a label that starts with `Expect` estimates the memory and the time.
         warn: Told of what was left out, cut short or moved.
 
     Raises:
         CalibrationError: With the cause and a way out.
     """
-    request = check_request(model, formats, tokens, full, precision, minutes, seed, only)
+    request = check_request(formats, tokens, full, precision, minutes, seed, only)
     if max_memory_gb is not None and not 0 < max_memory_gb < 1e6:
         raise CalibrationError(
             f"--max-memory {max_memory_gb} is no amount of memory. Give it in GB, such as 20."
@@ -75,16 +75,18 @@ def calibrate(
     output = None if out is None else Output(out, [Path(model), *([prompts] if prompts else [])])
     if output:
         output.check()
-    check_driver()
+    # A run on the CPU takes many times as long and times no GPU, so beside a GPU it must be asked for.
+    if problem := unusable_gpu():
+        raise CalibrationError(f"{problem} To calibrate on the CPU, set CUDA_VISIBLE_DEVICES= (to nothing).")
     own_prompts = None if prompts is None else read_prompts(prompts, warn)
     try:
-        return _calibrate(request, own_prompts, max_memory_gb, output, progress, warn)
+        return _calibrate(Source(model), request, own_prompts, max_memory_gb, output, progress, warn)
     except FloatingPointError as error:
         raise CalibrationError(
             f"{model} gives NaN or infinity in BF16. Check that the checkpoint is intact, or choose another."
         ) from error
     except (RuntimeError, MemoryError) as error:
-        if not loading.is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         raise CalibrationError(
             f"Ran out of memory while measuring {model}. Free some, or give a lower --max-memory so that more "
@@ -93,6 +95,7 @@ def calibrate(
 
 
 def _calibrate(
+    source: Source,
     request: Request,
     own_prompts: list[Prompt] | None,
     max_memory_gb: float | None,
@@ -100,44 +103,39 @@ def _calibrate(
     progress: Progress,
     warn: Warn,
 ) -> dict[str, Any]:
-    name = request.model
-    revision = loading.find_revision(name)
-    skeleton = loading.load_skeleton(name, revision)
+    skeleton = source.skeleton
     context = getattr(skeleton.config.get_text_config(), "max_position_embeddings", None) or MAX_TOKENS
-    prompts = _encode_prompts(request, revision, own_prompts, context, warn)
+    prompts = _encode_prompts(source, request, own_prompts, context, warn)
 
     def describe(tokens: int, sequences: int) -> dict[str, Any]:
         kind = f"of {len(own_prompts)} own prompts" if own_prompts else "built-in maths prompts"
         sampled = {"prompts": f"{min(sequences, len(prompts))} {kind}", "tokens": tokens}
-        return describe_model(name, skeleton) | sampled | describe_machine()
+        return describe_model(source) | sampled | describe_machine()
 
-    source = describe(MAX_TOKENS if request.precision else request.tokens, len(prompts))
+    planned = describe(MAX_TOKENS if request.precision else request.tokens, len(prompts))
     # The prompts as text, since some chat templates hold today's date. A run may resume with more time.
-    identity = [
-        replace(request, minutes=0),
-        loading.fingerprint(name, revision, skeleton),
-        own_prompts,
-        source,
-    ]
-    with open_checkpoint(identity) as checkpoint:
-        stages = Stages(request, dissect(skeleton), prompts, context, checkpoint, progress)
-        available, copy_bytes = (
-            available_bytes(max_memory_gb),
-            loading.scratch_bytes(name, revision, skeleton),
-        )
-        places = plan_places(name, skeleton, stages.largest_batches, available, cache_folder(), copy_bytes)
+    with open_checkpoint(
+        [replace(request, minutes=0), source.fingerprint, own_prompts, planned]
+    ) as checkpoint:
+        stages = Stages(request, source.anatomy, prompts, context, checkpoint, progress)
+        available, batches = available_bytes(max_memory_gb), stages.largest_batches
+        places = plan_places(source.name, skeleton, batches, available, cache_folder(), source.copy_bytes)
         if output:
             ranked = [comparison.ranks for comparison in stages.plan]
-            output.check({"version": VERSION, "source": source, "terms": stages.terms, "layers": ranked})
-        stages.report(describe_needs(skeleton, stages, places, copy_bytes))
-        gpu = None
-        if torch.cuda.is_available():
-            stages.report(f"Checking the kernels and timing the GPU, {source['device']}")
-            gpu = check_and_measure_gpu(warn)
-        else:
-            stages.report(f"Measuring on the {source['device']}, without a GPU")
+            output.check({"version": VERSION, "source": planned, "terms": stages.terms, "layers": ranked})
+        gpus = [
+            torch.device("cuda", place) for place in dict.fromkeys(places.values()) if isinstance(place, int)
+        ]
+        packs, rates = False, None
+        if gpus:  # Before the forecast, which runs the kernels.
+            stages.report(f"Checking the kernels and timing the GPU, {planned['device']}")
+            packs = min(check_kernels(gpu, warn) for gpu in gpus)
+            rates = measure_rates(gpus[0], warn)
+        stages.report(describe_needs(skeleton, stages, places, source.copy_bytes))
+        if not gpus:
+            stages.report(f"Measuring on the {planned['device']}, without a GPU")
         stages.report(_describe_loading(places, resumes=not checkpoint.is_empty))
-        harness = Harness(loading.load_model(name, places, checkpoint.scratch, revision))
+        harness = Harness(source.load_model(places, checkpoint.scratch), packs)
         check_support(harness, min(prompts, key=len))
         if grids := harness.leave_grids():
             formats = " or ".join(sorted({grid.format for grid in grids}))
@@ -151,8 +149,8 @@ def _calibrate(
                 f"The time ran out with {len(measured.unresolved)} intervals wider than ±{request.precision:.0%}, "
                 f"such as that of {min(measured.unresolved)}. For narrower ones, raise --minutes."
             )
-        source = describe(measured.tokens, measured.sequences)
-        profile = build_profile(source, measured, describe_modules(skeleton), gpu)
+        done = describe(measured.tokens, measured.sequences)
+        profile = build_profile(done, measured, describe_modules(skeleton), rates)
         if output:
             output.write(profile)
         stages.report("Done")
@@ -160,16 +158,16 @@ def _calibrate(
 
 
 def _encode_prompts(
-    request: Request, revision: str | None, own: list[Prompt] | None, context: int, warn: Warn
+    source: Source, request: Request, own: list[Prompt] | None, context: int, warn: Warn
 ) -> list[list[int]]:
-    tokenizer, texts = loading.load_tokenizer(request.model, revision), own or PROMPTS
+    tokenizer, texts = source.load_tokenizer(), own or PROMPTS
     system = None if own else SYSTEM_MESSAGE
     drawn = (
         encode_prompt(tokenizer, texts[index], system)
         for index in draw_prompts(len(texts), request.tokens, request.seed)
     )
     if not (prompts := [ids for ids in drawn if ids]):
-        raise CalibrationError(f"{request.model}'s tokenizer makes no tokens of the prompts. Choose others.")
+        raise CalibrationError(f"{source.name}'s tokenizer makes no tokens of the prompts. Choose others.")
 
     room = context - COMPLETION_TOKENS
     limit = room if 0 < room < MAX_PROMPT_TOKENS else MAX_PROMPT_TOKENS

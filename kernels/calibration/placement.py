@@ -23,6 +23,7 @@ BF16_BYTES = 2
 WORKING_LAYERS = 3  # One that is visiting, its rounded copy, and the quantizers' temporaries.
 WORKING_HIDDEN_STATES = 100  # One for each pass, and those inside a layer.
 RANKED_FORMATS = 6  # At most. Each has a pass for every layer.
+WORKING_SCORES = 5  # Eager attention's, and two copies in float32 around the softmax.
 WORKING_LOGITS = 5
 WORKING_BYTES = 10**9
 # Main memory that feeds a GPU also stages the tensors that are being loaded.
@@ -64,8 +65,8 @@ def plan_places(
         raise CalibrationError(
             f"{name} is too large: even with every layer offloaded, it needs about "
             f"{(outside + working) / 1e9:,.1f} GB of memory on the {'CPU' if main == 'cpu' else 'GPU'}, and "
-            f"{available[main] / 1e9:,.1f} GB is available. Free some, raise any --max-memory, or choose a "
-            "smaller model of the same family."
+            f"{available[main] / 1e9:,.1f} GB is available. Free some, raise any --max-memory, put a free GPU "
+            "first in CUDA_VISIBLE_DEVICES, or choose shorter prompts or a smaller model of the same family."
         )
     room = {place: size - working * (place != "cpu" or main == "cpu") for place, size in available.items()}
     room[main] -= outside
@@ -77,7 +78,7 @@ def plan_places(
         )
     room["disk"] = free_disk - copy_bytes
 
-    places = dict.fromkeys(_beside(skeleton, anatomy.path), main)
+    places = dict.fromkeys(beside(skeleton, anatomy.path), main)
     for index, size in enumerate(sizes):
         place = next((place for place in room if room[place] >= size), None)
         if place is None:
@@ -102,24 +103,17 @@ def bytes_by_place(skeleton: PreTrainedModel, places: dict[str, Place]) -> Count
 
 
 def working_bytes(model: PreTrainedModel, batches: Sequence[Batch]) -> int:
-    vocabulary, hidden = embedding_shape(model)
-    layers = dissect(model).layers
-    values = (
-        (WORKING_HIDDEN_STATES + RANKED_FORMATS * len(layers))
-        * max(batch.positions for batch in batches)
-        * hidden
+    anatomy, heads = dissect(model), getattr(model.config.get_text_config(), "num_attention_heads", None) or 0
+    states = WORKING_HIDDEN_STATES + RANKED_FORMATS * len(anatomy.layers)
+    values = max(
+        states * batch.positions * anatomy.hidden
+        + WORKING_SCORES * heads * batch.positions**2 // len(batch.prompts)
+        + WORKING_LOGITS * sum(batch.tokens) * anatomy.vocabulary
+        for batch in batches
     )
-    values += WORKING_LOGITS * max(sum(batch.tokens) for batch in batches) * vocabulary
-    values += vocabulary * hidden  # The head in FP16.
-    largest = max(weight_bytes(layer.module) for layer in layers)
+    values += anatomy.vocabulary * anatomy.hidden  # The head in FP16.
+    largest = max(weight_bytes(layer.module) for layer in anatomy.layers)
     return WORKING_BYTES + WORKING_LAYERS * largest + BF16_BYTES * values
-
-
-def embedding_shape(model: PreTrainedModel) -> tuple[int, int]:
-    """The vocabulary and the hidden size."""
-    config = model.config.get_text_config()
-    vocabulary, width = next(model.get_input_embeddings().parameters()).shape
-    return getattr(config, "vocab_size", vocabulary), getattr(config, "hidden_size", width)
 
 
 @contextmanager
@@ -149,7 +143,7 @@ def _offloading_hook(module: nn.Module) -> Any:
     return next((one for one in getattr(hook, "hooks", [hook]) if getattr(one, "offload", False)), None)
 
 
-def _beside(model: nn.Module, path: str) -> Iterator[str]:
+def beside(model: nn.Module, path: str) -> Iterator[str]:
     """The names that cover all of the model but the module at `path`."""
     prefix = ""
     for step in path.split("."):

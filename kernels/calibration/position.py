@@ -20,9 +20,11 @@ from .scoring import divergence
 CAUSES = {"position.rounding_growth": whole("nvfp4"), "position.kv_growth": Precision(kv_fp8=True)}
 MIN_SAMPLES = 4
 
+Curves = dict[str, list[list[float]]]
+
 
 @torch.no_grad()
-def measure_position(harness: Harness, samples: Sequence[Sample]) -> dict[str, list[list[float]]]:
+def measure_position(harness: Harness, samples: Sequence[Sample]) -> Curves:
     """For each cause and sample: its mean position alone and joined, and its KL joined over its KL alone."""
     if len(samples) < MIN_SAMPLES:
         return {}

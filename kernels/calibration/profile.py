@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 from torch.utils._pytree import tree_map_only
 from transformers import PreTrainedModel
 
 from ..formats.table import default_backend
 from .anatomy import ROUTER, dissect
-from .placement import embedding_shape
+from .loading import Source
+from .placement import beside
 from .stages import Measured
 
 VERSION = 1
@@ -35,16 +37,15 @@ def describe_machine() -> dict[str, Any]:
     return {"device": name, "backend": backend, "libraries": libraries}
 
 
-def describe_model(name: str, model: PreTrainedModel) -> dict[str, Any]:
-    anatomy, (vocabulary, hidden) = dissect(model), embedding_shape(model)
+def describe_model(source: Source) -> dict[str, Any]:
+    # Profiles get passed around, and a folder's whole path is private.
+    name = Path(os.path.normpath(source.folder.absolute())).name if source.is_local else source.name
+    anatomy = source.anatomy
     return {
-        # Profiles get passed around, and a folder's whole path is private.
-        "model": (Path(os.path.normpath(Path(name).absolute())).name if Path(name).is_dir() else name)[
-            :MAX_TEXT
-        ],
+        "model": name[:MAX_TEXT],
         "layers": len(anatomy.layers),
-        "hidden": hidden,
-        "vocabulary": vocabulary,
+        "hidden": anatomy.hidden,
+        "vocabulary": anatomy.vocabulary,
         "routed_experts": anatomy.routed_experts,
         "shared_experts": anatomy.has_shared_experts,
     }
@@ -53,6 +54,7 @@ def describe_model(name: str, model: PreTrainedModel) -> dict[str, Any]:
 def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
     """What it takes to name the model's parts to a quantizer, and to simulate its shape."""
     anatomy, head = dissect(model), model.get_output_embeddings()  # type: ignore[no-untyped-call]
+    outside = set(beside(model, anatomy.path))
     roles = {role for layer in anatomy.layers for role in layer.roles}
     routers = {
         name
@@ -70,6 +72,13 @@ def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
     modules = {
         "layers": anatomy.path,
         "head": [name for name, module in model.named_modules() if module is head],
+        "towers": [
+            name
+            for name, module in model.named_modules()
+            if name in outside
+            and module is not head
+            and any(isinstance(m, nn.Linear) for m in module.modules())
+        ],
         "routers": owners(routers),
         "attention": owners(role.name for role in roles if not role.is_expert),
         "shared_experts": owners(role.name for role in roles if role.is_shared),

@@ -41,12 +41,9 @@ def encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: Prompt, system: st
     if not tokenizer.chat_template:
         text = "\n".join(message["content"] for message in messages)
         return list(tokenizer.encode(f"Problem: {text}\n{system}\nSolution:" if system else text))
-    if isinstance(prompt, str) and any(
-        mark in prompt for mark in tokenizer.all_special_tokens if len(mark) > 2
-    ):
-        return list(
-            tokenizer.encode(messages[0]["content"], add_special_tokens=False)
-        )  # It has been through a template.
+    marks = (mark for mark in tokenizer.all_special_tokens if len(mark) > 2)
+    if isinstance(prompt, str) and any(mark in prompt for mark in marks):  # It has been through a template.
+        return list(tokenizer.encode(messages[0]["content"], add_special_tokens=False))
 
     # Some templates refuse a system message, or roles that don't alternate.
     merged = [{"role": "user", "content": "\n\n".join(message["content"] for message in messages)}]

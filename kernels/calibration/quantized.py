@@ -16,7 +16,9 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 UNQUANTIZED_TYPES = {"BF16", "F16", "F32", "F64", "bfloat16", "float16", "float32", "float64"}
 # Masks and tables of indices hold integers too.
 WEIGHT = re.compile(r"(weight|weight_packed|_blocks|_proj|\bw\d)$")
-SCALE = re.compile(r"weight_scale|scale_weight|scale_inv|scales?$|zero_point|qzeros|absmax|SCB")
+SCALE = re.compile(
+    r"weight_scale|scale_weight|scale_inv|(^|proj_|input_)scales?$|zero_point|qzeros|absmax|SCB"
+)
 TOWER = re.compile(r"vision|visual|audio")  # These have learned scales, and aren't measured.
 
 

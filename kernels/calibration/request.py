@@ -18,7 +18,6 @@ USUAL_PRECISION, USUAL_MINUTES = 0.05, 60.0
 
 @dataclass(frozen=True)
 class Request:
-    model: str
     formats: list[str]
     tokens: int
     corrections: bool
@@ -32,7 +31,6 @@ class Request:
 
 
 def check_request(
-    model: str,
     formats: Sequence[str] | None,
     tokens: int | None,
     full: bool,
@@ -57,9 +55,7 @@ def check_request(
         raise CalibrationError(f"--seed {seed} is out of range. Choose a whole number from 0 to {2**31 - 1}.")
     precision = precision or (USUAL_PRECISION if minutes else None)
     patterns = only.replace(",", " ").split()
-    return Request(
-        model, _check_formats(formats), tokens, full, precision, minutes or USUAL_MINUTES, seed, patterns
-    )
+    return Request(_check_formats(formats), tokens, full, precision, minutes or USUAL_MINUTES, seed, patterns)
 
 
 def _check_formats(formats: Sequence[str]) -> list[str]:

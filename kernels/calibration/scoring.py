@@ -107,10 +107,8 @@ def _tally_layer(
     routings: dict[Pass, Routing],
 ) -> None:
     def record(name: str, values: Tensor) -> None:
-        layers = len(harness.anatomy.layers)
-        tally["by_layer"].setdefault(name, torch.zeros(layers, dtype=torch.float64))[index] = float(
-            values.sum()
-        )
+        sums = tally["by_layer"].setdefault(name, torch.zeros(len(harness.anatomy.layers)).double())
+        sums[index] = float(values.sum())
 
     def scored(rows: Tensor) -> Tensor:
         return rows.reshape(rollouts.is_scored.numel(), -1)[rollouts.is_scored.flatten().to(rows.device)]

@@ -38,5 +38,5 @@ def measure_split(harness: Harness, rollouts: Rollouts) -> dict[str, float]:
             for part, error in parts.items():
                 sums[f"{operand}.{part}"] += (error.square().sum(1) / norms[norms > 0]).sum().cpu()
 
-    harness.score([rollouts.crop(slice(SEQUENCES), TOKENS_PER_SEQUENCE)], Pass("trainer"), look)
+    harness.walk([rollouts.crop(slice(SEQUENCES), TOKENS_PER_SEQUENCE)], Pass("trainer"), look)
     return {f"mxfp4.split.{name}": float(total) / rows[name.split(".")[0]] for name, total in sums.items()}

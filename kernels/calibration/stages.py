@@ -7,8 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count, islice
-from typing import Any, NamedTuple
+from itertools import chain, count, islice
+from typing import Any, NamedTuple, TypeVar
+
+import torch
 
 from ..recipe import Recipe
 from . import gradients, position
@@ -27,11 +29,14 @@ from .rollouts import MAX_POSITIONS_PER_BATCH, MIN_SEQUENCES, Batch, Rollouts, S
 from .scoring import Tally, score_batch
 from .split import SPLIT_TERMS, measure_split
 
+T = TypeVar("T")
 Progress = Callable[[int, int, str], None]
 
 # Gradients, the split, the leak and the growth with position need several samples at once, so short ones.
 SHORT_PROMPT_TOKENS = 128
 POSITIONS_PER_TOKEN = 4  # How far the growth with position is followed, for each token of a round.
+
+torch.serialization.add_safe_globals([Estimate, Rollouts])  # For the checkpoint to read them back.
 
 
 class Measured(NamedTuple):
@@ -63,9 +68,8 @@ class Stages:
         required = {each.term for each in plan if each.ranks in ranked or each.base is None}
         self.plan = select(plan, lambda term: term in required or request.wants(term))
         self.backwards = self._groups(gradients.plan_backwards(request.formats), request.wants)
-        self.splits, self.follows = (
-            any(map(request.wants, terms)) for terms in (SPLIT_TERMS, position.CAUSES)
-        )
+        self.splits = any(map(request.wants, SPLIT_TERMS))
+        self.follows = any(map(request.wants, position.CAUSES))
         self.reach = min(POSITIONS_PER_TOKEN * request.tokens, MAX_POSITIONS_PER_BATCH, context)
         if request.only and not any(map(request.wants, self.terms | required)):
             raise CalibrationError(
@@ -81,15 +85,13 @@ class Stages:
         """All that the run sets out to measure."""
         plan = [each for each in self.plan if not each.ranks]
         compared = (term for one in plan for term in (one.term, one.gap_term, one.flips_term) if term)
-        derived = (
-            term for group in self.backwards for each in group for term in gradients.gradient_terms(each)
-        )
+        derived = gradients.gradient_terms(*chain(*self.backwards))
         return {*compared, *derived, *SPLIT_TERMS * self.splits, *[*position.CAUSES] * self.follows}
 
     @property
     def largest_batches(self) -> list[Batch]:
         """For planning memory."""
-        joined = Batch([[0] * (self.reach // 2)], [self.reach // 2])
+        joined = Batch([[0]], [self.reach - 1])
         return [*plan_batches([max(self.prompts, key=len)], self.request.tokens), *[joined] * self.follows]
 
     def batches(self, round_: int) -> list[Batch]:
@@ -135,9 +137,7 @@ class Stages:
             return set()
         wide = {term for term, each in derived.items() if each.margin > precision * each.value}
         compared = mismatch.unresolved(precision) & {comparison.term for comparison in self.plan}
-        return set(
-            filter(self.request.wants, compared | {term for term in wide if not term.endswith(".bias")})
-        )
+        return {term for term in compared | wide if self.request.wants(term) and not term.endswith(".bias")}
 
     def _round(
         self, harness: Harness, round_: int, plan: Sequence[Comparison], backwards: list[list[Recipe]]
@@ -158,13 +158,13 @@ class Stages:
         return scores * len(self.batches(round_)) * (self.layers + 2) + bool(backwards) + len(backwards)
 
     def _rollouts(self, harness: Harness, round_: int, index: int, label: str | None = None) -> Rollouts:
-        def sample() -> dict[str, Any]:
+        def sample() -> Rollouts:
             if label:
                 self.report(label)
             seed = hash((self.request.seed, round_, index)) % 2**32
-            return vars(harness.sample(self.batches(round_)[index], seed=seed))
+            return harness.sample(self.batches(round_)[index], seed=seed)
 
-        return Rollouts(**self.checkpoint.remember(f"rollouts-{round_}-{index}", sample))
+        return self.checkpoint.remember(f"rollouts-{round_}-{index}", sample)
 
     def _short_samples(self, harness: Harness, first_round: int = 0) -> Iterator[Sample]:
         for round_ in count(first_round):
@@ -191,33 +191,24 @@ class Stages:
 
     def _gradients(self, harness: Harness, round_: int, backwards: list[list[Recipe]]) -> None:
         rollouts = self._short_rollouts(harness, round_)
-
-        def unquantized() -> gradients.Gradient:
-            return gradients.sequence_gradients(harness, rollouts, [BF16])[BF16]
-
-        def measure(recipes: list[Recipe]) -> dict[str, tuple[float, ...]]:
-            estimates = gradients.measure_gradients(harness, rollouts, recipes, reference)
-            return {term: tuple(estimate) for term, estimate in estimates.items()}
-
         label = f"Taking the unquantized gradient{_in_round(round_)}"
-        reference: gradients.Gradient = self._once(f"gradient-{round_}", label, unquantized)
+        measure = partial(gradients.sequence_gradients, harness, rollouts, [BF16])
+        (reference,) = self._once(f"gradient-{round_}", label, measure)
         for index, recipes in enumerate(backwards):
             names = (f"{r.format}'s pretraining recipe" if r.pretraining else r.format for r in recipes)
             label = f"Taking gradients under {' and '.join(dict.fromkeys(names))}{_in_round(round_)}"
-            for term, numbers in self._once(
-                f"gradients-{round_}-{index}", label, partial(measure, recipes)
-            ).items():
-                self._gradient_rounds[term].append(Estimate(*numbers))
+            compare = partial(gradients.measure_gradients, harness, rollouts, recipes, reference)
+            for term, estimate in self._once(f"gradients-{round_}-{index}", label, compare).items():
+                self._gradient_rounds[term].append(estimate)
 
     def _split_and_leak(self, harness: Harness) -> tuple[dict[str, float], dict[str, Any]]:
         rollouts = self._short_rollouts(harness, 0)
         split = self._once("split", "Splitting MXFP4's error", partial(measure_split, harness, rollouts))
-        return split, {
-            "leak": self._once("leak", "Changing later tokens", partial(measure_leak, harness, rollouts))
-        }
+        leak = self._once("leak", "Changing later tokens", partial(measure_leak, harness, rollouts))
+        return split, {"leak": leak}
 
-    def _position(self, harness: Harness) -> Any:
-        def measure() -> dict[str, list[list[float]]]:
+    def _position(self, harness: Harness) -> position.Curves:
+        def measure() -> position.Curves:
             samples, room = [], self.reach
             for sample in self._short_samples(harness):
                 if (room := room - len(sample.prompt) - len(sample.completion)) < 0:
@@ -227,8 +218,8 @@ class Stages:
 
         return self._once("position", f"Following the mismatch out to position {self.reach:,}", measure)
 
-    def _once(self, name: str, label: str, compute: Callable[[], Any]) -> Any:
-        def announce_and_compute() -> Any:
+    def _once(self, name: str, label: str, compute: Callable[[], T]) -> T:
+        def announce_and_compute() -> T:
             self.report(label)
             return compute()
 
@@ -239,11 +230,7 @@ class Stages:
     @staticmethod
     def _groups(groups: list[list[Recipe]], is_wanted: Callable[[str], bool]) -> list[list[Recipe]]:
         """The groups of recipes that give any wanted term."""
-        return [
-            group
-            for group in groups
-            if any(is_wanted(term) for each in group for term in gradients.gradient_terms(each))
-        ]
+        return [group for group in groups if any(map(is_wanted, gradients.gradient_terms(*group)))]
 
 
 def _in_round(round_: int) -> str:

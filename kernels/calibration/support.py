@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
-from .errors import CalibrationError
-from .harness import START, Harness, hidden_states
-from .loading import is_out_of_memory
+from .errors import CalibrationError, first_line, is_out_of_memory
+from .harness import Harness, hidden_states
 from .precision import Pass
 from .rollouts import Batch
 from .scoring import log_probabilities
@@ -23,10 +22,12 @@ def check_support(harness: Harness, prompt: list[int]) -> None:
     except Exception as error:  # Raised by the model's own code, and so of any type.
         if is_out_of_memory(error) or isinstance(error, FloatingPointError):
             raise
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise _refusal(harness, f"a trial run failed with {type(error).__name__}: {cause}") from error
+        fault = f"a trial run failed with {type(error).__name__}: {first_line(error)}"
     if fault:
-        raise _refusal(harness, fault)
+        raise CalibrationError(
+            f"Calibration does not support {type(harness.model).__name__}: {fault}. Choose another architecture "
+            "of a similar shape, such as Llama, Qwen or Granite, or try another version of transformers."
+        )
 
 
 def _find_fault(harness: Harness, prompt: list[int]) -> str | None:
@@ -36,10 +37,7 @@ def _find_fault(harness: Harness, prompt: list[int]) -> str | None:
     def note(matrix: Matrix, x: Tensor) -> None:
         found.append(matrix.name)
 
-    state = START
-    for index in range(len(harness.anatomy.layers)):
-        with harness.layer(index) as weights:
-            state = harness.step(weights, rollouts, run, state, probe=note)
+    (state,) = harness.walk([rollouts], run, note)
     if not found:
         return "none of its experts' or MLPs' matmuls could be found"
     if hidden_states(state, rollouts).shape[:2] != rollouts.inputs.shape:
@@ -48,10 +46,3 @@ def _find_fault(harness: Harness, prompt: list[int]) -> str | None:
     if not (whole - walked).abs().mean() <= TOLERANCE:
         return "its layers give other results when they are run one at a time"
     return None
-
-
-def _refusal(harness: Harness, fault: str) -> CalibrationError:
-    return CalibrationError(
-        f"Calibration does not support {type(harness.model).__name__}: {fault}. Choose another architecture of "
-        "a similar shape, such as Llama, Qwen or Granite, or try another version of transformers."
-    )

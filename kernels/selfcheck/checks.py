@@ -12,12 +12,13 @@ from .quantizers import compare_quantizer, quantizers
 Comparison = Callable[[], str | None]
 
 
-def failed_kernels(device: torch.device | str) -> list[str]:
-    """The names of the kernels that fail a quick comparison. None fail where only the references would run."""
+def failed_kernels(device: torch.device | str) -> dict[str, str]:
+    """The problem of each kernel that fails a quick comparison. None fail where only the references would run."""
     device = torch.device(device)
     if default_backend(device) != "triton":
-        return []
-    return [name for name, compare in comparisons(device, thorough=False).items() if problem_of(compare)]
+        return {}
+    quick = comparisons(device, thorough=False)
+    return {name: problem for name, compare in quick.items() if (problem := problem_of(compare))}
 
 
 def comparisons(device: torch.device, thorough: bool) -> dict[str, Comparison]:

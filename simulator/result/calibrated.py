@@ -23,15 +23,13 @@ BUDGETS = (0.0, 0.05, 0.1, USUAL_BUDGET, 0.25)
 
 
 def measured_setting(profile: Profile) -> Config:
-    """The NVFP4 recipe, on the measured model's shape and the measured GPU. Another format if only that is ranked."""
+    """The NVFP4 recipe, on the measured model's shape and the measured GPU. Or a format that was measured."""
     if not profile.has_own_terms:
         raise InputError("This profile holds no calibration. Run `halfbyte calibrate`.", knob="profile")
-    ranked = [name for name in profile.layers or () if name in FORMATS]
-    formats = (
-        {}
-        if "nvfp4" in ranked
-        else dict.fromkeys(("rollout_format", "train_format"), next(iter(ranked), "nvfp4"))
-    )
+    measured = [name for name in FORMATS if name in (profile.layers or ())]
+    measured = measured or [name for name in FORMATS if f"{name}.weights_kl" in profile.terms]
+    format = "nvfp4" if "nvfp4" in measured or not measured else measured[0]
+    formats = {"rollout_format": format, "train_format": format}
     gpu = next((name for name, gpu in GPUS.items() if gpu is preset_named(profile.source.device)), None)
     config = Config.model_validate(NVFP4_RECIPE | formats | {"gpu": "local" if profile.gpu else gpu})
     for name, model in MODELS.items():
@@ -123,13 +121,14 @@ def ignored_modules(profile: Profile, config: Config, layers: list[int]) -> dict
         found = modules.get(kind)
         return list(map(str, found)) if isinstance(found, list) else []
 
-    wildcards = [
+    kept = [
         *names("head"),
+        *names("towers"),
         *(f"{modules.get('layers')}.*.{name}" for kind in kinds for name in names(kind)),
-        *(f"{modules.get('layers')}.{layer}.*" for layer in layers),
+        *(f"{modules.get('layers')}.{layer}" for layer in layers),
     ]
-    patterns = [
-        "re:" + ".*".join(map(re.escape, each.split("*"))) + "$" if "*" in each else each
-        for each in wildcards
-    ]
-    return {"modelopt": wildcards, "llm_compressor": patterns}
+    # ModelOpt matches a module's quantizers, which lie inside it. `gate*` would take in `gate_proj` too.
+    return {
+        "modelopt": [wildcard for name in kept for wildcard in (name, f"{name}.*")],
+        "llm_compressor": ["re:" + re.escape(name).replace(r"\*", r"\d+") + r"($|\.)" for name in kept],
+    }

@@ -10,7 +10,8 @@ from tests.kernels.tiny_models import VOCABULARY, save, tiny_model
 def own_cache_and_no_timing(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HALFBYTE_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr(run, "check_and_measure_gpu", lambda warn: None)  # It takes many seconds of a GPU.
+        patch.setattr(run, "check_kernels", lambda *_: True)  # These take many seconds of a GPU.
+        patch.setattr(run, "measure_rates", lambda *_: None)
         yield
 
 

@@ -49,7 +49,7 @@ def test_layer_by_layer_gradients_are_those_of_quantized_linear_layers(device, r
             getattr(mlp, name).load_state_dict({"weight": weight})
     weights = [parameter for parameter in by_hand.parameters() if parameter.requires_grad]
 
-    (actual,) = gradients.sequence_gradients(Harness(model), rollouts, [Precision(recipe, recipe)]).values()
+    (actual,) = gradients.sequence_gradients(Harness(model), rollouts, [Precision(recipe, recipe)])
     assert_same_values(actual, list(own_gradients(by_hand, weights, rollouts)))
 
 
@@ -59,7 +59,7 @@ def test_each_sequence_has_its_own_gradient_in_a_mixture(device, rollouts, arran
     by_hand = copy.deepcopy(model)
     by_hand.set_experts_implementation("eager")
     weights = [parameter.requires_grad_() for parameter in by_hand.parameters() if parameter.ndim == 3]
-    (actual,) = gradients.sequence_gradients(Harness(arrange(model)), rollouts, [BF16]).values()
+    (actual,) = gradients.sequence_gradients(Harness(arrange(model)), rollouts, [BF16])
     assert_same_values(actual, list(own_gradients(by_hand, weights, rollouts)))
 
 

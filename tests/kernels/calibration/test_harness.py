@@ -148,7 +148,6 @@ def test_separate_experts_are_measured_as_fused_ones_are(device, rollouts, tmp_p
 )
 def test_packed_matmuls_agree_with_dequantized_ones(device, rollouts, recipe, monkeypatch):
     harness, precision = Harness(tiny_model("qwen2_moe").to(device)), Precision(recipe, recipe)
-    harness.packs = False
     plain, dequantized = score(harness, rollouts), score(harness, rollouts, precision)
     harness.packs = True
     monkeypatch.delattr(weights, "round_weight")

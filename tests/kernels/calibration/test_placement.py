@@ -8,10 +8,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, Qwen3MoeConfig
 
-from halfbyte.kernels import selfcheck
 from halfbyte.kernels.calibration import CalibrationError, calibrate, gpu, placement
 from halfbyte.kernels.calibration import pipeline as run
-from halfbyte.kernels.calibration.rollouts import plan_batches
+from halfbyte.kernels.calibration.rollouts import Batch, plan_batches
 
 GB = 10**9
 
@@ -61,18 +60,40 @@ def test_offloading_changes_no_figure(mixture, monkeypatch):
     outside = dict.fromkeys(["lm_head", "model.embed_tokens", "model.norm", "model.rotary_emb"], main)
     layers = {f"model.layers.{index}": where for index, where in enumerate([main, "cpu", "disk", "disk"])}
     monkeypatch.setattr(run, "plan_places", lambda *_: outside | layers)
-    monkeypatch.setattr(run, "Harness", lambda model: harnesses.append(make(model)) or harnesses[0])
+    monkeypatch.setattr(run, "Harness", lambda *call: harnesses.append(make(*call)) or harnesses[0])
 
     assert calibrate(mixture, "nvfp4_w4a16", 64, progress=lambda *stage: labels.append(stage[2])) == whole
     assert any("layers offloaded" in label for label in labels)
     assert all(parameter.is_meta for parameter in harnesses[0].model.model.layers[2:].parameters())
 
 
-def test_a_kernel_that_fails_its_check_is_refused(monkeypatch):
-    monkeypatch.setattr(gpu, "default_backend", lambda device: "triton")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "device", lambda device: torch.no_grad())
+def test_room_is_kept_for_a_long_prompts_attention_scores(qwen3_30b):
+    one_long, many_short = (Batch([[1] * (4096 // rows - 1)] * rows, [1] * rows) for rows in (1, 32))
+    more_bytes = placement.working_bytes(qwen3_30b, [one_long]) - placement.working_bytes(
+        qwen3_30b, [many_short]
+    )
+    assert more_bytes == pytest.approx(32 * 4096**2 * (2 + 4 + 4), rel=0.05)
+
+
+def test_only_the_gpus_in_use_are_checked_and_before_the_forecast_runs_a_kernel(dense, monkeypatch):
+    checked, problem = [], "it did not run: RuntimeError: Failed to find C compiler."
+    monkeypatch.setattr(run, "check_kernels", gpu.check_kernels)
+    monkeypatch.setattr(run, "available_bytes", lambda limit: {0: 80 * GB, 1: 0, "cpu": 80 * GB})
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd GPU")
-    monkeypatch.setattr(selfcheck, "failed_kernels", lambda device: ["hif4"])
-    with pytest.raises(CalibrationError, match=r"On Odd GPU, these kernels disagree .*: hif4"):
-        gpu.check_and_measure_gpu(print)
+    monkeypatch.setattr(
+        gpu, "failed_kernels", lambda device: checked.append(device.index) or {"hif4": problem}
+    )
+    with pytest.raises(
+        CalibrationError, match=r"On Odd GPU, these kernels fail their check: hif4\. .* find C compiler"
+    ):
+        calibrate(dense)
+    assert checked == [0]
+
+
+def test_a_packed_matmul_that_fails_its_check_is_done_without(monkeypatch):
+    told = []
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Odd GPU")
+    for failed in ({}, {"grouped_packed_matmul": "it differs"}):
+        monkeypatch.setattr(gpu, "failed_kernels", lambda device, failed=failed: failed)
+        assert gpu.check_kernels(torch.device("cuda", 0), told.append) == (not failed)
+    assert len(told) == 1 and "Dequantized operands are multiplied instead" in told[0]

@@ -3,16 +3,23 @@
 import json
 import math
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForImageTextToText
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from halfbyte.kernels.calibration import CalibrationError, calibrate, fp8_release, loading
+from halfbyte.kernels.calibration import CalibrationError, calibrate, fp8_release
+from halfbyte.kernels.calibration.anatomy import dissect
+from halfbyte.kernels.calibration.loading import Source
 from halfbyte.kernels.calibration.placement import plan_places, weight_bytes
+from halfbyte.kernels.calibration.profile import describe_modules
 from halfbyte.kernels.calibration.rollouts import Batch
+from halfbyte.simulator import Config
+from halfbyte.simulator.profile import shipped_profile
+from halfbyte.simulator.result.calibrated import ignored_modules
 from tests.kernels.tiny_models import ARCHITECTURES, COMMON, save, tiny_model
 
 WHOLE = 2**20
@@ -95,7 +102,7 @@ def test_an_fp8_checkpoint_loads_as_the_values_that_it_stands_for(
     monkeypatch.setattr(fp8_release, "SHARD_BYTES", 20_000)
     stored, plain = (save(tiny_model(architecture), tmp_path / name) for name in ("fp8", "plain"))
     save_file(store_in_fp8(stored, *layout), f"{plain}/model.safetensors", {"format": "pt"})
-    read, meant = (loading.load_model(name, {"": "cpu"}, tmp_path / "scratch") for name in (stored, plain))
+    read, meant = (Source(name).load_model({"": "cpu"}, tmp_path / "scratch") for name in (stored, plain))
     torch.testing.assert_close(read.state_dict(), meant.state_dict(), rtol=0, atol=0)
 
 
@@ -111,7 +118,7 @@ def test_an_fp8_checkpoint_loads_as_the_values_that_it_stands_for(
 def test_what_would_be_read_wrongly_is_refused(layout, message, tmp_path):
     store_in_fp8(folder := save(tiny_model("llama"), tmp_path / "fp8"), *layout)
     with pytest.raises(CalibrationError, match=message):
-        loading.load_model(folder, {"": "cpu"}, tmp_path / "scratch")
+        Source(folder).load_model({"": "cpu"}, tmp_path / "scratch")
 
 
 @pytest.mark.slow
@@ -132,21 +139,46 @@ def test_the_language_model_beside_a_vision_tower_calibrates(family, tmp_path):
     assert profile["terms"]["nvfp4.weights_kl"] > 10 * profile["terms"]["floor.kl"] > 0
 
 
+@pytest.mark.parametrize("family", ["qwen3_vl", "mistral3", "deepseek_v3"])
+def test_the_modules_to_ignore_leave_a_quantizer_only_the_other_layers_experts(family):
+    """As the tools match: ModelOpt a module's name or its quantizers', and llm-compressor a name from its start."""
+    model = tiny_model(family) if family in ARCHITECTURES else with_vision(family)
+    profile = shipped_profile().model_copy(update={"details": describe_modules(model)})
+    modelopt, compressor = ignored_modules(profile, Config(), [1]).values()
+    linear = {name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)}
+    for ignored in (
+        {name for name in linear for each in modelopt if fnmatch(name, each)},
+        {name for name in linear for each in modelopt if fnmatch(f"{name}.weight_quantizer", each)},
+        {name for name in linear for each in compressor if re.match(each.removeprefix("re:"), name)},
+    ):
+        assert linear - ignored == {
+            f"{dissect(model).path}.0.mlp.{part}_proj" for part in ("gate", "up", "down")
+        }
+
+
+def test_deepseek_v4s_hyper_connections_are_neither_scales_nor_experts(tmp_path):
+    sizes = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "o_lora_rank": 16}
+    config = AutoConfig.for_model("deepseek_v4", **COMMON | sizes | {"q_lora_rank": 16, "index_n_heads": 2})
+    anatomy = Source(save(AutoModelForCausalLM.from_config(config), tmp_path)).anatomy
+    assert anatomy.expert_matrices == 2 * (4 * 2 + 3)
+
+
 def test_the_estimate_comes_before_any_weight_is_read(dense, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt
 
     labels = []
-    monkeypatch.setattr(loading, "load_model", stop)
+    monkeypatch.setattr(Source, "load_model", stop)
     with pytest.raises(KeyboardInterrupt):
         calibrate(dense, progress=lambda done, total, label: labels.append(label))
-    assert re.fullmatch(r"Expect up to 1\.\d GB .*, and roughly \d+ min for measuring", labels[0])
+    estimate = labels[torch.cuda.is_available()]  # A GPU's kernels are checked first.
+    assert re.fullmatch(r"Expect up to 1\.\d GB .*, and roughly \d+ min for measuring", estimate)
 
 
 def test_a_30b_moe_is_planned_onto_one_80_gb_gpu_and_layer_by_layer_onto_less(tmp_path):
     shape = {"num_hidden_layers": 48, "head_dim": 128, "moe_intermediate_size": 768, "num_experts": 128}
     AutoConfig.for_model("qwen3_moe", **shape).save_pretrained(tmp_path)
-    skeleton, batches = loading.load_skeleton(str(tmp_path)), [Batch([[0] * 128] * 16, [128] * 16)]
+    skeleton, batches = Source(str(tmp_path)).skeleton, [Batch([[0] * 128] * 16, [128] * 16)]
     assert weight_bytes(skeleton) == pytest.approx(2 * 30.53e9, rel=1e-3)
 
     def places(gpu_gb, **copy):

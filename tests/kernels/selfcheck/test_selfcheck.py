@@ -56,7 +56,7 @@ def always_the_first_expert(counts, token_tile, tokens, EXPERTS: tl.constexpr, T
 
 def test_right_kernels_pass_and_leave_the_random_state_alone():
     state = torch.get_rng_state()
-    assert failed_kernels(DEVICE) == []
+    assert failed_kernels(DEVICE) == {}
     assert torch.equal(torch.get_rng_state(), state)
 
 
@@ -64,12 +64,12 @@ def test_a_quantizer_that_errs_in_the_last_bit_is_caught(monkeypatch):
     replace_kernel_part(
         monkeypatch, nvfp4_kernel, "encode_kernel", "reciprocal_step", reciprocal_in_another_order
     )
-    assert failed_kernels(DEVICE) == ["nvfp4"]
+    assert list(failed_kernels(DEVICE)) == ["nvfp4"]
 
 
 def test_a_matmul_with_the_wrong_expert_is_caught(monkeypatch):
     replace_kernel_part(monkeypatch, kernel, "matmul_kernel", "_find_expert", always_the_first_expert)
-    assert failed_kernels(DEVICE) == ["grouped_packed_matmul"]
+    assert list(failed_kernels(DEVICE)) == ["grouped_packed_matmul"]
 
 
 def test_one_wrong_sign_in_a_matmul_is_caught(monkeypatch):
@@ -115,7 +115,7 @@ def test_the_quick_check_takes_every_tile(monkeypatch, capability):
 def test_the_references_need_no_check(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(checks, "comparisons", None)
-    assert failed_kernels("cpu") == []
+    assert failed_kernels("cpu") == {}
 
 
 @pytest.mark.parametrize(

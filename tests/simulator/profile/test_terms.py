@@ -154,18 +154,23 @@ def test_the_recommendation_is_for_the_measured_model_and_gpu(ranked):
     assert (best["bf16_layers"], best["kl_removed"], best["kl_removed_by_last"]) == pytest.approx(
         ("11,20", 0.77, 0.01)
     )
-    assert advice["ignore"]["modelopt"] == [
-        "lm_head",
-        "model.layers.*.mlp.gate",
-        "model.layers.11.*",
-        "model.layers.20.*",
-    ]
+    kept = ["lm_head", "model.layers.*.mlp.gate", "model.layers.11", "model.layers.20"]
+    assert advice["ignore"]["modelopt"] == [name + inside for name in kept for inside in ("", ".*")]
     assert advice["ignore"]["llm_compressor"][1:3] == [
-        r"re:model\.layers\..*\.mlp\.gate$",
-        r"re:model\.layers\.11\..*$",
+        r"re:model\.layers\.\d+\.mlp\.gate($|\.)",
+        r"re:model\.layers\.11($|\.)",
     ]
     with pytest.raises(InputError, match="says nothing of"):
         recommend_layers(ranked, config.replace(model="qwen3-8b"))
+
+
+@pytest.mark.parametrize(
+    ("measured", "shown"), [(["fp8"], "fp8"), (["mxfp8", "nvfp4"], "nvfp4"), ([], "nvfp4")]
+)
+def test_the_setting_is_in_a_format_that_was_measured(measured, shown):
+    terms = {"noise.weights_kl": 0.1} | {f"{name}.weights_kl": 0.01 for name in measured}
+    config = measured_setting(own(source=QWEN).model_copy(update={"terms": terms}))
+    assert (config.rollout_format, config.train_format) == (shown, shown)
 
 
 def test_only_a_change_beyond_the_errors_is_reported():
