@@ -11,7 +11,7 @@ from .numerals import read_printed
 from .reading import CUT_OFF, NO_NUMBER, Collector
 
 KIND = "metrics JSON"
-PREAMBLE = r"(?:[^{]{0,200}\n)?\s*+"  # A few lines of title, comment or code fence, if any.
+PREAMBLE = r"(?:[^{]{0,200}\n)?\s{0,999}+"  # A few lines of title, comment or code fence, if any.
 OPENING = re.compile(PREAMBLE + r'\{\s*"[^"]{1,200}"\s*:\s*\{\s*(?:"\d+"\s*:|\})')
 ENTRY = re.compile(r'"([^"\n]{1,200})"\s{0,99}:\s{0,99}(?:\{|"?([\w.+-]{1,64})"?(?=[\s,}]))')
 
