@@ -116,7 +116,6 @@ export class Answer {
     const { signal } = controller;
     this.#run = { key, controller };
     if (!this.error?.isPassing || this.#asking.manual) this.error = null; // Or it would flicker with each retry.
-    this.#notify();
 
     const report = (/** @type {T} */ value) => {
       if (signal.aborted) return;
@@ -125,7 +124,9 @@ export class Answer {
       this.#notify();
     };
     try {
-      const value = await this.#asking.ask(input, { signal, report });
+      const asked = this.#asking.ask(input, { signal, report });
+      this.#notify(); // Second, so that the server works while the page does.
+      const value = await asked;
       if (signal.aborted) return;
       this.#accept({ key, input, value });
       this.#shelf?.write(this.#whole);

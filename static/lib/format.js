@@ -7,6 +7,12 @@ const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3
 /** About three significant digits. @param {number} value */
 export const figure = (value) => threeDigits.format(value).replace("-", "−");
 
+/** @param {number} value */
+export const whole = (value) => Math.round(value).toLocaleString("en-US");
+
+/** @param {number} number @param {string} noun */
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 /** @param {number} share */
 export const percent = (share) => `${figure(Math.round(share * 100) || 0)}%`;
 

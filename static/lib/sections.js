@@ -1,6 +1,6 @@
 /** The parts of a place: titled sections, and views that a link's `view` chooses among. */
 
-import { element, segments } from "./dom.js";
+import { element, quietButton, segments } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Page } from "./types.js" */
@@ -11,6 +11,15 @@ export const section = (title, ...children) =>
 
 /** A line of small print. @param {...Child} children */
 export const detail = (...children) => element("p", { class: "detail" }, ...children);
+
+/** @param {string[]} texts */
+export const warningsOf = (texts) => texts.map((text) => element("p", { class: "warning" }, text));
+
+/** @param {string} what @param {Record<string, () => unknown>} saves By the kind of file. */
+export function saveButtons(what, saves) {
+  const buttons = Object.entries(saves).map(([kind, save]) => quietButton(kind, save, `${what} as ${kind}`));
+  return element("span", { class: "saves" }, ...buttons);
+}
 
 /** Its content is built when it is first opened. @param {string} title @param {() => Child[]} build */
 export function folded(title, build) {

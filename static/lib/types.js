@@ -20,7 +20,7 @@
  * @property {Result | null} result Of the present setting, or null while there is none.
  * @property {(knobs?: Knobs) => Json} body The knobs and the profile, as routes take them.
  * @property {<T>(question: Question<T>) => AnswerView<T>} answer The one way to show what the server says.
- * @property {(body: HTMLElement, draw: (result: Result) => unknown, options?: {lazy: boolean}) => Frame} showResult
+ * @property {(body: HTMLElement, draw: (result: Result) => unknown, how?: {lazy?: boolean, options?: string[]}) => Frame} showResult
  *   The same, for the result.
  * @property {(changes: Knobs) => void} change Merges knobs. Undefined resets one.
  * @property {(knobs: Knobs, view?: string) => void} load Replaces all knobs.
@@ -35,6 +35,7 @@
  * @property {(name: string, text: string | null) => void} setOption Keeps it in the link. Undo skips it.
  * @property {(text: string) => void} say A notice, until the next change.
  * @property {(name: string, value: Json) => string} labelOf A knob's value in a few words.
+ * @property {(view: string) => string} addressOf The present state, in another view.
  * @property {(knobs: Knobs, profile?: "shipped") => string} linkTo A whole link to Explore.
  */
 
@@ -50,6 +51,7 @@
  * @property {() => Json} input All that the answer depends on, or null for nothing to ask. Read after every change.
  * @property {HTMLElement} body Where `draw` draws. Put in it every button that applies, copies or saves the answer.
  * @property {(value: T, input: Json) => unknown} draw
+ * @property {string[]} [options] Those of the link that `draw` reads. It is called again when one changes.
  * @property {string} [waiting] Shown while a value is awaited.
  * @property {boolean} [lazy] Ask only once it is scrolled into view. No answer is asked for while it is hidden.
  * @property {boolean} [keep] The last few values outlast a reload, so they must be JSON.

@@ -23,15 +23,23 @@ export function followStore(store) {
     return error.isFinal ? "This setting is refused." : null;
   }
 
+  /** @param {() => void} redraw @param {string[]} names */
+  function followOptions(redraw, names = []) {
+    const read = () => JSON.stringify(names.map((name) => store.state.options[name]));
+    let seen = read();
+    store.subscribe(() => seen !== (seen = read()) && redraw());
+  }
+
   /** @type {Page["showResult"]} */
-  function showResult(body, draw, options) {
+  function showResult(body, draw, { lazy, options } = {}) {
     const reason = () => reasonFor(result) ?? (result.error && "There is no result yet.");
     const framed = frame(
       result,
-      { name: "result", body, draw, waiting: "Simulating…", graceMs: GRACE_MS, ...options },
+      { name: "result", body, draw, waiting: "Simulating…", graceMs: GRACE_MS, lazy },
       { reason },
     );
     store.subscribe(framed.update);
+    followOptions(framed.redraw, options);
     return framed;
   }
 
@@ -49,6 +57,7 @@ export function followStore(store) {
       update();
     }
     store.subscribe(refresh);
+    followOptions(redraw, question.options);
     result.subscribe(refresh); // An input may hold part of the result.
     queueMicrotask(refresh); // By then the caller has defined all that `input` reads.
     return {

@@ -1,7 +1,7 @@
 /** The result in four figures and a verdict, above every place. */
 
 import { byId, element, fill, quietButton, setText } from "../lib/dom.js";
-import { describeChanges, duration, figure, percent, span } from "../lib/format.js";
+import { describeChanges, duration, figure, percent, span, whole } from "../lib/format.js";
 
 /** @import { Page, Result } from "../lib/types.js" */
 
@@ -15,8 +15,8 @@ const FIGURES = {
     read({ summary, ranges, gain }) {
       const rate = figure(summary.tokens_per_s);
       if (!gain) return [rate, "tokens/s", span(ranges.tokens_per_s), "BF16 doesn't fit"];
-      const range = `${gain.ratio_range.map((end) => end.toFixed(2)).join(" to ")}×`;
-      return [`${gain.ratio.toFixed(2)}×`, gain.over, range, `${rate} tokens/s`];
+      const [low, high] = gain.ratio_range.map((end) => end.toFixed(2));
+      return [`${gain.ratio.toFixed(2)}×`, gain.over, low === high ? "" : `${low} to ${high}×`, `${rate} tokens/s`];
     },
   },
   risk: {
@@ -25,7 +25,7 @@ const FIGURES = {
       alarms.length ? "Alarm" : risk.level[0].toUpperCase() + risk.level.slice(1),
       alarms.length ? `forecast ${risk.percent}` : risk.percent,
       span(ranges.collapse_risk, percent),
-      `by step ${config.steps.toLocaleString("en-US")}`,
+      `by step ${whole(config.steps)}`,
     ],
   },
   step: {
@@ -43,7 +43,7 @@ const FIGURES = {
       summary.final_reward.toFixed(2),
       "",
       span(ranges.final_reward, (end) => end.toFixed(2)),
-      `KL ${figure(summary.kl)} per token`,
+      `KL ${figure(summary.kl)}/token`,
     ],
   },
 };

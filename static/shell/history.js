@@ -6,6 +6,7 @@ import { addressOf } from "./link.js";
 /** @import { State } from "../lib/types.js" */
 /** @import { Store } from "./store.js" */
 
+const REST_MS = 300;
 const STEPPING_KEYS = /^(Arrow|Page|Home|End)/;
 
 /** The state that this entry had before a reload. @returns {State | undefined} */
@@ -20,10 +21,19 @@ export function enableUndo(store, openAddress) {
   let continuing = false;
   /** The slider or field that keeps it so. @type {EventTarget | null} */
   let held = null;
+  /** Set while the address lags behind that control. @type {ReturnType<typeof setTimeout> | undefined} */
+  let lagging;
   /** Going back takes a moment, in which a repeating key could go back further, and off the page. */
   let isLeaving = false;
 
+  // Writing the address costs the browser about as much as drawing, and Safari refuses it past ten times a second.
   store.subscribe(({ amend }) => {
+    if (amend || !held) return record(amend && !lagging);
+    clearTimeout(lagging);
+    lagging = setTimeout(record, REST_MS);
+  });
+
+  function record(amend = false) {
     const { state, schema } = store;
     const address = addressOf(schema, state);
     if (amend || continuing || address === location.search)
@@ -33,12 +43,17 @@ export function enableUndo(store, openAddress) {
       continuing = true;
       setTimeout(() => (continuing &&= held !== null));
     }
+    forgetLag();
     isLeaving = false;
     button.ariaDisabled = String(depth() === 0);
-  });
+  }
+
+  const forgetLag = () => (lagging = void clearTimeout(lagging));
+  const catchUp = () => lagging && record();
 
   /** @param {EventTarget | null} control */
   function beginGesture(control) {
+    catchUp();
     [continuing, held] = [false, control];
   }
 
@@ -46,6 +61,11 @@ export function enableUndo(store, openAddress) {
     if (isLeaving || depth() === 0) return;
     isLeaving = true;
     history.back();
+  }
+
+  /** @param {Event} event */
+  function onInput({ target }) {
+    if (target !== held) beginGesture(matches(target, "[type=range]") ? target : null);
   }
 
   /** @param {KeyboardEvent} event */
@@ -62,13 +82,17 @@ export function enableUndo(store, openAddress) {
 
   button.addEventListener("click", undo);
   addEventListener("popstate", () => {
+    forgetLag();
     beginGesture(null);
     const state = remembered();
     if (state?.refusedLink === null) store.commit(state, { amend: true });
     else openAddress();
   });
-  addEventListener("pointerdown", ({ target }) => beginGesture(matches(target, "[type=range]") ? target : null), true);
+  addEventListener("pointerdown", () => beginGesture(null), true);
   addEventListener("pointerup", () => setTimeout(() => held && beginGesture(null)), true);
+  addEventListener("input", onInput, true);
+  addEventListener("change", catchUp);
+  addEventListener("keyup", catchUp);
   addEventListener("keydown", onKey, true);
 }
 

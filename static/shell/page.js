@@ -65,6 +65,7 @@ export function createPage(store, { result, answer, showResult }) {
     },
     say,
     labelOf: (name, value) => labelOf(store, name, value),
+    addressOf: (view) => addressOf(store.schema, { ...store.state, view }),
     linkTo(knobs, profile) {
       const packedProfile = profile === "shipped" ? null : store.state.packedProfile;
       return new URL(addressOf(store.schema, { knobs: store.onlySet(knobs), packedProfile }), location.href).href;

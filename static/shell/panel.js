@@ -4,7 +4,7 @@ import { byId, element, setText } from "../lib/dom.js";
 import { control } from "./control.js";
 
 /** @import { Answer } from "../lib/answer.js" */
-/** @import { Result } from "../lib/types.js" */
+/** @import { Knob, Result } from "../lib/types.js" */
 /** @import { Store } from "./store.js" */
 
 const FIRST = {
@@ -18,14 +18,11 @@ const FIRST = {
 export function buildPanel(store, result) {
   const controls = store.schema.knobs.map((knob) => control(knob, store));
   const firstNames = Object.values(FIRST).flat();
-  const others = controls.filter(({ knob }) => !firstNames.includes(knob.name));
-  const groups = [
-    ...Object.entries(FIRST).map(([title, names]) => {
-      const members = names.flatMap((name) => controls.filter(({ knob }) => knob.name === name));
-      return group(title, members, "first");
-    }),
-    ...[...Map.groupBy(others, ({ knob }) => knob.group)].map(([title, members]) => group(title, members, "other")),
-  ];
+  const titleOf = (/** @type {Knob} */ { name, group }) =>
+    Object.entries(FIRST).find(([, names]) => names.includes(name))?.[0] ?? group;
+  const rank = (/** @type {Knob} */ { name }) => firstNames.indexOf(name) + 1 || firstNames.length + 1;
+  const ordered = controls.toSorted((one, other) => rank(one.knob) - rank(other.knob));
+  const groups = [...Map.groupBy(ordered, ({ knob }) => titleOf(knob))].map((entry) => group(...entry));
   const [panel, list, toggle] = ["knobs", "knob-list", "all-knobs"].map(byId);
   const search = /** @type {HTMLInputElement} */ (byId("knob-search"));
   const nothing = element("p", { class: "detail", role: "status" });
@@ -90,11 +87,9 @@ export function buildPanel(store, result) {
     addEventListener(ending, () => isDragging && ((isDragging = false), update()));
   search.addEventListener("input", update);
   toggle.addEventListener("click", () => {
-    const showsAll = toggle.ariaExpanded !== "true";
-    toggle.ariaExpanded = String(showsAll);
+    toggle.ariaExpanded = String(toggle.ariaExpanded !== "true");
     search.value = "";
     update();
-    if (showsAll) list.querySelector(".other")?.scrollIntoView();
   });
   byId("fold-knobs").addEventListener("click", () => foldKnobs(byId("fold-knobs").ariaExpanded === "true"));
   store.subscribe(update);
@@ -108,9 +103,9 @@ export function foldKnobs(isFolded) {
   byId("knobs").classList.toggle("folded", isFolded);
 }
 
-/** @param {string} title @param {ReturnType<typeof control>[]} members @param {string} kind */
-function group(title, members, kind) {
+/** @param {string} title @param {ReturnType<typeof control>[]} members */
+function group(title, members) {
   const nodes = members.map(({ node }) => node);
-  const properties = { class: kind, role: "group", "aria-label": title };
+  const properties = { role: "group", "aria-label": title };
   return { members, node: element("div", properties, element("h2", {}, title), ...nodes) };
 }

@@ -2,7 +2,6 @@
 
 import { call, patiently } from "../lib/api.js";
 import { byId, element, pageLink } from "../lib/dom.js";
-import { addressOf } from "./link.js";
 
 /** @import { Page, Place } from "../lib/types.js" */
 
@@ -36,12 +35,12 @@ export function buildPlaces(page) {
   byId("main").append(...parts.map(({ root }) => root));
 
   function update() {
-    const { state, schema } = page;
+    const { state } = page;
     const open = placeOf(state.view).name;
     for (const part of parts) {
       const { name, link, root } = part;
       if (name === open) part.lastView = state.view ?? name;
-      link.href = addressOf(schema, { ...state, view: part.lastView });
+      link.href = page.addressOf(part.lastView);
       if (root.hidden === (name !== open)) continue;
       root.hidden = name !== open;
       link.ariaCurrent = name === open ? "page" : null;

@@ -204,6 +204,11 @@ def test_a_cell_is_loaded_by_click_or_key_without_a_new_map(open_page):
     rest(page)
     assert page.evaluate("network.asked").count("map") == 1
 
+    numbered = page.locator("#map-chart .textpoint")
+    expect(numbered).to_have_count(6)
+    page.set_viewport_size({"width": 360, "height": 900})
+    expect(numbered).to_have_count(0)
+
     page.get_by_label("Across").select_option("kv_format")
     expect(page.locator("#decide select").last).to_have_value("sync_mode")
 

@@ -1,6 +1,7 @@
 """Explore and the knobs."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 from playwright.sync_api import expect
@@ -71,13 +72,27 @@ def test_a_dragged_slider_moves_the_point_leaves_a_trail_and_is_one_step_of_undo
     speeds = [simulate(Config(steps=40))["summary"]["tokens_per_s"]]
     for share, lag in ((0.23, 3), (0.5, 8)):
         page.mouse.move(box["x"] + box["width"] * share, middle)
-        summary = expect_result_of(page, steps=40, off_policy=lag)["summary"]  # The button is still down.
+        expect(page).to_have_url(re.compile(f"off_policy={lag}&"))  # The button is still down.
+        summary = expect_result_of(page, steps=40, off_policy=lag)["summary"]
         speeds.append(summary["tokens_per_s"])
     page.mouse.up()
     assert points(page, "trail")[-3:] == approx(speeds)
     assert points(page, "baseline") == approx([speeds[-1] / summary["speedup_over_colocated"]])
     undo(page)
     expect_result_of(page, steps=40)
+
+
+def test_a_moving_slider_writes_the_address_only_when_it_is_let_go(visit):
+    page = visit("?v=1&steps=40")
+    before = address(page)
+    during, after = page.get_by_label(
+        "Off-policy slider"
+    ).evaluate("""(slider) => ["input", "change"].map((type) => {
+        slider.value = 3;
+        slider.dispatchEvent(new Event(type, { bubbles: true }));
+        return location.href;
+    })""")
+    assert during == before and "off_policy=3&" in after
 
 
 def test_a_sketch_lies_where_plotly_then_draws(visit):
@@ -212,6 +227,7 @@ def test_on_a_phone_the_slider_stays_under_the_finger_with_the_verdict_and_a_cha
     page.mouse.move(box["x"] + 8, box["y"] + box["height"] / 2)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] - 2, box["y"] + box["height"] / 2)
+    expect(page).to_have_url(re.compile("sync_interval=32&"))
     assert expect_result_of(page, steps=40, sync_interval=32)["warnings"]
     assert slider.bounding_box() == box
     for part in ("#verdict", "#tradeoff-chart"):

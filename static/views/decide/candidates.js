@@ -116,12 +116,6 @@ export function candidateTable(page, label) {
   return { node, draw, update };
 }
 
-/** @param {string} what @param {Record<string, () => unknown>} saves By the kind of file. */
-export function saveButtons(what, saves) {
-  const buttons = Object.entries(saves).map(([kind, save]) => quietButton(kind, save, `${what} as ${kind}`));
-  return element("span", { class: "saves" }, ...buttons);
-}
-
 /** As CSV, with a column for each field that any of them has. @param {string} title @param {Json[]} records */
 export function saveRecords(title, records) {
   const names = [...new Set(records.flatMap(Object.keys))];
@@ -130,6 +124,3 @@ export function saveRecords(title, records) {
 
 /** @param {string} title @param {...Child} beside */
 export const heading = (title, ...beside) => element("div", { class: "toolbar" }, element("h2", {}, title), ...beside);
-
-/** @param {string[]} warnings */
-export const warningsOf = (warnings) => warnings.map((text) => element("p", { class: "warning" }, text));

@@ -6,7 +6,8 @@ import { saveCsv, saveJson } from "../../lib/download.js";
 import { timeUnit } from "../../lib/format.js";
 import { fingerprint, sameKnobs } from "../../lib/knobs.js";
 import { chart, plainText } from "../../lib/plot.js";
-import { heading, saveButtons } from "./candidates.js";
+import { saveButtons } from "../../lib/sections.js";
+import { heading } from "./candidates.js";
 import { comparisonRows, comparisonTable } from "./compare-table.js";
 
 /** @import { Json, Knobs, Page, Result } from "../../lib/types.js" */

@@ -3,8 +3,9 @@
 import { call } from "../../lib/api.js";
 import { copy, element, quietButton } from "../../lib/dom.js";
 import { download, fileName, saveJson } from "../../lib/download.js";
+import { detail, saveButtons, warningsOf } from "../../lib/sections.js";
 import { table } from "../../lib/tables.js";
-import { heading, saveButtons, warningsOf } from "./candidates.js";
+import { heading } from "./candidates.js";
 import { menuField } from "./fields.js";
 import { knobLabel, valueText } from "./words.js";
 
@@ -68,7 +69,7 @@ function commandOf(exported, to) {
     { class: "stack" },
     heading(`For ${framework}`, element("button", { class: "primary", onclick }, "Copy command"), copied, saves),
     element("pre", { id: "command", class: "scroll", tabindex: 0, role: "group", "aria-label": "Command" }, command),
-    element("p", { class: "detail" }, note),
+    detail(note),
   );
 }
 
@@ -85,8 +86,9 @@ function caveatsOf(page, { verdict, differences, warnings, reasons, framework, a
   const others = warnings.filter((/** @type {string} */ text) => text !== verdict);
   const load = quietButton("Load what will run", () => page.load(run.config));
   const cannot = `What ${framework} can't express`;
+  const changes = table("What will run", [["Knob", "Change", "Why"], ...changed], { stacked: true });
   const parts = [
-    changed.length && [heading("What will run", load), table("What will run", [["Knob", "Change", "Why"], ...changed])],
+    changed.length && [heading("What will run", load), changes],
     others.length && [heading("Before you run it"), ...warningsOf(others)],
     unsaid.length && [heading(cannot), table(cannot, [["Knob", "Why"], ...unsaid])],
   ];

@@ -1,6 +1,7 @@
 /** Inputs that live in the link, as `view.NAME`. The server reads their text, so 0.05 and 5% both do. */
 
 import { element, setText } from "../../lib/dom.js";
+import { choiceIn } from "../../lib/options.js";
 
 /** @import { AnswerView, Page } from "../../lib/types.js" */
 
@@ -8,12 +9,6 @@ import { element, setText } from "../../lib/dom.js";
 
 /** @param {Page} page @param {string} option */
 export const listIn = (page, option) => page.state.options[option]?.split(",") ?? [];
-
-/** @param {Page} page @param {string} option @param {Record<string, string>} choices The first is the default. */
-export function choiceIn(page, option, choices) {
-  const given = page.state.options[option];
-  return Object.hasOwn(choices, given) ? given : Object.keys(choices)[0];
-}
 
 /**
  * @param {Page} page

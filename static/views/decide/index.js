@@ -2,6 +2,7 @@
 
 import { call, patiently } from "../../lib/api.js";
 import { element, pageLink, setText } from "../../lib/dom.js";
+import { detail } from "../../lib/sections.js";
 import { compareView } from "./compare.js";
 import { exportView } from "./export.js";
 import { mapView } from "./map.js";
@@ -36,17 +37,15 @@ export async function mount(root, page) {
     /** Built when it is first opened. @type {View | null} */
     view: null,
   }));
-  const question = element("p", { class: "detail" });
+  const question = detail();
   const nav = element("nav", { "aria-label": "Ways to decide" }, ...tabs.map(({ link }) => link));
   root.append(element("div", { class: "toolbar" }, nav, question), ...tabs.map(({ node }) => node));
 
   function update() {
     const { view, pins } = page.state;
     const open = tabs.find(({ name }) => name === view) ?? tabs[0];
-    const query = new URLSearchParams(location.search);
     for (const tab of tabs) {
-      query.set("view", tab.name);
-      tab.link.href = `?${query}`;
+      tab.link.href = page.addressOf(tab.name);
       tab.link.ariaCurrent = tab === open ? "true" : null;
       tab.node.hidden = tab !== open;
       if (tab.name === "compare") tab.link.dataset.count = String(pins.length || "");

@@ -3,6 +3,7 @@
 import { stream } from "../../lib/api.js";
 import { element, setText } from "../../lib/dom.js";
 import { sameKnobs } from "../../lib/knobs.js";
+import { detail } from "../../lib/sections.js";
 import { bodyOf } from "./candidates.js";
 
 /** @import { AnswerView, Json, Page } from "../../lib/types.js" */
@@ -40,7 +41,7 @@ export function runJob(route) {
 /** A job's verdict, and the invitation that stands in for it at first. @param {Page} page @param {string} invitation */
 export function jobWords(page, invitation) {
   const verdict = element("p", { class: "lead", role: "status" });
-  const moved = element("p", { class: "detail" }, "You have loaded a candidate. “Your setting” is still the start.");
+  const moved = detail("You have loaded a candidate. “Your setting” is still the start.");
   const empty = element("p", { class: "empty" }, invitation);
   /** @type {{job: Job, start: Start} | undefined} */
   let drawn;

@@ -2,6 +2,7 @@
 
 import { element, setText } from "../../lib/dom.js";
 import { percent } from "../../lib/format.js";
+import { detail } from "../../lib/sections.js";
 import { listIn, textField } from "./fields.js";
 import { knobLabel, valueText } from "./words.js";
 
@@ -65,7 +66,7 @@ export function locksField(page, searchable, more = []) {
       { class: "locks", role: "group", "aria-label": "Locks", onchange },
       ...locks.map((lock) => lock.node),
     ),
-    element("p", { class: "detail" }, `A locked knob keeps its present value. ${NEVER}`),
+    detail(`A locked knob keeps its present value. ${NEVER}`),
   );
 
   function update() {

@@ -16,6 +16,7 @@ import { chance } from "./words.js";
  */
 
 const AXES_PX = 190; // What the labels and the colour bar take of the width.
+const NARROW_PX = 500; // Below this, the titles at its sides give way to the cells.
 const NUMBERED_CELL_PX = 56;
 const HOVER_LINE = /(.{48,}?) /g;
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
@@ -66,7 +67,10 @@ export function drawing(grid, present, cursor, widthPx) {
     marks("refused", refused, { ...muted, symbol: "x-thin-open", size: 9 }),
     { ...outline(cursor), ...line("text", 2), showlegend: false },
   ];
-  const axes = { xaxis: axisLayout(grid.x), yaxis: axisLayout(grid.y) };
+  const axes = {
+    xaxis: axisLayout(grid.x),
+    yaxis: { ...axisLayout(grid.y), ...(widthPx < NARROW_PX && { title: "" }) },
+  };
   const layout = { ...axes, showlegend: true, hovermode: "closest", margin: { t: 28, r: 0 } };
   return { traces, layout, remarks: remarksOn(grid, runs) };
 }
@@ -84,7 +88,7 @@ function heatmap(grid, widthPx) {
     text: each((spot) => describeCell(grid, spot).map(wrapped).join("\n").replaceAll("\n", "<br>")),
     hoverinfo: "text",
     colorscale: [0.04, 0.62].map((opacity, end) => [end, faded(colour("sampling"), opacity)]),
-    colorbar: { title: { text: widthPx > 500 ? "tokens/s" : "" }, thickness: 10, outlinewidth: 0, xpad: 4 },
+    colorbar: { title: { text: widthPx < NARROW_PX ? "" : "tokens/s" }, thickness: 10, outlinewidth: 0, xpad: 4 },
     showscale: hasColour,
     opacity: Number(hasColour),
     xgap: 1,

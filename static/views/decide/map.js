@@ -3,6 +3,7 @@
 import { stream } from "../../lib/api.js";
 import { element, setText } from "../../lib/dom.js";
 import { chart } from "../../lib/plot.js";
+import { detail } from "../../lib/sections.js";
 import { bodyOf, candidateAnswer } from "./candidates.js";
 import { describeCell, drawing, knobsAt, rowsOf } from "./map-drawing.js";
 
@@ -29,7 +30,7 @@ export function mapView(page) {
   const menus = { x: axisMenu("x"), y: axisMenu("y") };
   const notes = element("p", { class: "warning" });
   const reading = element("p", { id: "map-reading", role: "status" });
-  const footnote = element("p", { class: "detail" });
+  const footnote = detail();
   const plot = chart("Stability map", {
     id: "map-chart",
     note: element("div", {}, reading, footnote),
@@ -39,6 +40,7 @@ export function mapView(page) {
   Object.assign(stage, { tabIndex: 0, role: "application", ariaLabel: `Stability map. ${HINT}` });
   stage.addEventListener("keydown", onKey);
   stage.addEventListener("blur", () => cursor && point(null));
+  new ResizeObserver(paint).observe(stage); // The cells' numbers need room.
   plot.onClick(({ x, y }) => load({ column: x, row: y }));
 
   const { answer } = candidateAnswer(page, {

@@ -1,7 +1,8 @@
 /** What a plan must meet: a deadline or a budget, on some types of GPU, at the user's prices. */
 
 import { element, fill, quietButton } from "../../lib/dom.js";
-import { choiceIn, listIn, menuField, textField } from "./fields.js";
+import { choiceIn } from "../../lib/options.js";
+import { listIn, menuField, textField } from "./fields.js";
 import { knobNamed } from "./words.js";
 
 /** @import { Knobs, Page } from "../../lib/types.js" */

@@ -3,7 +3,8 @@
 import { element } from "../../lib/dom.js";
 import { saveJson } from "../../lib/download.js";
 import { figure, span, timeUnit } from "../../lib/format.js";
-import { candidateAnswer, candidateTable, heading, saveButtons, saveRecords, warningsOf } from "./candidates.js";
+import { detail, saveButtons, warningsOf } from "../../lib/sections.js";
+import { candidateAnswer, candidateTable, heading, saveRecords } from "./candidates.js";
 import { jobForm } from "./fields.js";
 import { jobWords, runJob } from "./job.js";
 import { limitsIn, locksField, riskField } from "./limits.js";
@@ -23,12 +24,12 @@ const dayFormat = new Intl.DateTimeFormat("en-US", { month: "short", day: "numer
 const day = (/** @type {string} */ iso) => dayFormat.format(new Date(iso));
 const dollars = (/** @type {number} */ usd) => `$${usd < 10 ? usd.toFixed(2) : figure(Math.round(usd))}`;
 
-/** A column is left out where its field is null. @type {Record<string, [string, (value: any, ends: any[]) => Child]>} */
+/** A column is left out where its field is null. @type {Record<string, [string, (value: any, ends: any[], best: any) => Child]>} */
 const COLUMNS = {
   duration_s: [
     "Duration",
-    (spanS, ends) => {
-      const { name, seconds } = timeUnit(spanS);
+    (spanS, ends, bestS) => {
+      const { name, seconds } = timeUnit(bestS); // One unit for the column.
       return remarked(`${figure(spanS / seconds)} ${name}`, span(ends.map((end) => end / seconds)));
     },
   ],
@@ -67,14 +68,18 @@ export function planView(page, searchable) {
     words.take(job, start);
     words.update(answer);
     const plans = plansOf(job);
+    const pick = job.answer?.pick ?? 0;
     const fields = Object.keys(COLUMNS).filter((field) => plans[0][field] !== null);
     const rows = plans.map((plan, at) => ({
       name: plan.label,
       remark: at === job.answer?.pick ? (plan.feasible ? "best" : "nearest") : plan.feasible ? "" : "misses",
       knobs: { ...start.knobs, ...plan.knobs },
       changes: plan.changes,
-      isPick: at === (job.answer?.pick ?? 0),
-      figures: [...fields.map((field) => COLUMNS[field][1](plan[field], plan.ranges[field])), gainOf(plan.difference)],
+      isPick: at === pick,
+      figures: [
+        ...fields.map((field) => COLUMNS[field][1](plan[field], plan.ranges[field], plans[pick][field])),
+        gainOf(plan.difference),
+      ],
     }));
     table.draw([...fields.map((field) => COLUMNS[field][0]), "Speed"], rows);
     const record = (/** @type {Json} */ plan, /** @type {number} */ at) => ({
@@ -119,9 +124,5 @@ function remarksOn({ gain, warnings, unknowns, question, options, pick }) {
   ];
   const begin = question.begin.replace("T", " at ").replace(/[+-]\d\d:\d\d$/, " UTC$&");
   const method = [`Ranges hold 80%. Speed is against ${label}. The run begins on ${begin}.`, ...unknowns];
-  return [
-    element("p", {}, gains.filter(Boolean).join(" ")),
-    ...warningsOf(warnings),
-    element("p", { class: "detail" }, method.join(" ")),
-  ];
+  return [element("p", {}, gains.filter(Boolean).join(" ")), ...warningsOf(warnings), detail(method.join(" "))];
 }

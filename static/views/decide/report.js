@@ -3,9 +3,11 @@
 import { send } from "../../lib/api.js";
 import { copy, element, setText } from "../../lib/dom.js";
 import { download, fileName } from "../../lib/download.js";
+import { choiceIn } from "../../lib/options.js";
+import { detail } from "../../lib/sections.js";
 import { shortlist } from "./compare.js";
 import { frameworkField, frameworkIn } from "./export.js";
-import { choiceIn, jobForm, menuField, textField } from "./fields.js";
+import { jobForm, menuField, textField } from "./fields.js";
 import { limitsIn } from "./limits.js";
 import { gpuOf, questionIn } from "./plan-form.js";
 
@@ -79,7 +81,7 @@ export function reportView(page, searchable) {
       : "Covers this setting alone.";
     setText(scope, isOnPlan() ? "Plans afresh from this setting." : compared);
   }
-  const about = element("div", { class: "stack" }, form.node, scope, element("p", { class: "detail" }, CONTENT));
+  const about = element("div", { class: "stack" }, form.node, scope, detail(CONTENT));
   return { nodes: [about, answer.node], update };
 }
 

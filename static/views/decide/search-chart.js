@@ -1,9 +1,10 @@
 /** Every point that a search has tried, with the frontier and the best one. */
 
-import { colour, segments } from "../../lib/dom.js";
-import { describeChanges, figure, percent, timeUnit } from "../../lib/format.js";
-import { chart, faded, plainText } from "../../lib/plot.js";
-import { choiceIn } from "./fields.js";
+import { colour } from "../../lib/dom.js";
+import { describeChanges, percent, timeUnit } from "../../lib/format.js";
+import { optionSwitch } from "../../lib/options.js";
+import { chart, faded } from "../../lib/plot.js";
+import { describePoint, riskAxis, riskPlace } from "../../lib/risk-axis.js";
 
 /** @import { Layout, Trace } from "../../lib/plot.js" */
 /** @import { Json, Page } from "../../lib/types.js" */
@@ -17,32 +18,20 @@ const MARGIN = { l: 48, r: 16, t: 28, b: 36 };
 const CLEARANCE_PX = 14;
 const LEAST_MARGIN = -1; // Points further past the critical mismatch are drawn at this edge.
 const SLOWEST_SHOWN = 4; // Times the best time to the target.
-const RISK_TICKS = [0, 0.02, 0.1, 0.25, 0.5, 1];
 const NOTE = "Click a point to load it. Grey points are estimates from a short window; the frontier's are full runs.";
 
-/** @type {Record<string, Axis>} */
-const ACROSS = {
-  // As in Explore, the low risks get more room.
-  risk: {
-    read: (figures) => Math.sqrt(figures.collapse_risk),
-    layout: {
-      title: "collapse risk",
-      range: [-0.03, 1.03],
-      tickvals: RISK_TICKS.map(Math.sqrt),
-      ticktext: RISK_TICKS.map(percent),
-    },
-  },
-  margin: {
-    read: (figures) => Math.max(figures.stability_margin, LEAST_MARGIN),
-    layout: { title: "stability margin", tickformat: ".0%", range: [1.03, LEAST_MARGIN - 0.05] },
-  },
+/** @type {Axis} */
+const BY_MARGIN = {
+  read: (figures) => Math.max(figures.stability_margin, LEAST_MARGIN),
+  layout: { title: "stability margin", tickformat: ".0%", range: [1.03, LEAST_MARGIN - 0.05] },
 };
 
 /** @param {Page} page */
 export function searchChart(page) {
-  const choices = { risk: "By risk", margin: "By margin" };
-  const across = () => choiceIn(page, "search.axis", choices);
-  const picker = segments("Search's horizontal axis", choices, (value) => page.setOption("search.axis", value));
+  const picker = optionSwitch(page, "search.axis", "Search's horizontal axis", {
+    risk: "By risk",
+    margin: "By margin",
+  });
   /** @type {{job: Job, start: Start, axis: string, result: Json} | undefined} */
   let drawn;
   const plot = chart("Speed against risk", {
@@ -62,13 +51,15 @@ export function searchChart(page) {
 
   /** @param {Job} job @param {Start} start */
   function draw(job, start) {
-    drawn = { job, start, axis: across(), result: page.result };
+    drawn = { job, start, axis: picker.read(), result: page.result };
     const { answer, goal, tried } = job;
     const frontier = answer?.points ?? [];
     const pick = frontier[answer?.pick] ?? job.leader;
     const isByThroughput = goal.objective === "throughput";
     const present = page.result && isByThroughput ? [{ figures: page.result.summary }] : [];
-    const [x, y] = [ACROSS[across()], isByThroughput ? throughputAxis([pick, ...frontier, ...tried]) : timeAxis(pick)];
+    const all = [pick, ...frontier, ...tried, ...present];
+    const x = picker.read() === "risk" ? byRisk(all, goal.max_risk) : BY_MARGIN;
+    const y = isByThroughput ? throughputAxis(all) : timeAxis(pick);
 
     /** @param {string} name @param {Json[]} points @param {Trace} look @returns {Trace} */
     const shown = (name, points, look) => ({
@@ -100,13 +91,13 @@ export function searchChart(page) {
       }),
     ];
     const layout = { xaxis: x.layout, yaxis: y.layout, showlegend: true, hovermode: "closest", margin: MARGIN };
-    plot.draw(traces, { ...layout, ...(across() === "risk" && limitAt(Math.sqrt(goal.max_risk))) });
+    plot.draw(traces, { ...layout, ...(picker.read() === "risk" && limitAt(riskPlace(goal.max_risk))) });
   }
 
   function update() {
-    picker.show(across());
+    picker.update();
     const hasMoved = page.result && page.result !== drawn?.result && !plot.node.closest("[inert]");
-    if (drawn && (hasMoved || drawn.axis !== across())) draw(drawn.job, drawn.start);
+    if (drawn && (hasMoved || drawn.axis !== picker.read())) draw(drawn.job, drawn.start);
   }
   return { node: plot.node, draw, update };
 }
@@ -144,6 +135,12 @@ function limitAt(x) {
   };
 }
 
+/** @param {Json[]} points @param {number} limit @returns {Axis} */
+function byRisk(points, limit) {
+  const highest = Math.max(limit, ...points.map(({ figures }) => figures.collapse_risk));
+  return { read: (figures) => riskPlace(figures.collapse_risk), layout: riskAxis(highest) };
+}
+
 /** @param {Json[]} points @returns {Axis} */
 function throughputAxis(points) {
   const read = (/** @type {Json} */ figures) => figures.tokens_per_s;
@@ -161,9 +158,6 @@ function timeAxis({ figures: { time_to_reward_s: bestS } }) {
 }
 
 /** @param {Json} point */
-function describe({ figures, changes }) {
-  const { tokens_per_s: speed, collapse_risk: risk, stability_margin: margin } = figures;
-  const lines = Object.entries(changes).map(([name, value]) => describeChanges({ [name]: value }));
-  const lead = `${figure(speed)} tokens/s, risk ${percent(risk)}, margin ${percent(margin)}`;
-  return [lead, ...lines].map(plainText).join("<br>");
+function describe({ figures: { tokens_per_s: speed, collapse_risk: risk, stability_margin: margin }, changes }) {
+  return describePoint(speed, risk, changes, `, margin ${percent(margin)}`);
 }

@@ -2,9 +2,11 @@
 
 import { element } from "../../lib/dom.js";
 import { saveJson } from "../../lib/download.js";
-import { duration, figure, percent } from "../../lib/format.js";
-import { candidateAnswer, candidateTable, heading, saveButtons, saveRecords, warningsOf } from "./candidates.js";
-import { choiceIn, jobForm, menuField, textField } from "./fields.js";
+import { duration, figure, percent, whole } from "../../lib/format.js";
+import { choiceIn } from "../../lib/options.js";
+import { detail, saveButtons, warningsOf } from "../../lib/sections.js";
+import { candidateAnswer, candidateTable, heading, saveRecords } from "./candidates.js";
+import { jobForm, menuField, textField } from "./fields.js";
 import { jobWords, runJob } from "./job.js";
 import { limitsIn, locksField, riskField } from "./limits.js";
 import { searchChart } from "./search-chart.js";
@@ -115,11 +117,11 @@ function named({ answer, leader }) {
 function remarksOn({ best, confirmations, trials, frontier, pick }) {
   const failed = confirmations.filter((/** @type {Json} */ { passed }) => !passed).length;
   const sentences = [
-    `Gains are in throughput, over your start, with 80% ranges. ${trials.toLocaleString("en-US")} points were tried.`,
+    `Gains are in throughput, over your start, with 80% ranges. ${whole(trials)} points were tried.`,
     best && pick === frontier.length - 1 && "None beyond the limit was faster.",
     failed && `Finalists that failed with fresh seeds: ${failed}.`,
     "A search seeks out the model's blind spots too: try the winner on a short run.",
   ];
-  const method = element("p", { class: "detail" }, sentences.filter(Boolean).join(" "));
+  const method = detail(sentences.filter(Boolean).join(" "));
   return [...warningsOf(frontier[pick].warnings), method];
 }

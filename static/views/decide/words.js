@@ -1,7 +1,7 @@
 /** Knobs and differences in words. */
 
 import { element } from "../../lib/dom.js";
-import { percent, signedPercent, spell } from "../../lib/format.js";
+import { percent, signedPercent, spell, whole } from "../../lib/format.js";
 
 /** @import { Json, Knob, Page } from "../../lib/types.js" */
 
@@ -32,9 +32,8 @@ export function valueText(page, name, value) {
   const knob = knobNamed(page, name);
   if (value === undefined || value === null) return knob.follows ? "auto" : "–";
   if (typeof value === "boolean") return value ? "on" : "off";
-  if (typeof value === "number") return Math.abs(value) < 1000 ? spell(value) : value.toLocaleString("en-US");
-  if (knob.type === "object")
-    return value.name || (value.count ? `${value.count.toLocaleString("en-US")} measured` : "your own");
+  if (typeof value === "number") return Math.abs(value) < 1000 ? spell(value) : whole(value);
+  if (knob.type === "object") return value.name || (value.count ? `${whole(value.count)} measured` : "your own");
   return knob.choice_labels?.[value] ?? knob.own_choices?.[value] ?? (String(value) || "none");
 }
 

@@ -1,8 +1,9 @@
 /** Predicted against measured, for every published run that the model was checked on. */
 
 import { call } from "../../lib/api.js";
-import { element, fill, pageLink, quietButton, segments, setText } from "../../lib/dom.js";
+import { element, fill, pageLink, quietButton, setText } from "../../lib/dom.js";
 import { figure, percent } from "../../lib/format.js";
+import { optionSwitch } from "../../lib/options.js";
 import { chart } from "../../lib/plot.js";
 import { comparisons } from "../../lib/published.js";
 import { detail, folded, section } from "../../lib/sections.js";
@@ -38,7 +39,7 @@ const HEIGHT_PX = 260;
 
 /** @param {Page} page */
 export function accuracyView(page) {
-  const scheme = segments("Predictions", SCHEMES, (name) => page.setOption("scheme", name));
+  const scheme = optionSwitch(page, "scheme", "Predictions", SCHEMES);
   const [lead, explanation] = [element("p", { class: "lead" }), element("span", { class: "detail" })];
   const [byPart, byStudy, brier, more] = [0, 1, 2, 3].map(() => element("div", { class: "stack" }));
   const everyRun = element("div", { class: "every-run" });
@@ -75,6 +76,7 @@ export function accuracyView(page) {
   const answer = page.answer({
     name: "accuracy",
     standalone: true,
+    options: ["scheme", "part"],
     input: () => "all",
     ask: (_, { signal }) => call("evidence", undefined, signal),
     body,
@@ -112,20 +114,13 @@ export function accuracyView(page) {
     );
   }
 
-  const choices = () => [
-    Object.hasOwn(SCHEMES, page.state.options.scheme) ? page.state.options.scheme : "by_study",
-    page.state.options.part,
-  ];
-  let drawn = "";
-
   /** @param {Json} evidence */
   function draw(evidence) {
-    const [chosen, partKey] = choices();
-    drawn = String(choices());
+    const chosen = scheme.read();
     const { figures, cases, range_factors: factors } = evidence;
     const parts = partsOf(evidence);
-    const part = parts.find(({ key }) => key === partKey) ?? parts[0];
-    scheme.show(chosen);
+    const part = parts.find(({ key }) => key === page.state.options.part) ?? parts[0];
+    scheme.update();
     setText(lead, summarize(evidence));
     setText(explanation, EXPLANATIONS[chosen]);
 
@@ -172,7 +167,7 @@ export function accuracyView(page) {
       folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]),
     );
   }
-  return { node: answer.node, update: () => void (drawn && drawn !== String(choices()) && answer.redraw()) };
+  return { node: answer.node };
 }
 
 /** Users' runs come first, since they are the most like the reader's. @param {Json} evidence @returns {Part[]} */
@@ -235,7 +230,10 @@ function figuresTable(label, figures, names) {
     figure(figures.fitted[name].count),
     ...Object.keys(SCHEMES).map((scheme) => spell(figures[scheme][name])),
   ]);
-  return table(label, [["Figure", "Count", ...Object.values(SCHEMES)], ...rows], { numeric: [1, 2, 3, 4] });
+  return table(label, [["Figure", "Count", ...Object.values(SCHEMES)], ...rows], {
+    numeric: [1, 2, 3, 4],
+    stacked: true,
+  });
 }
 
 /** The points as rows, which the keyboard can reach. @param {Record<string, Point[]>} points @param {Json[]} cases @param {(run: Json) => Node} linksTo */

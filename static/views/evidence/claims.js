@@ -26,7 +26,9 @@ export function claimsView(page) {
       `Of ${ledger.length} published claims, the model reproduces ${met}, misses ${missed}, and takes ${inputs} as inputs.`,
     );
     const header = ["Claim", "Published", "Ours", "Status"];
-    rows.replaceChildren(table("The sources' claims", [header, ...groups.flat().map(cellsOf)], { numeric: [1, 2] }));
+    rows.replaceChildren(
+      table("The sources' claims", [header, ...groups.flat().map(cellsOf)], { numeric: [1, 2], stacked: true }),
+    );
   }
   const body = element("div", { class: "stack claims" }, lead, detail(METHOD), rows);
   const { node } = page.answer({

@@ -1,8 +1,9 @@
 /** Real RL runs of a tiny model, beside what the simulator says of the same setting. */
 
 import { call } from "../../lib/api.js";
-import { element, fill, quietButton, segments, setText } from "../../lib/dom.js";
+import { element, fill, quietButton, setText } from "../../lib/dom.js";
 import { spell } from "../../lib/format.js";
+import { optionSwitch } from "../../lib/options.js";
 import { chart } from "../../lib/plot.js";
 import { detail } from "../../lib/sections.js";
 import { agreementChart, curveChart, MEASURES } from "./lab-charts.js";
@@ -27,7 +28,7 @@ export function labView(page) {
     onChange: () => redraw(),
   });
 
-  const measure = segments("Second curve", MEASURES, (name) => page.setOption("lab.measure", name));
+  const measure = optionSwitch(page, "lab.measure", "Second curve", MEASURES);
   const [intro, group] = [element("div", { class: "stack" }), element("div", { class: "stack" })];
   const [finding, command, rewardNote, measureNote] = [element("p"), element("code"), detail(), detail()];
   const reward = chart("Reward in the lab", { height: 248, note: rewardNote });
@@ -60,19 +61,16 @@ export function labView(page) {
     name: "lab",
     standalone: true,
     waiting: "Simulating the study's settings…",
+    options: ["lab.setting", "lab.measure"],
     input: () => "study",
     ask: (_, { signal }) => Promise.all(["lab", "lab/run"].map((path) => call(path, undefined, signal))),
     body,
     draw,
   });
 
-  const options = () => [page.state.options["lab.setting"], page.state.options["lab.measure"]];
-  let drawn = "";
-
   /** @param {Json[]} answers */
   function draw([study, terms]) {
-    const [wanted, wantedMeasure] = options();
-    drawn = String(options());
+    const wanted = page.state.options["lab.setting"];
     settings = study.settings;
     runs.allow(terms);
     const groups = Map.groupBy(settings, (setting) => setting.group);
@@ -91,9 +89,9 @@ export function labView(page) {
     fill(group, shownGroup, () => [element("h2", {}, shownGroup), groupTable(groups.get(shownGroup) ?? [], pick)]);
     for (const button of group.querySelectorAll("button")) button.ariaPressed = String(button.value === picker.value);
 
-    const name = Object.hasOwn(MEASURES, wantedMeasure) ? wantedMeasure : "kl";
+    const name = measure.read();
     const sources = { study: setting?.curves, simulated: setting?.simulated ?? run?.simulated, live: run?.curves };
-    measure.show(name);
+    measure.update();
     setText(
       rewardNote,
       `Each point is a mean of ${terms.window_steps} steps. The study's band spans its seeds, and the simulator's 80% of its runs.`,
@@ -103,12 +101,7 @@ export function labView(page) {
     second.draw(...curveChart(name, sources));
     agreement.draw(...agreementChart(settings, setting));
   }
-
-  function update() {
-    runs.update();
-    if (drawn && drawn !== String(options())) redraw();
-  }
-  return { node, update };
+  return { node, update: runs.update };
 }
 
 /** A model, a GPU or lengths of one's own don't fit on a command line, so those runs go by a link. @param {Knobs} knobs */

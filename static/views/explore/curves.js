@@ -1,14 +1,15 @@
 /** Reward, mismatch and drift over the run, each as a median and a band. */
 
-import { colour, element, fill, segments } from "../../lib/dom.js";
+import { colour, element, fill } from "../../lib/dom.js";
 import { percent, timeUnit } from "../../lib/format.js";
+import { optionSwitch } from "../../lib/options.js";
 import { chart, faded } from "../../lib/plot.js";
 
 /** @import { Layout, Trace } from "../../lib/plot.js" */
 /** @import { Page, Result } from "../../lib/types.js" */
 
 const MAX_POINTS = 100;
-const AXIS_OPTION = "reward.axis";
+export const AXIS_OPTION = "reward.axis";
 /** @type {Record<string, string>} */
 const CAUSE_COLOURS = {
   floor: "floor",
@@ -21,10 +22,7 @@ const CAUSE_COLOURS = {
 
 /** @param {Page} page */
 export function rewardFigure(page) {
-  const axis = () => (page.state.options[AXIS_OPTION] === "time" ? "time" : "step");
-  const picker = segments("Reward's horizontal axis", { step: "Step", time: "Time" }, (value) =>
-    page.setOption(AXIS_OPTION, value === "time" ? value : null),
-  );
+  const picker = optionSwitch(page, AXIS_OPTION, "Reward's horizontal axis", { step: "Step", time: "Time" });
   const plot = chart("Reward", {
     id: "reward-chart",
     live: true,
@@ -36,19 +34,19 @@ export function rewardFigure(page) {
   /** @param {Result} result */
   function draw({ series, summary }) {
     const unit = timeUnit(series.time_s[series.time_s.length - 1]);
-    const byTime = axis() === "time";
+    const byTime = picker.read() === "time";
     const x = byTime ? series.time_s.map((seconds) => seconds / unit.seconds) : series.step;
     const at = summary.collapse_step ? x[Math.round(summary.collapse_step) - 1] : null;
     const side = at && at > 0.7 * x[x.length - 1] ? "left" : "right";
     const collapse = at ? [rule([at, at], [0.98, 0], " collapse ", `bottom ${side}`)] : [];
-    picker.show(axis());
+    picker.update();
     const yaxis = { title: "reward", range: [0, 1], hoverformat: ".3f" };
     plot.draw(
       [...band(x, series, "reward", "training"), ...collapse],
       axes(x, byTime ? `wall time, ${unit.name}` : "step", yaxis),
     );
   }
-  return { node: plot.node, draw, axis };
+  return { node: plot.node, draw };
 }
 
 /** @param {Page} page */
@@ -113,7 +111,7 @@ export function driftFigure(page) {
       range: [0, Math.max(...thin(series.drift_high)) > 1.5 ? 8 : 1.5],
       hoverformat: ".3~g",
     };
-    const tipping = rule([0, step.length], [1, 1], " tipping point", "top right");
+    const tipping = rule([step.length, 0], [1, 1], "tipping point ", "top left");
     plot.draw([...band(step, series, "drift", "risk"), tipping], axes(step, "step", yaxis));
   }
   return { node: plot.node, draw };

@@ -3,6 +3,7 @@
 import { Refusal } from "../../lib/api.js";
 import { element, fill, pageLink, quietButton } from "../../lib/dom.js";
 import { describeChanges, figure } from "../../lib/format.js";
+import { detail } from "../../lib/sections.js";
 import { driftFigure } from "./curves.js";
 
 /** @import { Json, Page, Result } from "../../lib/types.js" */
@@ -50,7 +51,7 @@ export function evidenceFor(page) {
         ...page.state.profileParts.map((part) => quietButton(`Remove your ${part}`, () => remove(part))),
         quietButton("Add your own run or calibration", () => page.open("my-run")),
       ),
-      element("p", { class: "detail" }, notes.join(" ")),
+      detail(notes.join(" ")),
     ]);
   }
 
@@ -74,7 +75,7 @@ function describeRun({ id, study, source, config, measured, differences }, page)
     "li",
     {},
     pageLink(properties, () => page.loadPublished(config, id), setup),
-    element("p", { class: "detail" }, figures.slice(0, MOST_FIGURES).join(", ")),
+    detail(figures.slice(0, MOST_FIGURES).join(", ")),
     element("p", { class: "detail", title: describeChanges(differences) }, cited, ` · ${apart}`),
   );
 }

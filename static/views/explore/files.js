@@ -25,7 +25,7 @@ const WRITERS = {
 };
 
 /** @param {Page} page */
-export function saveButtons(page) {
+export function saveSection(page) {
   const buttons = Object.entries(WRITERS).map(([text, save]) =>
     quietButton(text, () => page.result && save(page.result)),
   );

@@ -1,10 +1,12 @@
 /** Throughput against risk: this setting and its trail, the baseline, and the frontier. */
 
 import { patiently } from "../../lib/api.js";
-import { colour, element, setText } from "../../lib/dom.js";
-import { describeChanges, figure, percent, roundUp } from "../../lib/format.js";
+import { colour, setText } from "../../lib/dom.js";
+import { describeChanges, percent, roundUp } from "../../lib/format.js";
 import { omit } from "../../lib/knobs.js";
-import { chart, faded, plainText } from "../../lib/plot.js";
+import { chart, faded } from "../../lib/plot.js";
+import { describePoint, riskAxis, riskPlace } from "../../lib/risk-axis.js";
+import { detail } from "../../lib/sections.js";
 import { findFrontier, searchedKnobs } from "./frontier.js";
 
 /** @import { Trace } from "../../lib/plot.js" */
@@ -15,9 +17,6 @@ const SETTLE_MS = 800;
 const SEARCHING = "Searching for this workload's frontier…";
 const FOUND = "The frontier has the fastest setting found at each risk. Click one of its points to load it.";
 const TRAIL_POINTS = 12;
-const TICKS = [0, 0.02, 0.1, 0.25, 0.5, 1];
-/** Decisions are made among the low risks, so the axis gives them more room. */
-const across = Math.sqrt;
 
 /** @param {Page} page */
 export function tradeoffFigure(page) {
@@ -31,7 +30,7 @@ export function tradeoffFigure(page) {
   let sets = {};
   let speeds = [0, 0];
 
-  const note = element("p", { class: "detail" });
+  const note = detail();
   const frontier = page.answer({
     name: "frontier",
     input: () => (searched ? omit(page.body(), searched) : null),
@@ -78,11 +77,10 @@ export function tradeoffFigure(page) {
       [present, ...baseline, ...sets.frontier].map(({ speed }) => speed),
       speeds,
     );
-    const ticks = { tickvals: TICKS.map(across), ticktext: TICKS.map(percent) };
     plot.draw(traces(sets, result), {
       hovermode: "closest",
       margin: { l: 48 },
-      xaxis: { title: "collapse risk", type: "linear", range: [-0.03, 1.03], ...ticks },
+      xaxis: riskAxis(),
       yaxis: {
         title: "tokens/s",
         type: "log",
@@ -119,9 +117,9 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
   /** @param {string} name @param {Point[]} points @param {Trace} look */
   const trace = (name, points, look) => ({
     name,
-    x: points.map((point) => across(point.risk)),
+    x: points.map((point) => riskPlace(point.risk)),
     y: points.map((point) => point.speed),
-    hovertext: points.map(describe),
+    hovertext: points.map(({ speed, risk, changes = {} }) => describePoint(speed, risk, changes)),
     hoverinfo: "text",
     textfont: { color: colour("text") },
     ...look,
@@ -142,7 +140,8 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
     trace("range", range, { ...guide, meta: "80% range of the risk", line: { color: faded(tone, 0.35), width: 4 } }),
     trace("frontier", frontier, {
       mode: "lines+markers+text",
-      text: frontier.map((_, at) => (at === frontier.length - 1 ? "frontier" : "")),
+      // Plotly never labels a point whose text was once empty, and the last point changes as the search goes on.
+      text: frontier.map((_, at) => (at === frontier.length - 1 ? "frontier" : " ")),
       textposition: (frontier.at(-1)?.risk ?? 0) > 0.7 ? "top left" : "middle right",
       customdata: frontier.map(({ knobs }) => JSON.stringify(knobs)),
       line: { color: colour("sampling"), width: 1.5 },
@@ -164,10 +163,4 @@ function traces({ "this setting": present, baseline, frontier, trail }, { ranges
       marker: dot(tone, 14),
     }),
   ];
-}
-
-/** @param {Point} point */
-function describe({ changes = {}, risk, speed }) {
-  const lines = Object.entries(changes).map(([name, value]) => describeChanges({ [name]: value }));
-  return [`${figure(speed)} tokens/s, risk ${percent(risk)}`, ...lines].map(plainText).join("<br>");
 }

@@ -3,6 +3,7 @@
 import { stream } from "../../lib/api.js";
 import { element, quietButton } from "../../lib/dom.js";
 import { describeChanges, figure, percent, signedPercent } from "../../lib/format.js";
+import { detail, warningsOf } from "../../lib/sections.js";
 import { table } from "../../lib/tables.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
@@ -23,7 +24,7 @@ export function singleChanges(page) {
     ];
     const { shortage, tried, candidates } = ranking;
     const cut = tried < candidates && `The run is so large that only ${tried} of ${candidates} changes were tried.`;
-    const warnings = [shortage, cut].filter(Boolean).map((text) => element("p", { class: "warning" }, text));
+    const warnings = warningsOf([shortage, cut].filter(Boolean));
     body.replaceChildren(...(ranking.at_risk ? lists.reverse() : lists), ...warnings);
   }
 
@@ -36,7 +37,7 @@ export function singleChanges(page) {
     ]);
     const found = table(`${title} changes`, [header, ...rows], { numeric: [1, 2, 3] });
     const heading = element("h3", {}, `${title}, with one change`);
-    return element("section", {}, heading, rows.length ? found : element("p", { class: "detail" }, none));
+    return element("section", {}, heading, rows.length ? found : detail(none));
   }
 
   return page.answer({

@@ -1,7 +1,7 @@
 /** Why's charts, each as Plotly's traces and layout, and their numbers as rows. */
 
 import { colour } from "../../lib/dom.js";
-import { figure, percent } from "../../lib/format.js";
+import { count, figure, percent } from "../../lib/format.js";
 import { faded } from "../../lib/plot.js";
 
 /** @import { Drawing, Trace } from "../../lib/plot.js" */
@@ -216,8 +216,6 @@ export function memoryNote({
   kv_peak_tokens: peak,
   kv_capacity_tokens: capacity,
 }) {
-  /** @param {number} number @param {string} noun */
-  const count = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
   return (
     `${count(replicas, "replica")} of ${count(gpus, "GPU")}; the fullest cache reaches ${percent(peak / capacity)} of its ${figure(capacity)} tokens. ` +
     `The trainer has ${count(trainerGpus, "GPU")}.`

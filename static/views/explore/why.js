@@ -5,6 +5,7 @@ import { element, quietButton, setText } from "../../lib/dom.js";
 import { saveJson } from "../../lib/download.js";
 import { figure, signedPercent } from "../../lib/format.js";
 import { chart } from "../../lib/plot.js";
+import { detail, saveButtons } from "../../lib/sections.js";
 import { singleChanges } from "./why-changes.js";
 import {
   lengthChart,
@@ -25,9 +26,7 @@ const SETTLE_MS = 300; // The answer takes a dozen runs, which a moving slider s
 /** @param {Page} page */
 export function whySection(page) {
   const lead = element("p", { id: "bottleneck" });
-  const [halved, fewer, timeNote, waterfallNote, memoryText, droppingNote] = Array.from({ length: 6 }, () =>
-    element("p", { class: "detail" }),
-  );
+  const [halved, fewer, timeNote, waterfallNote, memoryText, droppingNote] = Array.from({ length: 6 }, () => detail());
   const legend = element("ul", { class: "legend detail" });
   const time = chart("Where a step goes", { height: 216, note: timeNote, table: () => timeRows(why.value.time) });
   const waterfall = chart("From peak to realised", {
@@ -42,8 +41,7 @@ export function whySection(page) {
     table: () => lengthRows(why.value.dropping.lengths),
   });
   const figures = element("div", { class: "columns" }, ...[time, waterfall, memory, dropping].map(({ node }) => node));
-  const save = quietButton("JSON", () => saveJson("why", why.value), "Why as JSON");
-  halved.append(element("span"), " ", save);
+  const save = saveButtons("Why", { JSON: () => saveJson("why", why.value) });
 
   /** @param {Json} answer */
   function draw(answer) {
@@ -51,7 +49,7 @@ export function whySection(page) {
       (/** @type {Json} */ { label, throughput_ratio: ratio }) => `${label} ${signedPercent(ratio - 1)}`,
     );
     setText(lead, answer.bottleneck.sentence);
-    setText(halved.children[0], `Throughput if each took half the time: ${gains.join(", ")}.`);
+    setText(halved, `Throughput if each took half the time: ${gains.join(", ")}.`);
     fewer.replaceChildren(...(answer.fewer_samplers ? supposing(answer.fewer_samplers, "Halve the samplers") : []));
     timeNote.textContent =
       `Each side adds up to the step's ${figure(answer.time.step_time_s)} s. Hatched: busy, but with that share of ` +
@@ -79,7 +77,7 @@ export function whySection(page) {
     settleMs: SETTLE_MS,
     lazy: true,
     waiting: "Looking for the bottleneck…",
-    body: element("div", { class: "stack" }, element("div", {}, lead, halved, fewer), figures),
+    body: element("div", { class: "stack" }, element("div", {}, save, lead, halved, fewer), figures),
     draw,
   });
   return element(

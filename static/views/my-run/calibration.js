@@ -3,6 +3,7 @@
 import { call } from "../../lib/api.js";
 import { element, quietButton, segments, setText } from "../../lib/dom.js";
 import { saveJson } from "../../lib/download.js";
+import { whole } from "../../lib/format.js";
 import { sameKnobs } from "../../lib/knobs.js";
 import { chart } from "../../lib/plot.js";
 import { detail, section } from "../../lib/sections.js";
@@ -40,7 +41,7 @@ function profileSection(page) {
   function draw(profile) {
     const measured = measurementsOf(profile, formats);
     const { model, tokens, prompts, device } = profile.source;
-    setText(source, `${model}: ${tokens.toLocaleString("en-US")} tokens after ${prompts}, on ${device}`);
+    setText(source, `${model}: ${whole(tokens)} tokens after ${prompts}, on ${device}`);
     for (const { build, keys, chosen, note, plot } of figures) {
       plot.node.hidden = !keys.some((key) => build(measured, key).traces.length);
       if (plot.node.hidden) continue;

@@ -2,14 +2,13 @@
 
 import { call } from "../../lib/api.js";
 import { colour, element, quietButton, setText } from "../../lib/dom.js";
-import { figure } from "../../lib/format.js";
+import { figure, whole } from "../../lib/format.js";
 import { chart } from "../../lib/plot.js";
 import { detail, section } from "../../lib/sections.js";
 import { tableForm } from "./table-form.js";
 
 /** @import { Json, Knobs, Page } from "../../lib/types.js" */
 
-const whole = (/** @type {number} */ value) => Math.round(value).toLocaleString("en-US");
 const billions = (/** @type {number} */ count) =>
   count < 1e9 ? `${figure(count / 1e6)} M` : `${figure(count / 1e9)} B`;
 

@@ -135,7 +135,7 @@ function layoutOf({ unit }, alarm) {
   return {
     hovermode: "x unified",
     xaxis: { title: "step" },
-    yaxis: { title: unit, hoverformat: ".3~g", exponentformat: "none", ...scale },
+    yaxis: { title: unit, hoverformat: ".3~g", exponentformat: "none", automargin: true, ...scale },
     shapes: alarm ? [{ type: "line", ...at, label, line: { color: colour("risk"), width: 1.5, dash: "dot" } }] : [],
   };
 }

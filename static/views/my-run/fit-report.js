@@ -1,7 +1,7 @@
 /** A fit in words and tables: the findings, the factors, and what the files held. */
 
 import { element, quietButton } from "../../lib/dom.js";
-import { describeChanges, figure, percent, spell } from "../../lib/format.js";
+import { count, describeChanges, figure, percent, spell, whole } from "../../lib/format.js";
 import { detail, folded, section } from "../../lib/sections.js";
 import { table } from "../../lib/tables.js";
 
@@ -17,8 +17,6 @@ const FACTORS = {
 const MARGINS =
   "Above 1 is slower or worse. A margin is two standard errors, and assumes that the knobs describe the run.";
 
-/** @param {number} number @param {string} noun */
-const count = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 /** @param {string} name @param {number} value */
 const sizeOf = (name, value) =>
   name === "overhead_s" ? `${value > 0 ? "+" : ""}${figure(value)} s` : `× ${figure(value)}`;
@@ -97,12 +95,11 @@ function metricsOf({ found, observed, steady, unfitted, predicted }) {
 /** @param {Json} file */
 function fileOf({ name, kind, run, lines, lines_used: used, repeated_steps: repeated, skipped, notes }) {
   const skips = skipped.map((/** @type {Json} */ { reason, count: total, lines: named }) => {
-    const more = total > named.length ? ` and ${(total - named.length).toLocaleString("en-US")} more` : "";
+    const more = total > named.length ? ` and ${whole(total - named.length)} more` : "";
     return `Skipped line${total > 1 ? "s" : ""} ${named.join(", ")}${more}: ${reason}.`;
   });
   const remarks = [
-    kind &&
-      `${kind}${run ? ` of ${run}` : ""}, with metrics on ${used.toLocaleString("en-US")} of ${count(lines, "line")}.`,
+    kind && `${kind}${run ? ` of ${run}` : ""}, with metrics on ${whole(used)} of ${count(lines, "line")}.`,
     ...skips,
     repeated && `${count(repeated, "step")} logged again, as after a restart. The last counts.`,
     ...notes,

@@ -4,7 +4,7 @@ import { call } from "../../lib/api.js";
 import { element, fill, quietButton, setText } from "../../lib/dom.js";
 import { download } from "../../lib/download.js";
 import { fingerprint, omit, sameKnobs } from "../../lib/knobs.js";
-import { section } from "../../lib/sections.js";
+import { detail, section } from "../../lib/sections.js";
 import { fitCharts } from "./fit-charts.js";
 import { alarmsOf, describeFactors, detailsOf, findingsOf, summaryOf, whatIf } from "./fit-report.js";
 import { readLogs } from "./upload.js";
@@ -90,7 +90,7 @@ export function fitPanel(page, work) {
 
   function withoutReport() {
     const factors = page.state.profile?.fit;
-    if (!factors) return element("p", { class: "detail" }, latest ? "No fit is in use." : INVITATION);
+    if (!factors) return detail(latest ? "No fit is in use." : INVITATION);
     const text = `The profile in use was fitted to a log: ${describeFactors(factors)}. Drop the log to see its curves.`;
     return element("p", { class: "lead" }, text);
   }

@@ -1,8 +1,9 @@
 /** The layers to keep in BF16, by the ranking in the profile. */
 
 import { call } from "../../lib/api.js";
-import { colour, copy, element, quietButton, segments, setText } from "../../lib/dom.js";
+import { colour, copy, element, quietButton, setText } from "../../lib/dom.js";
 import { figure, percent } from "../../lib/format.js";
+import { optionSwitch } from "../../lib/options.js";
 import { chart } from "../../lib/plot.js";
 import { detail, section } from "../../lib/sections.js";
 import { table } from "../../lib/tables.js";
@@ -15,8 +16,7 @@ const CAVEAT = "These were chosen and scored on the same tokens, so expect a lit
 
 /** @param {Page} page */
 export function layersPanel(page) {
-  const budget = segments("Share of the layers", BUDGETS, (share) => page.setOption("keep", share));
-  const keep = () => (Object.hasOwn(BUDGETS, page.state.options.keep) ? page.state.options.keep : "0.15");
+  const budget = optionSwitch(page, "keep", "Share of the layers", BUDGETS, "0.15");
   const lead = element("p", { class: "lead" });
   const apply = element("button", { class: "primary", onclick: use });
   const plot = chart("Each layer's share of the KL", { height: 200, note: "The blue bars stay in BF16." });
@@ -31,7 +31,7 @@ export function layersPanel(page) {
       const { profile } = page.state;
       if (!profile?.layers) return null;
       const details = { model_config: profile.details?.model_config, modules: profile.details?.modules };
-      return { keep: keep(), body: { ...page.body(), profile: { ...profile, details } } };
+      return { keep: budget.read(), body: { ...page.body(), profile: { ...profile, details } } };
     },
     ask: (input, { signal }) => call(`calibration/layers?keep=${input.keep}`, input.body, signal),
     body: element("div", { class: "stack" }, lead, element("div", {}, apply), columns, lists),
@@ -106,7 +106,7 @@ export function layersPanel(page) {
   function update() {
     none.hidden = Boolean(page.state.profile?.layers);
     choice.hidden = advice.node.hidden = !none.hidden;
-    budget.show(keep());
+    budget.update();
   }
   return { node: section("Layers to keep in BF16", none, choice, advice.node), update };
 }

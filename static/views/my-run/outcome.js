@@ -2,6 +2,7 @@
 
 import { call, Refusal } from "../../lib/api.js";
 import { element, fill, quietButton, setText } from "../../lib/dom.js";
+import { whole } from "../../lib/format.js";
 import { detail, section } from "../../lib/sections.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
@@ -54,11 +55,7 @@ export function outcomePanel(page) {
       Object.entries(knobs).flatMap(([name, value]) => (name === "steps" ? [] : [page.labelOf(name, value)])),
     );
     const named = [...labels].slice(0, MOST_NAMED).join(", ") + (labels.size > MOST_NAMED ? "…" : "");
-    const words = element(
-      "b",
-      {},
-      `${collapsed ? "Collapsed at" : "Held up to"} step ${steps.toLocaleString("en-US")}`,
-    );
+    const words = element("b", {}, `${collapsed ? "Collapsed at" : "Held up to"} step ${whole(steps)}`);
     return element(
       "li",
       {},

@@ -4,7 +4,7 @@ import { call } from "../../lib/api.js";
 import { element, quietButton, setText } from "../../lib/dom.js";
 import { spell } from "../../lib/format.js";
 import { fingerprint, omit } from "../../lib/knobs.js";
-import { detail, folded, section } from "../../lib/sections.js";
+import { detail, folded, section, warningsOf } from "../../lib/sections.js";
 import { table } from "../../lib/tables.js";
 
 /** @import { Json, Knob, Knobs, Page } from "../../lib/types.js" */
@@ -80,13 +80,15 @@ export function scriptPanel(page) {
     setText(standing, open.length ? `The forecast above is a guess until you give ${LIST.format(open)}.` : ready);
     standing.className = open.length || moved.length ? "warning" : "lead";
     explore.hidden = open.length > 0;
-    restore.hidden = !moved.length;
+    restore.hidden = open.length > 0 || !moved.length;
   }
 
   /** @type {Taker["claims"]} */
   const claims = ({ file }, all) =>
     all.some(({ kind, text }) => kind === "launch" && text?.includes(file.name)) || isLacking(file.name);
-  return { node, update, take, claims };
+  /** Makes room for what comes after it. */
+  const fold = () => account.querySelectorAll("details").forEach((each) => (each.open = false));
+  return { node, update, take, claims, fold };
 }
 
 /** @param {Json} value */
@@ -152,9 +154,11 @@ function accountOf({ read, assumed, unknown, ignored, warnings, missing }, mainN
   const folds = lists
     .filter(([, , entries]) => entries.length)
     .map(([title, header, entries, cells], at) => {
-      const fold = folded(`${title} (${entries.length})`, () => [table(title, [header, ...entries.map(cells)])]);
-      fold.open = at === 0;
-      return fold;
+      const node = folded(`${title} (${entries.length})`, () => [
+        table(title, [header, ...entries.map(cells)], { stacked: true }),
+      ]);
+      node.open = at === 0;
+      return node;
     });
-  return [...warnings.map((/** @type {string} */ text) => element("p", { class: "warning" }, text)), ...folds];
+  return [...warningsOf(warnings), ...folds];
 }

@@ -7,7 +7,7 @@ import { call } from "../../lib/api.js";
 
 /**
  * @param {Page} page
- * @param {Pick<Taker, "take" | "claims">} script
+ * @param {Pick<Taker, "take" | "claims"> & {fold: () => void}} script
  * @param {Pick<Taker, "take">} fit
  * @returns {Record<string, Taker>}
  */
@@ -51,6 +51,11 @@ export function takersFor(page, script, fit) {
         return `They replace the mean length and its spread.${page.state.profile?.fit ? " Your fit stays." : ""}`;
       },
     },
-    log: { noun: "a run's log", view: "fit", takesMany: true, take: fit.take },
+    log: {
+      noun: "a run's log",
+      view: "fit",
+      takesMany: true,
+      take: (items, task) => (script.fold(), fit.take(items, task)),
+    },
   };
 }
