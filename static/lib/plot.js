@@ -27,6 +27,12 @@ export const plainText = (text) => String(text).replace(/[&<>%]/g, (sign) => `&#
 /** @param {string} hex @param {number} opacity */
 export const faded = (hex, opacity) => hex + (256 + Math.round(255 * opacity)).toString(16).slice(1);
 
+/** A log axis's range in whole decades, so that a flat curve has ticks and looks flat. @param {number[]} values */
+export function decades(values) {
+  const powers = values.filter((value) => value > 0).map(Math.log10);
+  return powers.length ? [Math.floor(Math.min(...powers)) - 0.05, Math.ceil(Math.max(...powers)) + 0.05] : [-3, 0];
+}
+
 /**
  * A figure with a caption, and buttons for PNG, SVG and its numbers. It follows its own size.
  * @param {string} title

@@ -13,7 +13,7 @@ import { knobsAtStep } from "./tour.js";
 /** @import { State } from "../lib/types.js" */
 /** @import { Store } from "./store.js" */
 
-const EXAMPLE = "?v=1&off_policy=4";
+const FOREIGN = "That link holds no setting. One of halfbyte's looks like ?v=1&off_policy=4.";
 
 /** @param {Store} store @returns {() => Promise<void>} Opens the address. */
 export function enableSharing(store) {
@@ -59,17 +59,18 @@ export function enableSharing(store) {
   /** One that is refused changes nothing. @param {string} link */
   async function paste(link) {
     latest = link;
+    const hasVersion = /\bv(=|%3D)\d/i.test(link);
     try {
       const [state, notice] = await read(link, "action");
       if (link !== latest) return;
-      if (sameKnobs(state, BLANK) && !/\bv=\d/.test(link))
-        throw new Refusal({ detail: `That link holds no setting. One of halfbyte's looks like ${EXAMPLE}.` });
+      if (sameKnobs(state, BLANK) && !hasVersion) throw new Refusal({ detail: FOREIGN });
       const before = store.state;
       store.commit({ ...state, pins: state.pins.length ? state.pins : before.pins });
       say(`${notice} ${describeLoss(before, store.state)}`.trim());
       box.value = "";
     } catch (error) {
-      const refusal = Refusal.from(error);
+      // Another site's parameters are no knobs of a newer release.
+      const refusal = !hasVersion && /^\s*http/.test(link) ? new Refusal({ detail: FOREIGN }) : Refusal.from(error);
       const ways = { ...waysOut(link, refusal), Dismiss: () => showProblem("action", null) };
       showProblem("action", { message: refusal.message, ways });
     }

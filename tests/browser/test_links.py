@@ -66,9 +66,11 @@ def test_pins_outlast_a_bad_pin_a_reload_a_foreign_link_and_a_double_click(visit
     assert len(pins(page)) == 3
 
     link = address(page)
-    paste(page, "https://example.com/foo")
-    expect(page.get_by_role("alert")).to_contain_text("holds no setting")
-    assert address(page) == link
+    for foreign in ("https://example.com/foo", "https://example.com/?utm_source=mail"):
+        paste(page, foreign)
+        expect(page.get_by_role("alert")).to_contain_text("holds no setting")
+        assert address(page) == link
+        press(button(page, "Dismiss"))
     paste(page, "https://colleague.example:8443/?v=1&steps=25&rev=99")
     expect(page.locator("#notice")).to_contain_text("revision 99")
     expect_result_of(page, steps=25)

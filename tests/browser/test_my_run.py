@@ -5,6 +5,7 @@ from pathlib import Path
 
 from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect
+from pytest import approx
 
 from halfbyte.simulator import Config, make_link
 from halfbyte.simulator.frameworks import import_launch
@@ -16,6 +17,7 @@ from tests.browser.steps import (
     enter,
     expect_result_of,
     link_of,
+    numbers,
     press,
     reload,
     rest,
@@ -74,6 +76,18 @@ def test_a_script_takes_one_drop_and_two_answers_to_a_forecast(open_page):
     expect(script.get_by_role("status")).to_contain_text("Model")
     script.get_by_role("combobox", name="Model").select_option(Config().model)
     expect(script.get_by_role("status")).not_to_contain_text("Model")
+
+
+def test_a_gpu_that_is_named_after_the_log_joins_the_fit_in_one_step(open_page):
+    page = open_page(SMALL)
+    before = taken(page, {"run.sh": COMMAND, "run.csv": LOG})
+    page.get_by_role("region", name="Launch file").get_by_role("combobox").select_option("a100")
+    expect(page.locator("#knob-gpu")).to_have_value("a100")
+    rest(page)
+    assert numbers(page.locator("#figure-step"), r"([\d.]+)") == approx([30], rel=0.05)
+    assert link_of(page).profile.fit != before.profile.fit
+    undo(page)
+    assert (link_of(page).config, link_of(page).profile) == (before.config, before.profile)
 
 
 def test_a_parent_yaml_that_comes_later_joins_its_child(open_page):

@@ -1,7 +1,7 @@
 /** The lab's figures, each as Plotly's traces and layout. */
 
 import { colour } from "../../lib/dom.js";
-import { faded, plainText } from "../../lib/plot.js";
+import { decades, faded, plainText } from "../../lib/plot.js";
 import { finalReward } from "./lab-study.js";
 import { guide } from "./points.js";
 
@@ -41,12 +41,6 @@ export function curveChart(name, { study, simulated, live }) {
   const layout = { showlegend: true, legend: { traceorder: "normal" }, hovermode: "x unified" };
   const range = AXES[name].type === "log" && { range: decades(traces.flatMap(({ y }) => y)) };
   return [traces, { ...layout, xaxis, yaxis: { ...AXES[name], ...range, hoverformat: ".3~g" } }];
-}
-
-/** Whole ones, so that a flat curve has ticks and looks flat. @param {number[]} values */
-function decades(values) {
-  const powers = values.filter((value) => value > 0).map(Math.log10);
-  return powers.length ? [Math.floor(Math.min(...powers)) - 0.05, Math.ceil(Math.max(...powers)) + 0.05] : [-3, 0];
 }
 
 /** @param {Json} source @param {string} name @param {string} label @param {Json} line @returns {Trace[]} */

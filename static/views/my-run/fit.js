@@ -51,6 +51,13 @@ export function fitPanel(page, work) {
     work(logs.map(({ name }) => name).join(", "), (task) => fitTo(logs, { ...task, fix: { ...fix, ...task.fix } }));
   }
 
+  /** What the user learns of a run after its fit belongs in the fit, or it would count twice. @param {Knobs} facts */
+  function describeRun(facts) {
+    const fit = inUse();
+    if (fit && sameKnobs(page.state.knobs, fit.knobs)) fitAgain(facts);
+    else page.change(facts);
+  }
+
   /** @param {Json[]} logs @param {Task} task */
   async function fitTo(logs, { fix, signal, progress }) {
     progress("Fitting");
@@ -104,7 +111,7 @@ export function fitPanel(page, work) {
       ),
       task,
     );
-  return { node, update, take };
+  return { node, update, take, describeRun };
 }
 
 /** A log that is fitted again tells its outcome again. @param {Json} profile @param {boolean} isSameLog */

@@ -12,8 +12,8 @@ import { takersFor } from "./takers.js";
 
 /** @type {import("../../lib/types.js").Mount} */
 export function mount(root, page) {
-  const script = scriptPanel(page);
   const fit = fitPanel(page, (name, act) => zone.work(name, act));
+  const script = scriptPanel(page, fit.describeRun);
   const panels = [script, fit, outcomePanel(page)];
   const views = viewSwitch(page, "Part of my run", {
     fit: {

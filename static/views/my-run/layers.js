@@ -52,10 +52,12 @@ export function layersPanel(page) {
   function draw({ format, shares, best, options: all, ignore, measured_setting: setting }, { body }) {
     const kept = best.bf16_layers.split(",").filter(Boolean).map(Number);
     const subject = `${body.profile.source.model} under ${page.labelOf("rollout_format", format)}`;
-    const gain = `That removes ${percent(best.kl_removed)} of the KL, where as many of the last layers remove ${percent(best.kl_removed_by_last)}.`;
+    const gain = `That removes ${percent(best.kl_removed)} of the KL. As many of the last layers would remove ${percent(best.kl_removed_by_last)}.`;
     setText(
       lead,
-      kept.length ? `For ${subject}, keep layers ${kept.join(", ")}. ${gain}` : "That share is less than one layer.",
+      kept.length
+        ? `For ${subject}, keep layer${kept.length > 1 ? "s" : ""} ${kept.join(", ")}. ${gain}`
+        : "That share is less than one layer.",
     );
     setText(apply, setting ? "Open this model with these layers" : "Keep these layers in BF16");
 

@@ -2,6 +2,7 @@
 
 import { colour } from "../../lib/dom.js";
 import { figure, percent } from "../../lib/format.js";
+import { decades } from "../../lib/plot.js";
 
 /** @import { Layout, Trace } from "../../lib/plot.js" */
 /** @import { Json } from "../../lib/types.js" */
@@ -11,13 +12,13 @@ import { figure, percent } from "../../lib/format.js";
 const HUES = ["sampling", "training", "push", "risk", "warning", "text"];
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x"];
 const DASHES = ["solid", "dot", "dashdot", "longdash", "solid", "dot"];
-const LOG = {
-  type: "log",
-  dtick: 1,
-  exponentformat: "power",
-  minor: { showgrid: false, ticks: "outside", ticklen: 2 },
-  hoverformat: ".3~g",
-};
+
+/** @param {string} title @param {Trace[]} traces */
+function logAxis(title, traces) {
+  const range = decades(traces.flatMap(({ y }) => y));
+  const minor = { showgrid: false, ticks: "outside", ticklen: 2 };
+  return { title, type: "log", range, dtick: 1, exponentformat: "power", minor, hoverformat: ".3~g" };
+}
 
 /** @param {Json} profile @param {Record<string, string>} formats Their labels, by name. */
 export function measurementsOf({ terms, details }, formats) {
@@ -84,7 +85,7 @@ function formatsChart(measured) {
   const floor = measured.term("floor.kl");
   const above = floor === null ? "" : ` above the engine floor of ${figure(floor)},`;
   const caption = `KL per token${above} with the experts quantized in the sampler, or on both sides.${bars(traces)}`;
-  return { traces, layout: grouped({ ...LOG, title: "KL per token" }), caption };
+  return { traces, layout: grouped(logAxis("KL per token", traces)), caption };
 }
 
 /** @type {Build} */
@@ -132,7 +133,7 @@ function layersChart(measured, part) {
     }));
   const yaxis = isFlips
     ? { title: "tokens with other experts", tickformat: ".0%", rangemode: "tozero" }
-    : { ...LOG, title: "relative squared error" };
+    : logAxis("relative squared error", traces);
   const caption = isFlips
     ? "The share of tokens that the sampler and the trainer route to different experts."
     : "The hidden state after each layer against the BF16 trainer's, so errors of earlier layers carry on.";

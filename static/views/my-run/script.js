@@ -15,8 +15,8 @@ const LIST = new Intl.ListFormat("en");
 /** The user's own answer to a question, which outlasts an import. @type {Record<string, string>} */
 const OWN = { model: "custom_model", gpu: "custom_gpu", mean_response_tokens: "response_lengths" };
 
-/** @param {Page} page */
-export function scriptPanel(page) {
+/** @param {Page} page @param {(answer: Knobs) => void} onAnswer */
+export function scriptPanel(page, onAnswer) {
   /** The launch file, and those that it names. @type {Source[]} */
   let sources = [];
   /** What the import couldn't follow. @type {{text: string}[]} */
@@ -50,14 +50,15 @@ export function scriptPanel(page) {
     const own = missing.filter((name) => knobs[OWN[name]] || isWanted).flatMap((name) => [name, OWN[name]]);
     page.load({ ...Object.fromEntries(own.map((name) => [name, knobs[name]])), ...imported.config });
     [sources, unread] = [all, imported.unknown];
-    const questions = missing.map((name, at) => question(page, name, imported.assumed[at].reason, update));
+    const questions = missing.map((name, at) => question(page, name, imported.assumed[at].reason, onAnswer));
     last = { config: imported.config, questions };
     asked.replaceChildren(...questions.map((each) => each.node));
     account.replaceChildren(...accountOf(imported, main.name));
     update();
     const unused = others.filter(({ name }) => !all.some((other) => names(other, name))).map(({ name }) => name);
     const rest = unused.length ? ` It doesn't name ${unused.join(", ")}.` : "";
-    return `${main.name} is for ${page.labelOf("framework", imported.framework)}. Its knobs replace the setting, and Undo goes back.${rest}`;
+    const fit = page.state.profile?.fit ? " Your fit stays: if its log is of this run, fit it again." : "";
+    return `${main.name} is for ${page.labelOf("framework", imported.framework)}. Its knobs replace the setting, and Undo goes back.${rest}${fit}`;
   }
 
   function update() {
@@ -103,7 +104,7 @@ const sourceOf = async ({ file, text }) => ({
   content: text ?? (await file.slice(0, 2 ** 21).text()),
 });
 
-/** @param {Page} page @param {string} name @param {string} reason @param {() => void} onAnswer */
+/** @param {Page} page @param {string} name @param {string} reason @param {(answer: Knobs) => void} onAnswer */
 function question(page, name, reason, onAnswer) {
   const knob = /** @type {Knob} */ (page.schema.knobs.find((each) => each.name === name));
   const choices = knob.type === "boolean" ? { true: "On", false: "Off" } : knob.choice_labels;
@@ -120,8 +121,7 @@ function question(page, name, reason, onAnswer) {
     const text = input.value.trim();
     const value = /^(\d+|true|false)$/.test(text) && !/^0\d/.test(text) ? JSON.parse(text) : text || undefined;
     isDefaultChosen = value === knob.default;
-    page.change({ [name]: value });
-    onAnswer();
+    onAnswer({ [name]: value });
   });
 
   /** @returns {boolean} Whether it has an answer. */
