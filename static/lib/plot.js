@@ -19,6 +19,7 @@ const Plotly = Reflect.get(globalThis, "Plotly");
 const OPTIONS = { displayModeBar: false, showSendToCloud: false, showTips: false };
 const LEGEND = { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false };
 const SAVED = { width: 800, height: 480, titlePx: 80, pngScale: 2 };
+const MAX_POINTS = 100;
 const REST_MS = 500;
 
 /** Escapes tags, entities and hover templates. @param {string} text */
@@ -31,6 +32,15 @@ export const faded = (hex, opacity) => hex + (256 + Math.round(255 * opacity)).t
 export function decades(values) {
   const powers = values.filter((value) => value > 0).map(Math.log10);
   return powers.length ? [Math.floor(Math.min(...powers)) - 0.05, Math.ceil(Math.max(...powers)) + 0.05] : [-3, 0];
+}
+
+/** Averages runs of steps, since picking single ones would alias the sawtooth of rare syncs. @param {number[]} values */
+export function thin(values) {
+  const stride = Math.ceil(values.length / MAX_POINTS);
+  return Array.from({ length: Math.ceil(values.length / stride) }, (_, at) => {
+    const run = values.slice(at * stride, (at + 1) * stride);
+    return run.reduce((sum, value) => sum + value) / run.length;
+  });
 }
 
 /**

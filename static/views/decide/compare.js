@@ -5,7 +5,7 @@ import { colour, element, setText } from "../../lib/dom.js";
 import { saveCsv, saveJson } from "../../lib/download.js";
 import { timeUnit } from "../../lib/format.js";
 import { fingerprint, sameKnobs } from "../../lib/knobs.js";
-import { chart, plainText } from "../../lib/plot.js";
+import { chart, plainText, thin } from "../../lib/plot.js";
 import { saveButtons } from "../../lib/sections.js";
 import { heading } from "./candidates.js";
 import { comparisonRows, comparisonTable } from "./compare-table.js";
@@ -26,7 +26,6 @@ import { comparisonRows, comparisonTable } from "./compare-table.js";
  */
 
 const SETTLE_MS = 100;
-const MAX_POINTS = 200;
 const MAX_DRIFT = 8; // A run that has got this far is lost, and would flatten the others.
 /** The first pin is the baseline, so it is grey and dashed. Each dash differs, so that hue never works alone. */
 const PIN_LINES = [
@@ -159,10 +158,4 @@ function drawCurves(charts, entries) {
       yaxis: { title: axis, rangemode: "tozero", autorangeoptions: { clipmax: top }, hoverformat: ".3~g" },
     });
   }
-}
-
-/** @param {number[]} values */
-function thin(values) {
-  const stride = Math.ceil(values.length / MAX_POINTS);
-  return values.filter((_, at) => at % stride === 0 || at === values.length - 1);
 }

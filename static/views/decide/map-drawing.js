@@ -141,7 +141,7 @@ function remarksOn({ x, y, cells }, runs) {
   return [
     isWhole && !runs.length && "Every cell is refused: click one for the reason.",
     isWhole && runs.length && !runs.some(collapses) && "No cell is past the critical mismatch.",
-    isEmulated && "* This GPU lacks the format, so it is emulated.",
+    isEmulated && "*\u00a0This GPU lacks the format, so it is emulated.",
     runs.some((cell) => !cell.in_full) && "Large runs are timed on a short window, and may be off by a few percent.",
     !runs.every(fits) && "Cells whose trainer is out of memory have no colour: give it more GPUs.",
   ].filter(Boolean);

@@ -3,12 +3,12 @@
 import { colour, element, fill } from "../../lib/dom.js";
 import { percent, timeUnit } from "../../lib/format.js";
 import { optionSwitch } from "../../lib/options.js";
-import { chart, faded } from "../../lib/plot.js";
+import { chart, decades, faded, thin } from "../../lib/plot.js";
 
 /** @import { Layout, Trace } from "../../lib/plot.js" */
 /** @import { Page, Result } from "../../lib/types.js" */
 
-const MAX_POINTS = 100;
+const USUAL_KL = [1e-4, 10]; // Up to a collapsed run's, so that the axis stays put under a slider.
 export const AXIS_OPTION = "reward.axis";
 /** @type {Record<string, string>} */
 const CAUSE_COLOURS = {
@@ -62,8 +62,7 @@ export function mismatchFigure(page) {
   /** @param {Result} result */
   function draw(result) {
     const { series } = result;
-    const decades = [Math.min(1e-4, series.kl_low[0]), Math.max(1, ...thin(series.kl_high))].map(Math.log10);
-    const range = [Math.floor(decades[0]), Math.ceil(decades[1])];
+    const range = decades([...USUAL_KL, series.kl_low[0], ...thin(series.kl_high)]);
     const yaxis = { title: "KL per token", type: "log", range, dtick: 1, tickformat: "~g", hoverformat: ".2~g" };
     plot.draw(band(series.step, series, "kl", "risk"), axes(series.step, "step", yaxis));
     const shares = result.causes
@@ -145,15 +144,6 @@ function band(all, series, name, tone) {
 function rule(x, y, label, textposition) {
   const look = { line: { color: colour("risk"), width: 1.5, dash: "dash" }, textfont: { color: colour("text") } };
   return { x, y, text: [label, ""], textposition, mode: "lines+text", hoverinfo: "skip", ...look };
-}
-
-/** Averages runs of steps, since picking single ones would alias the sawtooth of rare syncs. @param {number[]} values */
-function thin(values) {
-  const stride = Math.ceil(values.length / MAX_POINTS);
-  return Array.from({ length: Math.ceil(values.length / stride) }, (_, at) => {
-    const run = values.slice(at * stride, (at + 1) * stride);
-    return run.reduce((sum, value) => sum + value) / run.length;
-  });
 }
 
 /** @param {Result | null} result @param {string} name */
