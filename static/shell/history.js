@@ -26,7 +26,7 @@ export function enableUndo(store, openAddress) {
   /** Going back takes a moment, in which a repeating key could go back further, and off the page. */
   let isLeaving = false;
 
-  // Writing the address costs the browser about as much as drawing, and Safari refuses it past ten times a second.
+  // Writing the address costs the browser about as much as drawing, and Safari limits how often it may be done.
   store.subscribe(({ amend }) => {
     if (amend || !held) return record(amend && !lagging);
     clearTimeout(lagging);

@@ -2,6 +2,8 @@
 
 import json
 import re
+from functools import cache
+from itertools import pairwise
 from xml.etree import ElementTree
 
 from playwright.sync_api import expect
@@ -21,17 +23,22 @@ LINK = "?v=1&steps=40"
 LABELS_PX, TRAINER_UP_PX = 60, 30
 
 
-def point_on_step(page, index, knobs=KNOBS):
-    """The middle of a training step's bar while nothing is zoomed, and the step."""
-    timeline, box = simulate(Config(**knobs))["timeline"], page.locator("#timeline").bounding_box()
-    step = timeline["steps"][index]
-    share = ((step["start_s"] + step["end_s"]) / 2 - timeline["start_s"]) / (
-        timeline["end_s"] - timeline["start_s"]
-    )
-    return (
-        box["x"] + LABELS_PX + share * (box["width"] - LABELS_PX),
-        box["y"] + box["height"] - TRAINER_UP_PX,
-    ), step
+@cache
+def timeline():
+    return simulate(Config(**KNOBS))["timeline"]
+
+
+def point_between(page, from_s, to_s):
+    """On the trainer's track, while nothing is zoomed."""
+    start_s, end_s, box = timeline()["start_s"], timeline()["end_s"], page.locator("#timeline").bounding_box()
+    share = ((from_s + to_s) / 2 - start_s) / (end_s - start_s)
+    return box["x"] + LABELS_PX + share * (box["width"] - LABELS_PX), box["y"] + box["height"] - TRAINER_UP_PX
+
+
+def point_on_step(page, index):
+    """The middle of a training step's bar, and the step."""
+    step = timeline()["steps"][index]
+    return point_between(page, step["start_s"], step["end_s"]), step
 
 
 def outline(page):
@@ -48,13 +55,17 @@ def test_hovering_explains_steps_waits_and_rollouts(visit):
     expect(tip).to_contain_text(f"Training step {step['step']}")
     expect(tip).to_contain_text(f"{step['tokens']:,} tokens")
 
-    page.mouse.move(outline(page)["x"] - 10, y)
+    last, step = max(pairwise(timeline()["steps"]), key=lambda pair: pair[1]["start_s"] - pair[0]["free_s"])
+    page.mouse.move(*point_between(page, last["free_s"], step["start_s"]))
     expect(tip).to_contain_text(f"Waiting for batch {step['step']}")
     shares = [int(share) for share in re.findall(r"(\d+)%", tip.inner_text())]
     assert sum(shares) == approx(100, abs=2)
 
     box = page.locator("#timeline").bounding_box()
-    page.mouse.move(box["x"] + LABELS_PX + 20, box["y"] + 120)
+    for across_px in range(10, 500, 20):  # Along a lane, which has gaps.
+        page.mouse.move(box["x"] + LABELS_PX + across_px, box["y"] + 120)
+        if tip.is_visible():
+            break
     expect(tip).to_contain_text(re.compile(r"Rollout [\d,]+, [\d,]+ tokens.*Trained in step"))
     page.mouse.move(0, 0)
     expect(tip).to_be_hidden()
