@@ -12,7 +12,7 @@ from ..parsing.text import decode
 
 SHIPPED_FILES = ("runs.json", "throughput.json", "stability.json")
 # Knobs that a case may state under `extra`, beside other settings of its stack.
-STACK_SETTINGS = ("engine", "cuda_graphs", "offload")
+STACK_SETTINGS = ("engine", "cuda_graphs", "offload", "dynamic_batch")
 MAX_CASES, MAX_CASE_KEYS = 5000, 200
 EXAMPLE = '[{"id": "mine", "config": {"off_policy": 4}, "measured": {"step_time_s": 95}}]'
 TIME_FIELDS = ("step_time_s", "tokens_per_s", "tokens_per_s_per_gpu", "generation_s", "train_s", "sync_s")

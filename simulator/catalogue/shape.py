@@ -132,6 +132,10 @@ class Model:
         return self.layers - self.mlp_only_layers
 
     @property
+    def latent_layers(self) -> int:
+        return self._attention_layers if self.latent else 0
+
+    @property
     def blocks(self) -> int:
         """Mixers and MLPs. Under tensor parallelism, each ends in an all-reduce."""
         return self.mixer_layers + self.mlp_layers

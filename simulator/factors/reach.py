@@ -15,7 +15,7 @@ from .refit import refitted
 # For each time factor, the knobs whose change makes it another layout.
 LAYOUTS = {
     "sampling": ("sampler_tp", "sampler_ep", "dp_attention", "engine", "cuda_graphs"),
-    "training": Sharding._fields,
+    "training": (*Sharding._fields, "dynamic_batch"),
     "push": ("placement", "sync_transport", "trainer_backend"),
     "overhead_s": ("placement",),
 }

@@ -11,7 +11,7 @@ from ..profile.factors import NO_FACTORS, Factors
 from .engine.inputs import Costs
 from .layout import Layout
 from .roofline import quantizer_passes
-from .sampler import Sampler
+from .sampler import Sampler, Vector
 from .stack import StackConstants, stack_constants
 from .sync import Sync
 from .trainer.choice import TrainerLayout
@@ -25,15 +25,8 @@ def estimate_costs(
 ) -> Costs:
     stack, model = stack or stack_constants(config.framework), config.model_shape
     sampling, training = factors.sampling * stack.sampling, factors.training * stack.training
-    push = factors.push * stack.sync
 
-    sampler, sequences = Sampler(config, layout.tp), np.arange(config.max_concurrent + 1.0)
-    launches = stack.lora_launches if config.lora_rank else 1
-    decode_s = sampler.decode_s(sequences, launches * stack.eager_layer_s)
-    decode_s += model.layers * (launches * stack.layer_s + stack.collective_s * math.log2(layout.tp))
-    decode_s += model.moe_layers * stack.moe_layer_s
-    decode_s += np.ceil(sequences / sampler.attention_ranks) * stack.token_host_s
-
+    sampler = Sampler(config, layout.tp)
     fixed_s, token_s, pair_s = _step_costs(layout.trainer, cost_format(config))
     job = layout.trainer.job
     phases = job.scoring_passes + job.has_critic + job.models * job.updates
@@ -46,18 +39,28 @@ def estimate_costs(
         overhead_s += stack.switch_s + model.parameters * stack.switch_s_per_parameter
 
     return Costs(
-        decode_s=sampling * decode_s,
+        decode_s=sampling * _decode_s(sampler, stack),
         decode_s_per_pair=sampling * sampler.decode_s_per_pair(),
         prefill_s_per_token=sampling * sampler.prefill_s_per_token(),
         prefill_s_per_pair=sampling * sampler.prefill_s_per_pair(),
         train_fixed_s=training * fixed_s,
         train_s_per_token=training * token_s,
         train_s_per_pair=training * pair_s,
-        pack_s=push * sync.pack_s(),
-        transfer_s=push * sync.transfer_s(),
-        unpack_s=push * sync.unpack_s(),
+        pack_s=factors.push * sync.pack_s(),  # Timed within a run already, like unpacking.
+        transfer_s=factors.push * stack.sync * sync.transfer_s(),
+        unpack_s=factors.push * sync.unpack_s(),
         overhead_s=max(0.0, overhead_s + factors.overhead_s),
     )
+
+
+def _decode_s(sampler: Sampler, stack: StackConstants) -> Vector:
+    config, sequences = sampler.config, np.arange(sampler.config.max_concurrent + 1.0)
+    launches = stack.lora_launches if config.lora_rank else 1
+    gpu_s = sampler.decode_s(sequences, launches, stack.eager_layer_s, stack.expert_excess)
+    gpu_s += sampler.layers * (stack.layer_s + stack.collective_s * math.log2(sampler.tp))
+    host_s = np.ceil(sequences / sampler.attention_ranks) * stack.token_host_s
+    # SGLang and TensorRT-LLM handle one iteration's output while the next one runs.
+    return np.asarray(gpu_s + host_s if config.engine == "vllm" else np.hypot(gpu_s, host_s))
 
 
 def _expert_s_per_token(config: Config, layout: Layout, stack: StackConstants) -> float:

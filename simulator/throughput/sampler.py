@@ -43,6 +43,9 @@ class DecodeConstants:
         40e-6, 2, "Fixed time for the ten or so kernels of a layer, in a CUDA graph"
     )
     moe_latency_s: float = tuned(25e-6, 2, "More of it to route, sort and combine in an MoE layer")
+    latent_latency_s: float = tuned(
+        20e-6, 2, "More of it under MLA, which has twice the projections and norms"
+    )
     quantize_launch_s: float = tuned(3e-6, 2, "Time to quantize one matmul's input while decoding")
     activation_bytes: float = tuned(
         12, 2, "Memory traffic per matmul input, for all work outside the matmuls"
@@ -82,8 +85,10 @@ class Sampler(Roofline):
         overheads = {"vllm": constants.vllm_overhead, "sglang": constants.sglang_overhead}
         self.engine_overhead = overheads.get(config.engine, 1)
 
-    def decode_s(self, sequences: Vector, eager_layer_s: float = 0) -> Vector:
-        """One iteration without attention. `eager_layer_s` is the host's time to launch a layer without graphs."""
+    def decode_s(
+        self, sequences: Vector, launches: float = 1, eager_layer_s: float = 0, expert_excess: float = 0
+    ) -> Vector:
+        """One iteration without attention. The defaults are a tuned server's; `StackConstants` has RL's."""
         config, constants = self.config, self.constants
         # The iteration waits for the data-parallel rank with the most sequences, which matters in a batch's tail.
         busiest = np.ceil(sequences / self.attention_ranks)
@@ -91,12 +96,12 @@ class Sampler(Roofline):
         uneven_s = (busiest * self.attention_ranks - sequences) * context_tokens * self.decode_s_per_pair()
 
         state_s = self.model.state_traffic_bytes_per_token(self.tp) / self.bytes_per_s
-        gpu_s = self._latency_s() + self._collectives_s(sequences) + uneven_s
+        gpu_s = self._latency_s(launches) + self._collectives_s(sequences) + uneven_s
         gpu_s += sequences * (self._traffic_s_per_token() + state_s)
         for matrices in self.model.matrices:
-            gpu_s += self._matmuls_s(matrices, sequences)
+            gpu_s += self._matmuls_s(matrices, sequences) * (1 + expert_excess * (matrices.kind == "routed"))
         if not config.cuda_graphs:  # The GPU runs behind the host, so the slower one counts.
-            gpu_s = np.maximum(gpu_s, (self.layers + self.model.moe_layers) * eager_layer_s)
+            gpu_s = np.maximum(gpu_s, self.layers * launches * eager_layer_s)
         total_s: Vector = gpu_s + busiest * constants.sequence_overhead_s * self.engine_overhead
         return total_s * (1 + constants.replay_overhead * bool(config.routing_replay and self.model.experts))
 
@@ -168,7 +173,7 @@ class Sampler(Roofline):
     def _imbalance(self, matrices: Matrices) -> float:
         return self.imbalance if matrices.kind == "routed" else 1.0
 
-    def _latency_s(self) -> float:
+    def _latency_s(self, launches: float) -> float:
         config, model, constants = self.config, self.model, self.constants
         format_ = config.sampler_precision
         # A correction finds the residual's large part, and then quantizes that too.
@@ -179,8 +184,9 @@ class Sampler(Roofline):
         nodes = math.ceil(self.tp / self.gpu.nvlink_domain_gpus)
         hops_s = constants.collective_s * math.log2(self.tp) + constants.network_hop_s * math.log2(nodes)
         return self.engine_overhead * (
-            self.layers * (constants.layer_latency_s + 2 * hops_s)
+            self.layers * (launches * constants.layer_latency_s + 2 * hops_s)
             + model.moe_layers * constants.moe_latency_s
+            + model.latent_layers * constants.latent_latency_s
             + quantizers * constants.quantize_launch_s
         )
 

@@ -10,6 +10,7 @@ from ..config.coverage import quantized_parameters, weight_bytes
 from ..data import tuned_part
 from .replica import sampling_gpus
 from .roofline import search_passes
+from .trainer.job import trained_share
 
 TENSORS_PER_LAYER = 12  # Projections, norms and biases, without routed experts.
 
@@ -52,10 +53,10 @@ class Sync:
         self.senders = config.gpus if self.colocated else config.gpus - config.sampler_gpus
 
         model, gpu = config.model_shape, config.gpu_figures
-        # LoRA's two thin matrices stand for a square one, and only they travel.
-        trained_share = min(1, 2 * config.lora_rank / model.hidden) or 1
         packed = config.quantize_on == "trainer" and not config.lora_rank
-        self.full_bytes = trained_share * model.parameters * BF16_BYTES
+        self.full_bytes = (
+            trained_share(config) * model.parameters * BF16_BYTES
+        )  # Of LoRA, only adapters travel.
         self.sent_bytes = weight_bytes(config, config.sampler_precision) if packed else self.full_bytes
         in_one_domain = config.gpus <= gpu.nvlink_domain_gpus
         self.link_bytes_per_s = 1e9 * (gpu.nvlink_gb_per_s if in_one_domain else gpu.network_gb_per_s)

@@ -20,7 +20,7 @@ from .layout import Layout, plan_layout
 from .timeline import MAX_STEPS_DRAWN, TRACED_LANES, Recording, draw_timeline, record
 from .usage import Usage, blend_usage, increase, read_usage
 from .window import BUDGET_TURNS, Window, extend, lag_steps, plan_window, stage_weights
-from .workload import draw_workload, merge_waits
+from .workload import draw_workload
 
 RULES = {"admit": engine.ADMIT, "drop": engine.DROP, "queue": engine.QUEUE}
 SYNC_MODES = {"drain": engine.DRAIN, "in_flight": engine.IN_FLIGHT, "in_flight_recompute": engine.RECOMPUTE}
@@ -102,7 +102,7 @@ def _time_window(
     lag = lag_steps(config, layout)
     steady = all_steady = steady_steps(config)
     if window.steps < config.steps:
-        steady = _after_ramp(window.steps, lag, config.sync_interval)
+        steady = _after_ramp(config, window.steps, lag)
     step_events = events / window.steps / window.stages
     watch = engine.Watch(
         trace_from_step=steady.start,
@@ -149,15 +149,11 @@ def _scale_to_window(
     scale = config.batch_size / window.batch_size
     # Where even one replica's part of the batch is too much, it does less of it, and as much more slowly.
     slowdown = max(1.0, scale / layout.replicas)
-    waits_merged = max(1, config.turns - 1) / max(1, window.turns - 1)
     rules = engine_rules(config, layout)
     rules = rules._replace(
         steps=window.steps,
         batch_groups=window.batch_size,
         replicas=window.replicas,
-        turns=window.turns,
-        tool_tokens=int(waits_merged * rules.tool_tokens),
-        waits_merged=waits_merged,
         sandboxes=max(1, round(rules.sandboxes * slowdown / scale)),
         timeout_s=slowdown * rules.timeout_s,
     )
@@ -167,8 +163,7 @@ def _scale_to_window(
         train_s_per_pair=scale * costs.train_s_per_pair,
     )
     workload = draw_workload(config)
-    waits_s = slowdown * merge_waits(workload.waits_s, config.turns, window.turns)
-    return rules, costs, workload._replace(waits_s=waits_s)
+    return rules, costs, workload._replace(waits_s=slowdown * workload.waits_s)
 
 
 def _play(
@@ -197,7 +192,6 @@ def engine_rules(config: Config, layout: Layout) -> engine.Rules:
         own_prompt_tokens=math.ceil(config.prompt_tokens / _prompt_sharers(config, layout)),
         turns=config.turns,
         tool_tokens=config.tool_tokens,
-        waits_merged=1.0,
         sandboxes=(config.turns > 1 and config.sandboxes) or engine.UNLIMITED,
         timeout_s=float((config.turns > 1 and config.rollout_timeout_s) or math.inf),
         reward_s=float(config.reward_s),
@@ -223,14 +217,18 @@ def _prompt_sharers(config: Config, layout: Layout) -> float:
 
 
 def steady_steps(config: Config) -> slice:
-    return _after_ramp(config.steps, config.off_policy, config.sync_interval)
+    return _after_ramp(config, config.steps, config.off_policy)
 
 
-def _after_ramp(steps: int, lag: float, interval: int) -> slice:
-    """Leave out the ramp, and keep whole sync intervals so that each sync is counted once."""
-    ramp = min(steps // 2, max(steps // 10, int(2 * (lag + 1))))
-    first, end = math.ceil(ramp / interval) * interval, steps // interval * interval
-    return slice(first, end) if first < end else slice(ramp, steps)
+def _after_ramp(config: Config, steps: int, lag: float) -> slice:
+    """Leave out the ramp, and keep whole cycles: of the syncs, and of batches that start together and end together."""
+    ramp, interval = min(steps // 2, max(steps // 10, int(2 * (lag + 1)))), config.sync_interval
+    end = steps // interval * interval
+    together = config.off_policy + 1 if config.staleness_rule == "admit" else 1
+    for cycle in together // interval * interval, interval:
+        if 0 < cycle <= end - ramp:
+            return slice(ramp + (end - ramp) % cycle, end)
+    return slice(ramp, steps)
 
 
 def _trace_stride(config: Config, rules: engine.Rules) -> int:

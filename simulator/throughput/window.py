@@ -19,29 +19,24 @@ MOST_OPEN_ROLLOUTS = 2**18
 SETTLING_LAGS = 4
 AVERAGED_GROUPS = 768
 MIN_AVERAGED_STEPS = 4
-MIN_TURNS = 24  # With fewer, evictions and timeouts are too coarse.
 MIN_GROUPS, MIN_ROLLOUTS = 32, 512  # In a share of the batch, so that it still has stragglers.
+ENOUGH_TURNS = 12_000  # In such a share, however few rollouts they make.
 MIN_FREE_ROLLOUTS = 32  # Where rollouts start freely, no step waits for a straggler.
 LEAST_LAG_TO_SHARE = 2  # Below it, a step waits for the longest rollout of the whole batch.
 STAGES = 4
 
 
 class Window(NamedTuple):
-    """Fewer steps, then fewer and longer turns, then a like share of the batch and of the replicas."""
+    """Fewer steps, and then a like share of the batch and of the replicas."""
 
     steps: int
-    turns: int
     batch_size: int
     replicas: int
     stages: int = 1  # Where lengths grow, the window is timed at so many fixed lengths.
 
     def work_turns(self, config: Config) -> float:
         rollouts = self.batch_size * config.group_size * config.oversampling
-        return self.stages * self.steps * (rollouts * self.turns + TURNS_PER_REPLICA * self.replicas)
-
-
-def whole_run(config: Config, layout: Layout) -> Window:
-    return Window(config.steps, config.turns, config.batch_size, layout.replicas)
+        return self.stages * self.steps * (rollouts * config.turns + TURNS_PER_REPLICA * self.replicas)
 
 
 def plan_window(
@@ -70,15 +65,13 @@ def plan_window(
         short = with_steps(window, max(needed, 1 / excess(step, budget_turns)))
         return min(with_steps(window, config.steps), short, key=lambda each: each.work_turns(config))
 
-    window = shortened(whole_run(config, layout))
-    if (ratio := excess(window, budget_turns)) > 1.1 and config.turns > MIN_TURNS:
-        window = window._replace(turns=max(MIN_TURNS, int(config.turns / ratio)))
-
+    window = shortened(Window(config.steps, config.batch_size, layout.replicas))
     groups = window.batch_size / excess(window, most_turns)
     if lag >= LEAST_LAG_TO_SHARE:
         fewest = max(MIN_GROUPS, MIN_ROLLOUTS / config.group_size)
         groups = min(groups, max(fewest, window.batch_size / excess(window, budget_turns / 2)))
     least_rollouts = MIN_ROLLOUTS if config.staleness_rule == "admit" else MIN_FREE_ROLLOUTS
+    least_rollouts = min(least_rollouts, ENOUGH_TURNS / config.turns)
     groups = max(groups, least_rollouts / (config.group_size * config.oversampling))
     groups = min(groups, config.batch_size * MOST_OPEN_ROLLOUTS / _open_rollouts(config, layout))
     return window if 2 * groups > config.batch_size else shortened(_share(window, max(1, groups)))
@@ -134,8 +127,6 @@ def describe_window(config: Config, layout: Layout, window: Window) -> list[str]
     if window.steps < config.steps:
         lengths = f" at each of {window.stages} lengths" if window.stages > 1 else ""
         parts.append(f"{window.steps:,} of its {config.steps:,} steps{lengths}")
-    if window.turns < config.turns:
-        parts.append(f"its {config.turns} turns merged into {window.turns}")
     if window.batch_size < config.batch_size:
         parts.append(
             f"{window.batch_size:,} of its {config.batch_size:,} prompts on {window.replicas:,} of its "

@@ -33,14 +33,6 @@ def draw_workload(config: Config) -> Workload:
     )
 
 
-def merge_waits(waits_s: NDArray[np.float64], turns: int, merged_turns: int) -> NDArray[np.float64]:
-    """Sum neighbouring waits, so that each rollout waits as long in all over fewer turns."""
-    if merged_turns == turns:
-        return waits_s
-    firsts = np.arange(merged_turns - 1) * (turns - 1) // (merged_turns - 1)
-    return np.add.reduceat(waits_s.reshape(-1, turns - 1), firsts, axis=1).ravel()
-
-
 @lru_cache(maxsize=1)
 def _relative_waits(seed: int, batch_rollouts: int, each: int, sigma: float | None) -> NDArray[np.float64]:
     """With a mean of 1, for a whole number of rollouts: those of several steps, so that a batch has its tail."""

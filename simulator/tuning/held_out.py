@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +12,8 @@ from ..config import Config
 from ..validation.scoring import Figure, Outcome
 
 RANGE_SHARE = 0.8
+# An error may grow by so much in a refit, as a median over a few studies does by chance.
+REGRESSION_FACTOR = 1.1
 
 # What a fold leaves out.
 SCHEMES: dict[str, Callable[[Case], Hashable]] = {
@@ -59,6 +61,25 @@ def cross_validate(
         print(f"Leaving out {group}", file=sys.stderr, flush=True)
         folds[group] = tune([case for case in cases if group_of(case) != group])
     return [Outcome(case, predict(case, folds[group_of(case)])) for case in cases]
+
+
+def list_regressions(shipped: dict[str, Any], tuned: dict[str, Any]) -> Iterator[str]:
+    """Between two versions of a data/tuned_MODEL.json."""
+    before, after = dict(_held_out_errors(shipped)), dict(_held_out_errors(tuned))
+    for label, error in after.items():
+        if error > REGRESSION_FACTOR * before.get(label, math.inf):
+            yield f"{label}, held out, would rise from {before[label]:.3f} to {error:.3f}."
+
+
+def _held_out_errors(tuned: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    tables = [tuned.get("held_out", {}), tuned.get("figures", {}).get("by_study", {})]
+    while tables:
+        table = tables.pop()
+        if "kind" not in table:
+            tables += table.values()
+        elif table["kind"] != "share":  # Of which some should rise, and some fall.
+            value = math.inf if table["value"] is None else table["value"]
+            yield table["label"], value - (table["kind"] == "factor")
 
 
 def _range_factor(ratios: list[float]) -> float:

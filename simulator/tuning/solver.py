@@ -1,6 +1,5 @@
 """Robust least squares on the logarithms of one group's tuned constants, held near their priors."""
 
-import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, TypeVar
@@ -23,19 +22,18 @@ def solve(start: Group, residuals: Callable[[Group], Vector], doubt_share: float
 
     With `doubt_share`, `start` stands in for the priors, with that share of their doubt.
     """
-    free = [item for item in fields(start) if item.name in tuned_names(start)]
     priors = as_vector(start if doubt_share else type(start)())
-    doubts = (doubt_share or 1) * np.array([math.log(item.metadata["doubt"]) for item in free])
+    sigmas = (doubt_share or 1) * np.log(doubts(start))
 
     def constants_at(deviations: Vector) -> Group:
-        return with_values(start, priors * np.exp(deviations * doubts))
+        return with_values(start, priors * np.exp(deviations * sigmas))
 
     def objective(deviations: Vector) -> Vector:
         errors = residuals(constants_at(deviations))
         # The Cauchy loss, applied here so that it spares the priors.
         return np.concatenate([np.sign(errors) * 2 * np.sqrt(np.log1p(errors**2 / 4)), deviations])
 
-    first = np.log(as_vector(start) / priors) / doubts
+    first = np.log(as_vector(start) / priors) / sigmas
     # Shifted away from 0, since SciPy's finite-difference step is relative.
     found = least_squares(lambda shifted: objective(shifted - 10), first + 10, diff_step=1e-3, ftol=1e-4)
     return constants_at(found.x - 10)
@@ -43,6 +41,10 @@ def solve(start: Group, residuals: Callable[[Group], Vector], doubt_share: float
 
 def as_vector(group: Group) -> Vector:
     return np.array([getattr(group, name) for name in tuned_names(group)])
+
+
+def doubts(group: Group) -> Vector:
+    return np.array([item.metadata["doubt"] for item in fields(group) if item.metadata["basis"] == "tuned"])
 
 
 def with_values(group: Group, values: Vector) -> Group:

@@ -23,13 +23,11 @@ from ..throughput.timing import Timing, time_with_costs
 from ..validation.scoring import Outcome, time_figures
 from ..validation.steps import CASE_TURNS, score_steps
 from .held_out import SCHEMES
-from .solver import Vector, as_vector, solve, with_values
+from .solver import Vector, as_vector, doubts, solve, with_values
 from .spreads import Miss, length_deciles, tune_reach, tune_spreads
 
 # How far each figure scatters within a study, in logarithms, and as much again between studies.
 SCATTER = {"step_time_s": 0.15, "generation_s": 0.25, "train_s": 0.25, "sync_s": 0.6}
-SECANT_SHARE = 0.3  # Wide enough to step over the engine's own jitter.
-TUNING_ROLLOUTS = 3000  # A linearisation needs only so many, and steps enough for the lag to settle.
 ROUNDS = 2
 LEAST_STUDIES = 3  # For a framework to have constants of its own.
 FRAMEWORK_DOUBT = 1 / 3  # How far those may lie from the shared ones, as a share of the priors' doubt.
@@ -51,7 +49,7 @@ class Row(NamedTuple):
 def retune(cases: Sequence[Case]) -> dict[str, Any]:
     """The content of data/tuned_time.json."""
     timed = [case for case in cases if case.is_timed]
-    # The optimum doesn't depend on the start, which only saves rounds of the engine.
+    # The optimum hardly depends on the start, which only saves rounds of the engine.
     stacks, rows = tune_stacks(timed, {name: stack_constants(name) for name in FRAMEWORKS}, ROUNDS)
 
     def tune(kept: Sequence[Case]) -> Stacks:
@@ -142,8 +140,8 @@ def _framework(case: Case) -> str:
 
 def _linearise(case: Case, around: StackConstants) -> list[Row]:
     config, values = Config(**case.config), as_vector(around)
-    steps = max(4 * config.off_policy + 2, TUNING_ROLLOUTS // (config.batch_size * config.group_size))
-    config = config.replace(steps=config.sync_interval * math.ceil(steps / config.sync_interval))
+    # As wide as each constant's doubt. In a narrower secant the engine's jitter would pass for a slope.
+    nudges = values * (doubts(around) - 1)
     layout = plan_layout(config)
     timed: dict[bytes, dict[str, float]] = {}
 
@@ -155,7 +153,7 @@ def _linearise(case: Case, around: StackConstants) -> list[Row]:
             timed[key] = time_under(config, stack).summary
         return timed[key]
 
-    base, nudged = summary(values), [summary(values + row) for row in np.diag(SECANT_SHARE * values)]
+    base, nudged = summary(values), [summary(values + row) for row in np.diag(nudges)]
     return [
         Row(
             case,
@@ -163,7 +161,7 @@ def _linearise(case: Case, around: StackConstants) -> list[Row]:
             seconds,
             values,
             base[field],
-            np.array([each[field] - base[field] for each in nudged]) / (SECANT_SHARE * values),
+            np.array([each[field] - base[field] for each in nudged]) / nudges,
         )
         for field, seconds in _measured_s(case, base).items()
     ]

@@ -50,6 +50,11 @@ class TrainerKnobs(SamplerKnobs):
     offload: bool | None = layout(
         "Offload", "Move weights and optimizer state to host memory between phases.", follows="only if needed"
     ).field(None)
+    dynamic_batch: bool = trainer(
+        "Dynamic batching",
+        "Micro-batches are packed by tokens. Off, each has a fixed number of sequences: as many as fit at full length.",
+        why=lambda config: (True,),
+    ).field(True)
     recompute_logprobs: bool = trainer(
         "Old-policy pass", "The trainer scores the batch once more before it updates."
     ).field(True)

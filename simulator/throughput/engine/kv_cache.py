@@ -53,11 +53,8 @@ def cache(state: State, replica: Replica, rollout: Rollout) -> float:
     context = context_tokens(state, rollout)
     replica.cached += 1
     replica.cached_tokens += context - shared_tokens(state)
-    setup_s = whole_prefill_s(state, context)
-    if rollout.evicted:
-        rollout.evicted = False
-        setup_s += (state.rules.waits_merged - 1) * whole_prefill_s(state, context - state.rules.tool_tokens)
-    return setup_s
+    rollout.evicted = False
+    return whole_prefill_s(state, context)
 
 
 @compiled

@@ -67,7 +67,6 @@ class Rules(NamedTuple):
     own_prompt_tokens: int  # A rollout's part of the prompt's prefill and cache, which its group may share.
     turns: int
     tool_tokens: int  # After each wait.
-    waits_merged: float  # So many real waits are in each, and as many evictions in each of these.
     sandboxes: int
     timeout_s: float
     reward_s: float

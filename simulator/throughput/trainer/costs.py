@@ -81,7 +81,9 @@ class Trainer:
         rank_tokens = np.maximum(np.ceil(job.sequences / shardings.dp) * job.mean_tokens, job.longest_tokens)
         # A pipeline takes smaller micro-batches, to have enough of them.
         wanted_tokens = np.maximum(rank_tokens / (2 * shardings.pp - 1), job.mean_tokens)
-        micro_tokens = np.minimum(wanted_tokens, micro_batch_capacity(job, shardings))
+        # A fixed number of sequences has to fit at their full length, and so is mostly room to spare.
+        filled_share = 1 if job.is_packed else job.mean_tokens / job.most_tokens
+        micro_tokens = np.minimum(wanted_tokens, filled_share * micro_batch_capacity(job, shardings))
         bubble = (shardings.pp - 1) / (1 if job.is_rl else constants.interleaving)
         self.slots = rank_tokens / micro_tokens + bubble
         # One GPU's part of a micro-batch, in tokens that pass through the whole model.
@@ -136,15 +138,18 @@ class Trainer:
 
     def _passes_s(self) -> tuple[Column, Column]:
         job, shardings, constants, model = self.job, self.shardings, self.constants, self.job.model
-        flops = 2 * (model.active_parameters - model.embedding_parameters)
-        matmul_s = flops / self.flops_per_s
+        # The last stage has the whole head on top of its layers. Pretraining gives it fewer of those.
+        heads = 1 / shardings.stage_share if job.is_rl else 1
+        weights = model.active_parameters - model.embedding_parameters
+        matmul_s = 2 * (weights + (heads - 1) * model.vocabulary * model.hidden) / self.flops_per_s
         scan_s = model.recurrence_flops_per_token / self.flops_per_s
         input_bytes = constants.traffic_bytes + constants.unfused_bytes * (shardings.is_fsdp | job.is_rl)
-        traffic_bytes = input_bytes * job.matmul_inputs + constants.dispatch_bytes * job.routed_values
-        traffic_bytes += job.is_rl * constants.logit_bytes * model.vocabulary
+        layer_bytes = input_bytes * job.matmul_inputs + constants.dispatch_bytes * job.routed_values
+        traffic_s = (
+            layer_bytes + job.is_rl * heads * constants.logit_bytes * model.vocabulary
+        ) / self.bytes_per_s
         launch_s = model.blocks / 2 * constants.layer_host_s + model.moe_layers * constants.expert_host_s
         host_s = job.is_rl * shardings.stage_share * launch_s
-        traffic_s = traffic_bytes / self.bytes_per_s
         weights_s = shardings.parameters * BF16_BYTES / self.bytes_per_s
         blocking_s = self.tokens * self._blocking_s_per_token()
         dispatch_s = self.tokens * self._dispatch_s_per_token()

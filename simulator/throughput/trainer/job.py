@@ -29,6 +29,7 @@ class Job(NamedTuple):
     mean_tokens: float  # Of a sequence, with its prompt, like the next.
     most_tokens: float
     spread: float
+    is_packed: bool
     scoring_passes: int  # Forward passes before the updates: the old policy's, and the reference's.
     has_reference: bool
     has_critic: bool
@@ -77,24 +78,28 @@ class Job(NamedTuple):
         return sum(each.inputs_per_token for each in self.model.matrices)
 
 
-def describe_job(config: Config, gpus: int) -> Job:
+def trained_share(config: Config) -> float:
+    """An adapter of rank r adds r x (m + n) weights to a matrix of m x n."""
     model = config.model_shape
-    given_tokens = config.prompt_tokens + (config.turns - 1) * config.tool_tokens
-    # An adapter of rank r adds r x (m + n) weights to a matrix of m x n.
-    width = model.experts.ffn if model.experts else model.dense_ffn or model.hidden
+    width = model.experts.ffn if model.experts else model.dense_ffn
+    return min(1, config.lora_rank * (1 / model.hidden + 1 / width)) or 1
+
+
+def describe_job(config: Config, gpus: int) -> Job:
     return Job(
-        model=model,
+        model=config.model_shape,
         gpu=config.gpu_figures,
         gpus=gpus,
         updates=config.minibatches,
         sequences=config.batch_size * config.group_size / config.minibatches,
-        mean_tokens=given_tokens + config.mean_response_tokens,
-        most_tokens=given_tokens + config.horizon,
+        mean_tokens=config.input_tokens + config.mean_response_tokens,
+        most_tokens=config.input_tokens + config.horizon,
         spread=config.response_lengths.spread if config.response_lengths else config.length_spread,
+        is_packed=config.dynamic_batch,
         scoring_passes=config.recompute_logprobs + config.reference_model,
         has_reference=config.reference_model,
         has_critic=config.critic,
-        trained_share=min(1, config.lora_rank * (1 / model.hidden + 1 / width)) or 1,
+        trained_share=trained_share(config),
         optimizer_bytes=OPTIMIZER_BYTES[config.optimizer],
     )
 

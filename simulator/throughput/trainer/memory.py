@@ -47,7 +47,7 @@ def count_memory(job: Job, shardings: Shardings) -> Memory:
 
 def micro_batch_capacity(job: Job, shardings: Shardings) -> Column:
     """In tokens. It has to hold the longest sequence, and FSDP wants as few as memory allows."""
-    gpus = shardings.cp * np.where(shardings.is_fsdp, shardings.tp, 1)
+    gpus = shardings.cp * np.where(shardings.is_fsdp, shardings.tp, 1) if job.is_packed else 1
     return np.asarray(np.maximum(job.most_tokens, TRAINER.micro_batch_tokens * gpus))
 
 

@@ -30,11 +30,15 @@ def prepare(case: Case, profile: Profile | None) -> Benchmark:
         usual = {"recompute": "none", "backward": "quantized", "quantized_layers": "all_linear"}
         config = config.replace(**usual | config.explicit)
     spread = config.length_spread if load.kind == "rl_update" else 0
-    job = describe_job(config, config.gpus)._replace(
+    job = describe_job(config, config.gpus)
+    most_tokens = load.sequence_tokens * math.exp(2 * spread)
+    if "horizon" in config.model_fields_set:
+        most_tokens = max(load.sequence_tokens, job.most_tokens)
+    job = job._replace(
         updates=1,
         sequences=load.sequences or SEQUENCES_PER_GPU * config.gpus,
         mean_tokens=load.sequence_tokens,
-        most_tokens=load.sequence_tokens * math.exp(2 * spread),
+        most_tokens=most_tokens,
         spread=spread,
         is_rl=is_rl,
     )

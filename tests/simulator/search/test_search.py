@@ -98,9 +98,11 @@ def test_points_come_one_by_one_before_the_answer(events, answer):
 def test_each_change_of_the_winner_earns_a_percent_or_keeps_a_limit(tight, answer):
     best, space = answer["points"][answer["pick"]], Space(tight)
     goal = Goal(**answer["goal"])
+    # These broke a limit with fresh seeds.
+    unlucky = [each["changes"] for each in answer["confirmations"] if not each["passed"]]
     for name in best["changes"]:
         undone = space.settle(best["changes"] | {name: space.home[name]})
-        if undone and len(undone.changes) < len(best["changes"]):
+        if undone and len(undone.changes) < len(best["changes"]) and undone.changes not in unlucky:
             figures = goal.read(predict(undone.config))
             assert not goal.is_met(figures) or figures.tokens_per_s < 0.99 * best["figures"]["tokens_per_s"]
 

@@ -120,3 +120,19 @@ def test_recurrent_state_takes_memory_and_time_for_each_sequence():
 def test_every_preset_has_a_replica_that_runs(model):
     config = Config(model=model)
     assert not list(describe_replica(config, replica_gpus(config, config.sampler_gpus)))
+
+
+def test_adapters_slow_an_iteration_with_or_without_graphs():
+    for graphs in True, False:
+        assert iteration_s(1, lora_rank=32, cuda_graphs=graphs) > 1.2 * iteration_s(1, cuda_graphs=graphs)
+
+
+def test_an_engine_that_overlaps_its_host_gains_on_large_batches_alone():
+    def gain(sequences):
+        vllm, sglang = (
+            iteration_s(sequences, 256, model="qwen3-8b", engine=name) for name in ("vllm", "sglang")
+        )
+        return vllm / sglang
+
+    assert gain(1) == pytest.approx(1, rel=0.03)
+    assert gain(512) > 1.15

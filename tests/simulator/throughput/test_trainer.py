@@ -158,3 +158,22 @@ def test_recomputation_trades_time_for_memory_and_lora_saves_both():
 def test_megatron_holds_six_bytes_a_parameter_and_shards_twelve():
     parts = plan_trainer(Config(**SMALL), 8).peak_parts()
     assert parts["weights"] + parts["optimizer"] == pytest.approx(7.62e9 * (6 + 12 / 8), rel=0.01)
+
+
+def test_fixed_micro_batches_are_slow_where_sequences_are_far_short_of_the_horizon():
+    def slowdown(horizon):
+        knobs = SMALL | {
+            "trainer_tp": 4,
+            "mean_response_tokens": 500,
+            "prompt_tokens": 100,
+            "horizon": horizon,
+        }
+        return train_s(8, dynamic_batch=False, **knobs) / train_s(8, **knobs)
+
+    assert slowdown(512) == pytest.approx(1, rel=0.02)
+    assert slowdown(8192) > 2
+
+
+def test_the_stage_with_the_head_holds_up_a_pipeline():
+    knobs = SMALL | {"model": "qwen2.5-1.5b", "batch_size": 1024}  # So many that the bubble is negligible.
+    assert train_s(4, **knobs | {"trainer_pp": 4}) > 1.3 * train_s(4, **knobs)

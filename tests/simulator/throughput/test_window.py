@@ -1,6 +1,5 @@
 """Long and large runs, which are timed through a window."""
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +10,6 @@ from halfbyte.simulator.errors import InputError
 from halfbyte.simulator.throughput.layout import plan_layout
 from halfbyte.simulator.throughput.timing import time_run
 from halfbyte.simulator.throughput.window import BUDGET_TURNS, plan_window
-from halfbyte.simulator.throughput.workload import merge_waits
 
 AGENTS = {"steps": 16, "turns": 50, "turn_wait_s": 2, "tool_tokens": 500, "turn_wait_spread": 1}
 
@@ -21,8 +19,7 @@ AGENTS = {"steps": 16, "turns": 50, "turn_wait_s": 2, "tool_tokens": 500, "turn_
     [
         {"off_policy": 4, "length_growth": 3, "mean_response_tokens": 1000},
         {"length_growth": 0.5, "sync_interval": 3},
-        AGENTS | {"tool_tokens": 100},  # Too few to fill the cache: evictions have their own test.
-        AGENTS | {"gpu": "h100", "sandboxes": 60},
+        AGENTS | {"steps": 60, "gpu": "h100", "sandboxes": 60},
     ],
 )
 def test_a_window_gives_the_times_of_the_whole_run(knobs):
@@ -35,19 +32,22 @@ def test_a_window_gives_the_times_of_the_whole_run(knobs):
     assert quick.usage.trainer_s.sum() == approx(quick.summary["step_time_s"])
 
 
-def test_merged_turns_keep_the_cost_of_evictions_roughly():
-    quick, whole = (time_run(Config(**AGENTS, gpu="h100"), budget_turns=turns).summary for turns in (0, 1e9))
-    assert whole["evicted_share"] > 0.3
-    assert quick["step_time_s"] == approx(whole["step_time_s"], rel=0.25)
+def test_a_window_keeps_the_cost_of_evictions():
+    config = Config(**AGENTS | {"steps": 48}, gpu="h100")
+    quick, whole = (time_run(config, budget_turns=turns) for turns in (0, 1e9))
+    assert quick.window != whole.window
+    assert whole.summary["evicted_share"] > 0.3
+    assert quick.summary["step_time_s"] == approx(whole.summary["step_time_s"], rel=0.08)
 
 
-def test_merged_waits_keep_the_total_of_each_rollout():
-    assert merge_waits(np.arange(10), turns=6, merged_turns=3).tolist() == [
-        0 + 1,
-        2 + 3 + 4,
-        5 + 6,
-        7 + 8 + 9,
-    ]
+@pytest.mark.parametrize("lag", [1, 2])
+def test_steps_that_come_in_bursts_have_one_mean_however_many_are_timed(lag):
+    config = Config(off_policy=lag, gpus=256, sampler_gpus=128, length_spread=0, horizon=32_768)
+    long = time_run(config.replace(steps=60))
+    assert long.series["step_time_s"][long.steady].std() > long.summary["step_time_s"] / 2
+    for steps in range(12, 16):
+        short = time_run(config.replace(steps=steps))
+        assert short.summary["step_time_s"] == approx(long.summary["step_time_s"], rel=0.03)
 
 
 @st.composite

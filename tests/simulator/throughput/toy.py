@@ -27,7 +27,6 @@ RULES = Rules(
     own_prompt_tokens=0,
     turns=1,
     tool_tokens=0,
-    waits_merged=1.0,
     sandboxes=UNLIMITED,
     timeout_s=np.inf,
     reward_s=0.0,

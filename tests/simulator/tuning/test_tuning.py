@@ -1,17 +1,20 @@
 """Tuning finds constants that were hidden in made-up cases, and a fold sees nothing of what it predicts."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
 from halfbyte.simulator import Config
 from halfbyte.simulator.catalogue.cases import Case
+from halfbyte.simulator.data import tuned_part
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.stability.constants import DRIFT_NAMES, Constants
 from halfbyte.simulator.stability.forecast import Forecast
 from halfbyte.simulator.stability.load import log_load
 from halfbyte.simulator.stability.mismatch import no_lag
 from halfbyte.simulator.throughput.stack import StackConstants
-from halfbyte.simulator.tuning.held_out import cross_validate
+from halfbyte.simulator.tuning.held_out import cross_validate, list_regressions
 from halfbyte.simulator.tuning.stability import tune_stability
 from halfbyte.simulator.tuning.time import time_under, tune_stacks
 from halfbyte.simulator.validation.published import read_run
@@ -71,3 +74,22 @@ def test_a_case_is_predicted_by_a_fit_without_its_group():
         ["b1", "c1"],
         ["a1", "b1", "a2"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "keys"),
+    [
+        ("time", ["held_out", "runs", "step_time_s"]),
+        ("decode", ["held_out", "tpot_ms"]),
+        ("sync", ["held_out", "sync_s"]),
+        ("stability", ["figures", "by_study", "brier"]),
+    ],
+)
+def test_a_refit_that_predicts_worse_is_caught(model, keys):
+    shipped = tuned_part(model)
+    figure = worse = deepcopy(shipped)
+    for key in keys:
+        figure = figure[key]
+    figure["value"] *= 1.2
+    assert [figure["label"] in line for line in list_regressions(shipped, worse)] == [True]
+    assert not list(list_regressions(worse, shipped))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 # The figures reached, with a little room. A change that does better should tighten these.
 LIMITS = {
     "step_time": 0.145,
-    "ratios": 0.14,
+    "ratios": 0.13,
     "gap": 1.1,
     "brier": 0.185,
     "collapse_order": 0.78,
@@ -81,7 +81,8 @@ def test_the_ledger_admits_what_is_not_reproduced(report):
 
 def test_pushes_and_training_eat_most_of_nvfp4s_gain_in_nemo_rl(predicted):
     bf16, nvfp4 = predicted["nemo-nvfp4-bf16"], predicted["nemo-nvfp4-nvfp4"]
-    assert bf16["generation_s"] / nvfp4["generation_s"] > bf16["step_time_s"] / nvfp4["step_time_s"] > 1
+    assert bf16["generation_s"] / nvfp4["generation_s"] == pytest.approx(220.5 / 154.6, rel=0.07)
+    assert bf16["step_time_s"] / nvfp4["step_time_s"] == pytest.approx(276.4 / 237.2, rel=0.05)
     assert nvfp4["sync_s"] > 5 * bf16["sync_s"]
     assert nvfp4["train_s"] > bf16["train_s"]
 
@@ -90,10 +91,12 @@ def test_mxfp8_is_ahead_of_nvfp4_in_miles(predicted):
     mxfp8, nvfp4 = (
         predicted[f"miles-{name}"] for name in ("mxfp8-backward-quantized", "nvfp4-backward-dequantized")
     )
+    assert nvfp4["generation_s"] / mxfp8["generation_s"] == pytest.approx(88 / 99, rel=0.07)
+    assert nvfp4["train_s"] / mxfp8["train_s"] == pytest.approx(76 / 58, rel=0.07)
     assert mxfp8["generation_s"] + mxfp8["train_s"] < nvfp4["generation_s"] + nvfp4["train_s"]
 
 
-@pytest.mark.parametrize(("part", "limit"), [("train", 0.2), ("runs", 0.25), ("throughput", 0.18)])
+@pytest.mark.parametrize(("part", "limit"), [("train", 0.15), ("runs", 0.2), ("throughput", 0.18)])
 def test_held_out_errors_have_not_got_worse(report, part, limit):
     assert next(iter(report["parts_held_out"][part].values()))["value"] <= limit
 

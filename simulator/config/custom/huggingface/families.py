@@ -12,12 +12,13 @@ QWEN_HYBRID = GATED_ATTENTION | {"full_attention_interval": 4}
 
 # Built from the parts that their keys name.
 AS_STATED = """
-    baichuan bailing_moe bitnet chatglm dbrx deepseek deepseek_v2 deepseek_v3 deepseek_v32 deepseek_v4 dots1 exaone
-    exaone4 exaone_moe flex_olmo glm glm4 glm4_moe glm4_moe_lite glm4v_moe_text glm4v_text glm_moe_dsa gpt_oss granite
-    granitemoe granitemoehybrid granitemoeshared helium hunyuan_v1_dense internlm2 internlm3 kimi_k2 kimi_linear llama
-    mimo mimo_v2_flash minimax_m2 ministral ministral3 mistral mistral4 mixtral olmo olmo2 olmo3 olmoe phi3 phimoe
-    qwen2 qwen2_5_omni_text qwen2_5_vl qwen2_5_vl_text qwen2_moe qwen2_vl qwen2_vl_text qwen3 qwen3_moe
-    qwen3_omni_moe_text qwen3_vl_moe_text qwen3_vl_text seed_oss solar_open stablelm
+    axk1 baichuan bailing_moe bitnet chatglm dbrx deepseek deepseek_v2 deepseek_v3 deepseek_v32 deepseek_v4 dots1
+    exaone exaone4 exaone_moe flex_olmo glm glm4 glm4_moe glm4_moe_lite glm4v_moe_text glm4v_text glm_moe_dsa gpt_oss
+    granite granitemoe granitemoehybrid granitemoeshared helium hunyuan_v1_dense hy_v3 hyperclovax internlm2 internlm3
+    iquestcoder kimi_k2 kimi_linear llama mellum mimo mimo_v2_flash minimax_m2 ministral ministral3 mistral mistral4
+    mixtral olmo olmo2 olmo3 olmoe phi3 phimoe qwen2 qwen2_5_omni_text qwen2_5_vl qwen2_5_vl_text qwen2_moe qwen2_vl
+    qwen2_vl_text qwen3 qwen3_moe qwen3_omni_moe_text qwen3_vl_moe_text qwen3_vl_text sarvam_mla sarvam_moe seed_oss
+    solar_open stablelm
 """
 FAMILIES: dict[str, dict[str, Any]] = {
     **{family: {} for family in AS_STATED.split()},
