@@ -1,9 +1,10 @@
 /** The parts of a place: titled sections, and views that a link's `view` chooses among. */
 
-import { element, quietButton, segments } from "./dom.js";
+import { element, pageLink, quietButton, setText } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Page } from "./types.js" */
+/** @typedef {{nodes: Node[], update?: () => void}} View */
 
 /** @param {string} title @param {...Child} children */
 export const section = (title, ...children) =>
@@ -29,19 +30,33 @@ export function folded(title, build) {
 }
 
 /**
+ * A row of links, and the view that the link's `view` names. Each is built when it is first opened.
  * @param {Page} page
  * @param {string} label
- * @param {Record<string, {title: string, node: HTMLElement, update?: () => void}>} views The first is the default.
+ * @param {Record<string, {title: string, asks?: string, build: () => View}>} views The first is the default.
  */
 export function viewSwitch(page, label, views) {
-  const entries = Object.entries(views);
-  const choice = segments(label, Object.fromEntries(entries.map(([name, { title }]) => [name, title])), page.open);
-  choice.node.classList.add("views");
+  const tabs = Object.entries(views).map(([name, { title, asks, build }]) => ({
+    name,
+    build,
+    link: pageLink({ "data-view": name, title: asks }, () => page.open(name), title),
+    node: element("div", { id: `view-${name}`, class: "view", hidden: "" }),
+    /** @type {View | null} */
+    view: null,
+  }));
+  const nav = element("nav", { class: "views", "aria-label": label }, ...tabs.map(({ link }) => link));
+  const question = detail();
+
   function update() {
-    const [open, view] = entries.find(([name]) => name === page.state.view) ?? entries[0];
-    choice.show(open);
-    for (const [name, { node }] of entries) node.hidden = name !== open;
-    view.update?.();
+    const open = tabs.find(({ name }) => name === page.state.view) ?? tabs[0];
+    for (const tab of tabs) {
+      tab.link.href = page.addressOf(tab.name);
+      tab.link.ariaCurrent = tab === open ? "true" : null;
+      tab.node.hidden = tab !== open;
+    }
+    setText(question, open.link.title);
+    if (!open.view) open.node.append(...(open.view = open.build()).nodes);
+    open.view.update?.();
   }
-  return { nodes: [choice.node, ...entries.map(([, { node }]) => node)], update };
+  return { nodes: [element("div", { class: "toolbar" }, nav, question), ...tabs.map(({ node }) => node)], update };
 }

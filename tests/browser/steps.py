@@ -75,6 +75,11 @@ def go_to(page, place):
     rest(page)
 
 
+def show(page, view):
+    page.locator(".views").get_by_role("link", name=view).press("Enter")
+    rest(page)
+
+
 def drop(page, files):
     """Texts, by their files' names."""
     page.evaluate(DROP, files)

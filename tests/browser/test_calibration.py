@@ -16,7 +16,7 @@ from tests.browser.steps import (
     link_of,
     network,
     press,
-    rest,
+    show,
     undo,
 )
 from tests.browser.test_my_run import LOG, SMALL, faults, taken
@@ -45,8 +45,7 @@ def test_a_calibration_is_cancelled_restarted_and_joins_a_fit_and_names_its_laye
     page = open_page(SMALL)
     status = stand_in(page)
     fitted = taken(page, {"run.csv": LOG}).profile
-    page.get_by_role("radio", name="Calibration").check()
-    rest(page)
+    show(page, "Calibration")
     job = page.get_by_role("region", name="Calibrate")
     job.get_by_role("combobox").select_option("team/tiny")
     button(page, "Calibrate").press("Enter")
@@ -98,6 +97,6 @@ def test_a_client_that_may_not_calibrate_sees_the_profile_in_use(open_page):
 
     undo(page)
     go_to(page, "My run")
-    page.get_by_role("radio", name="Calibration").check()
+    show(page, "Calibration")
     expect(answer(page, "profile").get_by_role("figure")).to_have_count(6)
     expect(answer(page, "profile")).to_contain_text("per-token scale, none moved")

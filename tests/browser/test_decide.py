@@ -26,6 +26,7 @@ from tests.browser.steps import (
     rest,
     saved,
     saved_rows,
+    show,
     undo,
 )
 from tests.browser.test_places import EDITS, SCROLLS_SIDEWAYS, SERIOUS_FAULTS, TROUBLES, UNMARKED, recover
@@ -57,11 +58,6 @@ def events():
 
 def pins(*changes):
     return "".join(f"&pin={quote(f'{QUERY}&{change}')}" for change in changes)
-
-
-def show(page, view):
-    page.get_by_role("navigation", name="Ways to decide").get_by_role("link", name=view).press("Enter")
-    rest(page)
 
 
 def run(page, verb):
@@ -182,7 +178,7 @@ def test_a_plan_takes_its_question_from_the_link_and_ends_in_a_report(open_page)
 
     show(page, "Report")
     page.get_by_label("Question").fill("Is <b>this</b> enough?")
-    page.locator("#decide-report select").first.select_option("plan")
+    page.locator("#view-report select").first.select_option("plan")
     run(page, "Write report")
     report = saved(page, "Download halfbyte-report.html").decode()
     assert "Is &lt;b&gt;this&lt;/b&gt; enough?" in report

@@ -12,7 +12,7 @@ from halfbyte.simulator.lab.comparison import shipped_study
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.profile.factors import Factors
 from halfbyte.simulator.validation.report import stored_predictions
-from tests.browser.steps import button, link_of, network, numbers, press, rest
+from tests.browser.steps import button, link_of, network, numbers, press, rest, show
 from tests.browser.test_my_run import SMALL
 from tests.browser.test_places import SCROLLS_SIDEWAYS, SERIOUS_FAULTS
 
@@ -58,7 +58,7 @@ def test_misses_come_first_and_the_claims_fit_on_a_phone(open_page):
     expect(claims.last).to_contain_text("input")
     assert not page.evaluate(SCROLLS_SIDEWAYS)
 
-    page.get_by_role("radio", name="Claims").press("ArrowLeft")
+    show(page, "Accuracy")
     expect(page.get_by_label("Fitted to all")).to_be_checked()
     button(page, "Weight sync").press("Enter")
     page.get_by_text("Weight sync, by study").press("Enter")
@@ -89,7 +89,7 @@ def test_the_lab_shows_its_study_and_a_cancelled_second_run_keeps_the_first(open
             route.fulfill(**replies.pop(0))
 
     page.route("**/api/lab/run", stand_in)
-    page.get_by_role("radio", name="Lab").check()
+    show(page, "Lab")
     picker, settings = page.get_by_role("combobox", name="Setting"), shipped_study()["settings"]
     expect(picker.get_by_role("option")).to_have_count(len(settings))
     expect(page.get_by_label("Entropy")).to_be_checked()

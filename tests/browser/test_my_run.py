@@ -22,6 +22,7 @@ from tests.browser.steps import (
     reload,
     rest,
     saved,
+    show,
     undo,
 )
 from tests.browser.test_places import SCROLLS_SIDEWAYS, SERIOUS_FAULTS
@@ -139,7 +140,7 @@ def test_a_fit_outlasts_lengths_and_bad_files_and_undo_takes_a_refit_back_whole(
     expect(page.locator("#taken")).to_contain_text("Your fit stays")
     assert after.profile.fit == first.profile.fit and after.config.response_lengths.count == 200
 
-    page.get_by_label("Script and log").check()
+    show(page, "Script and log")
     reload(page)
     expect(fit).to_contain_text("The profile in use was fitted to a log")
     button(page, "Remove the fit").click()

@@ -11,7 +11,6 @@ import { heading } from "./candidates.js";
 import { comparisonRows, comparisonTable } from "./compare-table.js";
 
 /** @import { Json, Knobs, Page, Result } from "../../lib/types.js" */
-/** @import { View } from "./index.js" */
 /** @import { Difference } from "./words.js" */
 
 /**
@@ -53,7 +52,7 @@ export function shortlist({ state: { pins, knobs }, schema }) {
   return [...entries, { name: "This setting", knobs, pin: null, isPresent: true }];
 }
 
-/** @param {Page} page @returns {View} */
+/** @param {Page} page */
 export function compareView(page) {
   const differences = element("div", { class: "stack" });
   const charts = CURVES.map(({ title }) => chart(title, { height: 220 }));

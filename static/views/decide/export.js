@@ -10,7 +10,6 @@ import { menuField } from "./fields.js";
 import { knobLabel, valueText } from "./words.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
-/** @import { View } from "./index.js" */
 
 const FRAMEWORKS = { verl: "verl", "nemo-rl": "NeMo RL", miles: "Miles" };
 const SETTLE_MS = 150;
@@ -24,7 +23,7 @@ export function frameworkIn({ state }) {
 /** @param {Page} page */
 export const frameworkField = (page) => menuField(page, "export.to", "Framework", FRAMEWORKS, () => frameworkIn(page));
 
-/** @param {Page} page @returns {View} */
+/** @param {Page} page */
 export function exportView(page) {
   const framework = frameworkField(page);
   // Not kept in the link: a command that someone will run should hold no text of a stranger's.

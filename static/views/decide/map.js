@@ -9,7 +9,6 @@ import { describeCell, drawing, knobsAt, rowsOf } from "./map-drawing.js";
 
 /** @import { Page } from "../../lib/types.js" */
 /** @import { Start } from "./candidates.js" */
-/** @import { View } from "./index.js" */
 /** @import { Axis, Grid, Spot } from "./map-drawing.js" */
 
 const USUAL_AXES = { x: "off_policy", y: "precision" };
@@ -19,7 +18,7 @@ const SETTLE_MS = 250; // A dragged slider gets the server to itself.
 const REPORT_MS = 600;
 const HINT = "Click a cell to load it, and Pin to compare it. By keyboard, the arrows pick a cell and Enter loads it.";
 
-/** @param {Page} page @returns {View} */
+/** @param {Page} page */
 export function mapView(page) {
   /** @type {{grid: Grid, start: Start, present: Spot | null} | undefined} */
   let drawn;

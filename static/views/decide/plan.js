@@ -14,7 +14,7 @@ import { chance, gainOf, remarked } from "./words.js";
 /** @import { Child } from "../../lib/dom.js" */
 /** @import { Json, Page } from "../../lib/types.js" */
 /** @import { Start } from "./candidates.js" */
-/** @import { Searchable, View } from "./index.js" */
+/** @import { Searchable } from "./index.js" */
 /** @import { Job } from "./job.js" */
 
 const INVITATION =
@@ -44,7 +44,7 @@ const COLUMNS = {
 /** @param {Job} job @returns {Json[]} */
 const plansOf = ({ answer, leader }) => answer?.options ?? [leader];
 
-/** @param {Page} page @param {Searchable} searchable @returns {View} */
+/** @param {Page} page @param {Searchable} searchable */
 export function planView(page, searchable) {
   const words = jobWords(page, INVITATION);
   const table = candidateTable(page, "Plans");

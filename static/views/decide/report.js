@@ -12,7 +12,7 @@ import { limitsIn } from "./limits.js";
 import { gpuOf, questionIn } from "./plan-form.js";
 
 /** @import { Knobs, Page } from "../../lib/types.js" */
-/** @import { Searchable, View } from "./index.js" */
+/** @import { Searchable } from "./index.js" */
 
 const SUBJECTS = { settings: "This setting and the pins", plan: "A plan" };
 const FORMATS = { html: "HTML", markdown: "Markdown" };
@@ -21,7 +21,7 @@ const CONTENT =
   "command and the link, and opens with no server. The deadline, budget, prices and limits are those under Plan. " +
   "Costs need a price for every type of GPU compared.";
 
-/** @param {Page} page @param {Searchable} searchable @returns {View} */
+/** @param {Page} page @param {Searchable} searchable */
 export function reportView(page, searchable) {
   const isOnPlan = () => choiceIn(page, "report.on", SUBJECTS) === "plan";
   const body = element("div", { class: "stack" });

@@ -14,7 +14,7 @@ import { chance, gainOf } from "./words.js";
 
 /** @import { Json, Page } from "../../lib/types.js" */
 /** @import { Start } from "./candidates.js" */
-/** @import { Searchable, View } from "./index.js" */
+/** @import { Searchable } from "./index.js" */
 /** @import { Job } from "./job.js" */
 
 const OBJECTIVES = { throughput: "Throughput", time_to_reward: "Time to a reward" };
@@ -22,7 +22,7 @@ const INVITATION =
   "Search tries placement, layouts, asynchrony, formats and stabilizers for your model, GPUs and workload. " +
   "It takes a few seconds.";
 
-/** @param {Page} page @param {Searchable} searchable @returns {View} */
+/** @param {Page} page @param {Searchable} searchable */
 export function searchView(page, searchable) {
   const objective = () => choiceIn(page, "search.objective", OBJECTIVES);
   const words = jobWords(page, INVITATION);

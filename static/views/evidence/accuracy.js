@@ -167,7 +167,7 @@ export function accuracyView(page) {
       folded("Every published run, misses first", () => [everyComparison(points, cases, linksTo)]),
     );
   }
-  return { node: answer.node };
+  return { nodes: [answer.node] };
 }
 
 /** Users' runs come first, since they are the most like the reader's. @param {Json} evidence @returns {Part[]} */

@@ -40,7 +40,7 @@ export function claimsView(page) {
     body,
     draw,
   });
-  return { node };
+  return { nodes: [node] };
 }
 
 /** @param {Json} entry */

@@ -8,9 +8,9 @@ import { labView } from "./lab.js";
 /** @type {import("../../lib/types.js").Mount} */
 export function mount(root, page) {
   const { nodes, update } = viewSwitch(page, "Kind of evidence", {
-    accuracy: { title: "Accuracy", ...accuracyView(page) },
-    claims: { title: "Claims", ...claimsView(page) },
-    lab: { title: "Lab", ...labView(page) },
+    accuracy: { title: "Accuracy", build: () => accuracyView(page) },
+    claims: { title: "Claims", build: () => claimsView(page) },
+    lab: { title: "Lab", build: () => labView(page) },
   });
   root.append(...nodes);
   return { update };

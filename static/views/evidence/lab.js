@@ -101,7 +101,7 @@ export function labView(page) {
     second.draw(...curveChart(name, sources));
     agreement.draw(...agreementChart(settings, setting));
   }
-  return { node, update: runs.update };
+  return { nodes: [node], update: runs.update };
 }
 
 /** A model, a GPU or lengths of one's own don't fit on a command line, so those runs go by a link. @param {Knobs} knobs */

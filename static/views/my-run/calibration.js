@@ -14,13 +14,7 @@ import { FIGURES, measurementsOf } from "./profile-charts.js";
 /** @import { Json, Page } from "../../lib/types.js" */
 
 /** @param {Page} page */
-export function calibrationView(page) {
-  const [job, layers] = [jobPanel(page), layersPanel(page)];
-  return {
-    node: element("div", { class: "view" }, job.node, layers.node, profileSection(page)),
-    update: () => [job, layers].forEach((each) => each.update()),
-  };
-}
+export const calibrationPanels = (page) => [jobPanel(page), layersPanel(page), { node: profileSection(page) }];
 
 /** @param {Page} page */
 function profileSection(page) {

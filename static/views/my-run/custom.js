@@ -13,13 +13,7 @@ const billions = (/** @type {number} */ count) =>
   count < 1e9 ? `${figure(count / 1e6)} M` : `${figure(count / 1e9)} B`;
 
 /** @param {Page} page */
-export function customView(page) {
-  const parts = [modelPart(page), gpuPart(page), lengthsPart(page)];
-  return {
-    node: element("div", { class: "own" }, ...parts.map(({ node }) => node)),
-    update: () => parts.forEach((part) => part.update()),
-  };
-}
+export const customPanels = (page) => [modelPart(page), gpuPart(page), lengthsPart(page)];
 
 /** @param {Page} page */
 function modelPart(page) {
