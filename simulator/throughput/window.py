@@ -70,8 +70,8 @@ def plan_window(
     if lag >= LEAST_LAG_TO_SHARE:
         fewest = max(MIN_GROUPS, MIN_ROLLOUTS / config.group_size)
         groups = min(groups, max(fewest, window.batch_size / excess(window, budget_turns / 2)))
-    least_rollouts = MIN_ROLLOUTS if config.staleness_rule == "admit" else MIN_FREE_ROLLOUTS
-    least_rollouts = min(least_rollouts, ENOUGH_TURNS / config.turns)
+    wanted_rollouts = MIN_ROLLOUTS if config.staleness_rule == "admit" else MIN_FREE_ROLLOUTS
+    least_rollouts = min(wanted_rollouts, ENOUGH_TURNS / config.turns)
     groups = max(groups, least_rollouts / (config.group_size * config.oversampling))
     groups = min(groups, config.batch_size * MOST_OPEN_ROLLOUTS / _open_rollouts(config, layout))
     return window if 2 * groups > config.batch_size else shortened(_share(window, max(1, groups)))

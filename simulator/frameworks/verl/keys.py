@@ -5,6 +5,7 @@ import math
 import re
 
 from ...config import Config
+from ...throughput.trainer.constants import TRAINER
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import by_backend, is_megatron, is_split, on_nodes
@@ -205,6 +206,7 @@ def write_concurrency(config: Config) -> Values:
 MODEL_ENGINE = Key("model_engine", str, "dp")
 ACTOR_STRATEGY = Key(f"{ACTOR}.strategy", str)
 DYNAMIC_BATCHES = Key(f"{ACTOR}.use_dynamic_bsz", bool, False)  # Without it, micro-batch sizes are required.
+MICRO_BATCH = Key(f"{ACTOR}.ppo_micro_batch_size_per_gpu", int)
 ULYSSES = degree(ACTOR, "ulysses_sequence")
 ENGINE_ULYSSES = degree(FSDP, "ulysses_sequence")
 CONTEXT = by_backend("trainer_cp", degree(MEGATRON, "context"), ULYSSES)
@@ -228,6 +230,14 @@ def read_backend(keys: Reading) -> str:
     )
     is_chosen = keys[ACTOR_STRATEGY] == "megatron" if keys[ACTOR_STRATEGY] else is_implied
     return "megatron" if is_chosen or keys[MODEL_ENGINE] == "megatron" else "fsdp"
+
+
+def read_dynamic_batch(keys: Reading) -> bool | None:
+    """A fixed micro-batch with room for far more than we pack is as fast as a packed one."""
+    if keys[DYNAMIC_BATCHES] or not keys[MICRO_BATCH]:
+        return None
+    is_small = keys[MICRO_BATCH] <= 2 * max(1, TRAINER.micro_batch_tokens / keys.knob("horizon"))
+    return False if is_small else None
 
 
 def write_backend(config: Config) -> Values:
@@ -445,6 +455,7 @@ ROWS = [
     same("prefix_caching", Key(f"{ROLLOUT}.enable_prefix_caching", bool, True)),
     opposite("cuda_graphs", Key(f"{ROLLOUT}.enforce_eager", bool, False)),
     Row("trainer_backend", [ACTOR_STRATEGY, MODEL_ENGINE], read_backend, write_backend),
+    Row("dynamic_batch", [DYNAMIC_BATCHES, MICRO_BATCH], read_dynamic_batch),
     by_backend("trainer_tp", degree(MEGATRON, "tensor_model")),
     by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
     CONTEXT._replace(

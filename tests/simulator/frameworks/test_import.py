@@ -318,3 +318,12 @@ def test_a_hostile_file_gives_a_result_or_a_refusal(name):
         json.dumps(import_launch(HOSTILE[name](2**12), name), allow_nan=False)
     except InputError as error:
         assert str(error).startswith(f"Can't import {name}. ")
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "size", "expected"), [(False, 2, False), (False, 32, None), (True, 2, None)]
+)
+def test_small_fixed_micro_batches_are_read(dynamic, size, expected):
+    actor = "actor_rollout_ref.actor"
+    keys = f"{actor}.use_dynamic_bsz={dynamic} {actor}.ppo_micro_batch_size_per_gpu={size}"
+    assert knobs(f"{VERL} data.max_response_length=8192 {keys}").get("dynamic_batch") is expected
