@@ -158,8 +158,10 @@ class Harness:
         layer: int,
     ) -> Tensor:
         interceptor = self._begin(run, matmuls, routing)
-        if state is not None:  # Some models change a layer's output in place.
-            state = State(output=tree_map_only(Tensor, torch.clone, state["output"]), shared=state["shared"])
+        # Some models change a layer's output in place, and a resumed run may have left it on another GPU.
+        if state is not None:
+            output = tree_map_only(Tensor, lambda x: x.to(self.device, copy=True), state["output"])
+            state = State(output=output, shared=state["shared"])
         self._call = _Call(interceptor, rollouts, state, layer)
         inputs = rollouts.inputs.contiguous()
         with interceptor:

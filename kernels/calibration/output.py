@@ -104,6 +104,8 @@ def _loss(path: Path, new: dict[str, Any] | None) -> str | None:
         return "holds a calibration on other prompts"
     if old.get("gpu") and source["device"] != new["source"]["device"]:
         return f"holds the timings of another device, {source['device']!r}"
+    if old.get("gpu") and not new.get("gpu"):
+        return "holds the GPU's timings, which this calibration lacks"
     return None
 
 

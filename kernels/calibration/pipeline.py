@@ -114,23 +114,20 @@ def _calibrate(
 
     planned = describe(MAX_TOKENS if request.precision else request.tokens, len(prompts))
     # The prompts as text, since some chat templates hold today's date. A run may resume with more time.
-    with open_checkpoint(
-        [replace(request, minutes=0), source.fingerprint, own_prompts, planned]
-    ) as checkpoint:
+    identity = [replace(request, minutes=0), source.fingerprint, own_prompts, planned]
+    with open_checkpoint(identity) as checkpoint:
         stages = Stages(request, source.anatomy, prompts, context, checkpoint, progress)
         available, batches = available_bytes(max_memory_gb), stages.largest_batches
         places = plan_places(source.name, skeleton, batches, available, cache_folder(), source.copy_bytes)
+        gpus = [torch.device("cuda", at) for at in dict.fromkeys(places.values()) if isinstance(at, int)]
         if output:
-            ranked = [comparison.ranks for comparison in stages.plan]
-            output.check({"version": VERSION, "source": planned, "terms": stages.terms, "layers": ranked})
-        gpus = [
-            torch.device("cuda", place) for place in dict.fromkeys(places.values()) if isinstance(place, int)
-        ]
+            outline = {"terms": stages.terms, "layers": [each.ranks for each in stages.plan], "gpu": gpus}
+            output.check({"version": VERSION, "source": planned, **outline})
         packs, rates = False, None
         if gpus:  # Before the forecast, which runs the kernels.
             stages.report(f"Checking the kernels and timing the GPU, {planned['device']}")
-            packs = min(check_kernels(gpu, warn) for gpu in gpus)
-            rates = measure_rates(gpus[0], warn)
+            can_pack = [check_kernels(gpu, warn) for gpu in gpus]
+            packs, rates = all(can_pack), measure_rates(gpus[0], warn)
         stages.report(describe_needs(skeleton, stages, places, source.copy_bytes))
         if not gpus:
             stages.report(f"Measuring on the {planned['device']}, without a GPU")

@@ -5,6 +5,7 @@ import math
 import os
 import platform
 from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ def describe_model(source: Source) -> dict[str, Any]:
 def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
     """What it takes to name the model's parts to a quantizer, and to simulate its shape."""
     anatomy, head = dissect(model), model.get_output_embeddings()  # type: ignore[no-untyped-call]
-    outside = set(beside(model, anatomy.path))
+    outside = {name: attrgetter(name)(model) for name in beside(model, anatomy.path)}
     roles = {role for layer in anatomy.layers for role in layer.roles}
     routers = {
         name
@@ -72,13 +73,7 @@ def describe_modules(model: PreTrainedModel) -> dict[str, Any]:
     modules = {
         "layers": anatomy.path,
         "head": [name for name, module in model.named_modules() if module is head],
-        "towers": [
-            name
-            for name, module in model.named_modules()
-            if name in outside
-            and module is not head
-            and any(isinstance(m, nn.Linear) for m in module.modules())
-        ],
+        "towers": [name for name, module in outside.items() if module is not head and _has_linear(module)],
         "routers": owners(routers),
         "attention": owners(role.name for role in roles if not role.is_expert),
         "shared_experts": owners(role.name for role in roles if role.is_shared),
@@ -105,6 +100,10 @@ def build_profile(
     }
     rounded: dict[str, Any] = tree_map_only(float, _round, profile)
     return rounded
+
+
+def _has_linear(part: object) -> bool:
+    return isinstance(part, nn.Module) and any(isinstance(each, nn.Linear) for each in part.modules())
 
 
 def _round(value: float) -> float:

@@ -37,9 +37,8 @@ def try_encode(codec: Codec, x: Tensor, stored: list[Tensor]) -> bool:
 
 
 def capability_of(device: torch.device) -> int:
-    is_nvidia = (
-        device.type == "cuda" and not torch.version.hip
-    )  # AMD's GPUs have such numbers too, but no PTX.
+    """Zero where there is no PTX, as on AMD's GPUs, which have such numbers too."""
+    is_nvidia = device.type == "cuda" and not torch.version.hip
     major, minor = torch.cuda.get_device_capability(device) if is_nvidia else (0, 0)
     return 10 * major + minor
 

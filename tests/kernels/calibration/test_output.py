@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from halfbyte.kernels.calibration import CalibrationError, calibrate
+from halfbyte.kernels.calibration.output import Output
 
 QUICK = {"formats": "fp16", "tokens": 64}
 OUT = Path("profile.json")
@@ -51,6 +52,13 @@ def test_another_gpus_timings_are_kept(dense, earlier):
         json.dumps(earlier | {"gpu": {"name": "X"}, "source": earlier["source"] | {"device": "X"}})
     )
     assert_refused(dense, OUT, "timings of another device")
+
+
+def test_timings_are_kept_when_the_same_gpu_gives_none(earlier):
+    OUT.write_text(timed := json.dumps(earlier | {"gpu": {"name": "X"}}))
+    with pytest.raises(CalibrationError, match=r"holds the GPU's timings.* is in profile-2\.json"):
+        Output(OUT, []).write(earlier)
+    assert OUT.read_text() == timed
 
 
 @pytest.mark.parametrize("content", [b"steps: 400\n", b"[1]", b'{"source": 1, "terms": 2}', b"\xff\x00\x80"])
