@@ -54,9 +54,8 @@ class Sync:
 
         model, gpu = config.model_shape, config.gpu_figures
         packed = config.quantize_on == "trainer" and not config.lora_rank
-        self.full_bytes = (
-            trained_share(config) * model.parameters * BF16_BYTES
-        )  # Of LoRA, only adapters travel.
+        # Under LoRA, only the adapters travel.
+        self.full_bytes = trained_share(config) * model.parameters * BF16_BYTES
         self.sent_bytes = weight_bytes(config, config.sampler_precision) if packed else self.full_bytes
         in_one_domain = config.gpus <= gpu.nvlink_domain_gpus
         self.link_bytes_per_s = 1e9 * (gpu.nvlink_gb_per_s if in_one_domain else gpu.network_gb_per_s)
