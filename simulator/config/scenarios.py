@@ -34,7 +34,7 @@ SCENARIOS = [
     Scenario(
         "Too stale",
         "More samplers run far ahead of the trainer, and nothing corrects for their stale tokens.",
-        {"off_policy": 48, "sampler_gpus": 12, "importance_correction": "none"},
+        {"off_policy": 64, "sampler_gpus": 12, "importance_correction": "none"},
     ),
     Scenario(
         "MXFP8",

@@ -101,9 +101,8 @@ def state_verdict(forecast: Forecast, risk: Risk, gain: Headline | None) -> str:
         chance += f", mostly from {CAUSES[max(weighted_kl, key=weighted_kl.__getitem__)]}"
     fate = ""
     if summary["collapse_step"]:
-        fate = (
-            f" The median run collapses near step {summary['collapse_step']:,}; real ones often last longer."
-        )
+        step = summary["collapse_step"]
+        fate = f" The median run collapses near step {step:,}; real ones often last a few times as long."
     elif risk["tipped"]:
         fate = f" The median run has tipped by step {summary['tipping_step']:,}, and would collapse later."
     return f"{chance}, {_state_speed(gain)}.{fate} {risk['given']}"
@@ -130,5 +129,6 @@ def _state_basis(config: Config, profile: Profile) -> str:
     else:
         clauses = [f"goes by your run that {', and one that '.join(facts)}"] if facts else []
     if assumes_bf16_holds(config, profile):
-        clauses.append("assumes that plain synchronous BF16 holds on your stack")
+        weighted = ", given truncated importance weights" * (config.importance_correction == "none")
+        clauses.append(f"assumes that plain synchronous BF16 holds on your stack{weighted}")
     return f"This {', and '.join(clauses)}." if clauses else "This assumes nothing about your stack."

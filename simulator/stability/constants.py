@@ -16,8 +16,8 @@ class MismatchConstants:
     routing_kl: float = tuned(1e-3, 3, "KL added in an MoE where they don't")
     noise_kl: float = tuned(3e-3, 3, "A large model's KL under 10% noise on its experts: its sensitivity")
     large_parameters: float = constant(30e9, "assumed", "Size from which a model counts as large")
-    size_exponent: float = constant(
-        0.4, "assumed", "Growth of sensitivity below that size, as between SmolLM2-135M and Granite-1B"
+    size_exponent: float = tuned(
+        0.4, 2, "Growth of sensitivity below that size; the prior is from SmolLM2-135M and Granite-1B"
     )
     kl_per_squared_gap: float = constant(
         2.9, "published", "KL over the squared gap; Miles logs give 2.9 and 3.0"
@@ -51,10 +51,12 @@ class DriftConstants:
     """
 
     capacity_kl: float = tuned(0.01, 10, "The mismatch that the typical stack's optimizer can just correct")
-    response: float = tuned(0.01, 2, "Drift per update at the reference rate, at a load of 1")
+    response: float = tuned(0.01, 2, "Drift per step at the reference rate, at a load of 1")
+    later_update_share: float = tuned(0.1, 2, "Share of that added by each update after a step's first")
     stack_spread: float = tuned(0.7, 1.5, "Log-normal sigma of the capacity between stacks")
     run_spread: float = tuned(1, 1.5, "The same between runs on one stack: luck, and what the model misses")
 
+    background_kl: float = tuned(2e-4, 3, "Harm that remains between identical engines, added to the floor's")
     routing_harm: float = tuned(1, 2.5, "Harm of KL from flipped routes, where the engine floor's is 1")
     weights_harm: float = tuned(1, 2.5, "The same for weight error")
     activations_harm: float = tuned(1, 2.5, "The same for activation and cache error")
@@ -69,6 +71,7 @@ class DriftConstants:
 
     rate_exponent: float = tuned(0.2, 2, "Growth of the load with the learning rate")
     batch_exponent: float = tuned(0.2, 2, "Its fall with the rollouts in an update")
+    updates_exponent: float = tuned(0.2, 2, "Its growth with the updates in a step, which age its tokens")
     length_exponent: float = tuned(0.1, 2, "Its growth with the mean length")
     turns_exponent: float = tuned(1.5, 2, "The logarithm of the factor on it that many turns approach")
     penalty_exponent: float = tuned(0.1, 2, "Its fall with 1 + kl_coef / 0.001")

@@ -16,6 +16,9 @@ from .mismatch import Numbers
 
 TIPPING_DRIFT = 1.0
 COLLAPSE_DRIFT = 6.0  # Half of the reward is lost here.
+# The learning rate sets how fast the weights move, and the load mostly where to. So the equation's time is divided
+# by this power of a setting's typical load. Undamped, the riskiest published runs come out several times too early.
+DAMPING = 0.5
 
 
 def time_to(drift: float, load: Numbers) -> Numbers:
@@ -28,9 +31,10 @@ def time_to(drift: float, load: Numbers) -> Numbers:
     return (integral(1 + drift) - integral(1.0)) / load
 
 
-def critical_log_load(time: Numbers, drift: float = COLLAPSE_DRIFT) -> Numbers:
-    """The load that takes a run to this drift in just this time."""
+def critical_log_load(time: Numbers, drift: float = COLLAPSE_DRIFT, damping: float = 0.0) -> Numbers:
+    """The load that takes a run to this drift in just this time, over that load to the power of `damping`."""
     log_times, log_loads = _inverse(drift)
+    log_times = log_times + damping * log_loads
     return np.interp(np.log(time), log_times, log_loads)
 
 

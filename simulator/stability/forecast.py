@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..config import Config
 from ..profile import Profile
 from .constants import CONSTANTS, Constants
-from .drift import COLLAPSE_DRIFT, TIPPING_DRIFT, critical_log_load, grow
-from .ensemble import RUNS, Ensemble
+from .drift import COLLAPSE_DRIFT, DAMPING, TIPPING_DRIFT, critical_log_load, grow
+from .ensemble import Ensemble
 from .knowledge import baseline_exposure, find_ensemble
 from .load import describe_exposure, pace, weigh_causes
 from .mismatch import Lag, estimate_mismatch
@@ -35,11 +35,8 @@ class Forecast:
         self.exposure = describe_exposure(config, self.mismatch)
         self.ensemble = find_ensemble(config, profile, constants)
         self._times = pace(self.exposure, constants) * np.arange(1, config.steps + 1)
-        log_loads, self._critical = self.ensemble.log_loads(self.exposure), critical_log_load(self._times[-1])
-        # By run. Two settings of one workload and profile share their runs, so these can be subtracted.
-        self.collapses = log_loads >= self._critical
-        self.risk = float(self.collapses.mean())
-        self._log_loads = np.sort(log_loads)
+        self._loads = self.ensemble.loads(self.exposure)
+        self.risk = float(self._loads.share_above(critical_log_load(self._times[-1])))
 
     @cached_property
     def weighted_kl(self) -> dict[str, float]:
@@ -53,14 +50,14 @@ class Forecast:
 
     @cached_property
     def chances(self) -> NDArray[np.float64]:
-        """By run, like `collapses`: the risk if its constants and stack were known."""
+        """The risk by stack. Two settings of one workload and profile share those, so these can be subtracted."""
         return self.ensemble.chances(self.exposure, self.config.steps)
 
     @cached_property
     def reward(self) -> NDArray[np.float64]:
         """Of the median run, by step."""
         return reward_curve(
-            self.config, self.mismatch, self._log_load_at(0.5), self._median_level, self.constants
+            self.config, self.mismatch, self._loads.quantile(0.5), self._median_level, self.constants
         )
 
     @cached_property
@@ -90,7 +87,7 @@ class Forecast:
             for cause, kl in weigh_causes(by_step, self.constants).items()
         }
         for edge, share in BAND.items():
-            log_load = self._log_load_at(share)
+            log_load = self._loads.quantile(share)
             level = grow(log_load, self._times) if edge else self._median_level
             drift = np.expm1(np.minimum(level, math.log1p(MAX_DRIFT)))
             luck = self.constants.reward.speed_band ** np.sign(0.5 - share)
@@ -119,18 +116,16 @@ class Forecast:
 
     @cached_property
     def _median_level(self) -> NDArray[np.float64]:
-        return grow(self._log_load_at(0.5), self._times)
-
-    def _log_load_at(self, share: float) -> float:
-        return float(self._log_loads[min(int(share * RUNS), RUNS - 1)])
+        return grow(self._loads.quantile(0.5), self._times)
 
     def excess(self, share: float) -> float:
-        """The load at this percentile, over the one that collapses a run just at its end."""
-        return math.exp(self._log_load_at(share) - self._critical)
+        """The mismatch, over the one that collapses the run at this percentile just at its end."""
+        log_load = self._loads.quantile(share)
+        undamped_time = self._times[-1] * math.exp(DAMPING * log_load)
+        return math.exp(log_load - critical_log_load(undamped_time, damping=DAMPING))
 
     def _share_past(self, drift: float) -> NDArray[np.float64]:
-        held = np.searchsorted(self._log_loads, critical_log_load(self._times, drift))
-        return np.asarray(1 - held / RUNS)
+        return np.asarray(self._loads.share_above(critical_log_load(self._times, drift)))
 
 
 def _median_step(share_by_step: NDArray[np.float64]) -> int | None:

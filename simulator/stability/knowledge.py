@@ -20,28 +20,30 @@ SYNCHRONOUS_BF16: dict[str, Any] = {
     for name, knob in KNOBS.items()
     if knob.group in ("Asynchrony", "Precision", "Stabilizers") and name not in OPTIMIZATION
 } | {"off_policy": 0, "kv_format": "bf16"}
-PLAIN = {
-    name: DEFAULTS[name] for name in (*OPTIMIZATION, "loss", "ratio_level", "kl_coef", "lora_rank", "steps")
-}
+ALGORITHM = ("importance_correction", "ratio_level", "loss", "kl_coef", "lora_rank")
+PLAIN = {name: DEFAULTS[name] for name in (*OPTIMIZATION, *ALGORITHM, "steps")}
 
 
 def assumes_bf16_holds(config: Config, profile: Profile) -> bool:
-    """A run that held adds to the assumption, so good news raises no risk beyond rounding. A collapse ends it."""
+    """A run that held adds to the assumption, so good news raises no risk. A collapse ends it."""
     return config.assume_bf16_holds and not any(run.collapsed for run in profile.known_runs)
 
 
 def find_ensemble(config: Config, profile: Profile, constants: Constants) -> Ensemble:
     known = [_observe(run, profile, constants) for run in profile.known_runs]
-    found = [run for run in known if run.collapsed]
     if assumes_bf16_holds(config, profile):
         exposure = baseline_exposure(config.model_copy(update=PLAIN), profile, constants)
-        found.append(Observation(exposure, PLAIN["steps"], collapsed=False, runs=ASSUMED_RUNS))
-    return draw_ensemble(constants, found, good_news=[run for run in known if not run.collapsed])
+        known.append(Observation(exposure, PLAIN["steps"], collapsed=False, runs=ASSUMED_RUNS))
+    return draw_ensemble(constants, known)
 
 
 def baseline_exposure(config: Config, profile: Profile, constants: Constants) -> Exposure:
-    """Of synchronous BF16 without stabilizers, on the same workload with the same algorithm."""
-    baseline = config.model_copy(update=SYNCHRONOUS_BF16)
+    """Of synchronous BF16 without stabilizers, on the same workload with the same algorithm.
+
+    It has the default importance correction, or none if the setting has none.
+    """
+    uncorrected = {"importance_correction": "none"} if config.importance_correction == "none" else {}
+    baseline = config.model_copy(update=SYNCHRONOUS_BF16 | uncorrected)
     return find_exposure(baseline, profile, no_lag(baseline), constants)
 
 

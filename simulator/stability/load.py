@@ -10,6 +10,7 @@ import numpy as np
 
 from ..config import Config
 from .constants import DRIFT_NAMES, Constants
+from .drift import DAMPING
 from .mismatch import Mismatch, Numbers, stale_kl
 
 REFERENCE_ROLLOUTS = 256
@@ -82,7 +83,7 @@ def weigh_causes(exposure: Exposure, constants: Constants) -> dict[str, Numbers]
     stale = exposure.level * stale_kl(lag_steps, stride, constants)
     relief = 1 - drift.trainer_share
     causes = {
-        "floor": exposure.engine_kl + drift.routing_harm * exposure.routing_kl,
+        "floor": drift.background_kl + exposure.engine_kl + drift.routing_harm * exposure.routing_kl,
         "weights": drift.weights_harm * exposure.weights_kl * (1 - relief * exposure.weights_by_trainer),
         "activations": drift.activations_harm
         * exposure.activations_kl
@@ -103,6 +104,7 @@ def log_load(exposure: Exposure, constants: Constants) -> Numbers:
         np.log(sum(weigh_causes(exposure, constants).values()) / drift.capacity_kl)
         + drift.rate_exponent * np.log(_rate(exposure, constants))
         - drift.batch_exponent * np.log(exposure.batch)
+        + drift.updates_exponent * np.log(exposure.updates)
         + drift.length_exponent * np.log(exposure.length)
         + drift.turns_exponent * (1 - 1 / exposure.turns)
         - drift.penalty_exponent * np.log(exposure.penalty)
@@ -112,7 +114,13 @@ def log_load(exposure: Exposure, constants: Constants) -> Numbers:
 
 def pace(exposure: Exposure, constants: Constants) -> Numbers:
     """Drift's own time that passes in a step."""
-    return constants.drift.response * _rate(exposure, constants) * exposure.updates
+    return undamped_pace(exposure, constants) * np.exp(-DAMPING * log_load(exposure, constants))
+
+
+def undamped_pace(exposure: Exposure, constants: Constants) -> Numbers:
+    """Drift feeds on itself through the sampler, which gets new weights once a step and not once an update."""
+    updates = 1 + constants.drift.later_update_share * (exposure.updates - 1)
+    return constants.drift.response * _rate(exposure, constants) * updates
 
 
 def _rate(exposure: Exposure, constants: Constants) -> Numbers:

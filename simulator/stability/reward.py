@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from ..config import Config
 from .constants import Constants
@@ -51,4 +52,7 @@ def _rise(config: Config, mismatch: Mismatch, constants: Constants) -> float:
     clipping = reward.clipping_damage * mismatch.stale_kl
     clipping *= 1 if config.importance_correction == "none" else reward.reweighted_share
     room = config.horizon / (config.horizon + reward.half_horizon_tokens)
-    return (reward.reward_ceiling - reward.first_reward) * room * math.exp(-rounding - clipping)
+    # The best policy under a KL penalty has the reference's odds of success, times exp(1 / kl_coef).
+    allowed = expit(logit(reward.first_reward) + 1 / config.kl_coef) if config.kl_coef else 1.0
+    ceiling = min(reward.reward_ceiling, float(allowed))
+    return (ceiling - reward.first_reward) * room * math.exp(-rounding - clipping)

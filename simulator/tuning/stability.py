@@ -94,7 +94,12 @@ def _list_evidence(runs: Sequence[Run], constants: Constants) -> list[Evidence]:
     by_score = sorted((run.case for run in runs), key=lambda case: case.value("score"))
     best_scores = {case.study: case.value("score") for case in by_score}
     return [
-        Evidence(case.study, run.observe(constants), 1.0 if case.has("collapsed") else SCORE_ONLY_WEIGHT)
+        Evidence(
+            case.study,
+            run.observe(constants),
+            weight=1.0 if case.has("collapsed") else SCORE_ONLY_WEIGHT,
+            is_exact=case.has("collapse_step"),
+        )
         for run in runs
         if (case := run.case).has("collapsed") or case.value("score") > best_scores[case.study] / 2
     ]

@@ -1,5 +1,6 @@
 """Forecasts of stability against outcomes, by proper scores. A case with no prediction counts as sure and wrong."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise, product
 from statistics import fmean
@@ -23,6 +24,7 @@ class Bin(TypedDict):
 def stability_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
     stated = [outcome for outcome in outcomes if outcome.case.has("collapsed")]
     misses = [abs(_risk(each) - each.case.value("collapsed")) for each in stated]
+    step_ratios = absolute_ratios(outcomes, "collapse_step")
     knowing = [
         (each, risk)
         for each in stated
@@ -49,8 +51,9 @@ def stability_figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
         ),
         "brier_knowing_one": brier("The same, knowing the other's outcome", knowing),
         "collapsed": _balanced_accuracy(stated),
-        "collapse_step": median_factor(
-            "Collapse step, median factor", absolute_ratios(outcomes, "collapse_step")
+        "collapse_step": median_factor("Collapse step, median factor", step_ratios),
+        "collapse_step_given": median_factor(
+            "Collapse step where we give one, median factor", list(filter(math.isfinite, step_ratios))
         ),
         "score_order": _share("Scores within a study, pairs in order", score_orders(outcomes)),
     }

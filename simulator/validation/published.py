@@ -28,9 +28,15 @@ class Run(NamedTuple):
 
 
 def case_config(case: Case) -> Config:
-    """Nothing is assumed of the stack. A study of lag that names no cluster gets one that reaches its lag."""
+    """Nothing is assumed of the stack. Where a default would misdescribe a study of stability, it gives way."""
     config = Config(**case.config).replace(assume_bf16_holds=False)
-    if config.off_policy > 1 and not case.is_timed and CLUSTER_KNOBS.isdisjoint(config.model_fields_set):
+    if case.is_timed:
+        return config
+    if config.rollout_format in ("fp8", "int8") and "quantized_layers" not in case.config:
+        config = config.replace(quantized_layers="all_linear")  # As in every source that says.
+    if config.loss == "clipped" and case.extra.get("clip") == "none":
+        config = config.replace(loss="unclipped")
+    if config.off_policy > 1 and CLUSTER_KNOBS.isdisjoint(config.model_fields_set):  # To reach that lag.
         trainer_gpus = config.gpus // 2
         return config.replace(gpus=8 * trainer_gpus, sampler_gpus=7 * trainer_gpus)
     return config

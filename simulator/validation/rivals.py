@@ -11,6 +11,7 @@ from scipy.special import expit
 from ..catalogue.cases import Case, shipped_cases
 from ..config import Config
 from ..stability.load import CHOICES, REFERENCE_KL_COEF, REFERENCE_ROLLOUTS, REFERENCE_TOKENS
+from .published import case_config
 
 
 def base_rate(case: Case) -> float:
@@ -19,7 +20,7 @@ def base_rate(case: Case) -> float:
 
 def logistic(case: Case) -> float:
     """A regression on the knobs that our model reads, with unit normal priors."""
-    return float(expit(_terms(Config(**case.config)) @ _coefficients(case.study)))
+    return float(expit(_terms(case_config(case)) @ _coefficients(case.study)))
 
 
 def _terms(config: Config) -> list[float]:
@@ -52,7 +53,7 @@ def _shipped() -> tuple[NDArray[np.str_], NDArray[np.float64], NDArray[np.float6
     cases = [case for case in shipped_cases() if case.has("collapsed")]
     return (
         np.array([case.study for case in cases]),
-        np.array([_terms(Config(**case.config)) for case in cases]),
+        np.array([_terms(case_config(case)) for case in cases]),
         np.array([case.value("collapsed") for case in cases]),
     )
 

@@ -24,7 +24,7 @@ FIGURES = ("tokens_per_s", "stability_margin", "collapse_risk", "final_reward", 
 MOST_LISTED = 5
 # Smaller effects are within what another seed would change.
 LEAST_THROUGHPUT_RATIO = 1.02
-LEAST_MARGIN_GAIN = 0.01
+LEAST_RELIEF = 0.03  # A share of `_strain`, since a short run's margins are all near 1.
 # A run that holds is not offered margin at a higher price than this.
 LEAST_SAFER_THROUGHPUT_RATIO = 0.5
 # In rollout turns. Past this for all candidates together, they are screened on the shortest window first.
@@ -160,21 +160,25 @@ def _is_as_fast_and_safer(one: Suggestion, other: Suggestion) -> bool:
     return (
         next(iter(one["change"])) == next(iter(other["change"]))
         and one["throughput_ratio"] >= (1 - TIMING_NOISE) * other["throughput_ratio"]
-        and one["margin_gain"] >= other["margin_gain"] + LEAST_MARGIN_GAIN
+        and _strain(one["summary"]) <= (1 - LEAST_RELIEF) * _strain(other["summary"])
     )
+
+
+def _strain(summary: dict[str, float]) -> float:
+    """The mismatch over the critical one."""
+    return 1 - summary["stability_margin"]
 
 
 def _safer(run: Prediction, suggestions: list[Suggestion]) -> list[Suggestion]:
     """Margins that differ by less than is worth listing count as equal, and the faster change wins."""
     least_ratio = 0 if _is_at_risk(run) else LEAST_SAFER_THROUGHPUT_RATIO
+    least_gain = LEAST_RELIEF * _strain(run.summary)
     helpful = [
         each
         for each in suggestions
-        if each["margin_gain"] >= LEAST_MARGIN_GAIN and each["throughput_ratio"] >= least_ratio
+        if each["margin_gain"] > least_gain and each["throughput_ratio"] >= least_ratio
     ]
-    return _best_per_knob(
-        helpful, lambda each: (each["margin_gain"] // LEAST_MARGIN_GAIN, each["throughput_ratio"])
-    )
+    return _best_per_knob(helpful, lambda each: (each["margin_gain"] // least_gain, each["throughput_ratio"]))
 
 
 def _best_per_knob(

@@ -33,6 +33,7 @@ const COLLAPSE = [
   "collapse_order",
   "brier_knowing_none",
   "brier_knowing_one",
+  "collapse_step_given",
 ];
 const STEP_FACTOR = 2; // Repeated runs of one recipe differ by about this.
 const HEIGHT_PX = 260;

@@ -7,6 +7,7 @@ import pytest
 
 from halfbyte.simulator import Config, simulate
 from halfbyte.simulator.stability.drift import COLLAPSE_DRIFT, TIPPING_DRIFT, critical_log_load, grow, time_to
+from halfbyte.simulator.stability.forecast import Forecast
 from tests.simulator.stability.forecasts import forecast
 
 DOOMED = {"rollout_format": "mxfp4", "quantized_layers": "all_linear", "importance_correction": "none"}
@@ -33,6 +34,19 @@ def test_kl_climbs_and_reward_halves_at_the_collapse_step():
     assert run.summary["stability_margin"] < 0
     healthy = forecast()
     assert healthy.series["kl"][-1] < 1.3 * healthy.summary["kl"]
+
+
+def test_minibatches_hasten_a_collapse_far_less_than_their_number():
+    one, eight = (forecast(**DOOMED, minibatches=count, batch_size=32 * count) for count in (1, 8))
+    assert 1 < one.summary["collapse_step"] / eight.summary["collapse_step"] < 3
+
+
+@pytest.mark.parametrize("steps", [50, 400])
+def test_half_of_the_runs_collapse_at_the_critical_mismatch(steps):
+    run = forecast(steps=steps, assume_bf16_holds=False)
+    share = run.summary["mismatch"] / run.summary["critical_mismatch"]
+    weaker = run.constants.with_values({"capacity_kl": run.constants.drift.capacity_kl * share})
+    assert Forecast(run.config, run.profile, run.mismatch.lag, weaker).risk == pytest.approx(0.5, abs=0.001)
 
 
 def test_a_run_that_has_tipped_says_so():

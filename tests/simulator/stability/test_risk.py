@@ -77,7 +77,7 @@ def test_doubling_the_rate_is_no_cliff():
 @pytest.mark.slow
 def test_a_large_batch_does_not_hide_a_long_uncorrected_lag():
     run = forecast(batch_size=512, off_policy=64, sampler_gpus=12, importance_correction="none")
-    assert run.risk > max(0.15, 3 * run.baseline_risk)
+    assert run.risk > max(0.15, 3 * forecast(batch_size=512).risk)
 
 
 def test_learning_needs_a_baseline_and_room_to_reason():
@@ -85,6 +85,16 @@ def test_learning_needs_a_baseline_and_room_to_reason():
     assert forecast(group_size=1, batch_size=256).reward[-1] == pytest.approx(forecast().reward[0], abs=0.01)
     assert forecast(group_size=1, batch_size=256, critic=True).reward[-1] == pytest.approx(usual, abs=0.02)
     assert forecast(horizon=16).reward[-1] < usual - 0.2
+
+
+def test_a_strong_kl_penalty_holds_the_policy_near_its_start():
+    assert forecast(kl_coef=0.04).reward[-1] == pytest.approx(forecast().reward[-1], abs=0.01)
+    assert forecast(kl_coef=10).reward[-1] < forecast().reward[0] + 0.03
+
+
+def test_identical_engines_are_no_guarantee():
+    run = forecast(rollout_format="fp16", train_format="fp16", assume_bf16_holds=False)
+    assert 0.01 < run.risk < run.baseline_risk / 2
 
 
 def test_reward_goes_by_the_lag_reached():
@@ -107,8 +117,20 @@ def test_plain_mxfp4_is_riskier_than_the_recipe():
 
 def test_two_settings_share_their_runs():
     safer, riskier = forecast(), forecast(rollout_format="nvfp4")
-    assert (riskier.collapses >= safer.collapses).all()
-    assert riskier.summary["added_risk"] == (riskier.collapses & ~safer.collapses).mean()
+    assert (riskier.chances > safer.chances).all()
+    assert riskier.summary["added_risk"] == pytest.approx((riskier.chances - safer.chances).mean(), abs=0.001)
+
+
+def test_the_smallest_change_moves_the_risk_smoothly():
+    risks = [forecast(learning_rate=1e-6 * 1.001**power).risk for power in range(3)]
+    assert 0 < risks[1] - risks[0] == pytest.approx(risks[2] - risks[1], rel=0.05)
+
+
+def test_plain_synchronous_bf16_adds_no_risk_with_or_without_its_correction():
+    none, truncated, masked = (
+        forecast(importance_correction=name) for name in ("none", "truncated", "masked")
+    )
+    assert none.summary["added_risk"] == truncated.summary["added_risk"] == 0 > masked.summary["added_risk"]
 
 
 def test_the_assumption_narrows_the_risk_and_is_stated():

@@ -60,6 +60,17 @@ def test_a_case_assumes_nothing_and_keeps_the_cluster_that_it_states():
     assert config(off_policy=8).sampler_gpus == 56
 
 
+def test_a_default_gives_way_where_it_would_misdescribe_a_study():
+    def config(extra=(), **knobs):
+        return case_config(Case(id="case", config=knobs, measured={"kl": 0.001}, extra=dict(extra)))
+
+    assert config(rollout_format="fp8").quantized_layers == "all_linear"
+    assert config(rollout_format="fp8", quantized_layers="experts").quantized_layers == "experts"
+    assert config(rollout_format="nvfp4").quantized_layers == "experts"
+    assert config({"clip": "none"}).loss == "unclipped"
+    assert config({"clip": "none"}, loss="cispo").loss == "cispo"
+
+
 @pytest.mark.parametrize(
     ("published", "ours", "agrees"),
     [(0.7, 0.6, True), (0.7, 0.02, False), (1.16, 1.05, False), (1.0, 0.98, True), (None, 1.0, False)],
