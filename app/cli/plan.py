@@ -11,7 +11,7 @@ from rich.text import Text
 from halfbyte.simulator import Config, Profile, make_link
 from halfbyte.simulator.plan import Answer, Question, read_question, stream_plan
 from halfbyte.simulator.plan.planning import Event
-from halfbyte.simulator.plan.words import PLAN_FIELDS, spell_dates, spell_gain
+from halfbyte.simulator.plan.words import plan_fields, spell_dates, spell_gain
 from halfbyte.simulator.result.words import spell_risk
 from halfbyte.simulator.search import Goal
 
@@ -146,17 +146,16 @@ def _print_answer(answer: Answer, question: Question, start: Config, profile: Pr
 
 def _options_table(answer: Answer) -> Table:
     options: list[Any] = answer["options"]
+    fields = plan_fields(options[answer["pick"]]["duration_s"])
     shown = [name for name in HEADINGS if options[0][name] is not None]
     columns = (Column(heading, justify="right") for heading in (*map(HEADINGS.__getitem__, shown), "risk"))
     table = Table(Column(overflow="fold"), *columns, box=None, pad_edge=False, padding=(0, 0, 0, 2))
     for place, option in enumerate(options):
-        values = [PLAN_FIELDS[name].spell(option[name]) for name in shown]
+        values = [fields[name].spell(option[name]) for name in shown]
         is_pick = place == answer["pick"]
         table.add_row(option["label"], *values, spell_risk(option["collapse_risk"]), style="bold" * is_pick)
         if is_pick:
             ranges = option["ranges"]
             for end, word in enumerate(("  from", "  to")):
-                table.add_row(
-                    word, *(PLAN_FIELDS[n].spell(ranges[n][end]) if n in ranges else "" for n in shown)
-                )
+                table.add_row(word, *(fields[n].spell(ranges[n][end]) if n in ranges else "" for n in shown))
     return table

@@ -6,7 +6,6 @@ from ..config import Config
 from ..errors import Changes
 from ..result.comparison import Comparison, compare
 from ..result.simulation import simulate
-from ..result.words import spell_duration
 from ..search import split_gain
 from ..search.gain import GainSplit
 from .cluster import Brief, Cluster
@@ -18,8 +17,8 @@ from .words import (
     spell_cluster,
     spell_forecast,
     spell_limits,
+    spell_needs,
     spell_odds,
-    spell_usd,
 )
 
 MOST_OPTIONS, OPTIONS_OF_EACH_TYPE = 8, 2
@@ -121,13 +120,8 @@ def _verdict(brief: Brief, lead: Offer, plan: Plan) -> str:
         return f"The {AIMS[question.minimize]}{f' {limits}' * bool(limits)}: {plan['label']}. {forecast}"
     if miss := brief.goal.find_miss(lead.outcome):
         return f"No setup keeps to the limits. The closest, {plan['label']}, {miss.fault}. {miss.remedy} {forecast}"
-    needs = []
-    if question.deadline_s and lead.sure_s > question.deadline_s:
-        needs.append(spell_duration(lead.sure_s))
-    if lead.affordable_s and lead.usd_per_s and lead.sure_s > lead.affordable_s:
-        needs.append(spell_usd(lead.sure_s * lead.usd_per_s))
     return (
-        f"No setup finishes {limits}. The closest is {plan['label']}, which needs {' and '.join(needs)} for that "
+        f"No setup finishes {limits}. The closest is {plan['label']}, which needs {spell_needs(lead)} for that "
         f"confidence: allow that much, or lower steps. {forecast}"
     )
 

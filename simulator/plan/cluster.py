@@ -13,9 +13,11 @@ from ..search import Goal
 from ..search.choices import Values
 from ..search.explore import EVERY_KNOB, Explorer
 from ..search.finalists import run_finalists
+from ..search.goal import Figures
 from ..search.pruning import prune
 from ..search.space import Point, Space
-from ..search.trials import PRICE_OF_A_CHANGE, Trials
+from ..search.trials import Trials
+from ..throughput.window import BUDGET_TURNS
 from .offer import Offer
 from .question import Question
 
@@ -25,6 +27,15 @@ ADAPTING_TRIALS, POLISHING_TRIALS = 24, 80
 NEAR, NEAR_TRIALS = 1.3, 14  # A setup needs less work on a size within this factor of its own.
 USUAL_TRIAL_TURNS = 100_000  # Dearer trials come in smaller numbers, down to a third.
 NEAREST_SPLITS = 16
+
+
+class WholeRunGoal(Goal):
+    """A plan's speed counts the ramp and the pauses. Duration alone would reward discarding long rollouts."""
+
+    def read(self, run: Prediction) -> Figures:
+        rollouts = run.config.batch_size * run.config.group_size
+        tokens = rollouts * float(run.timing.series["mean_response_tokens"].sum())
+        return super().read(run)._replace(tokens_per_s=tokens / run.summary["duration_s"])
 
 
 class Brief(NamedTuple):
@@ -37,6 +48,9 @@ class Brief(NamedTuple):
     fix: Collection[str]
     only: Mapping[str, Sequence[object]]
     research: bool
+
+    def offer(self, run: Prediction) -> Offer:
+        return Offer(run, self.question, self.goal, self.profile)
 
 
 class Cluster:
@@ -60,8 +74,7 @@ class Cluster:
         """The user's own setting and a search's openings, on a short window."""
         deque(self.screened.run([self.space.nearest_that_runs({}), *self.space.openings()]), maxlen=0)
         if any(self.screened):
-            self.point = self.screened.choose().point
-            self.offer = self._offer(predict(self.point.config, self.brief.profile, budget_turns=0))
+            self._offer(self.screened.choose().point, budget_turns=0)
 
     def explore(self) -> None:
         """A search of its own, from nothing."""
@@ -87,14 +100,19 @@ class Cluster:
         self._refine(teacher, EVERY_KNOB, POLISHING_TRIALS, finalists=2)
         self.is_polished = True
 
-    def prune(self, price_of_a_change: float = PRICE_OF_A_CHANGE) -> None:
-        """Undo the changes that earn less than this share of the speed, unless the question needs them."""
-        self.screened.price_of_a_change = self.verified.price_of_a_change = price_of_a_change
+    def prune(self) -> None:
+        """Undo the changes that don't earn their place, unless the question needs them."""
         deque(prune(self.space, self.screened), maxlen=0)
         self._verify()
         deque(prune(self.space, self.verified, self.screened), maxlen=0)
         self._verify()
         self.is_pruned = True
+
+    def prefer_own_setting(self) -> None:
+        """For a question that it answers as well, since it changes the least."""
+        own = self.space.nearest_that_runs({})
+        if own and (trial := self.verified.get(own)) and trial.meets_goal and trial.suffices:
+            self._offer(own)
 
     def _carry_over(self, teacher: Point) -> Iterator[Values]:
         """Its setup, in each placement."""
@@ -128,12 +146,14 @@ class Cluster:
         # The pick gives up a little speed for fewer changes, which a deadline may not allow.
         if not verified.choose().suffices and (safe := [each for each in self.screened if each.meets_goal]):
             verified.get(max(safe, key=lambda each: each.figures.tokens_per_s).point)
-        self.point = verified.choose().point
-        self.offer = self._offer(predict(self.point.config, self.brief.profile))
+        self._offer(verified.choose().point)
 
-    def _offer(self, run: Prediction) -> Offer:
-        return Offer(run, self.brief.question, self.brief.goal, self.brief.profile)
+    def _offer(self, point: Point, budget_turns: float = BUDGET_TURNS) -> None:
+        run = predict(point.config, self.brief.profile, budget_turns=budget_turns)
+        self.point, self.offer = point, self.brief.offer(run)
 
     def _trials(self, *, in_full: bool) -> Trials:
-        goal, profile = self.brief.goal, self.brief.profile
-        return Trials(goal, profile, in_full=in_full, suffices=lambda run: self._offer(run).overrun <= 1)
+        brief = self.brief
+        return Trials(
+            brief.goal, brief.profile, in_full=in_full, suffices=lambda run: brief.offer(run).overrun <= 1
+        )

@@ -11,14 +11,13 @@ from ..profile import Profile, shipped_profile
 from ..search import Goal
 from ..search.parallel import in_parallel
 from .answer import Answer, Plan, describe_plan, make_answer
-from .cluster import Brief, Cluster
+from .cluster import Brief, Cluster, WholeRunGoal
 from .ladder import Ladder, Step
 from .question import Question
 
 # The share of the time by which each stage ends, roughly.
 STAGES = {"glancing": 0.1, "climbing": 0.85, "pruning": 0.95}
 PROGRESS_OF_A_ROUND = 0.12  # Of what is left of the stage.
-ANY_SPEED = 0.9  # As the price of a change, where speed beyond the deadline's is worth nothing.
 
 
 class Event(TypedDict):
@@ -50,10 +49,13 @@ def stream_plan(
     locks = {Config.name_of(name) for name in fix}
     if "gpu" in locks and list(question.prices) != [config.gpu]:
         raise InputError(f"gpu is fixed at {config.gpu}, and other types are named. Keep one of the two.")
+    if "gpus" in locks and config.gpus > question.max_gpus:
+        raise InputError(
+            f"gpus is fixed at {config.gpus}, above max_gpus. Keep one of the two.", knob="max_gpus"
+        )
     lists = {Config.name_of(name): values for name, values in (only or {}).items()}
-    brief = Brief(
-        config, profile, question, (goal or Goal()).filled_in(config, profile), locks, lists, research
-    )
+    goal = WholeRunGoal(**(goal or Goal()).filled_in(config, profile).model_dump())
+    brief = Brief(config, profile, question, goal, locks, lists, research)
     ladders = [Ladder(brief, gpu) for gpu in question.prices]
 
     progress, shown = 0.0, None
@@ -68,9 +70,8 @@ def stream_plan(
         progress = STAGES[stage]
     if not (clusters := _verified(ladders)):
         raise _nothing_runs(brief, ladders)
-    lead = clusters[0].offer
-    if question.minimize == "gpus" and lead and lead.is_feasible and not lead.usd_per_s:
-        clusters[0].prune(ANY_SPEED)
+    if question.minimize == "gpus" and not any(question.prices.values()):
+        clusters[0].prefer_own_setting()
     yield {"stage": "done", "progress": 1.0, "answer": make_answer(brief, clusters)}
 
 

@@ -1,13 +1,15 @@
 """Plans in words, for the terminal and the report alike."""
 
+import math
 from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Any
 
 from ..config import Config
 from ..result.simulation import Result
-from ..result.words import FIELDS, Field, spell_duration, spell_number, spell_risk
+from ..result.words import FIELDS, Field, spell_duration, spell_number, spell_risk, time_unit
 from ..search.gain import GainSplit
+from .offer import Offer
 from .question import Question
 
 
@@ -26,14 +28,36 @@ def spell_cluster(config: Config) -> str:
 
 
 OBSTACLE_ASIDE = "The forecast that follows doesn't count that."
-PLAN_FIELDS = {
-    "duration_s": FIELDS["duration_s"],
-    "finish": Field("Finish date", spell_date),
-    "gpu_hours": Field("GPU-hours", lambda hours: spell_number(float(f"{hours:.3g}"))),
-    "cost_usd": Field("Cost", spell_usd),
-    "on_time_chance": Field("Chance of making the deadline", spell_risk),
-    "within_budget_chance": Field("Chance of keeping to the budget", spell_risk),
-}
+
+
+def plan_fields(duration_s: float) -> dict[str, Field]:
+    """Every duration is in the unit that suits this one, so that they can be compared at a glance."""
+    unit, unit_s = time_unit(duration_s)
+    return {
+        "duration_s": FIELDS["duration_s"]._replace(
+            spell=lambda time_s: f"{spell_number(time_s / unit_s)} {unit}"
+        ),
+        "finish": Field("Finish date", spell_date),
+        "gpu_hours": Field("GPU-hours", lambda hours: spell_number(float(f"{hours:.3g}"))),
+        "cost_usd": Field("Cost", spell_usd),
+        "on_time_chance": Field("Chance of making the deadline", spell_risk),
+        "within_budget_chance": Field("Chance of keeping to the budget", spell_risk),
+    }
+
+
+def spell_needs(offer: Offer) -> str:
+    """The deadline and budget that it would keep, if it misses those given. Rounded up, so that they do suffice."""
+
+    def rounded_up(value: float) -> float:
+        digit = max(0.01, 10.0 ** (math.floor(math.log10(value)) - 2))
+        return math.ceil(value / digit) * digit
+
+    needs, (_, unit_s) = [], time_unit(offer.sure_s)
+    if offer.sure_s > (offer.question.deadline_s or math.inf):
+        needs.append(spell_duration(unit_s * rounded_up(offer.sure_s / unit_s)))
+    if offer.usd_per_s and offer.sure_s > (offer.affordable_s or math.inf):
+        needs.append(spell_usd(rounded_up(offer.sure_s * offer.usd_per_s)))
+    return " and ".join(needs)
 
 
 def spell_limits(question: Question) -> str:
@@ -55,7 +79,7 @@ def spell_dates(question: Question) -> str:
 
 def spell_forecast(figures: Mapping[str, Any]) -> str:
     def ranged(name: str) -> str:
-        field = PLAN_FIELDS[name]
+        field = plan_fields(figures["duration_s"])[name]
         return f"{field.spell(figures[name])} ({field.spell_range(figures['ranges'][name])})"
 
     cost = f", and costs {ranged('cost_usd')}" if figures["cost_usd"] else ""

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 from ..errors import Changes
 from ..result.comparison import Comparison, describe_gain
 from ..result.simulation import simulate
-from ..result.words import spell_duration, spell_risk
+from ..result.words import spell_duration
 from .finalists import Confirmation, frontier_through
 from .goal import Figures, Goal
 from .parallel import in_parallel
@@ -99,8 +99,8 @@ def _success(goal: Goal, pick: Trial, start: Figures | None) -> str:
         speed = f"reaches a reward of {goal.target_reward:g} in {spell_duration(figures.time_to_reward_s)}"
     alarm = " It is clearly safer than the logged run, which raised an alarm." * bool(figures.share_of_alarm)
     return (
-        f"The best point {speed}.{gain} Its collapse risk is {spell_risk(figures.collapse_risk)}, within "
-        f"{round(100 * goal.risk_limit, 1):g}%. Its final reward is {figures.final_reward:.3f}, no more than "
+        f"The best point {speed}.{gain} Its collapse risk is {figures.collapse_risk:.1%}, within "
+        f"{goal.risk_limit:.1%}. Its final reward is {figures.final_reward:.3f}, no more than "
         f"{100 * goal.max_reward_loss:g}% under the baseline's {goal.baseline_reward:.3f}.{alarm}"
     )
 

@@ -56,6 +56,10 @@ def hard(trial: Trial) -> float:
     return 0 if trial.meets_goal else 1 + math.log(max(trial.load, 1)) * 2 + PRICE_OF_REWARD * trial.shortfall
 
 
+def _kind(trial: Trial) -> tuple[object, ...]:
+    return tuple(trial.point.values[name] for name in KIND)
+
+
 class Explorer:
     """Each stage ends by the share of the budget given as `until`, so that the later ones get their turn."""
 
@@ -107,16 +111,16 @@ class Explorer:
             trial = self._best_first(safer, hard)[0]
 
     def _rivals(self) -> Iterator[Trial]:
-        """The best of each kind, for as long as there is budget. The usual one lasts for the first."""
-        seen = set()
+        """The best of each kind, and then any other, while there is budget. With few locks it lasts for the first."""
+        kinds, points = set(), set()
         while self.spent < 0.97:
-            for trial in self._best_first(list(self.trials), gentle):
-                if (kind := tuple(trial.point.values[name] for name in KIND)) not in seen:
-                    seen.add(kind)
-                    yield trial
-                    break
-            else:
+            left = [each for each in self._best_first(list(self.trials), gentle) if each.point not in points]
+            if not left:
                 return
+            trial = next((each for each in left if _kind(each) not in kinds), left[0])
+            kinds.add(_kind(trial))
+            points.add(trial.point)
+            yield trial
 
     def _follow_the_ridge(self, until: float) -> Iterator[Trial]:
         """Where the two sides are in balance, neither gains alone. So move the split first, and tune for it."""

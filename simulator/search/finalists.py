@@ -4,13 +4,14 @@ A window errs by a percent or so, which is enough to misplace them, and luck mus
 """
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
 from .goal import TIMING_NOISE, Figures, Goal
 from .parallel import WORKERS, in_parallel
 from .pruning import prune
-from .space import Space
+from .space import Point, Space
 from .trials import Trial, Trials, try_predict
 
 MOST_FINALISTS = 10
@@ -27,29 +28,22 @@ class Confirmation(NamedTuple):
 
 def run_finalists(screened: Trials, verified: Trials, wanted: int) -> Iterator[Trial]:
     """Until so many have met the goal in full. After a failure, only points with more room are worth a try."""
-    left, goal = list(screened), screened.goal
-    most = len(verified.by_point) + MOST_FINALISTS
+    left, most = list(screened), len(verified.by_point) + MOST_FINALISTS
     while left and wanted > 0 and len(verified.by_point) < most:
-        finalists: list[Trial] = []
+        finalists: list[Point] = []
         while left and len(finalists) < min(wanted, WORKERS):
-            finalists.append(screened.choose(left))
-            left = [each for each in left if each.meets_goal and each is not finalists[-1]]
-        yield from verified.run(each.point for each in finalists)
-        for finalist in finalists:
-            if (trial := verified.by_point[finalist.point]) and trial.meets_goal:
-                wanted -= 1
-            elif trial:
-                left = [
-                    each
-                    for each in left
-                    if _has_more_room(each.figures, finalist.figures, trial.figures, goal)
-                ]
+            finalists.append(screened.choose(left).point)
+            left = [each for each in left if each.meets_goal and each.point != finalists[-1]]
+        yield from verified.run(finalists)
+        for trial in filter(None, map(verified.get, finalists)):
+            wanted -= trial.meets_goal
+            if not trial.meets_goal:
+                left = _with_more_room(left, screened.get(trial.point) or trial, trial.figures, screened.goal)
 
 
-def _has_more_room(figures: Figures, than: Figures, failed: Figures, goal: Goal) -> bool:
-    if not goal.is_stable(failed):
-        return figures.stability_margin > than.stability_margin
-    return figures.final_reward > than.final_reward
+def _with_more_room(trials: Iterable[Trial], than: Trial, failed: Figures, goal: Goal) -> list[Trial]:
+    room = attrgetter("figures.final_reward" if goal.is_stable(failed) else "figures.stability_margin")
+    return [each for each in trials if room(each) > room(than)]
 
 
 def confirm(space: Space, screened: Trials, verified: Trials, found: list[Confirmation]) -> Iterator[Trial]:
@@ -68,9 +62,12 @@ def confirm(space: Space, screened: Trials, verified: Trials, found: list[Confir
         yield trial
         if found[-1].passed:
             return
-        for each in list(verified):
-            if not _has_more_room(each.figures, trial.figures, means, goal):
-                verified.by_point[each.point] = each._replace(meets_goal=False)
+        for trials in screened, verified:
+            kept = _with_more_room(trials, trials.get(trial.point) or trial, means, goal)
+            trials.by_point |= {
+                each.point: each._replace(meets_goal=False) for each in trials if each not in kept
+            }
+        yield from run_finalists(screened, verified, 1)
 
 
 def frontier_through(pick: Trial, trials: Trials, most: int = MOST_ON_FRONTIER) -> list[Trial]:

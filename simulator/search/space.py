@@ -117,7 +117,7 @@ class Space:
             if not (found := self._lay_out(values)):
                 return None
             config, layout = found
-            self._cap("max_concurrent", _most_concurrent(config, layout), values)
+            self._cap("max_concurrent", self._most_concurrent(config, layout), values)
             try:
                 fixes = dict(framework_fixes(config))
             except InputError:
@@ -190,17 +190,29 @@ class Space:
             if name in matters and spelt[name] not in (None, getattr(config, name)):
                 knobs[name] = spelt[name]
                 config = self.start.replace(**knobs)
+        if "sampler_tp" in knobs and self.start.sampler_tp is None and "sampler_tp" not in changes:
+            with suppress(InputError):  # It goes without saying if it is what would be chosen.
+                if plan_layout(unsaid := config.replace(sampler_tp=None)).tp == layout.tp:
+                    config, knobs = unsaid, {name: knobs[name] for name in knobs if name != "sampler_tp"}
         key, now = tuple(values.values()), values["max_concurrent"]
         # One that is at its cap follows the cap as other knobs move, or a longer lag would gain nothing.
-        if not any(now < each <= _most_concurrent(config, layout) for each in choices.of("max_concurrent")):
+        if not any(
+            now < each <= self._most_concurrent(config, layout) for each in choices.of("max_concurrent")
+        ):
             values["max_concurrent"] = max(now, self.home["max_concurrent"])
         return Point(key, values, changes, knobs, config, inactive)
 
-
-def _most_concurrent(config: Config, layout: Layout) -> float:
-    """Where rollouts start freely, what runs beyond the lag's worth of batches is discarded."""
-    batch = config.batch_size * config.group_size * config.oversampling
-    return math.inf if config.staleness_rule == "admit" else (config.off_policy + 1) * batch / layout.replicas
+    def _most_concurrent(self, config: Config, layout: Layout) -> float:
+        """Where rollouts start freely, nothing else bounds their age."""
+        if config.staleness_rule == "admit" or "max_concurrent" in self.choices.listed:
+            return math.inf
+        return (
+            (config.off_policy + 1)
+            * config.batch_size
+            * config.group_size
+            * config.oversampling
+            / layout.replicas
+        )
 
 
 def roomiest_trainer(config: Config) -> TrainerLayout:

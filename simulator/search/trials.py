@@ -41,7 +41,6 @@ class Trials:
     _: KW_ONLY
     in_full: bool
     suffices: Callable[[Prediction], bool] = lambda _: True  # A run that does outranks any that doesn't.
-    price_of_a_change: float = PRICE_OF_A_CHANGE
     by_point: dict[Point, Trial | None] = field(default_factory=dict)  # None if the run was refused.
     turns: float = 0
 
@@ -77,7 +76,7 @@ class Trials:
 
     def worth(self, trial: Trial) -> float:
         """Its speed, less the price of its changes."""
-        return self.goal.speed(trial.figures) * (1 - self.price_of_a_change) ** len(trial.point.changes)
+        return self.goal.speed(trial.figures) * (1 - PRICE_OF_A_CHANGE) ** len(trial.point.changes)
 
     def rank(self, trial: Trial) -> tuple[float, ...]:
         """Higher is better: worth if the goal is met, else reward if it is stable, else margin."""

@@ -14,6 +14,7 @@ from ..profile import Profile
 from ..result.comparison import Comparison, compare
 from ..result.prediction import Prediction, predict
 from ..result.verdict import ADDED_RISK_LIMIT
+from ..search.alarm import MOST_OF_ALARM, share_of_alarm
 from ..search.goal import TIMING_NOISE
 from ..throughput.layout import Layout, plan_layout
 from ..throughput.shortage import find_shortage
@@ -39,7 +40,7 @@ class Suggestion(TypedDict):
     throughput_ratio: float
     margin_gain: float
     difference: Comparison
-    at_risk: bool  # Whether `added_risk` is above `ADDED_RISK_LIMIT`.
+    at_risk: bool  # Past a search's default limit on risk, or too near a logged run's alarm.
 
 
 class Ranking(TypedDict):
@@ -47,8 +48,7 @@ class Ranking(TypedDict):
     safer: list[Suggestion]  # By margin.
     at_risk: bool  # Of the run as it is.
     shortage: str | None  # With its way out, if the run's own trainer doesn't fit or its framework objects.
-    candidates: int
-    tried: int  # All of them, some perhaps only on a window.
+    candidates: int  # All were tried, some perhaps only on a window.
 
 
 class Progress(TypedDict):
@@ -73,7 +73,6 @@ def rank_changes(config: Config, profile: Profile, *, research: bool = False) ->
         "at_risk": _is_at_risk(run),
         "shortage": _shortage(run),
         "candidates": len(candidates),
-        "tried": len(candidates),
     }
 
 
@@ -92,7 +91,7 @@ def _objection(config: Config) -> str | None:
 
 
 def _is_at_risk(run: Prediction) -> bool:
-    return bool(run.summary["added_risk"] > ADDED_RISK_LIMIT)
+    return bool(run.summary["added_risk"] > ADDED_RISK_LIMIT or (share_of_alarm(run) or 0) > MOST_OF_ALARM)
 
 
 def _finalists(run: Prediction, screened: list[Suggestion]) -> list[Changes]:

@@ -130,6 +130,6 @@ class ClusterKnobs(StackKnobs):
         bounds=(1, 8192),
         stops=doublings(8, 2048),
         search=True,
-        strides=(2,),
+        strides=(1, 2),
         why=lambda config: [int(config.max_concurrent * factor) for factor in (2, 1 / 2, 1 / 4, 1 / 8)],
     ).field(512)

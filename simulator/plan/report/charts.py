@@ -8,7 +8,7 @@ import numpy as np
 
 from ...result.comparison import Gain
 from ...result.words import spell_change, time_unit
-from ..words import PLAN_FIELDS
+from ..words import plan_fields
 from .content import Report, Setting
 
 MOST_TICKS = 6
@@ -81,7 +81,7 @@ class Charts(NamedTuple):
 def draw_charts(report: Report) -> Charts:
     if not (settings := report.that_start):
         return Charts(None, None, [])
-    unit, unit_s = time_unit(max(each.offer.duration_s for each in settings))
+    unit, unit_s = time_unit(report.pick.offer.duration_s)
     curves = [
         _curves(
             "Reward of the median run",
@@ -102,7 +102,8 @@ def draw_charts(report: Report) -> Charts:
 def _durations(report: Report, unit: str, unit_s: float) -> RangeChart:
     settings, due = report.that_start, (report.deadline_shown_s or 0) / unit_s
     ranges_s = [each.figures["ranges"]["duration_s"] for each in settings]
-    scale, words = Scale.covering([0, max(map(max, ranges_s)) / unit_s, due]), PLAN_FIELDS["duration_s"].spell
+    scale = Scale.covering([0, max(map(max, ranges_s)) / unit_s, due])
+    words = plan_fields(report.pick.offer.duration_s)["duration_s"].spell
     bars = []
     for each, (low_s, high_s) in zip(settings, ranges_s, strict=True):
         low, middle, high = (scale.at(time_s / unit_s) for time_s in (low_s, each.offer.duration_s, high_s))
@@ -151,9 +152,14 @@ def _curves(
         return [f"{across.at(one / x_unit):g},{100 - up.at(other):.1f}" for one, other in pairs]
 
     curves: list[Curve] = []
-    for each in sorted(settings, key=lambda each: thinned(each, y)[-1]):
+    # Labels that would collide move toward the middle of the plot.
+    away = 1 if up.at(np.mean([thinned(each, y)[-1] for each in settings]).item()) > 50 else -1
+    for each in sorted(settings, key=lambda each: -away * thinned(each, y)[-1]):
         right, top = across.at(thinned(each, x)[-1] / x_unit), 100 - up.at(thinned(each, y)[-1])
-        top = min([top, *(c.end[1] - LABEL_GAP for c in curves if abs(c.end[0] - right) < LABEL_GAP / 2)])
+        taken = [
+            curve.end[1] + away * LABEL_GAP for curve in curves if abs(curve.end[0] - right) < LABEL_GAP / 2
+        ]
+        top = (max if away > 0 else min)([top, *taken])
         curves.append(Curve(each.letter, " ".join(points(each, y)), (right, round(top, 1)), each is pick))
     band = [*points(pick, edges[0]), *points(pick, edges[1])[::-1]] if edges else []
     y_ticks = up.ticks("{:g}".format if edges else "{:.0%}".format)

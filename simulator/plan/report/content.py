@@ -23,8 +23,8 @@ from ..offer import Figures, Offer, describe_offer
 from ..question import AIMS, Question
 from ..words import (
     OBSTACLE_ASIDE,
-    PLAN_FIELDS,
     find_obstacle,
+    plan_fields,
     spell_cluster,
     spell_forecast,
     spell_gain,
@@ -36,13 +36,7 @@ from .evidence import Launch, PublishedRun, describe_launch, describe_published,
 MOST_SETTINGS = 6
 MAX_QUESTION_CHARACTERS = 500
 ORIGIN = re.compile(r"https?://[\w.:/\[\]~%-]{1,200}", re.ASCII)
-MOST_NAMED_KNOBS = 2
-SHOWN = {
-    "tokens_per_s": Field("Tokens a second"),
-    "step_time_s": FIELDS["step_time_s"],
-    **PLAN_FIELDS,
-    **{name: FIELDS[name] for name in ("collapse_risk", "final_reward")},
-}
+MOST_NAMED_KNOBS = 3
 TRAITS = ("model", "custom_model", "gpu", "custom_gpu", "gpus", "rollout_format", "train_format")
 WORK = ("model", "steps", "batch_size", "group_size", "horizon", "mean_response_tokens", "turns")
 
@@ -146,16 +140,6 @@ def report_on_settings(
             f"The settings do different work ({', '.join(differing)}), so the one that trains more tokens a second "
             "need not finish first or learn as much."
         )
-    unnamed = [
-        name
-        for name in KNOBS
-        if name not in (*TRAITS, *WORK)
-        and f"{name}=" not in pick.name
-        and any(name in each.model_fields_set for each in configs)
-        and any(getattr(each, name) != getattr(configs[0], name) for each in configs)
-    ]
-    if unnamed:
-        reasons.append(f"Besides what their names say, the settings differ in {', '.join(unnamed)}.")
     first, *rest = (each.name for each in settings)
     usual = f"{' or '.join(rest)} against {first}?" if rest else f"What can we expect of {first}?"
     gain = split_gain(pick.offer.run, profile)
@@ -165,10 +149,18 @@ def report_on_settings(
 def report_on_plan(
     start: Config, answer: Answer, question: Question, profile: Profile | None, options: Options
 ) -> Report:
-    """The plan first, and then the options that come nearest to it in size."""
+    """The plan first, and then the best of each other type, and the options nearest to it in size."""
+    offered, aim = (
+        answer["options"],
+        {"cost": "cost_usd", "gpus": "nodes", "time": "duration_s"}[question.minimize],
+    )
+    best_last = sorted(offered, key=lambda plan: (not plan["feasible"], dict(plan)[aim]), reverse=True)
+    of_each_type = {plan["config"]["gpu"]: plan for plan in best_last}.values()
     place = answer["pick"]
-    order = sorted(range(len(answer["options"])), key=lambda each: abs(each - place))[: MOST_SETTINGS - 1]
-    plans = [answer["options"][each] for each in (place, *sorted(order[1:]))]
+    order = sorted(
+        range(len(offered)), key=lambda at: (at != place, offered[at] not in of_each_type, abs(at - place))
+    )
+    plans = [offered[at] for at in (place, *sorted(order[1 : MOST_SETTINGS - 1]))]
     configs, names = [start.replace(**plan["knobs"]) for plan in plans], [plan["label"] for plan in plans]
     settings = _run(configs, names, question, profile, Goal(**answer["goal"]), options)
     usual = (
@@ -218,7 +210,7 @@ def _run(
 
 
 def _name(configs: Sequence[Config]) -> list[str]:
-    """By what tells them apart: the model, the cluster and the formats, or else a knob or two."""
+    """By what tells them apart: the model, the cluster and the formats, and any other knob, which may be what wins."""
 
     def formats(config: Config) -> str:
         sampler, trainer = config.sampler_precision.label, config.trainer_precision.label
@@ -228,15 +220,24 @@ def _name(configs: Sequence[Config]) -> list[str]:
         return [f"{formats(configs[0])} on {spell_cluster(configs[0])}"]
     traits = (lambda config: config.model_shape.label, spell_cluster, formats)
     columns = [column for trait in traits if len(set(column := list(map(trait, configs)))) > 1]
-    for knob in [name for name in KNOBS if name not in TRAITS and not KNOBS[name].build]:
-        column = [f"{knob}={spell(getattr(config, knob))}".replace("=None", "=auto") for config in configs]
-        is_set = any(knob in config.model_fields_set for config in configs)
-        tells_more = len(set(zip(*columns, column, strict=True))) > max(
-            1, len(set(zip(*columns, strict=True)))
-        )
-        if is_set and tells_more and len(columns) <= MOST_NAMED_KNOBS:
-            columns.append(column)
-    return [", ".join(parts) for parts in zip(*columns, strict=True)] or ["this setting"] * len(configs)
+    knobs = [
+        name
+        for name in KNOBS
+        if name not in TRAITS and any(name in each.model_fields_set for each in configs)
+    ]
+
+    def name(place: int, config: Config) -> str:
+        others = configs[:1] if place or columns else configs
+        pairs = [
+            f"{knob}={'auto' if value is None else 'own' if KNOBS[knob].build else spell(value)}"
+            for knob in knobs
+            if any((value := getattr(config, knob)) != getattr(other, knob) for other in others)
+        ]
+        more = f" and {len(pairs) - MOST_NAMED_KNOBS} more" * (len(pairs) > MOST_NAMED_KNOBS)
+        parts = ", ".join(column[place] for column in columns), ", ".join(pairs[:MOST_NAMED_KNOBS]) + more
+        return " with ".join(filter(None, parts)) or "this setting"
+
+    return [name(*each) for each in enumerate(configs)]
 
 
 def _recommend(settings: list[Setting]) -> tuple[Setting, str, list[str]]:
@@ -320,7 +321,7 @@ def _assemble(
         reasons=reasons,
         settings=settings,
         pick=pick,
-        figures=list(_figure_lines(settings)),
+        figures=list(_figure_lines(settings, pick)),
         knobs=list(_knob_lines(settings)),
         gain=gain,
         baseline=_describe_baseline(gain["baseline"]) if gain else spell_gain(None),
@@ -338,7 +339,7 @@ def _warnings(settings: list[Setting]) -> list[str]:
     return [warning for each in settings for warning in each.result["warnings"]]
 
 
-def _figure_lines(settings: list[Setting]) -> Iterator[Line]:
+def _figure_lines(settings: list[Setting], pick: Setting) -> Iterator[Line]:
     def line(name: str, field: Field) -> Iterator[Line]:
         cells = []
         for each in settings:
@@ -354,7 +355,13 @@ def _figure_lines(settings: list[Setting]) -> Iterator[Line]:
 
     if len(settings) > 1:
         yield Line("Throughput against A", [_gain_cell(each) for each in settings])
-    for name, field in SHOWN.items():
+    shown = {
+        "tokens_per_s": Field("Tokens a second"),
+        "step_time_s": FIELDS["step_time_s"],
+        **plan_fields(pick.offer.duration_s),
+        **{name: FIELDS[name] for name in ("collapse_risk", "final_reward")},
+    }
+    for name, field in shown.items():
         yield from line(name, field)
 
 

@@ -9,20 +9,16 @@ from ...result.words import time_unit
 from .content import Report, Setting
 
 CURVE_POINTS = 41
-SHADES = (
-    "#b3d9ef",
-    "#56b4e9",
-    "#0072b2",
-    "#d55e00",
-)  # The range's end, the forecast, its start; the deadline.
-# Mermaid has no legend, so a caption shows each curve's colour.
+# The range's end, the forecast, the range's start, and the deadline.
+SHADES = ("#b3d9ef", "#56b4e9", "#0072b2", "#d55e00")
+# Mermaid has no legend, so a caption names each curve's colour.
 COLOURS = {
-    "\N{LARGE BLUE SQUARE}": "#0072b2",
-    "\N{LARGE ORANGE SQUARE}": "#e69f00",
-    "\N{LARGE GREEN SQUARE}": "#009e73",
-    "\N{LARGE PURPLE SQUARE}": "#aa6fd0",
-    "\N{LARGE RED SQUARE}": "#dd2e44",
-    "\N{LARGE BROWN SQUARE}": "#8c564b",
+    "blue": "#0072b2",
+    "orange": "#e69f00",
+    "green": "#009e73",
+    "pink": "#cc79a7",
+    "grey": "#8a8f98",
+    "red": "#d1242f",
 }
 
 
@@ -34,8 +30,8 @@ class Chart(NamedTuple):
 def write_charts(report: Report) -> list[Chart]:
     if not (settings := report.that_start):
         return []
-    unit, unit_s = time_unit(max(each.offer.duration_s for each in settings))
-    legend = ", ".join(f"{sign} {each.label}" for sign, each in zip(COLOURS, settings, strict=False))
+    unit, unit_s = time_unit(report.pick.offer.duration_s)
+    legend = ", ".join(f"{each.letter} in {colour}" for colour, each in zip(COLOURS, settings, strict=False))
     reward = _curves(settings, "time_s", f"Wall time, {unit}", unit_s, "reward", "Reward")
     risk = _curves(settings, "step", "Step", 1, "collapse_risk", "Share collapsed")
     return [

@@ -31,7 +31,9 @@ def test_the_routes_answer_as_python_does(expected):
         return client.post(f"/api/{path}", json=KNOBS).json()
 
     *progress, ranking = map(json.loads, client.post("/api/why/changes", json=KNOBS).iter_lines())
-    assert progress == [{"done": done, "total": ranking["tried"]} for done in range(ranking["tried"])]
+    assert progress == [
+        {"done": done, "total": ranking["candidates"]} for done in range(ranking["candidates"])
+    ]
     assert post("why") | {"changes": ranking} == expected
     assert post("timeline") == detailed_timeline(Config(**KNOBS))
     assert post("trace") == chrome_trace(Config(**KNOBS))

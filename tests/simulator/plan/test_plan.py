@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime, timedelta
 
 import pytest
@@ -82,6 +83,8 @@ def test_with_no_feasible_plan_the_closest_is_named(terms, aim):
     assert answer["best"] is None and not any(each["feasible"] for each in answer["options"])
     assert answer["nearest"][aim] <= 1.03 * min(each[aim] for each in answer["options"])
     assert f"The closest is {answer['nearest']['label']}, which needs" in answer["verdict"]
+    needed = re.search("needs (.*) for that", answer["verdict"])[1]
+    assert planned(prices=[("h100", 2)], **dict.fromkeys(terms, needed))["best"]
 
 
 def test_no_plan_passes_the_risk_limit():
@@ -97,6 +100,11 @@ def test_no_plan_passes_the_risk_limit():
 def test_what_can_never_start_is_refused(config, most, cause):
     with pytest.raises(InputError, match=cause):
         planned(config, max_gpus=most)
+
+
+def test_a_locked_size_above_the_most_that_can_be_had_is_refused():
+    with pytest.raises(InputError, match="fixed at 16, above max_gpus"):
+        planned(fix=[*FIX, "gpus"], max_gpus=8)
 
 
 def test_the_first_event_has_a_plan_and_progress_never_falls():

@@ -86,8 +86,11 @@ def test_markdown_charts_hold_the_figures_and_none_of_the_users_text(hostile):
 
 
 def test_a_format_gets_no_credit_for_other_changes():
-    reasons = report(SLOW, BASE.replace(rollout_format="fp8", steps=13)).reasons
-    assert "different work (steps)" in reasons[-2] and "differ in cuda_graphs, off_policy" in reasons[-1]
+    written = report(SLOW, BASE.replace(rollout_format="fp8", steps=13))
+    assert "different work (steps)" in written.reasons[-1]
+    names = [each.name for each in written.settings]
+    assert names == ["BF16", "FP8 sampling, BF16 training with steps=13, cuda_graphs=true, off_policy=1"]
+    assert report(SLOW, SLOW.replace(off_policy=2)).question == "off_policy=2 against off_policy=0?"
 
 
 def test_a_rival_that_is_too_close_to_call_does_not_displace_the_first():

@@ -9,6 +9,7 @@ import pytest
 
 from halfbyte.simulator import Config, InputError, simulate
 from halfbyte.simulator.catalogue.formats import FORMATS
+from halfbyte.simulator.config import KNOBS
 from halfbyte.simulator.frameworks import any_framework_runs, export
 from halfbyte.simulator.profile import shipped_profile
 from halfbyte.simulator.result.comparison import compare
@@ -114,6 +115,16 @@ def test_under_queue_the_rollouts_that_run_follow_the_lag():
     assert (short.config.max_concurrent, longer.config.max_concurrent) == (32, 128)
     held = space.settle({"off_policy": 1, "max_concurrent": 16})
     assert space.settle(held.values | {"off_policy": 7}).config.max_concurrent == 16
+
+
+def test_no_listed_value_is_capped_or_stepped_over():
+    assert all(1 in KNOBS[name].strides for name in SEARCHED_KNOBS)
+    space = Space(SMALL.replace(staleness_rule="queue"), only={"max_concurrent": [16, 512]})
+    assert space.settle({"max_concurrent": 512}).config.max_concurrent == 512
+
+
+def test_the_winner_leaves_out_a_replica_size_that_would_be_chosen_anyway():
+    assert Space(SMALL).settle({"kv_format": "fp8"}).knobs == {"kv_format": "fp8"}
 
 
 def test_a_faster_point_that_loses_reward_wins_only_if_that_is_allowed():
