@@ -5,22 +5,25 @@ lead wherever it moves. It hands out its work in steps. Those of one call touch 
 that another writes, so they can run together, and the answer doesn't depend on the machine.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice, pairwise
+from statistics import fmean
 
 from ..config.groups.declaration import doublings
+from ..search.parallel import WORKERS
 from .cluster import Brief, Cluster
 from .offer import Offer
 
 Step = Callable[[], None]
 
 RUNGS_AROUND = 2  # Two rungs are a doubling.
-LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. The lead can still climb higher.
+LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. A rung further behind ends a climb.
 KNEE_POWER = 0.3  # The search begins where a doubling still gains about a fifth.
 FINEST_STEP = 1.03  # Between two sizes worth telling apart, or two speeds.
 RUNG_GAIN, POLISH_GAIN = 1.25, 1.06  # What another size, or more work on the same, may still gain.
-MOST_ADAPTED, MOST_POLISHED, MOST_EXPLORED = 24, 3, 2
+EXPLORING_REACH, POLISHING_REACH = 1.45, 2  # Sizes within this factor share the work.
+MOST_ADAPTED, MOST_POLISHED = 24, 3
 
 
 class Ladder:
@@ -60,30 +63,34 @@ class Ladder:
             return [self._enter(own, lead)]
         if steps := self._adapt(self._rungs_around(own), lead):
             return steps
-        polished = (gpus for gpus, each in self.clusters.items() if each.is_polished)
-        is_tuned = any(_distance(gpus, own.gpus) < math.log(2) for gpus in polished)
-        return [] if is_tuned or not self._is_in_reach(own, lead) else self._polishes([own], lead)
+        is_tuned = self._is_near(own, lambda each: each.is_polished, POLISHING_REACH)
+        # The rung below counts too, since a size between the two may do with fewer GPUs.
+        below = self.offers.get(max((gpus for gpus in self.offers if gpus < own.gpus), default=0))
+        is_in_reach = own.could_beat((lead and lead.offer) or own, RUNG_GAIN, below)
+        return self._polishes([own], lead) if is_in_reach and not is_tuned else []
 
     def finishes(self, lead: Cluster) -> list[Step]:
-        """The sizes between the rungs, and then more work on those that it could put in the lead."""
-        if not (own := self._own) or not lead.offer or not self._is_in_reach(own, lead):
+        """A search at the lead, the sizes between the rungs, and a polish of those that it could put ahead."""
+        if not (own := self._own) or not (best := lead.offer):
             return []
-        if steps := self._adapt(self._between_rungs(own), lead):
-            return steps
         # A setup that came from another size may be a poor kind for this one.
-        explored = [each for each in self.clusters.values() if each.is_explored]
-        if own is lead.offer and not lead.is_explored and len(explored) < MOST_EXPLORED:
+        if own is best and not self._is_near(own, lambda each: each.is_explored, EXPLORING_REACH):
             return [partial(self._improve, lead, lead.explore)]
-        rivals = [each for each in self.offers.values() if each.could_beat(lead.offer, POLISH_GAIN)]
-        return self._polishes(sorted(rivals, key=lambda each: (each is not own, each.burden)), lead)
+        if steps := self._adapt(islice(self._between_rungs(own, best), WORKERS), lead):
+            return steps
+        just_late = (
+            each for each in self.offers.values() if each.burden < best.burden and not each.is_feasible
+        )
+        rivals = (own, *sorted(just_late, key=lambda each: each.overrun))
+        return self._polishes([each for each in rivals if each.could_beat(best, POLISH_GAIN)], lead)
 
     @property
     def _own(self) -> Offer | None:
-        return min(self.offers.values(), key=lambda offer: offer.rank, default=None)
-
-    def _is_in_reach(self, own: Offer, lead: Cluster | None) -> bool:
-        """A size between two rungs can have a third fewer GPUs than the upper."""
-        return own.could_beat((lead and lead.offer) or own, RUNG_GAIN, fewer_gpus=1.5)
+        """The best that has run in full, or before that the best at a glance."""
+        offers = self.offers.values()
+        return min(
+            offers, key=lambda each: (not self.clusters[each.gpus].is_verified, each.rank), default=None
+        )
 
     def _enter(self, own: Offer, lead: Cluster | None) -> Step:
         """Another type's setup spares this one a search of its own."""
@@ -126,7 +133,7 @@ class Ladder:
             if (point := self.clusters[gpus].point) and not self._is_dead_end(gpus)
         }
         steps: list[Step] = []
-        for gpus in list(sizes):
+        for gpus in dict.fromkeys(sizes):
             nearest = min(teachers, key=partial(_distance, gpus), default=0)
             steps.append(
                 partial(self._cluster(gpus).adapt, teachers.get(nearest, lead.point if lead else None))
@@ -136,10 +143,7 @@ class Ladder:
         return steps
 
     def _rungs_around(self, own: Offer) -> Iterator[int]:
-        """The leader itself, or else the next on each side, for as long as those come close to it."""
-        if not self.clusters[own.gpus].is_verified:
-            yield own.gpus
-            return
+        """The next on each side, for as long as they come close to it, and the best that beats it at a glance."""
         below, above = [n for n in self.rungs if n < own.gpus], [n for n in self.rungs if n > own.gpus]
         for side in below[::-1], above:
             rungs = [gpus for gpus in side[: 2 * RUNGS_AROUND] if not self._is_dead_end(gpus)]
@@ -147,19 +151,29 @@ class Ladder:
                 if self._is_due(gpus):
                     yield gpus
                     break
-                if (offer := self.offers.get(gpus)) and not offer.could_beat(own, RUNG_GAIN):
+                if (offer := self.offers.get(gpus)) and not offer.could_beat(own, LEAST_GAIN):
                     break
+        best = min(self.offers.values(), key=lambda each: each.rank)
+        if not self.clusters[best.gpus].is_verified:
+            yield best.gpus
 
-    def _between_rungs(self, own: Offer) -> Iterator[int]:
-        """On each side, halfway to the nearest size that runs."""
-        gpus = own.gpus
-        lower = max((size for size in self.offers if size < gpus), default=None)
-        lower = lower or max((size for size in self.rungs if size < gpus), default=gpus)
-        upper = min((size for size in self.offers if size > gpus), default=gpus)
-        for low, high in (lower, gpus), (gpus, upper):
-            between = range(low + self.node_gpus, high, self.node_gpus) if high > FINEST_STEP * low else ()
-            sizes = sorted(between, key=lambda size: abs(2 * size - low - high))[:RUNGS_AROUND]
-            yield from list(filter(self._is_due, [high if low == gpus else low, *sizes]))[:1]
+    def _between_rungs(self, own: Offer, lead: Offer) -> Iterator[int]:
+        """Halfway across each gap that may hold a better size, the nearest first."""
+        offers = {gpus: offer for gpus, offer in self.offers.items() if gpus in self.taught or offer is own}
+        too_small = max((gpus for gpus in self.rungs if gpus < min(offers)), default=min(offers))
+        for low, high in sorted(
+            pairwise([too_small, *offers]), key=lambda gap: _distance(fmean(gap), own.gpus)
+        ):
+            gain = POLISH_GAIN if own.gpus in (low, high) else 1
+            if high > FINEST_STEP * low and offers[high].could_beat(lead, gain, offers.get(low)):
+                between = range(low + self.node_gpus, high, self.node_gpus)
+                sizes = sorted(between, key=lambda size: abs(2 * size - low - high))[:RUNGS_AROUND]
+                yield from islice(filter(self._is_due, sizes), 1)
+
+    def _is_near(self, own: Offer, is_done: Callable[[Cluster], bool], reach: float) -> bool:
+        return any(
+            is_done(each) and _distance(gpus, own.gpus) < reach for gpus, each in self.clusters.items()
+        )
 
     def _is_due(self, gpus: int) -> bool:
         runs = gpus not in self.clusters or self.clusters[gpus].offer is not None
@@ -179,4 +193,4 @@ class Ladder:
 
 
 def _distance(gpus: float, other: float) -> float:
-    return abs(math.log(gpus / other))
+    return max(gpus / other, other / gpus)

@@ -83,12 +83,13 @@ class Offer:
         """Much slower than its size explains, as when a framework can't lay out the other's setup on it."""
         return self.duration_s > AWKWARD * beside.duration_s * max(1, beside.gpus / self.gpus)
 
-    def could_beat(self, lead: "Offer", faster: float, fewer_gpus: float = 1) -> bool:
-        """If it were so many times faster, or had so many times fewer GPUs."""
+    def could_beat(self, lead: "Offer", faster: float, beside: "Offer | None" = None) -> bool:
+        """If it were so many times faster. With `beside`, a size between the two, which had the best of each."""
+        overrun = min(self.overrun, (beside or self).overrun)
         if not lead.is_feasible:
-            return not lead.is_safe or self.overrun <= faster * lead.overrun
-        gain = fewer_gpus if self.question.minimize == "gpus" else faster
-        return self.overrun <= faster and self.burden <= gain * lead.burden
+            return not lead.is_safe or overrun <= faster * lead.overrun
+        gain = 1 if self.question.minimize == "gpus" else faster
+        return overrun <= faster and min(self.burden, (beside or self).burden) <= gain * lead.burden
 
     @property
     def burden(self) -> float:

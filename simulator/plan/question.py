@@ -132,7 +132,10 @@ def _read_deadline(value: Any, begin: datetime) -> float:
 
 def _read_duration(value: object) -> float | None:
     text = tidy(value).lower() if isinstance(value, str) and len(value) < 100 else ""
-    parts = [(read_number(number, Measure()), unit) for number, unit in DURATION_PART.findall(text)]
+    parts = [
+        (read_number(number, Measure(is_count=UNITS_S.get(unit) == 1)), unit)
+        for number, unit in DURATION_PART.findall(text)
+    ]
     if not parts or DURATION_PART.sub("", text) or any(len(n) != 1 or u not in UNITS_S for n, u in parts):
         return None
     return sum(readings[0] * UNITS_S[unit] for readings, unit in parts)

@@ -25,7 +25,7 @@ SCHEDULE = (
 RECIPE = ("quantized_layers", "backward", "four_over_six", "macro_block_scaling", "rollout_correction")
 EVERY_KNOB = tuple(dict.fromkeys(("placement", *BALANCE, "staleness_rule", *SEARCHED_KNOBS)))
 STALENESS = ("off_policy", "max_concurrent")
-RIVAL_FORMATS = 2
+RIVAL_FORMATS, MOST_RIVALS = 2, 24
 WORTH_PAYING = 1.03  # The least gain for which a move is tried again with less lag.
 # A change of one of these can look bad until the rest has been tuned for it.
 KIND = ("placement", "staleness_rule", "sampler_tp", "train_format")
@@ -113,7 +113,7 @@ class Explorer:
     def _rivals(self) -> Iterator[Trial]:
         """The best of each kind, and then any other, while there is budget. With few locks it lasts for the first."""
         kinds, points = set(), set()
-        while self.spent < 0.97:
+        while self.spent < 0.97 and len(points) < MOST_RIVALS:
             left = [each for each in self._best_first(list(self.trials), gentle) if each.point not in points]
             if not left:
                 return

@@ -14,7 +14,7 @@ from .goal import Goal
 from .space import Space
 from .trials import Trials, try_predict
 
-TRIALS = 100
+TRIALS = 60
 BF16 = dict.fromkeys(("rollout_format", "train_format", "kv_format"), "bf16")
 # With none of these free, a run is synchronous and in BF16 whatever its layout.
 NOT_LAYOUT = [name for name in SYNCHRONOUS_BF16 if KNOBS[name].search]

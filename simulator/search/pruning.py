@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator
 
-from ..config import KNOBS
+from ..config import KNOBS, STABILITY_KNOBS
 from .goal import TIMING_NOISE
 from .moves import step
 from .space import SIDES, Point, Space
 from .trials import Trial, Trials
 
 WINDOW_ERROR = 0.04  # A point that a window puts further behind than this is not run in full.
-MOST_FULL_TURNS = 6e6  # Of the engine's work. Beyond it, the windows have the last word.
+MOST_FULL_TURNS = 3e6  # Of the engine's work. Beyond it, the windows have the last word.
 
 
 def prune(space: Space, trials: Trials, windows: Trials | None = None) -> Iterator[Trial]:
     """With `windows`, `trials` are full runs, and only what a window leaves in doubt gets one."""
-    most = MOST_FULL_TURNS * len(trials.by_point) / trials.turns if windows and trials.turns else math.inf
+    most = (
+        len(trials.by_point) * (1 + MOST_FULL_TURNS / trials.turns) if windows and trials.turns else math.inf
+    )
     before = None
     while any(trials) and (pick := trials.choose()) is not before and pick.meets_goal:
         before = pick
@@ -40,7 +42,10 @@ def _undo(
     while point and len(point.changes) <= len(pick.point.changes) - bool(names):
         if windows and not _is_near(point, pick.point, windows):
             return
-        yield from trials.run([point], most)
+        is_timed = all(
+            point.values[name] == pick.point.values[name] for name in point.values.keys() - STABILITY_KNOBS
+        )
+        yield from trials.run([point], math.inf if is_timed else most)  # The pick's timing is used again.
         trial = trials.by_point.get(point)
         if not trial or trial.suffices < pick.suffices or (names and trial.meets_goal):
             return

@@ -22,9 +22,7 @@ export function singleChanges(page) {
       list("Faster", ranking.faster, summary, "No single change adds notably to the throughput."),
       list("Safer", ranking.safer, summary, "No single change lowers the risk notably."),
     ];
-    const { shortage, tried, candidates } = ranking;
-    const cut = tried < candidates && `The run is so large that only ${tried} of ${candidates} changes were tried.`;
-    const warnings = warningsOf([shortage, cut].filter(Boolean));
+    const warnings = warningsOf(ranking.shortage ? [ranking.shortage] : []);
     body.replaceChildren(...(ranking.at_risk ? lists.reverse() : lists), ...warnings);
   }
 
