@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..config import KNOBS, STABILITY_KNOBS
 from .goal import TIMING_NOISE
-from .moves import step
+from .moves import moves_along, step
 from .space import SIDES, Point, Space
 from .trials import Trial, Trials
 
@@ -23,6 +23,12 @@ def prune(space: Space, trials: Trials, windows: Trials | None = None) -> Iterat
         before = pick
         for names in _undoings(pick.point):
             yield from _undo(space, trials, windows, names, most)
+        point = trials.choose().point  # Another stabilizer may do as well, and leave more margin.
+        swapped = (
+            name for name in point.changes if KNOBS[name].group == "Stabilizers" and KNOBS[name].choices
+        )
+        swaps = (move for name in swapped for move in moves_along(space, point, name, 0))
+        yield from trials.run((space.settle(point.values | move) for move in swaps), most)
 
 
 def _undoings(point: Point) -> list[tuple[str, ...]]:
