@@ -89,10 +89,8 @@ class Cluster:
         """Start from another cluster's setup."""
         if not self.screened.by_point:
             self.glance()
-        is_near = (
-            teacher and teacher.config.gpu == self.gpu and 1 / NEAR < teacher.config.gpus / self.gpus < NEAR
-        )
-        self._refine(teacher, SIZED_KNOBS, NEAR_TRIALS if is_near else ADAPTING_TRIALS, finalists=1)
+        growth = self.gpus / teacher.config.gpus if teacher and teacher.config.gpu == self.gpu else 0
+        self._refine(teacher, SIZED_KNOBS, NEAR_TRIALS if 1 / NEAR < growth < NEAR else ADAPTING_TRIALS, 1)
 
     def polish(self, teacher: Point | None) -> None:
         if not self.is_verified:
@@ -105,7 +103,7 @@ class Cluster:
         deque(prune(self.space, self.screened), maxlen=0)
         self._verify()
         deque(prune(self.space, self.verified, self.screened), maxlen=0)
-        self._verify()
+        self._offer(self.verified.choose().point)
         self.is_pruned = True
 
     def prefer_own_setting(self) -> None:

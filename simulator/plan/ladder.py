@@ -78,19 +78,15 @@ class Ladder:
             return [partial(self._improve, lead, lead.explore)]
         if steps := self._adapt(islice(self._between_rungs(own, best), WORKERS), lead):
             return steps
-        just_late = (
-            each for each in self.offers.values() if each.burden < best.burden and not each.is_feasible
-        )
-        rivals = (own, *sorted(just_late, key=lambda each: each.overrun))
+        late = [each for each in self.offers.values() if each.burden < best.burden and not each.is_feasible]
+        rivals = (own, *sorted(late, key=lambda each: each.overrun))
         return self._polishes([each for each in rivals if each.could_beat(best, POLISH_GAIN)], lead)
 
     @property
     def _own(self) -> Offer | None:
         """The best that has run in full, or before that the best at a glance."""
-        offers = self.offers.values()
-        return min(
-            offers, key=lambda each: (not self.clusters[each.gpus].is_verified, each.rank), default=None
-        )
+        verified = [each.offer for each in self.clusters.values() if each.offer and each.is_verified]
+        return min(verified or self.offers.values(), key=lambda each: each.rank, default=None)
 
     def _enter(self, own: Offer, lead: Cluster | None) -> Step:
         """Another type's setup spares this one a search of its own."""
@@ -109,11 +105,8 @@ class Ladder:
 
     def _polishes(self, offers: list[Offer], lead: Cluster | None) -> list[Step]:
         """Of the first that has had none."""
-        due = [
-            each
-            for offer in offers
-            if (each := self.clusters[offer.gpus]).is_verified and not each.is_polished
-        ]
+        clusters = (self.clusters[offer.gpus] for offer in offers)
+        due = [each for each in clusters if each.is_verified and not each.is_polished]
         if not due or self.polished >= MOST_POLISHED:
             return []
         return [partial(self._improve, due[0], partial(due[0].polish, lead.point if lead else None))]
@@ -135,9 +128,8 @@ class Ladder:
         steps: list[Step] = []
         for gpus in dict.fromkeys(sizes):
             nearest = min(teachers, key=partial(_distance, gpus), default=0)
-            steps.append(
-                partial(self._cluster(gpus).adapt, teachers.get(nearest, lead.point if lead else None))
-            )
+            teacher = teachers.get(nearest, lead.point if lead else None)
+            steps.append(partial(self._cluster(gpus).adapt, teacher))
             self.taught.add(gpus)
             self.adapted += 1
         return steps
@@ -161,9 +153,8 @@ class Ladder:
         """Halfway across each gap that may hold a better size, the nearest first."""
         offers = {gpus: offer for gpus, offer in self.offers.items() if gpus in self.taught or offer is own}
         too_small = max((gpus for gpus in self.rungs if gpus < min(offers)), default=min(offers))
-        for low, high in sorted(
-            pairwise([too_small, *offers]), key=lambda gap: _distance(fmean(gap), own.gpus)
-        ):
+        gaps = pairwise([too_small, *offers])
+        for low, high in sorted(gaps, key=lambda gap: _distance(fmean(gap), own.gpus)):
             gain = POLISH_GAIN if own.gpus in (low, high) else 1
             if high > FINEST_STEP * low and offers[high].could_beat(lead, gain, offers.get(low)):
                 between = range(low + self.node_gpus, high, self.node_gpus)
@@ -171,9 +162,8 @@ class Ladder:
                 yield from islice(filter(self._is_due, sizes), 1)
 
     def _is_near(self, own: Offer, is_done: Callable[[Cluster], bool], reach: float) -> bool:
-        return any(
-            is_done(each) and _distance(gpus, own.gpus) < reach for gpus, each in self.clusters.items()
-        )
+        done = (gpus for gpus, each in self.clusters.items() if is_done(each))
+        return any(_distance(gpus, own.gpus) < reach for gpus in done)
 
     def _is_due(self, gpus: int) -> bool:
         runs = gpus not in self.clusters or self.clusters[gpus].offer is not None

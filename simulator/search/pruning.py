@@ -15,20 +15,21 @@ MOST_FULL_TURNS = 3e6  # Of the engine's work. Beyond it, the windows have the l
 
 def prune(space: Space, trials: Trials, windows: Trials | None = None) -> Iterator[Trial]:
     """With `windows`, `trials` are full runs, and only what a window leaves in doubt gets one."""
-    most = (
-        len(trials.by_point) * (1 + MOST_FULL_TURNS / trials.turns) if windows and trials.turns else math.inf
-    )
+    affordable = MOST_FULL_TURNS * len(trials.by_point) / max(trials.turns, 1) if windows else math.inf
+    most = len(trials.by_point) + affordable
     before = None
     while any(trials) and (pick := trials.choose()) is not before and pick.meets_goal:
         before = pick
         for names in _undoings(pick.point):
             yield from _undo(space, trials, windows, names, most)
-        point = trials.choose().point  # Another stabilizer may do as well, and leave more margin.
-        swapped = (
-            name for name in point.changes if KNOBS[name].group == "Stabilizers" and KNOBS[name].choices
-        )
-        swaps = (move for name in swapped for move in moves_along(space, point, name, 0))
-        yield from trials.run((space.settle(point.values | move) for move in swaps), most)
+        yield from trials.run(_other_stabilizers(space, trials.choose().point), most)
+
+
+def _other_stabilizers(space: Space, point: Point) -> Iterator[Point | None]:
+    """One of them may do as well, and leave more margin."""
+    for name in point.changes:
+        if KNOBS[name].group == "Stabilizers" and KNOBS[name].choices:
+            yield from (space.settle(point.values | move) for move in moves_along(space, point, name, 0))
 
 
 def _undoings(point: Point) -> list[tuple[str, ...]]:
@@ -48,10 +49,10 @@ def _undo(
     while point and len(point.changes) <= len(pick.point.changes) - bool(names):
         if windows and not _is_near(point, pick.point, windows):
             return
-        is_timed = all(
-            point.values[name] == pick.point.values[name] for name in point.values.keys() - STABILITY_KNOBS
-        )
-        yield from trials.run([point], math.inf if is_timed else most)  # The pick's timing is used again.
+        moved = {name for name, value in point.values.items() if value != pick.point.values[name]}
+        yield from trials.run(
+            [point], math.inf if moved <= STABILITY_KNOBS else most
+        )  # Those need no engine.
         trial = trials.by_point.get(point)
         if not trial or trial.suffices < pick.suffices or (names and trial.meets_goal):
             return
