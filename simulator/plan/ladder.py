@@ -78,9 +78,11 @@ class Ladder:
             return [partial(self._improve, lead, lead.explore)]
         if steps := self._adapt(islice(self._between_rungs(own, best), WORKERS), lead):
             return steps
-        late = [each for each in self.offers.values() if each.burden < best.burden and not each.is_feasible]
-        rivals = (own, *sorted(late, key=lambda each: each.overrun))
-        return self._polishes([each for each in rivals if each.could_beat(best, POLISH_GAIN)], lead)
+        # One that is a little late may be much cheaper, so it gets more benefit of the doubt.
+        cheaper = (each for each in self.offers.values() if FINEST_STEP * each.burden < best.burden)
+        late = [each for each in cheaper if each.is_safe and each.could_beat(best, LEAST_GAIN)]
+        late.sort(key=lambda each: each.overrun)
+        return self._polishes([own] * own.could_beat(best, POLISH_GAIN) + late, lead)
 
     @property
     def _own(self) -> Offer | None:

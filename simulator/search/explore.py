@@ -93,10 +93,12 @@ class Explorer:
 
     def refine(self, hints: Iterable[Values], names: Sequence[str]) -> Iterator[Trial]:
         """From the best of the hints and of what has run, along these knobs alone."""
-        for trial in self._best_first((yield from self._try(map(self.space.settle, hints))), free)[:1]:
+        hinted = yield from self._try(map(self.space.settle, hints))
+        for trial in self._best_first(hinted, free)[:1]:
             yield from self._back_off(trial)
-        # A split that is out of balance would lose to colocation before it had a chance.
-        for trial in self._best_split(hard):
+        # A split that is out of balance would lose to colocation, or to a plainer one, before it had a chance.
+        splits = [each for each in hinted if each.point.config.placement == "split" and each.meets_goal]
+        for trial in splits or self._best_split(hard):
             yield from self._climb(trial, ("sampler_gpus",), hard, until=1)
         if any(self.trials):
             yield from self._climb(self._leader(hard), names, hard, until=1)
