@@ -32,7 +32,7 @@ def time_to(drift: float, load: Numbers) -> Numbers:
 
 
 def critical_log_load(time: Numbers, drift: float = COLLAPSE_DRIFT, damping: float = 0.0) -> Numbers:
-    """The load that takes a run to this drift in just this time, over that load to the power of `damping`."""
+    """The load that takes a run to this drift in just `time / load**damping`."""
     log_times, log_loads = _inverse(drift)
     log_times = log_times + damping * log_loads
     return np.interp(np.log(time), log_times, log_loads)
