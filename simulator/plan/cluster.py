@@ -83,7 +83,7 @@ class Cluster:
         self.screened.by_point |= trials.by_point
         self.screened.turns += trials.turns
         self._verify(finalists=2)
-        self.is_explored = True
+        self.is_explored = self.is_polished = True
 
     def adapt(self, teacher: Point | None) -> None:
         """Start from another cluster's setup."""

@@ -21,9 +21,10 @@ RUNGS_AROUND = 2  # Two rungs are a doubling.
 LEAST_GAIN = 1.15  # From a doubling, for a glance to go on. A rung further behind ends a climb.
 KNEE_POWER = 0.3  # The search begins where a doubling still gains about a fifth.
 FINEST_STEP = 1.03  # Between two sizes worth telling apart, or two speeds.
-RUNG_GAIN, POLISH_GAIN = 1.25, 1.06  # What another size, or more work on the same, may still gain.
-EXPLORING_REACH, POLISHING_REACH = 1.45, 2  # Sizes within this factor share the work.
-MOST_ADAPTED, MOST_POLISHED = 24, 3
+WIDE_GAP = 1.24  # Between two sizes, for one that suits the layout better to be looked for.
+POLISH_GAIN = 1.06  # What more work on a size may still gain, or a better fit of the layout.
+EXPLORING_REACH = 1.45  # Sizes within this factor share a search.
+MOST_ADAPTED, MOST_POLISHED = 24, 5
 
 
 class Ladder:
@@ -31,7 +32,7 @@ class Ladder:
         self.brief, self.gpu = brief, gpu
         self.clusters: dict[int, Cluster] = {}  # By their GPUs.
         self.taught: set[int] = set()  # The sizes that have tried the best setup known.
-        self.adapted = 0
+        self.adapted, self.has_climbed = 0, False
         self.node_gpus = brief.config.replace(gpu=gpu).gpu_figures.node_gpus
         most_nodes = brief.question.max_gpus // self.node_gpus
         nodes = sorted({*doublings(1, most_nodes), most_nodes} - {0})
@@ -40,10 +41,6 @@ class Ladder:
     @property
     def offers(self) -> dict[int, Offer]:
         return {gpus: each.offer for gpus, each in sorted(self.clusters.items()) if each.offer}
-
-    @property
-    def polished(self) -> int:
-        return sum(each.is_polished for each in self.clusters.values())
 
     def glances(self) -> list[Step]:
         """Upward, until the lead has stayed behind or the GPUs have stopped helping."""
@@ -56,33 +53,40 @@ class Ladder:
         return [self._cluster(gpus).glance for gpus in self.rungs[len(self.clusters) :][:1]]
 
     def climbs(self, lead: Cluster | None) -> list[Step]:
-        """From rung to rung, and then a polish near the best. `lead` is the best of any type that has run in full."""
+        """From rung to rung, and then a search at the lead. `lead` is the best of any type that has run in full."""
         if not (own := self._own):
             return []
         if not self.taught:
             return [self._enter(own, lead)]
-        if steps := self._adapt(self._rungs_around(own), lead):
+        if steps := self._adapt(self._rungs_around(own, (lead and lead.offer) or own), lead):
             return steps
-        is_tuned = self._is_near(own, lambda each: each.is_polished, POLISHING_REACH)
-        # The rung below counts too, since a size between the two may do with fewer GPUs.
-        below = self.offers.get(max((gpus for gpus in self.offers if gpus < own.gpus), default=0))
-        is_in_reach = own.could_beat((lead and lead.offer) or own, RUNG_GAIN, below)
-        return self._polishes([own], lead) if is_in_reach and not is_tuned else []
+        self.has_climbed = True
+        # A setup that came from another size may be a poor kind for this one.
+        explored = (gpus for gpus, each in self.clusters.items() if each.is_explored)
+        if (
+            lead
+            and own is lead.offer
+            and all(_distance(gpus, own.gpus) > EXPLORING_REACH for gpus in explored)
+        ):
+            return [partial(self._improve, lead, lead.explore)]
+        return []
 
     def finishes(self, lead: Cluster) -> list[Step]:
-        """A search at the lead, the sizes between the rungs, and a polish of those that it could put ahead."""
+        """The sizes between the rungs, and then a polish of one that it could put in the lead."""
         if not (own := self._own) or not (best := lead.offer):
             return []
-        # A setup that came from another size may be a poor kind for this one.
-        if own is best and not self._is_near(own, lambda each: each.is_explored, EXPLORING_REACH):
-            return [partial(self._improve, lead, lead.explore)]
         if steps := self._adapt(islice(self._between_rungs(own, best), WORKERS), lead):
             return steps
         # One that is a little late may be much cheaper, so it gets more benefit of the doubt.
         cheaper = (each for each in self.offers.values() if FINEST_STEP * each.burden < best.burden)
         late = [each for each in cheaper if each.is_safe and each.could_beat(best, LEAST_GAIN)]
-        late.sort(key=lambda each: each.overrun)
-        return self._polishes([own] * own.could_beat(best, POLISH_GAIN) + late, lead)
+        is_close = own is best or own.could_beat(best, POLISH_GAIN)
+        rivals = [own] * is_close + sorted(late, key=lambda each: each.overrun)
+        clusters = (self.clusters[offer.gpus] for offer in rivals)
+        due = next((each for each in clusters if each.is_verified and not each.is_polished), None)
+        if not due or sum(each.is_polished for each in self.clusters.values()) >= MOST_POLISHED:
+            return []
+        return [partial(self._improve, due, partial(due.polish, lead.point))]
 
     @property
     def _own(self) -> Offer | None:
@@ -104,14 +108,6 @@ class Ladder:
         knee = min(below, key=lambda offer: offer.duration_s * offer.gpus**KNEE_POWER)
         self.taught.add(knee.gpus)
         return self.clusters[knee.gpus].explore
-
-    def _polishes(self, offers: list[Offer], lead: Cluster | None) -> list[Step]:
-        """Of the first that has had none."""
-        clusters = (self.clusters[offer.gpus] for offer in offers)
-        due = [each for each in clusters if each.is_verified and not each.is_polished]
-        if not due or self.polished >= MOST_POLISHED:
-            return []
-        return [partial(self._improve, due[0], partial(due[0].polish, lead.point if lead else None))]
 
     def _improve(self, cluster: Cluster, step: Step) -> None:
         """What one size gains, the others may too."""
@@ -136,8 +132,8 @@ class Ladder:
             self.adapted += 1
         return steps
 
-    def _rungs_around(self, own: Offer) -> Iterator[int]:
-        """The next on each side, for as long as they come close to it, and the best that beats it at a glance."""
+    def _rungs_around(self, own: Offer, lead: Offer) -> Iterator[int]:
+        """The next on each side, for as long as they come close to the lead, and one that is better at a glance."""
         below, above = [n for n in self.rungs if n < own.gpus], [n for n in self.rungs if n > own.gpus]
         for side in below[::-1], above:
             rungs = [gpus for gpus in side[: 2 * RUNGS_AROUND] if not self._is_dead_end(gpus)]
@@ -145,7 +141,7 @@ class Ladder:
                 if self._is_due(gpus):
                     yield gpus
                     break
-                if (offer := self.offers.get(gpus)) and not offer.could_beat(own, LEAST_GAIN):
+                if (offer := self.offers.get(gpus)) and not offer.could_beat(lead, LEAST_GAIN):
                     break
         best = min(self.offers.values(), key=lambda each: each.rank)
         if not self.clusters[best.gpus].is_verified:
@@ -157,15 +153,11 @@ class Ladder:
         too_small = max((gpus for gpus in self.rungs if gpus < min(offers)), default=min(offers))
         gaps = pairwise([too_small, *offers])
         for low, high in sorted(gaps, key=lambda gap: _distance(fmean(gap), own.gpus)):
-            gain = POLISH_GAIN if own.gpus in (low, high) else 1
+            gain = POLISH_GAIN if own.gpus in (low, high) and high > WIDE_GAP * low else 1
             if high > FINEST_STEP * low and offers[high].could_beat(lead, gain, offers.get(low)):
                 between = range(low + self.node_gpus, high, self.node_gpus)
                 sizes = sorted(between, key=lambda size: abs(2 * size - low - high))[:RUNGS_AROUND]
                 yield from islice(filter(self._is_due, sizes), 1)
-
-    def _is_near(self, own: Offer, is_done: Callable[[Cluster], bool], reach: float) -> bool:
-        done = (gpus for gpus, each in self.clusters.items() if is_done(each))
-        return any(_distance(gpus, own.gpus) < reach for gpus in done)
 
     def _is_due(self, gpus: int) -> bool:
         runs = gpus not in self.clusters or self.clusters[gpus].offer is not None

@@ -89,7 +89,7 @@ class Offer:
         if not lead.is_feasible:
             return not lead.is_safe or overrun <= faster * lead.overrun
         gain = 1 if self.question.minimize == "gpus" else faster
-        return overrun <= faster and min(self.burden, (beside or self).burden) <= gain * lead.burden
+        return overrun <= faster and min(self.burden, (beside or self).burden) < gain * lead.burden
 
     @property
     def burden(self) -> float:

@@ -87,7 +87,7 @@ def _climb(ladders: list[Ladder]) -> Iterator[list[Step]]:
     while True:
         lead = next(iter(_verified(ladders)), None)
         steps = first.climbs(lead)
-        if first.polished or not steps:
+        if first.has_climbed or not steps:
             steps += [step for ladder in ladders if ladder is not first for step in ladder.climbs(lead)]
         if lead and not steps:
             steps = [step for ladder in ladders for step in ladder.finishes(lead)]

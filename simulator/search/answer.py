@@ -55,7 +55,7 @@ def make_answer(space: Space, verified: Trials, confirmations: list[Confirmation
     frontier = frontier_through(pick, verified)
 
     def result_of(trial: Trial) -> dict[str, Any]:
-        result = simulate(trial.point.config, verified.profile)
+        result = simulate(space.start.replace(**trial.point.knobs), verified.profile)
         return {name: value for name, value in result.items() if name != "series"}
 
     results, place = list(in_parallel(result_of, frontier)), frontier.index(pick)

@@ -54,7 +54,7 @@ def _undo(
             [point], math.inf if moved <= STABILITY_KNOBS else most
         )  # Those need no engine.
         trial = trials.by_point.get(point)
-        if not trial or trial.suffices < pick.suffices or (names and trial.meets_goal):
+        if not trial or (trial.meets_goal and (names or trial.suffices < pick.suffices)):
             return
         if trials.worth(trial) < (1 - TIMING_NOISE) * trials.worth(pick):
             return

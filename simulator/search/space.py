@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -30,9 +30,18 @@ class Point:
     key: tuple[object, ...]
     values: Values = field(compare=False)  # Of every searched knob.
     changes: Changes = field(compare=False)  # Those that differ from the start's.
-    knobs: Changes = field(compare=False)  # To set on the start: the changes, and what must not follow them.
+    pinned: Changes = field(compare=False)  # The changes, and what must not follow them.
     config: Config = field(compare=False)
     inactive: Collection[str] = field(compare=False)
+
+    @cached_property
+    def knobs(self) -> Changes:
+        """To set on the start. A replica's size goes without saying if it would be chosen anyway."""
+        if "sampler_tp" not in self.changes:
+            with suppress(InputError):
+                if plan_layout(self.config.replace(sampler_tp=None)).tp == self.config.sampler_tp:
+                    return {name: value for name, value in self.pinned.items() if name != "sampler_tp"}
+        return self.pinned
 
 
 class Space:
@@ -190,10 +199,6 @@ class Space:
             if name in matters and spelt[name] not in (None, getattr(config, name)):
                 knobs[name] = spelt[name]
                 config = self.start.replace(**knobs)
-        if "sampler_tp" in knobs and self.start.sampler_tp is None and "sampler_tp" not in changes:
-            with suppress(InputError):  # It goes without saying if it is what would be chosen.
-                if plan_layout(unsaid := config.replace(sampler_tp=None)).tp == layout.tp:
-                    config, knobs = unsaid, {name: knobs[name] for name in knobs if name != "sampler_tp"}
         key, now = tuple(values.values()), values["max_concurrent"]
         # One that is at its cap follows the cap as other knobs move, or a longer lag would gain nothing.
         if not any(

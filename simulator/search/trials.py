@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     shortfall: float  # Of the final reward, under the least that is allowed.
     in_full: bool  # If so, these are the figures that `simulate` gives. Otherwise, the shortest window's.
     difference: Comparison | None  # From the baseline, if there is one.
-    suffices: bool = True  # As `Trials.suffices` judges it.
+    suffices: bool = True  # Besides meeting the goal, as `Trials.suffices` judges it.
 
 
 @dataclass
@@ -71,7 +71,8 @@ class Trials:
         difference = self.baseline and compare(run, self.baseline, self.profile)
         shortfall = max(0, 1 - figures.final_reward / goal.least_reward) if goal.least_reward else 0
         is_met, load = goal.is_met(figures), goal.load(run, figures)
-        trial = Trial(point, figures, is_met, load, shortfall, in_full, difference, self.suffices(run))
+        suffices = is_met and self.suffices(run)
+        trial = Trial(point, figures, is_met, load, shortfall, in_full, difference, suffices)
         return trial, run.timing.window.work_turns(config) / max(1 - run.summary["dropped_share"], 1e-3)
 
     def worth(self, trial: Trial) -> float:
