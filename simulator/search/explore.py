@@ -114,7 +114,8 @@ class Explorer:
 
     def _rivals(self) -> Iterator[Trial]:
         """The best of each kind, and then any other, while there is budget. With few locks it lasts for the first."""
-        kinds, points = set(), set()
+        kinds: set[tuple[object, ...]] = set()
+        points: set[Point] = set()
         while self.spent < 0.97 and len(points) < MOST_RIVALS:
             left = [each for each in self._best_first(list(self.trials), gentle) if each.point not in points]
             if not left:
