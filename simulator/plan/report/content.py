@@ -34,7 +34,7 @@ from ..words import (
 from .evidence import Launch, PublishedRun, describe_launch, describe_published, list_assumptions
 
 MOST_SETTINGS = 6
-MAX_QUESTION_CHARACTERS = 500
+MAX_QUESTION_CHARACTERS, MAX_TITLE_CHARACTERS = 500, 70
 ORIGIN = re.compile(r"https?://[\w.:/\[\]~%-]{1,200}", re.ASCII)
 MOST_NAMED_KNOBS = 3
 TRAITS = ("model", "custom_model", "gpu", "custom_gpu", "gpus", "rollout_format", "train_format")
@@ -142,6 +142,8 @@ def report_on_settings(
         )
     first, *rest = (each.name for each in settings)
     usual = f"{' or '.join(rest)} against {first}?" if rest else f"What can we expect of {first}?"
+    if rest and len(usual) > MAX_TITLE_CHARACTERS:
+        usual = f"Which of these {len(settings)} settings should we use?"
     gain = split_gain(pick.offer.run, profile)
     return _assemble(settings, pick, gain, options, usual, recommendation, reasons)
 

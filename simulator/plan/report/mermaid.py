@@ -55,7 +55,7 @@ def _durations(report: Report, unit: str, unit_s: float) -> Chart:
     if due_s and len(settings) > 1:  # A line needs two points.
         lines.append(f"line {_numbers([due_s / unit_s] * len(settings))}")
         caption += " The line is the deadline."
-    return Chart(caption, _code("xychart-beta horizontal", lines, SHADES, 70 + 40 * len(settings)))
+    return Chart(caption, _code("xychart-beta horizontal", lines, SHADES, 100 + 40 * len(settings)))
 
 
 def _curves(settings: list[Setting], x: str, x_title: str, x_unit: float, y: str, y_title: str) -> str:

@@ -109,11 +109,9 @@ def test_an_alarm_rules_out_its_recipe_and_any_that_is_not_clearly_safer():
     for command in (["search", "--trials", 8], ["plan", "--max-gpus", 16]):
         found = json.loads(run(*command, link, *terms).stdout)
         assert found["best"] is None and "not clearly safer than the logged run" in found["verdict"]
-    found = json.loads(
-        run("search", "--trials", 8, link, "--set", "learning_rate=1e-8", "steps=1", *terms).stdout
-    )
+    found = json.loads(run("search", "--trials", 8, link, "--set", "learning_rate=1e-8", *terms).stdout)
     assert (
-        found["best"]["alarms"] == [] and found["points"][found["pick"]]["figures"]["share_of_alarm"] <= 0.8
+        found["best"]["alarms"] == [] and found["points"][found["pick"]]["figures"]["share_of_alarm"] <= 0.5
     )
 
 
