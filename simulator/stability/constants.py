@@ -52,11 +52,13 @@ class DriftConstants:
 
     capacity_kl: float = tuned(0.01, 10, "The mismatch that the typical stack's optimizer can just correct")
     response: float = tuned(0.01, 2, "Drift per step at the reference rate, at a load of 1")
-    later_update_share: float = tuned(0.1, 2, "Share of that added by each update after a step's first")
+    later_update_share: float = tuned(0.3, 4, "Share of that added by each update after a step's first")
     stack_spread: float = tuned(0.7, 1.5, "Log-normal sigma of the capacity between stacks")
     run_spread: float = tuned(1, 1.5, "The same between runs on one stack: luck, and what the model misses")
 
-    background_kl: float = tuned(2e-4, 3, "Harm that remains between identical engines, added to the floor's")
+    background_kl: float = tuned(
+        2e-4, 10, "Harm that remains between identical engines, added to the floor's"
+    )
     routing_harm: float = tuned(1, 2.5, "Harm of KL from flipped routes, where the engine floor's is 1")
     weights_harm: float = tuned(1, 2.5, "The same for weight error")
     activations_harm: float = tuned(1, 2.5, "The same for activation and cache error")
@@ -71,7 +73,7 @@ class DriftConstants:
 
     rate_exponent: float = tuned(0.2, 2, "Growth of the load with the learning rate")
     batch_exponent: float = tuned(0.2, 2, "Its fall with the rollouts in an update")
-    updates_exponent: float = tuned(0.2, 2, "Its growth with the updates in a step, which age its tokens")
+    updates_exponent: float = tuned(0.1, 4, "Its growth with the updates in a step, which age its tokens")
     length_exponent: float = tuned(0.1, 2, "Its growth with the mean length")
     turns_exponent: float = tuned(1.5, 2, "The logarithm of the factor on it that many turns approach")
     penalty_exponent: float = tuned(0.1, 2, "Its fall with 1 + kl_coef / 0.001")
