@@ -48,7 +48,8 @@ class Ranking(TypedDict):
     safer: list[Suggestion]  # By margin.
     at_risk: bool  # Of the run as it is.
     shortage: str | None  # With its way out, if the run's own trainer doesn't fit or its framework objects.
-    candidates: int  # All were tried, some perhaps only on a window.
+    candidates: int
+    tried: int  # All of them, some perhaps only on a window.
 
 
 class Progress(TypedDict):
@@ -73,6 +74,7 @@ def rank_changes(config: Config, profile: Profile, *, research: bool = False) ->
         "at_risk": _is_at_risk(run),
         "shortage": _shortage(run),
         "candidates": len(candidates),
+        "tried": len(candidates),
     }
 
 
