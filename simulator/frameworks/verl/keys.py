@@ -205,8 +205,11 @@ def write_concurrency(config: Config) -> Values:
 
 MODEL_ENGINE = Key("model_engine", str, "dp")
 ACTOR_STRATEGY = Key(f"{ACTOR}.strategy", str)
-DYNAMIC_BATCHES = Key(f"{ACTOR}.use_dynamic_bsz", bool, False)  # Without it, micro-batch sizes are required.
-MICRO_BATCH = Key(f"{ACTOR}.ppo_micro_batch_size_per_gpu", int)
+DYNAMIC_BATCHES = Key(f"{ACTOR}.use_dynamic_bsz", bool, False)  # Without it, each pass needs its size.
+MICRO_BATCH, CRITIC_MICRO_BATCH = (Key(f"{at}.ppo_micro_batch_size_per_gpu", int) for at in (ACTOR, "critic"))
+SCORING_MICRO_BATCHES = [
+    Key(f"{at}.log_prob_micro_batch_size_per_gpu", int) for at in (ROLLOUT, "actor_rollout_ref.ref")
+]
 ULYSSES = degree(ACTOR, "ulysses_sequence")
 ENGINE_ULYSSES = degree(FSDP, "ulysses_sequence")
 CONTEXT = by_backend("trainer_cp", degree(MEGATRON, "context"), ULYSSES)
@@ -240,8 +243,18 @@ def read_dynamic_batch(keys: Reading) -> bool | None:
     return False if is_small else None
 
 
-def write_backend(config: Config) -> Values:
-    return {**when(config.trainer_backend == "megatron", {MODEL_ENGINE: "megatron"}), DYNAMIC_BATCHES: True}
+def write_dynamic_batch(config: Config) -> Values:
+    """A fixed size is the most that fits at full length and divides a rank's part of an update."""
+    if config.dynamic_batch:
+        return {DYNAMIC_BATCHES: True}
+    unit = math.prod(each or 1 for each in (config.trainer_tp, config.trainer_pp, config.trainer_cp))
+    sequences = (
+        config.batch_size * config.group_size * unit // (config.minibatches * shared.trainer_gpus(config))
+    )
+    most = int(TRAINER.micro_batch_tokens // (config.input_tokens + config.horizon))
+    size = max((size for size in range(1, most + 1) if sequences % size == 0), default=1)
+    sized = [MICRO_BATCH, *SCORING_MICRO_BATCHES, *[CRITIC_MICRO_BATCH] * config.critic]
+    return {DYNAMIC_BATCHES: False, **dict.fromkeys(sized, size)}
 
 
 # Precision.
@@ -454,8 +467,19 @@ ROWS = [
     Row("max_concurrent", [MAX_SEQUENCES], read_concurrency, write_concurrency),
     same("prefix_caching", Key(f"{ROLLOUT}.enable_prefix_caching", bool, True)),
     opposite("cuda_graphs", Key(f"{ROLLOUT}.enforce_eager", bool, False)),
-    Row("trainer_backend", [ACTOR_STRATEGY, MODEL_ENGINE], read_backend, write_backend),
-    Row("dynamic_batch", [DYNAMIC_BATCHES, MICRO_BATCH], read_dynamic_batch),
+    Row(
+        "trainer_backend",
+        [ACTOR_STRATEGY, MODEL_ENGINE],
+        read_backend,
+        lambda c: when(c.trainer_backend == "megatron", {MODEL_ENGINE: "megatron"}),
+    ),
+    Row(
+        "dynamic_batch",
+        [DYNAMIC_BATCHES, MICRO_BATCH],
+        read_dynamic_batch,
+        write_dynamic_batch,
+        how="Set dynamic_batch=false for a fixed size.",
+    ),
     by_backend("trainer_tp", degree(MEGATRON, "tensor_model")),
     by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
     CONTEXT._replace(

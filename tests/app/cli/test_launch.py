@@ -63,6 +63,7 @@ def test_a_frameworks_own_key_is_understood_or_explained():
     words = "set minibatches to batch_size divided by it"
     assert words in run("simulate", "--set", "ppo_mini_batch_size=32").stderr
     assert words in client.post("/api/simulate", json={"ppo_mini_batch_size": 32}).json()["detail"]
+    assert "Set dynamic_batch=false" in run("simulate", "--set", "ppo_micro_batch_size_per_gpu=1").stderr
     with pytest.raises(InputError, match=r"^(?!.*Did you mean)"):
         Config(ppo_mini_batch_size=32)
 

@@ -56,6 +56,16 @@ def test_verl_counts_prompts_and_leaves_the_samplers_out_of_the_trainers_nodes()
     assert expected.items() <= overrides(RUN, "verl").items()
 
 
+@pytest.mark.parametrize(("horizon", "size"), [(16_384, "1"), (2048, "2"), (512, "4")])
+def test_verls_fixed_micro_batches_fit_at_full_length_and_leave_a_search_nothing_to_mend(horizon, size):
+    config = RUN.replace(dynamic_batch=False, horizon=horizon, trainer_backend="fsdp", trainer_cp=1)
+    found = overrides(config, "verl")
+    assert found["actor_rollout_ref.actor.use_dynamic_bsz"] == "false"
+    assert [value for key, value in found.items() if "micro_batch_size" in key] == [size] * 3
+    assert faults(config, "verl") == []
+    assert "dynamic_batch" not in framework_fixes(config.replace(framework="verl"))
+
+
 def test_nemo_rl_counts_completions_and_all_gpus():
     expected = {
         "policy.train_global_batch_size": "128",
@@ -140,6 +150,8 @@ def test_a_format_that_falls_back_is_said_first_and_gets_its_replica_chosen_agai
         ),
         ("nemo-rl", {"placement": "colocated"}, {"off_policy": 0}),
         ("nemo-rl", {"kv_format": "fp8", "rollout_format": "fp8"}, {"kv_format": "bf16"}),
+        ("nemo-rl", {"dynamic_batch": False}, {"dynamic_batch": True}),
+        ("miles", {"dynamic_batch": False}, {"dynamic_batch": True}),
         ("miles", {"placement": "colocated"}, {"off_policy": 0}),
         ("miles", {"trainer_backend": "fsdp", "trainer_cp": 2}, {"trainer_cp": 1}),
         ("miles", {"rollout_format": "nvfp4", "train_format": "nvfp4"}, {"rollout_format": "bf16"}),
