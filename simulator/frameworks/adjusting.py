@@ -79,7 +79,9 @@ def any_framework_runs(config: Config) -> bool:
 
 
 def _keeps_formats(table: Table, config: Config) -> bool:
-    config = config.replace(trainer_backend="megatron")
+    config = config.replace(
+        trainer_backend="megatron", placement="colocated"
+    )  # A split may leave no trainer.
     back = read_back(table, config, only=SIDES)
     rules = (rule for rule in table.rules if rule.applies(config))
     fixes = [rule.fix(config) if callable(rule.fix) else rule.fix for rule in rules]

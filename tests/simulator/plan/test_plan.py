@@ -107,6 +107,11 @@ def test_a_locked_size_above_the_most_that_can_be_had_is_refused():
         planned(fix=[*FIX, "gpus"], max_gpus=8)
 
 
+def test_samplers_that_are_locked_at_a_whole_node_get_another_for_the_trainer():
+    config = planned(START.replace(sampler_gpus=8), [*FIX, "sampler_gpus"])["best"]["config"]
+    assert (config["gpus"], config["sampler_gpus"]) == (16, 8)
+
+
 def test_the_first_event_has_a_plan_and_progress_never_falls():
     events = list(stream_plan(START, read_question(START, max_gpus=16), fix=FIX))
     assert events[0]["leader"]["nodes"] == 1
