@@ -34,7 +34,7 @@ def pool(members: Sequence[Profile]) -> dict[str, Any]:
         return [_rounded(level(term) / factor), _rounded(level(term) * factor)]
 
     largest = max(members, key=lambda member: len(member.terms))
-    plots = {name: (largest.details or {}).get(name) for name in ("by_layer", "leak")}
+    plots = {name: (largest.details or {}).get(name) for name in ("by_layer", "leak", "orderings")}
     return {
         "version": PROFILE_VERSION,
         "source": largest.source.model_dump()

@@ -80,7 +80,9 @@ def test_a_shared_server_starts_nothing_and_names_no_model_but_serves_the_profil
     assert post(client, "start").status_code == 403
     status = client.get("/api/calibration").json()
     assert "halfbyte calibrate" in status["refusal"] and status["models"] == []
-    assert "nvfp4.weights_kl" in client.get("/api/calibration/shipped").json()["terms"]
+    shipped = client.get("/api/calibration/shipped").json()
+    assert "nvfp4.weights_kl" in shipped["terms"]
+    assert all(shipped["details"][part] for part in ("intervals", "orderings", "by_layer", "leak"))
 
 
 @pytest.mark.parametrize(
