@@ -123,7 +123,7 @@ def _nothing_runs(space: Space) -> InputError:
     config, choices, lead = space.start, space.choices, "No configuration within these locks can run."
     trainer = roomiest_trainer(config)
     if not trainer.fits:
-        lead = f"No configuration fits in the memory of {config.gpus} GPUs."
+        lead = f"No configuration fits in the memory of {config.gpus:,} x {config.gpu_figures.label}."
     else:
         try:
             home = config.replace(**space.home)

@@ -69,7 +69,7 @@ def list_trainer_warnings(config: Config, trainer: TrainerLayout) -> Iterator[st
         yield (
             f"The trainer can't run {asked}, so the nearest is simulated: {used}. TP must divide the "
             f"{job.model.heads} heads, EP the experts, PP can't pass the {job.model.layers} layers, "
-            f"and the degrees must fit in {job.gpus:,} GPUs."
+            f"and the degrees must fit in {job.gpus:,} x {job.gpu.label}."
         )
     if trainer.fits and trainer.streams:
         yield (

@@ -231,7 +231,7 @@ def test_an_emulated_format_is_left_unless_it_is_locked():
 
 def test_where_no_trainer_fits_it_names_the_gpus_that_would():
     start = SMALL.replace(model="deepseek-v3", gpu="h100", gpus=16)
-    with pytest.raises(InputError, match=r"fits in the memory of 16 GPUs.*Set gpus=") as refusal:
+    with pytest.raises(InputError, match=r"fits in the memory of 16 x H100.*Set gpus=") as refusal:
         next(stream_search(start))
     mended = start.replace(**refusal.value.fix)
     *events, last = stream_search(mended, trials=6)
