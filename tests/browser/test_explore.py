@@ -19,6 +19,7 @@ from tests.browser.steps import (
     network,
     press,
     reload,
+    rest,
     saved,
     saved_rows,
     undo,
@@ -186,9 +187,11 @@ def test_a_scenario_keeps_ones_own_gpu_and_reset_all_drops_it(visit, url):
     expect_result_of(page)
 
 
-def test_why_explains_the_run_and_a_change_gives_what_it_promised(visit):
-    page = visit("?v=1&steps=20&batch_size=8&view=why", height=1600)
+def test_why_explains_the_run_and_a_change_gives_what_it_promised(open_page):
+    page = open_page("?v=1&steps=20&batch_size=8&view=why", height=1600)
     expect(page.locator("#bottleneck")).to_contain_text("bottleneck")
+    answer(page, "changes").scroll_into_view_if_needed()  # It is asked for only in view.
+    rest(page)
     apply = answer(page, "changes").get_by_role("button", name="Apply").first
     promised = apply.locator("xpath=../../td[2]").inner_text().split()[0]
     network(page, held="why")
