@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 from .text import HIDDEN, is_known
@@ -95,30 +96,35 @@ def matches(text: str, pattern: str) -> bool | None:
     return None if "(" in pattern else fnmatchcase(text, pattern)
 
 
-def holds(words: list[str]) -> bool | None:
-    """Files are never looked at: they are the cluster's, not this machine's."""
+def holds(words: list[str], *, is_double: bool) -> bool | None:
+    """Only `[[ ... ]]` has patterns, and takes an empty number for 0. Files are the cluster's, so none is looked at."""
+    part_holds = partial(holds, is_double=is_double)
     if ")" in words and "(" in words[: (end := words.index(")"))]:
         start = end - words[end::-1].index("(")
-        inner = {True: "true", False: "", None: HIDDEN}[holds(words[start + 1 : end])]
-        return holds([*words[:start], inner, *words[end + 1 :]])
+        inner = {True: "true", False: "", None: HIDDEN}[part_holds(words[start + 1 : end])]
+        return part_holds([*words[:start], inner, *words[end + 1 :]])
     for signs, join in ((("||", "-o"), either), (("&&", "-a"), both)):
         if at := next((index for index, word in enumerate(words) if word in signs), 0):
-            return join(holds(words[:at]), holds(words[at + 1 :]))
+            return join(part_holds(words[:at]), part_holds(words[at + 1 :]))
     match words:
         case ["!", *rest]:
-            return negate(holds(rest))
+            return negate(part_holds(rest))
         case ["-z", text]:
             return matches(text, "")
         case ["-n", text] | [text]:
             return negate(matches(text, ""))
         case [left, "=" | "==", right]:
-            return matches(left, right)
+            if is_double:
+                return matches(left, right)
+            return left == right if is_known(left + right) else None
         case [left, "!=", right]:
-            return negate(matches(left, right))
+            return negate(part_holds([left, "=", right]))
         case [left, "=~", right] if found := ALTERNATIVES.fullmatch(right):
             head, tail = ("" if anchor else "*" for anchor in (found[1], found[4]))
             return either(*(matches(left, head + word + tail) for word in (found[2] or found[3]).split("|")))
         case [left, sign, right] if sign in COMPARISONS:
+            if not is_double and "" in (left, right):
+                return False
             if all(re.fullmatch(r"(-?[0-9]{1,18})?", side) for side in (left, right)):
                 return bool(COMPARISONS[sign](int(left or 0), int(right or 0)))
     return None

@@ -69,13 +69,13 @@ class Shell(Statements):
             if not self.calls:
                 self._start_commands_in([value[0] for value in self.variables.values() if value])
 
-    def test(self, words: list[Word]) -> Status:
+    def test(self, words: list[Word], *, is_double: bool) -> Status:
         match words:
             case [("-f" | "-e" | "-r", _), (path, place)] if path.endswith((".sh", ".env")):
                 return True if self.find(path, place.file) else None  # It is about to be sourced.
             case [("-v", _), (name, _)]:
                 return name in self.variables
-        return super().test(words)
+        return super().test(words, is_double=is_double)
 
     def command(self, words: list[Word], redirects: Redirects) -> Status:
         given, target, appends, _ = redirects
@@ -87,7 +87,7 @@ class Shell(Statements):
             case "true" | ":" | "false":
                 return name != "false"
             case "test":
-                return self.test(arguments)
+                return self.test(arguments, is_double=False)
             case "let":
                 return [self.count(text, place) for text in texts or ["0"]][-1]
             case "break" | "continue" | "return":

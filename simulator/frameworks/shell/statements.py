@@ -73,7 +73,8 @@ class Statements(Expander):
             case "test_command" | "compound_statement" if script.text(node.children[0]) == "((":
                 return self.count(script.text(node)[2:-2], script.place(node))
             case "test_command":
-                return self.test(self.words(script.text(node), script.place(node), splits=False)[1:-1])
+                words = self.words(script.text(node), script.place(node), splits=False)
+                return self.test(words[1:-1], is_double=words[0].text == "[[")
             case "negated_command":
                 return negate(self._all(script, parts))
             case "list" if len(parts) == 2:
@@ -183,9 +184,9 @@ class Statements(Expander):
             value = self.number(expression, place)
         return None if value is None else value != 0
 
-    def test(self, words: list[Word]) -> Status:
+    def test(self, words: list[Word], *, is_double: bool) -> Status:
         self.budget.spend(len(words) ** 2 / 10 + 20, sum(len(word.text) for word in words) * 20)
-        return holds([self._tested(word.text) for word in words])
+        return holds([self._tested(word.text) for word in words], is_double=is_double)
 
     def _tested(self, text: str) -> str:
         return text if self.doubts_environment else without_unset(text)

@@ -98,6 +98,8 @@ def knobs(text, **files):
         'G=0,1,2; IFS=, read -ra D <<< "$G"; E=(${G//,/ }); RUN $((${#D[@]} * ${#E[@]} + 39))',
         'mapfile -t A <<E\na.b=1\ndata.train_batch_size=48\nE\nRUN 1 "${A[@]}"',
         "M=yes; if [[ ( $M =~ ^(1|yes)$ || -v N ) && $N -eq 0 ]]; then B=48; else B=1; fi; RUN $B",
+        'B=48; X=; if [ "$X" -eq 0 ] || test "$X" -ne 0; then B=1; fi; RUN $B',
+        'G="[0,1]"; if [ "$G" = "[0,1]" -a 0 != "$G" ]; then B=48; else B=1; fi; RUN $B',
         "B=1; go() { local B; RUN ${B:-48}; }; go",
         "for ((i = 0; i < 48; ++i)); do :; done; export $(true) C=1; P=B=$i; export $P; RUN $B",
         "B=48; cat <<E | sbatch\n#!/bin/bash\nRUN $B\nE\n",
