@@ -135,6 +135,14 @@ def test_the_frontier_is_found_once_for_a_workload_and_a_click_loads_the_point_u
     expect_result_of(page, steps=30, off_policy=3, batch_size=16)
     assert points(page, "frontier") == []
 
+    network(page, failing="search", status=500)
+    enter(page, "batch_size", 8)
+    again = answer(page, "frontier").get_by_role("button", name="Try again")
+    expect(again).to_be_visible()
+    network(page)
+    again.click()
+    expect(answer(page, "frontier")).to_have_attribute("data-state", "current")
+
 
 def test_every_knob_is_a_search_away_and_a_changed_one_stays_in_view(visit):
     page = visit("?v=1&steps=40&trainer_tp=2")
