@@ -241,7 +241,12 @@ def test_a_large_run_is_screened_and_only_its_best_changes_run_in_full(monkeypat
     monkeypatch.setattr(changes, "MOST_TURNS", 1)
     config = Config(steps=100, batch_size=16)
     *runs, ranking = rank_changes(config, shipped_profile())
-    assert ranking["candidates"] < len(runs) <= ranking["candidates"] + 2 * changes.MOST_LISTED
+    assert (
+        ranking["tried"]
+        == ranking["candidates"]
+        < len(runs)
+        <= ranking["candidates"] + 2 * changes.MOST_LISTED
+    )
     check_promises(config, ranking)
 
 
