@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ...config import Config
 from ...throughput.replica import sampling_gpus
+from ...throughput.trainer.constants import TRAINER
 from .reading import Key, Reading, Unknown
 from .table import Row, Rule, Values, alike, opposite, pick, when
 
@@ -41,6 +42,23 @@ def replicas(config: Config) -> int:
 def prompt_cap(config: Config) -> int:
     """`prompt_tokens` is a mean, and a cap there would cut or drop half of the prompts."""
     return max(1024, 4 * config.prompt_tokens)
+
+
+def longest_tokens(config: Config) -> int:
+    return prompt_cap(config) + config.horizon + (config.turns - 1) * config.tool_tokens
+
+
+def packed_tokens(config: Config, context_gpus: int | None) -> int:
+    """One GPU's part of a micro-batch, as the simulator counts its memory."""
+    return math.ceil(max(TRAINER.micro_batch_tokens, longest_tokens(config) / (context_gpus or 1)))
+
+
+def fixed_micro_batch(config: Config) -> int:
+    """The most sequences that fit at full length and divide a rank's part of an update."""
+    unit = math.prod(each or 1 for each in (config.trainer_tp, config.trainer_pp, config.trainer_cp))
+    sequences = config.batch_size * config.group_size * unit // (config.minibatches * trainer_gpus(config))
+    fitting = int(TRAINER.micro_batch_tokens // (config.input_tokens + config.horizon))
+    return equal_parts(sequences, max(1, fitting))
 
 
 def equal_parts(count: int, most: int) -> int:
@@ -92,6 +110,22 @@ def recompute(granularity: Key, method: Key, layers: Key, fsdp: Key) -> Row:
         return when(config.recompute != "none", {granularity: str(config.recompute), **whole})
 
     return Row("recompute", [granularity, fsdp], read, write, "FSDP recomputes whole layers.")
+
+
+def dynamic_batch(
+    switch: Key, size: Key, packed: Callable[[Config], Values], fixed: Callable[[Config], Values]
+) -> Row:
+    def read(keys: Reading) -> bool | None:
+        """A fixed micro-batch with room for far more than we pack is as fast as a packed one."""
+        if keys[switch] or not keys[size]:
+            return None
+        is_small = keys[size] <= 2 * max(1, TRAINER.micro_batch_tokens / keys.knob("horizon"))
+        return False if is_small else None
+
+    def write(config: Config) -> Values:
+        return {switch: config.dynamic_batch, **(packed if config.dynamic_batch else fixed)(config)}
+
+    return Row("dynamic_batch", [switch, size], read, write, how="Set dynamic_batch=false for a fixed size.")
 
 
 def gpus_beside_samplers(nodes: Key, per_node: Key) -> Row:

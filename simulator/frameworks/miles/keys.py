@@ -137,6 +137,7 @@ SPANS_ENGINE = Key("--sglang-enable-ep-moe", bool, False)  # Older SGLang's.
 CONTEXT = Key("--context-parallel-size", int, 1)
 TENSOR = by_backend("trainer_tp", Key("--tensor-model-parallel-size", int, 1))
 SEQUENCE_PARALLEL = Key("--sequence-parallel", bool)
+MICRO_BATCH, PACKED_TOKENS = Key("--micro-batch-size", int, 1), Key("--max-tokens-per-gpu", int)
 RECOMPUTE = shared.recompute(
     Key("--recompute-granularity", str, "none"),
     Key("--recompute-method", str),
@@ -422,6 +423,12 @@ ROWS = [
     opposite("prefix_caching", Key("--sglang-disable-radix-cache", bool, False)),
     opposite("cuda_graphs", Key("--sglang-disable-cuda-graph", bool, False)),
     choice("trainer_backend", Key("--train-backend", str, "megatron"), alike("megatron", "fsdp")),
+    shared.dynamic_batch(
+        Key("--use-dynamic-batch-size", bool, False),
+        MICRO_BATCH,
+        lambda c: {PACKED_TOKENS: shared.packed_tokens(c, c.trainer_cp)},
+        lambda c: {MICRO_BATCH: shared.fixed_micro_batch(c)},
+    ),
     TENSOR._replace(write=lambda c: {**TENSOR.write(c), SEQUENCE_PARALLEL: (c.trainer_tp or 1) > 1}),
     by_backend("trainer_pp", Key("--pipeline-model-parallel-size", int, 1)),
     by_backend("trainer_cp", CONTEXT, CONTEXT),

@@ -32,8 +32,7 @@ def write_minibatches(config: Config) -> Values:
 
 
 def write_horizon(config: Config) -> Values:
-    context = config.horizon + shared.prompt_cap(config) + (config.turns - 1) * config.tool_tokens
-    return {NEW_TOKENS: config.horizon, CONTEXT: context}
+    return {NEW_TOKENS: config.horizon, CONTEXT: shared.longest_tokens(config)}
 
 
 def read_horizon(keys: Reading) -> int:

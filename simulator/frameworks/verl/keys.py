@@ -5,7 +5,6 @@ import math
 import re
 
 from ...config import Config
-from ...throughput.trainer.constants import TRAINER
 from ..common import shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import by_backend, is_megatron, is_split, on_nodes
@@ -210,6 +209,11 @@ MICRO_BATCH, CRITIC_MICRO_BATCH = (Key(f"{at}.ppo_micro_batch_size_per_gpu", int
 SCORING_MICRO_BATCHES = [
     Key(f"{at}.log_prob_micro_batch_size_per_gpu", int) for at in (ROLLOUT, "actor_rollout_ref.ref")
 ]
+PACKED_TOKENS = Key(f"{ACTOR}.ppo_max_token_len_per_gpu", int)  # The scoring passes follow it.
+CRITIC_PACKED_TOKENS = (
+    Key("critic.ppo_max_token_len_per_gpu", int),
+    Key("critic.ppo_infer_max_token_len_per_gpu", int, prefix="++"),
+)
 ULYSSES = degree(ACTOR, "ulysses_sequence")
 ENGINE_ULYSSES = degree(FSDP, "ulysses_sequence")
 CONTEXT = by_backend("trainer_cp", degree(MEGATRON, "context"), ULYSSES)
@@ -235,26 +239,15 @@ def read_backend(keys: Reading) -> str:
     return "megatron" if is_chosen or keys[MODEL_ENGINE] == "megatron" else "fsdp"
 
 
-def read_dynamic_batch(keys: Reading) -> bool | None:
-    """A fixed micro-batch with room for far more than we pack is as fast as a packed one."""
-    if keys[DYNAMIC_BATCHES] or not keys[MICRO_BATCH]:
-        return None
-    is_small = keys[MICRO_BATCH] <= 2 * max(1, TRAINER.micro_batch_tokens / keys.knob("horizon"))
-    return False if is_small else None
+def write_packed(config: Config) -> Values:
+    """A longer sequence than these limits stops the run. The critic has no context parallelism."""
+    critic = dict.fromkeys(CRITIC_PACKED_TOKENS, shared.packed_tokens(config, 1))
+    return {PACKED_TOKENS: shared.packed_tokens(config, config.trainer_cp), **when(config.critic, critic)}
 
 
-def write_dynamic_batch(config: Config) -> Values:
-    """A fixed size is the most that fits at full length and divides a rank's part of an update."""
-    if config.dynamic_batch:
-        return {DYNAMIC_BATCHES: True}
-    unit = math.prod(each or 1 for each in (config.trainer_tp, config.trainer_pp, config.trainer_cp))
-    sequences = (
-        config.batch_size * config.group_size * unit // (config.minibatches * shared.trainer_gpus(config))
-    )
-    most = int(TRAINER.micro_batch_tokens // (config.input_tokens + config.horizon))
-    size = max((size for size in range(1, most + 1) if sequences % size == 0), default=1)
+def write_fixed(config: Config) -> Values:
     sized = [MICRO_BATCH, *SCORING_MICRO_BATCHES, *[CRITIC_MICRO_BATCH] * config.critic]
-    return {DYNAMIC_BATCHES: False, **dict.fromkeys(sized, size)}
+    return dict.fromkeys(sized, shared.fixed_micro_batch(config))
 
 
 # Precision.
@@ -473,13 +466,7 @@ ROWS = [
         read_backend,
         lambda c: when(c.trainer_backend == "megatron", {MODEL_ENGINE: "megatron"}),
     ),
-    Row(
-        "dynamic_batch",
-        [DYNAMIC_BATCHES, MICRO_BATCH],
-        read_dynamic_batch,
-        write_dynamic_batch,
-        how="Set dynamic_batch=false for a fixed size.",
-    ),
+    shared.dynamic_batch(DYNAMIC_BATCHES, MICRO_BATCH, write_packed, write_fixed),
     by_backend("trainer_tp", degree(MEGATRON, "tensor_model")),
     by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
     CONTEXT._replace(

@@ -66,6 +66,28 @@ def test_verls_fixed_micro_batches_fit_at_full_length_and_leave_a_search_nothing
     assert "dynamic_batch" not in framework_fixes(config.replace(framework="verl"))
 
 
+@pytest.mark.parametrize(
+    ("horizon", "context_gpus", "tokens"), [(2048, 1, "8192"), (16_384, 1, "17408"), (32_768, 2, "16896")]
+)
+def test_a_packed_micro_batch_holds_the_longest_sequence(horizon, context_gpus, tokens):
+    config = RUN.replace(horizon=horizon, trainer_cp=context_gpus)
+    assert overrides(config, "verl")["actor_rollout_ref.actor.ppo_max_token_len_per_gpu"] == tokens
+    expected = {"use-dynamic-batch-size": "", "max-tokens-per-gpu": tokens}
+    assert expected.items() <= flags(export(config, "miles")).items()
+
+
+def test_verls_critic_holds_the_longest_sequence_on_one_gpu():
+    found = overrides(RUN.replace(horizon=32_768, trainer_cp=2, critic=True), "verl")
+    assert [value for key, value in found.items() if "critic.ppo" in key and "token" in key] == ["33792"] * 2
+
+
+def test_miles_takes_one_sequence_at_a_time_unless_it_is_told_to_pack():
+    exported = export(RUN.replace(dynamic_batch=False), "miles")
+    assert flags(exported)["micro-batch-size"] == "1" and "use-dynamic-batch-size" not in flags(exported)
+    bare = exported["command"].replace("--micro-batch-size 1", "")
+    assert import_launch(bare, "run.sh")["config"]["dynamic_batch"] is False
+
+
 def test_nemo_rl_counts_completions_and_all_gpus():
     expected = {
         "policy.train_global_batch_size": "128",
@@ -151,7 +173,6 @@ def test_a_format_that_falls_back_is_said_first_and_gets_its_replica_chosen_agai
         ("nemo-rl", {"placement": "colocated"}, {"off_policy": 0}),
         ("nemo-rl", {"kv_format": "fp8", "rollout_format": "fp8"}, {"kv_format": "bf16"}),
         ("nemo-rl", {"dynamic_batch": False}, {"dynamic_batch": True}),
-        ("miles", {"dynamic_batch": False}, {"dynamic_batch": True}),
         ("miles", {"placement": "colocated"}, {"off_policy": 0}),
         ("miles", {"trainer_backend": "fsdp", "trainer_cp": 2}, {"trainer_cp": 1}),
         ("miles", {"rollout_format": "nvfp4", "train_format": "nvfp4"}, {"rollout_format": "bf16"}),
