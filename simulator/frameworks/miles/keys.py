@@ -7,7 +7,7 @@ from typing import Any
 from ...catalogue.formats import FORMATS
 from ...config import Config
 from ...config.groups.declaration import Fix
-from ..common import shared
+from ..common import parallelism, shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import EIGHT_BITS, by_backend, is_split
 from ..common.table import (
@@ -430,7 +430,10 @@ ROWS = [
         lambda c: {MICRO_BATCH: shared.fixed_micro_batch(c)},
     ),
     TENSOR._replace(write=lambda c: {**TENSOR.write(c), SEQUENCE_PARALLEL: (c.trainer_tp or 1) > 1}),
-    by_backend("trainer_pp", Key("--pipeline-model-parallel-size", int, 1)),
+    parallelism.pipeline(
+        Key("--pipeline-model-parallel-size", int, 1),
+        *(Key(f"--decoder-{end}-pipeline-num-layers", int) for end in ("first", "last")),
+    ),
     by_backend("trainer_cp", CONTEXT, CONTEXT),
     shared.expert_parallel(
         Key("--expert-model-parallel-size", int, 1), Key("--expert-tensor-parallel-size", int)
@@ -497,6 +500,7 @@ RULES = [
         {"trainer_backend": "megatron"},
     ),
     shared.NEEDS_MEGATRON,
+    *parallelism.MEGATRON_RULES,
     Rule(
         lambda c: c.trainer_backend == "fsdp" and c.trainer_cp != 1,
         "Its FSDP has no context parallelism.",

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ...config import Config
-from ..common import shared
+from ..common import parallelism, shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import EIGHT_BITS, by_backend, is_megatron, is_split, on_nodes
 from ..common.table import Row, Rule, Table, Values, degree, opposite, pick, same, unless_zero, when
@@ -356,7 +356,13 @@ ROWS = [
         lambda c: {USES_MEGATRON: c.trainer_backend == "megatron", USES_DTENSOR: c.trainer_backend == "fsdp"},
     ),
     by_backend("trainer_tp", degree(MEGATRON, "tensor_model"), degree(DTENSOR, "tensor")),
-    by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
+    parallelism.pipeline(
+        degree(MEGATRON, "pipeline_model"),
+        *(
+            Key(f"{MEGATRON}.num_layers_in_{end}_pipeline_stage", int, prefix="++")
+            for end in ("first", "last")
+        ),
+    ),
     by_backend("trainer_cp", degree(MEGATRON, "context"), degree(DTENSOR, "context")),
     by_backend("trainer_ep", degree(MEGATRON, "expert_model"), degree(DTENSOR, "expert", "++")),
     Row(
@@ -426,6 +432,7 @@ RULES = [
     ),
     shared.EXPERTS_SPAN_THE_REPLICA,
     shared.NEEDS_MEGATRON,
+    *parallelism.MEGATRON_RULES,
 ]
 
 TABLE = Table(

@@ -5,7 +5,7 @@ import math
 import re
 
 from ...config import Config
-from ..common import shared
+from ..common import parallelism, shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import by_backend, is_megatron, is_split, on_nodes
 from ..common.table import (
@@ -86,7 +86,15 @@ def write_schedule(config: Config) -> Values:
     if mode == "sync":
         return {MODE: mode}
     strategy = "wait" if config.staleness_rule == "admit" else "drop"
-    return {MODE: mode, WARMUP[mode]: lag, MAX_SPAN: lag + 1, STRATEGY: strategy}
+    # By default a split trainer's GPUs hold replicas too, which must then divide them.
+    is_uneven = mode == "separate_async" and shared.trainer_gpus(config) % (config.sampler_tp or 1)
+    return {
+        MODE: mode,
+        WARMUP[mode]: lag,
+        MAX_SPAN: lag + 1,
+        STRATEGY: strategy,
+        **when(is_uneven, {HYBRID_ENGINE: False}),
+    }
 
 
 def read_lag(keys: Reading) -> int:
@@ -214,6 +222,9 @@ CRITIC_PACKED_TOKENS = (
     Key("critic.ppo_max_token_len_per_gpu", int),
     Key("critic.ppo_infer_max_token_len_per_gpu", int, prefix="++"),
 )
+END_STAGES = [
+    Key(f"{TRANSFORMER}.num_layers_in_{end}_pipeline_stage", int, prefix="++") for end in ("first", "last")
+]
 ULYSSES = degree(ACTOR, "ulysses_sequence")
 ENGINE_ULYSSES = degree(FSDP, "ulysses_sequence")
 CONTEXT = by_backend("trainer_cp", degree(MEGATRON, "context"), ULYSSES)
@@ -468,7 +479,7 @@ ROWS = [
     ),
     shared.dynamic_batch(DYNAMIC_BATCHES, MICRO_BATCH, write_packed, write_fixed),
     by_backend("trainer_tp", degree(MEGATRON, "tensor_model")),
-    by_backend("trainer_pp", degree(MEGATRON, "pipeline_model")),
+    parallelism.pipeline(degree(MEGATRON, "pipeline_model"), *END_STAGES),
     CONTEXT._replace(
         read=lambda keys: max(CONTEXT.read(keys), 1 if is_megatron(keys) else keys[ENGINE_ULYSSES])
     ),
@@ -536,6 +547,11 @@ RULES = [
     ),
     shared.EXPERTS_SPAN_THE_REPLICA,
     shared.NEEDS_MEGATRON,
+    *parallelism.MEGATRON_RULES,
+    parallelism.ULYSSES_SPLITS_HEADS,
+    Rule(
+        lambda c: c.engine == "vllm" and c.lora_rank > 512, "vLLM's adapters end at 512.", {"lora_rank": 512}
+    ),
 ]
 
 

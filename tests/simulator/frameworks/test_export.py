@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -88,6 +89,31 @@ def test_miles_takes_one_sequence_at_a_time_unless_it_is_told_to_pack():
     assert import_launch(bare, "run.sh")["config"]["dynamic_batch"] is False
 
 
+@pytest.mark.parametrize("framework", TABLES)
+@pytest.mark.parametrize(
+    ("model", "stages", "ends"),
+    [
+        ("qwen3-8b", 4, {}),
+        ("qwen3-8b", 8, {"last": "1"}),  # 36 layers are 7 x 5 + 1.
+        ("qwen3-235b-a22b", 32, {"last": "1"}),  # 94 are 31 x 3 + 1.
+        ("deepseek-v3", 2, {"last": "30"}),
+        ("deepseek-v3", 16, {"last": "1"}),
+        ("qwen2.5-7b", 8, {"first": "3", "last": "1"}),  # 28 are 3 + 6 x 4 + 1.
+    ],
+)
+def test_a_pipeline_that_does_not_divide_the_layers_gets_its_end_stages(framework, model, stages, ends):
+    exported = export(RUN.replace(model=model, gpus=160, sampler_gpus=32, trainer_pp=stages), framework)
+    assert exported["as_exported"]["config"]["trainer_pp"] == stages
+    assert dict(re.findall(r"(first|last)[_-]pipeline\S*[= ](\d+)", exported["command"])) == ends
+
+
+def test_verl_keeps_replicas_off_a_trainer_that_they_do_not_divide():
+    assert "actor_rollout_ref.hybrid_engine" not in overrides(RUN.replace(sampler_tp=16), "verl")
+    assert (
+        overrides(RUN.replace(gpus=24, sampler_tp=16), "verl")["actor_rollout_ref.hybrid_engine"] == "false"
+    )
+
+
 def test_nemo_rl_counts_completions_and_all_gpus():
     expected = {
         "policy.train_global_batch_size": "128",
@@ -172,6 +198,10 @@ def test_a_format_that_falls_back_is_said_first_and_gets_its_replica_chosen_agai
         ),
         ("nemo-rl", {"placement": "colocated"}, {"off_policy": 0}),
         ("nemo-rl", {"kv_format": "fp8", "rollout_format": "fp8"}, {"kv_format": "bf16"}),
+        ("verl", {"model": "qwen2.5-7b", "trainer_backend": "fsdp", "trainer_cp": 8}, {"trainer_cp": 4}),
+        ("verl", {"model": "qwen3-14b", "gpus": 56, "trainer_tp": 10}, {"trainer_tp": 2}),
+        ("verl", {"lora_rank": 1024}, {"lora_rank": 512}),
+        ("miles", {"trainer_pp": 16}, {"trainer_pp": 8}),
         ("nemo-rl", {"dynamic_batch": False}, {"dynamic_batch": True}),
         ("miles", {"placement": "colocated"}, {"off_policy": 0}),
         ("miles", {"trainer_backend": "fsdp", "trainer_cp": 2}, {"trainer_cp": 1}),
