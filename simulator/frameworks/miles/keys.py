@@ -530,6 +530,7 @@ def notes(config: Config) -> list[str]:
         "precision file matched.": is_staged,
         "Miles 0.0.2 refuses FSDP. If yours does, set trainer_backend=megatron.": config.trainer_backend
         == "fsdp",
+        "Miles 0.0.2 refuses Muon. If yours does, set optimizer=adam.": config.optimizer == "muon",
         "Add --save, without which it refuses --save-interval.": config.checkpoint_every,
         "Add --eval-prompt-data, without which it refuses --eval-interval.": config.eval_every,
     }
