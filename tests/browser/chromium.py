@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 
+HEADLESS = "chromium-headless-shell"  # It takes a fifth less CPU time than the whole browser.
 NAMES = (
+    HEADLESS,
     "chromium",
     "chromium-browser",
     "google-chrome",
@@ -38,10 +40,10 @@ def launch(playwright):
 
 
 def install_package():
-    # Ubuntu's package of this name is only a wrapper for a snap.
+    # Ubuntu has Chromium only as a snap.
     if not installed() and os.geteuid() == 0 and shutil.which("apt-get") and not shutil.which("snap"):
         subprocess.run(["apt-get", "update", "-qq"], check=False)
-        subprocess.run(["apt-get", "install", "-y", "-qq", "chromium"], check=False)
+        subprocess.run(["apt-get", "install", "-y", "-qq", "--no-install-recommends", HEADLESS], check=False)
 
 
 def install_with_playwright():
