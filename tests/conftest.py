@@ -43,6 +43,9 @@ def pytest_collection():
 
 def pytest_collection_modifyitems(items):
     """Slow files go first, so that no worker is left with one at the end."""
+    assert len({item.nodeid for item in items}) == len(items), (
+        "xdist runs only one of the tests that share an id."
+    )
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 

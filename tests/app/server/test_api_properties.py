@@ -23,17 +23,19 @@ schema.config.seed = 0
 schema.config.phases.coverage.enabled = False  # Thousands of requests, one for each bound of each knob.
 
 
+# Without a parameter of its own, pytest 9.2 gives every route the same id.
+@pytest.mark.parametrize("small", [SMALL], ids=["small"])
 @schema.parametrize()
 @settings(
     max_examples=EXAMPLES,
     phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-def test_no_request_gets_a_server_error(case):
+def test_no_request_gets_a_server_error(case, small):
     if case.method == "POST" and (case.body is NOT_SET or case.body in ("", b"")):
         case.body, case.media_type = {}, "application/json"  # To the server, no body means the defaults.
     if isinstance(case.body, dict) and case.path not in ("/api/profile", "/api/calibration/start"):
-        for knob, most in (SMALL | SMALL_JOBS.get(case.path, {})).items():
+        for knob, most in (small | SMALL_JOBS.get(case.path, {})).items():
             value = case.body.get(knob)
             if value is None or (isinstance(value, int | float) and value > most):
                 case.body[knob] = most
