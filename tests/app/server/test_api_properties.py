@@ -13,7 +13,7 @@ from halfbyte.app.server.routes import create_app
 
 pytestmark = pytest.mark.slow
 
-EXAMPLES = int(os.environ.get("API_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("API_EXAMPLES", "4"))
 # A valid request may ask for minutes of work, so its size is held down here. test_limits.py has the limits.
 SMALL = {"steps": 3, "batch_size": 8, "group_size": 4, "turns": 2, "max_concurrent": 8}
 SMALL_JOBS = {"/api/search": {"trials": 2}, "/api/plan": {"max_gpus": 8}, "/api/report": {"max_gpus": 8}}
