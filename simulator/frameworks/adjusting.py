@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..catalogue.formats import FORMATS
 from ..config import KNOBS, Config
 from ..config.groups.declaration import Fix
+from ..config.groups.precision import SIDES
 from ..config.relevance import inactive_knobs
 from ..errors import InputError, spell
 from ..throughput.layout import Layout, plan_layout
@@ -24,7 +25,6 @@ from .shell.text import Place
 
 MAX_CHANGES = 100
 FP8_BLOCK = 128
-SIDES = ("rollout_format", "train_format")
 # No framework has keys for these. Each is given with the value that turns it off.
 RESEARCH_CORRECTIONS = {"rollout_correction": "none", "macro_block_scaling": False, "adaptive_noise": False}
 # What a run is like, as against how it is set up. No argument says these.
@@ -79,9 +79,8 @@ def any_framework_runs(config: Config) -> bool:
 
 
 def _keeps_formats(table: Table, config: Config) -> bool:
-    config = config.replace(
-        trainer_backend="megatron", placement="colocated"
-    )  # A split may leave no trainer.
+    # Colocated, since a split may leave no trainer.
+    config = config.replace(trainer_backend="megatron", placement="colocated")
     back = read_back(table, config, only=SIDES)
     rules = (rule for rule in table.rules if rule.applies(config))
     fixes = [rule.fix(config) if callable(rule.fix) else rule.fix for rule in rules]
@@ -198,7 +197,7 @@ def _uneven_trainer(filled: Config, config: Config, layout: Layout) -> Iterator[
             (name for name in degrees if gpus % degrees[name] or degrees[name] > 1),
             key=lambda n: (gpus % degrees[n] > 0, n != "trainer_tp", degrees[n]),
         )
-        smaller = max(size for size in range(1, degrees[name]) if degrees[name] % size == 0)
+        smaller = shared.equal_parts(degrees[name], degrees[name] - 1)
         reason = f"Parallel groups of {unit} don't divide the trainer's {gpus} GPUs."
         yield Change({name: smaller}, reason, _is_free(config, name))
     copies = gpus // (cp * pp * tp)

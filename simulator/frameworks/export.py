@@ -9,6 +9,7 @@ from ..catalogue.models import HUB_NAMES
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
 from ..config.groups.declaration import Fix
+from ..config.groups.precision import SIDES
 from ..config.relevance import inactive_knobs
 from ..errors import InputError, closest, quote, spell
 from ..profile import Profile
@@ -17,7 +18,7 @@ from ..result.simulation import simulate
 from ..result.words import spell_risk
 from ..throughput.layout import plan_layout
 from ..throughput.shortage import find_shortage
-from .adjusting import SIDES, adjust, described, read_back, write
+from .adjusting import adjust, described, read_back, write
 from .common import shared
 from .common.table import Table
 from .importing import import_launch

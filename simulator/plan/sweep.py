@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..config import Config
+from ..config.groups.precision import SIDES
 from ..errors import InputError, spell
 from ..parsing.knobs import unique
 from ..profile import Profile
@@ -33,7 +34,7 @@ class Sweep:
     ) -> None:
         self.config, self.profile = config, profile
         self.axes: dict[str, Sequence[object]] = unique((_name_of(name), values) for name, values in over)
-        if PRECISION in self.axes and (side := self.axes.keys() & {"rollout_format", "train_format"}):
+        if PRECISION in self.axes and (side := self.axes.keys() & SIDES):
             raise InputError(f"precision already sets {min(side)}. Sweep over one of the two.")
         if not 0 < len(self) <= MAX_SWEEP_POINTS:
             raise InputError(
@@ -51,7 +52,7 @@ class Sweep:
     def _row(self, point: dict[str, object]) -> Row:
         knobs = {name: value for name, value in point.items() if name != PRECISION}
         if PRECISION in point:
-            knobs |= dict.fromkeys(("rollout_format", "train_format"), point[PRECISION])
+            knobs |= dict.fromkeys(SIDES, point[PRECISION])
         try:
             config = self.config.replace(**knobs)
             point = {name: _as_read(config, name, value) for name, value in point.items()}

@@ -11,6 +11,7 @@ from ..catalogue.gpus import GPUS
 from ..catalogue.models import MODELS
 from ..config import Config
 from ..config.custom.gpu import preset_named
+from ..config.groups.precision import on_both_sides
 from ..config.scenarios import NVFP4_RECIPE
 from ..errors import InputError, quote
 from ..profile import Profile, Terms, shipped_profile
@@ -28,8 +29,7 @@ def measured_setting(profile: Profile) -> Config:
         raise InputError("This profile holds no calibration. Run `halfbyte calibrate`.", knob="profile")
     measured = [name for name in FORMATS if name in (profile.layers or ())]
     measured = measured or [name for name in FORMATS if f"{name}.weights_kl" in profile.terms]
-    format = "nvfp4" if "nvfp4" in measured or not measured else measured[0]
-    formats = {"rollout_format": format, "train_format": format}
+    formats = on_both_sides("nvfp4" if "nvfp4" in measured or not measured else measured[0])
     gpu = next((name for name, gpu in GPUS.items() if gpu is preset_named(profile.source.device)), None)
     config = Config.model_validate(NVFP4_RECIPE | formats | {"gpu": "local" if profile.gpu else gpu})
     for name, model in MODELS.items():

@@ -1,9 +1,10 @@
 """The steps from one point to its neighbours. Knobs that make sense only together move together."""
 
 from ..config import KNOBS
+from ..config.groups.precision import SIDES
 from ..throughput.trainer.choice import LAYOUT_KNOBS
 from .choices import Values
-from .space import SIDES, Point, Space
+from .space import Point, Space
 
 LEAPS = 8  # So many of the longest strides cross all of a knob's values.
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from ..config import KNOBS, STABILITY_KNOBS
+from ..config.groups.precision import SIDES
 from .goal import TIMING_NOISE
 from .moves import moves_along, step
-from .space import SIDES, Point, Space
+from .space import Point, Space
 from .trials import Trial, Trials
 
 WINDOW_ERROR = 0.04  # A point that a window puts further behind than this is not run in full.
@@ -50,9 +51,8 @@ def _undo(
         if windows and not _is_near(point, pick.point, windows):
             return
         moved = {name for name, value in point.values.items() if value != pick.point.values[name]}
-        yield from trials.run(
-            [point], math.inf if moved <= STABILITY_KNOBS else most
-        )  # Those need no engine.
+        needs_engine = not moved <= STABILITY_KNOBS
+        yield from trials.run([point], most if needs_engine else math.inf)
         trial = trials.by_point.get(point)
         if not trial or (trial.meets_goal and (names or trial.suffices < pick.suffices)):
             return

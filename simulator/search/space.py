@@ -11,6 +11,7 @@ import numpy as np
 
 from ..config import KNOBS, Config
 from ..config.conflicts import check_conflicts
+from ..config.groups.precision import SIDES
 from ..config.relevance import inactive_knobs
 from ..errors import Changes, InputError
 from ..frameworks import RESEARCH_CORRECTIONS, any_framework_runs, framework_fixes
@@ -18,7 +19,6 @@ from ..throughput.layout import Layout, plan_layout
 from ..throughput.trainer.choice import LAYOUT_KNOBS, TrainerLayout, plan_trainer
 from .choices import SEARCHED_KNOBS, Choices, Values, as_run
 
-SIDES = ("rollout_format", "train_format")
 FOLLOWING = [name for name in SEARCHED_KNOBS if KNOBS[name].follows]
 MOST_REPAIRS = 3
 USUALLY_ON = ("cuda_graphs", "prefix_caching", "routing_replay")

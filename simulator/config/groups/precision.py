@@ -7,6 +7,8 @@ from ...errors import Changes
 from .declaration import RunKnob, When
 from .step import StepKnobs
 
+SIDES = ("rollout_format", "train_format")
+
 precision = partial(RunKnob, "Precision", search=True, why=True)
 number_format = partial(
     precision,
@@ -17,7 +19,7 @@ number_format = partial(
 
 
 def on_both_sides(name: str) -> Changes:
-    return {"rollout_format": name, "train_format": name}
+    return dict.fromkeys(SIDES, name)
 
 
 def without_weights_in(name: str) -> When:

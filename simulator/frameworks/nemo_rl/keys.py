@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from ...config import Config
+from ...config.groups.precision import SIDES
 from ..common import parallelism, shared
 from ..common.reading import Key, Reading, Unknown
 from ..common.shared import EIGHT_BITS, by_backend, is_megatron, is_split, on_nodes
@@ -416,7 +417,7 @@ RULES = [
     Rule(
         lambda c: "fp16" in (c.rollout_format, c.train_format),
         "FP16 exists, but is not exported.",
-        lambda c: {side: "bf16" for side in ("rollout_format", "train_format") if getattr(c, side) == "fp16"},
+        lambda c: {side: "bf16" for side in SIDES if getattr(c, side) == "fp16"},
     ),
     shared.NVFP4_NEEDS_EXPERTS,
     shared.on_both_sides(*QAT_FILES),
